@@ -1,0 +1,11 @@
+"""Where the template, the roles and the shipped recipes are, in a wheel and in a checkout."""
+
+from pathlib import Path
+
+_PACKAGE = Path(__file__).resolve().parent
+_ROOT = _PACKAGE / "_assets" if (_PACKAGE / "_assets").is_dir() else _PACKAGE.parent
+
+ANSIBLE = _ROOT / "ansible"
+ROLES = ANSIBLE / "roles"
+PACKER = _ROOT / "packer"
+RECIPES = _ROOT / "recipes"

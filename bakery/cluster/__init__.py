@@ -1,0 +1,1 @@
+"""Instances: their network, launch, SSH and removal."""

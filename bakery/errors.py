@@ -1,0 +1,39 @@
+"""The errors that users see: a cause, a remedy and an exit code."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class BakeryError(Exception):
+    """The work failed. `details` holds another program's output."""
+
+    exit_code = 1
+
+    def __init__(self, message: str, remedy: str = "", details: str = "") -> None:
+        super().__init__(message)
+        self.message = message
+        self.remedy = remedy
+        self.details = details
+
+    def __str__(self) -> str:
+        return "\n".join(part for part in (self.message, self.details.rstrip(), self.remedy) if part)
+
+
+class BadInput(BakeryError):
+    """A recipe, setting or argument is wrong."""
+
+    exit_code = 2
+
+
+class NoCapacity(BakeryError):
+    """AWS has no capacity or quota for the work, which says nothing about the image."""
+
+    exit_code = 3
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the nearest choice, or else lists them."""
+    known = sorted(choices)
+    if near := difflib.get_close_matches(word.lower(), known, n=1):
+        return f"Did you mean '{near[0]}'?"
+    return f"Choose from: {', '.join(known)}." if known else ""

@@ -1,0 +1,1 @@
+"""Tables about operating systems and instance types."""

@@ -1,0 +1,79 @@
+"""Reading files as people save them, and writing files that survive a crash."""
+
+import codecs
+import fcntl
+import json
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from bakery.errors import BadInput, BakeryError
+
+Json = dict[str, Any]
+
+MIB = 1 << 20
+
+
+def read_text(path: Path, limit: int = MIB, *, lenient: bool = False) -> str:
+    """Text with LF line ends, from UTF-8 or from UTF-16 with a byte order mark."""
+    try:
+        with path.open("rb") as file:
+            raw = file.read(limit + 1)
+    except OSError as error:
+        raise BadInput(f"Cannot read {path}: {error.strerror}.", "Check the path.") from error
+    if len(raw) > limit:
+        raise BadInput(f"{path} is larger than {limit // MIB} MiB.", "Check that it is the file you meant.")
+    encoding = "utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+    try:
+        text = raw.decode(encoding, "replace" if lenient else "strict")
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise BadInput(f"{path}:{line}: this is not UTF-8 text.", "Save the file as UTF-8.") from error
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def write_atomic(path: Path, content: str | bytes, mode: int = 0o644) -> None:
+    """Readers see the old file or the new one, whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{secrets.token_hex(6)}.tmp")
+    try:
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def dump_versioned(document: Json, schema: int = 1) -> str:
+    return json.dumps({"schema": schema, **document}, indent=2, ensure_ascii=False) + "\n"
+
+
+def load_versioned(text: str | bytes, origin: object, schema: int = 1) -> Json:
+    """A stored JSON document, refused if a newer release wrote it: saving it again could lose data."""
+    try:
+        document: Json = json.loads(text)
+        found = int(document.pop("schema"))
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise BakeryError(f"{origin} is damaged: {error}.", "Restore it from a backup.") from error
+    if found > schema:
+        raise BakeryError(
+            f"{origin} has format {found}; this bakery reads up to {schema}.", "Upgrade bakery."
+        )
+    return document
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Exclude other processes and threads. `path` is a folder, or a file to create."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    handle = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDONLY | os.O_CREAT, 0o600)
+    try:
+        fcntl.flock(handle, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(handle)

@@ -1,0 +1,93 @@
+"""Starting, stopping and finding the local cloud."""
+
+import fcntl
+import os
+import signal
+from contextlib import suppress
+
+from bakery import aws, files, process
+from bakery.errors import BakeryError
+from bakery.files import Json
+from bakery.local import host
+from bakery.local.layout import Identity, Layout
+from bakery.settings import Settings
+
+
+def _pid(layout: Layout) -> int | None:
+    """The server's process id, 0 while it starts, None if there is no server."""
+    with suppress(FileNotFoundError), layout.pid_file.open() as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return int(file.read() or 0)
+    return None
+
+
+def _start(layout: Layout, settings: Settings) -> None:
+    if _pid(layout):
+        return
+    host.require(host.endpoint_problems())
+    layout.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not layout.identity_file.exists():
+        layout.save(Identity())
+    layout.identity()  # a newer format is refused here, in words
+    if _pid(layout) is None:
+        layout.pid_file.unlink(missing_ok=True)
+    # The server outlives this command, so it gets none of the user's secrets.
+    env = {k: v for k, v in os.environ.items() if not k.startswith(("AWS_", "WANDB_", "MOTO_", "BAKERY_"))}
+    argv = host.as_owner(process.python("bakery.local.server", settings.home, settings.cache))
+    with layout.log.open("ab") as log:
+        server = process.spawn(argv, log, layout.root, env)
+    process.wait_for(lambda: _pid(layout) or server.poll() is not None, "the local cloud", 60, 0.05)
+    if not _pid(layout):
+        details = process.tail(layout.log.read_text(errors="replace"), 5)
+        raise BakeryError("The local cloud did not start.", f"Its log is {layout.log}.", details)
+
+
+def _stop(layout: Layout, settings: Settings) -> None:
+    if _pid(layout) is None and layout.identity_file.exists() and layout.identity().runtime.exists():
+        _start(layout, settings)  # it was killed, and only a server can stop the instances that it left
+    if pid := _pid(layout):
+        os.kill(pid, signal.SIGTERM)
+        process.wait_for(lambda: _pid(layout) is None, "the local cloud to stop", 180, 0.1)
+
+
+def up(settings: Settings) -> aws.Endpoint:
+    """The running cloud's endpoint; starts the cloud if need be."""
+    layout = Layout(settings.home)
+    with files.locked(settings.home / "local.lock"):
+        _start(layout, settings)
+    identity, account = layout.identity(), settings.local_account
+    return aws.Endpoint(
+        url=f"http://127.0.0.1:{identity.port}",
+        access_key=identity.access_key(account),
+        secret_key=identity.secret_key(account),
+        region=settings.region or aws.region_from_environment() or "us-east-1",
+        ssh_port=identity.ssh_port,
+    )
+
+
+def down(settings: Settings) -> None:
+    """Stop the server and its instances. Everything stored stays."""
+    with files.locked(settings.home / "local.lock"):
+        _stop(Layout(settings.home), settings)
+
+
+def reset(settings: Settings) -> None:
+    """Stop the cloud and delete all that it holds."""
+    layout = Layout(settings.home)
+    with files.locked(settings.home / "local.lock"):
+        _stop(layout, settings)
+        process.run(host.as_owner(["rm", "-rf", "--one-file-system", "--", str(layout.root)]))
+
+
+def status(settings: Settings) -> Json:
+    layout = Layout(settings.home)
+    pid = _pid(layout)
+    return {
+        "running": bool(pid),
+        "pid": pid or None,
+        "endpoint": f"http://127.0.0.1:{layout.identity().port}" if pid else None,
+        "state": str(layout.root),
+        "log": str(layout.log),
+    }

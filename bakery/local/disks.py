@@ -1,0 +1,94 @@
+"""Disks as stacks of overlay layers. A snapshot moves the top layer, so its cost does not grow with size."""
+
+import os
+import secrets
+import threading
+from collections.abc import Collection
+from pathlib import Path
+
+from bakery import files, process
+from bakery.errors import BakeryError
+from bakery.facts.systems import SYSTEMS
+from bakery.local import bases
+from bakery.local.podman import ROOTLESS, Podman
+
+
+class Disks:
+    def __init__(self, root: Path, cache: Path, podman: Podman) -> None:
+        self.root = root
+        self.cache = cache
+        self.podman = podman
+        for folder in ("layers", "disks", "trash"):
+            (root / folder).mkdir(exist_ok=True)
+
+    def _provide_base(self, layer: str) -> None:
+        """Images need their base for good, and the cache may be emptied: so the cloud keeps its own."""
+        target = self.root / "layers" / layer
+        with files.locked(self.root / f"{layer}.lock"):
+            if target.exists():
+                return
+            source = bases.root_filesystem(SYSTEMS[layer.removeprefix("os-")], self.cache, self.podman)
+            draft = self.root / "disks" / f"{layer}-{secrets.token_hex(4)}"
+            if process.run(["cp", "-al", source, draft], check=False).returncode:
+                process.run(["rm", "-rf", draft])
+                process.run(["cp", "-a", source, draft])
+            draft.rename(target)
+
+    def mount(self, instance_id: str, layers: list[str], target: Path) -> None:
+        if not layers:
+            raise BakeryError("The image has no snapshot to boot from.")
+        self._provide_base(layers[0])
+        self.unmount(target)
+        disk = Path("disks", instance_id)
+        # Relative paths, because the options cannot hold a comma or colon.
+        lower = ":".join(f"layers/{layer}" for layer in reversed(layers))
+        options = f"lowerdir={lower},upperdir={disk}/top,workdir={disk}/work,index=off,metacopy=off"
+        options += ",userxattr" if ROOTLESS else ",redirect_dir=on"
+        target.mkdir(parents=True, exist_ok=True)
+        # `volatile` spares the builder every fsync; kernels before 5.10 lack it.
+        for extra in (",volatile", ""):
+            process.run(["rm", "-rf", disk / "work"], cwd=self.root)
+            for folder in ("top", "work"):
+                (self.root / disk / folder).mkdir(parents=True, exist_ok=True)
+            (self.root / disk / "top").chmod(0o755)
+            argv = ["mount", "-t", "overlay", "overlay", "-o", options + extra, str(target)]
+            if not (done := process.run(argv, cwd=self.root, check=False)).returncode:
+                return
+        remedy = "Set BAKERY_HOME to a folder on ext4, XFS or Btrfs."
+        raise BakeryError(f"Cannot mount an overlay on {self.root}: {done.stderr.strip()}", remedy)
+
+    @staticmethod
+    def unmount(target: Path) -> None:
+        if os.path.ismount(target):
+            process.run(["umount", "--lazy", target])
+
+    def freeze(self, instance_id: str, layer: str, *, running: bool) -> None:
+        """Make a layer of what the instance has changed. Unless it runs, it must then stack on that layer."""
+        top, target = self.root / "disks" / instance_id / "top", self.root / "layers" / layer
+        if running:
+            # Files may vanish under the copy, as they may under a snapshot without a reboot.
+            done = process.run(["cp", "-a", "--reflink=auto", top, target], check=False)
+            if problems := [line for line in done.stderr.splitlines() if "No such file" not in line]:
+                raise BakeryError(problems[0])
+        elif top.exists():
+            top.rename(target)
+        else:
+            target.mkdir()
+        threading.Thread(target=os.sync, daemon=True).start()
+
+    def discard(self, instance_id: str) -> None:
+        self._throw_away(self.root / "disks" / instance_id)
+
+    def keep_only(self, used: Collection[str]) -> None:
+        for layer in (self.root / "layers").iterdir():
+            if layer.name not in used and not layer.name.startswith("os-"):
+                self._throw_away(layer)
+
+    def _throw_away(self, folder: Path) -> None:
+        if folder.exists():
+            folder.rename(self.root / "trash" / secrets.token_hex(8))
+            threading.Thread(target=self.empty_trash, daemon=True).start()
+
+    def empty_trash(self) -> None:
+        with files.locked(self.root / "trash"):
+            process.run(["rm", "-rf", "--one-file-system", *(self.root / "trash").iterdir()], check=False)

@@ -1,0 +1,164 @@
+"""Instances and their volumes."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import replace
+
+from bakery.files import Json
+from bakery.local.ec2 import templates
+from bakery.local.ec2.call import Call, action
+from bakery.local.ec2.launch import launch
+from bakery.local.machines import state
+from bakery.local.protocol import Refusal
+from bakery.local.store import Resource, new_id
+
+
+def _reservation(call: Call, instances: list[Resource]) -> Json:
+    return {
+        "ReservationId": instances[0].private["reservation"],
+        "OwnerId": call.caller.account,
+        "Instances": [instance.data for instance in instances],
+    }
+
+
+@action
+def run_instances(call: Call) -> Json:
+    template = call.args.get("LaunchTemplate")
+    args = {**templates.data_for(call, template), **call.args} if template else call.args
+    return _reservation(call, launch(replace(call, args=args)))
+
+
+@action
+def create_fleet(call: Call) -> Json:
+    """Fleets of type `instant`, as Packer asks for a spot builder."""
+    if call.args.get("Type") != "instant":
+        raise Refusal("UnsupportedOperation", "The local cloud has only fleets of type instant.")
+    config, capacity = call.need("LaunchTemplateConfigs")[0], call.need("TargetCapacitySpecification")
+    override = next(iter(config.get("Overrides", [])), {})
+    count = capacity["TotalTargetCapacity"]
+    args = templates.data_for(call, config["LaunchTemplateSpecification"])
+    args |= {"MinCount": count, "MaxCount": count, "ClientToken": call.args.get("ClientToken", "")}
+    if "InstanceType" in override:
+        args["InstanceType"] = override["InstanceType"]
+    if capacity.get("DefaultTargetCapacityType") == "spot":
+        args["InstanceMarketOptions"] = {"MarketType": "spot"}
+    ids = [instance.id for instance in launch(replace(call, args=args))]
+    return {"FleetId": new_id("fleet"), "Instances": [{"InstanceIds": ids}]}
+
+
+@action
+def describe_instances(call: Call) -> Json:
+    page = call.listing("instance", "Reservations")
+    reservations: dict[str, list[Resource]] = {}
+    for data in page["Reservations"]:
+        instance = call.get("instance", data["InstanceId"])
+        reservations.setdefault(instance.private["reservation"], []).append(instance)
+    return {**page, "Reservations": [_reservation(call, group) for group in reservations.values()]}
+
+
+@action
+def describe_instance_status(call: Call) -> Json:
+    ok = {"Status": "ok"}
+    return {
+        "InstanceStatuses": [
+            {
+                "InstanceId": i["InstanceId"],
+                "InstanceState": i["State"],
+                "InstanceStatus": ok,
+                "SystemStatus": ok,
+            }
+            for i in call.listing("instance", "Instances")["Instances"]
+            if i["State"]["Name"] == "running"
+        ]
+    }
+
+
+@action
+def describe_volumes(call: Call) -> Json:
+    volumes = []
+    for instance in call.mine("instance"):
+        mapping, disk = instance.data["BlockDeviceMappings"][0], instance.private["disk"]
+        ended = state(instance) == "terminated"
+        if ended and disk.get("DeleteOnTermination", True):
+            continue
+        data = {name: disk.get(name) for name in ("VolumeType", "Iops", "Throughput", "KmsKeyId")} | {
+            "VolumeId": mapping["Ebs"]["VolumeId"],
+            "Size": disk["VolumeSize"],
+            "Encrypted": disk.get("Encrypted", False),
+            "State": "available" if ended else "in-use",
+            "Tags": instance.private["volume_tags"],
+            "Attachments": [] if ended else [{"InstanceId": instance.id, "Device": mapping["DeviceName"]}],
+        }
+        if data["VolumeId"] in call.args.get("VolumeIds", [data["VolumeId"]]):
+            volumes.append(Resource("volume", data["VolumeId"], instance.account, instance.region, data))
+    return call.listing("volume", "Volumes", volumes)
+
+
+def _transition(call: Call, key: str, act: Callable[[Resource], object], needs: str, done: str) -> Json:
+    """Act on those in a state of `needs`, leave those in one of `done`, and refuse the rest."""
+    instances = [call.get("instance", id) for id in call.need("InstanceIds")]
+    for instance in instances:
+        if state(instance) not in f"{needs} {done}".split():
+            raise Refusal("IncorrectInstanceState", f"The instance '{instance.id}' is {state(instance)}.")
+    changes = []
+    for instance in instances:
+        before = copy.copy(instance.data["State"])
+        if state(instance) in needs.split():
+            act(instance)
+        changes.append(
+            {"InstanceId": instance.id, "PreviousState": before, "CurrentState": instance.data["State"]}
+        )
+    return {key: changes}
+
+
+@action
+def stop_instances(call: Call) -> Json:
+    if any(call.get("instance", id).data["InstanceLifecycle"] == "spot" for id in call.need("InstanceIds")):
+        raise Refusal("UnsupportedOperation", "A one-time Spot Instance cannot be stopped.")
+    return _transition(call, "StoppingInstances", call.machines.stop, "running", "stopping stopped")
+
+
+@action
+def start_instances(call: Call) -> Json:
+    return _transition(call, "StartingInstances", call.machines.start, "stopped", "pending running")
+
+
+@action
+def reboot_instances(call: Call) -> Json:
+    return _transition(call, "", call.machines.reboot, "running", "")
+
+
+@action
+def terminate_instances(call: Call) -> Json:
+    live = "pending running stopping stopped"
+    return _transition(
+        call, "TerminatingInstances", call.machines.terminate, live, "shutting-down terminated"
+    )
+
+
+@action
+def modify_instance_attribute(call: Call) -> Json:
+    instance, args = call.get("instance", call.need("InstanceId")), call.args
+    if "InstanceInitiatedShutdownBehavior" in args:
+        instance.private["shutdown"] = args["InstanceInitiatedShutdownBehavior"]["Value"]
+    elif "UserData" not in args:
+        raise Refusal(
+            "UnsupportedOperation", "The local cloud changes only user data and shutdown behaviour."
+        )
+    elif state(instance) != "stopped":
+        raise Refusal(
+            "IncorrectInstanceState", f"The instance '{instance.id}' is not in the 'stopped' state."
+        )
+    else:
+        instance.private["user_data"] = args["UserData"]["Value"]
+    call.store.save(instance)
+    return {}
+
+
+@action
+def describe_instance_attribute(call: Call) -> Json:
+    instance, name = call.get("instance", call.need("InstanceId")), call.need("Attribute")
+    stored = {"userData": "user_data", "instanceInitiatedShutdownBehavior": "shutdown"}
+    if name not in stored:
+        raise Refusal("UnsupportedOperation", f"The local cloud does not keep the attribute {name}.")
+    return {"InstanceId": instance.id, name[0].upper() + name[1:]: {"Value": instance.private[stored[name]]}}

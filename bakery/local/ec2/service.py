@@ -1,0 +1,63 @@
+"""Sends each EC2 request to its action."""
+
+from collections.abc import Callable
+from datetime import timedelta
+from urllib.parse import parse_qsl
+
+from werkzeug import Request, Response
+
+from bakery import times
+from bakery.local import bases
+from bakery.local.ec2 import addresses, catalogue, images, instances, network, wire  # noqa: F401 (actions)
+from bakery.local.ec2.call import ACTIONS, Call
+from bakery.local.machines import Machines
+from bakery.local.moto_box import Moto
+from bakery.local.protocol import Caller, Refusal
+from bakery.local.store import Store
+
+_LISTED_AFTER_TERMINATION = timedelta(hours=1)
+
+
+class Ec2:
+    def __init__(
+        self, store: Store, machines: Machines, moto: Moto, parameter: Callable[[Caller, str], str]
+    ) -> None:
+        self.store = store
+        self.machines = machines
+        self.moto = moto
+        self.parameter = parameter
+        self._seeded: set[str] = set()
+
+    def resume(self) -> None:
+        """Settle what the last server left under way."""
+        with self.store.lock:
+            for image in self.store.all("image"):
+                if image.data["State"] == "pending":
+                    snapshot = images.root_snapshot(self.store, image)
+                    images.finish(self.store, image, snapshot.private["layers"] if snapshot else None)
+            long_ago = times.iso(times.now() - _LISTED_AFTER_TERMINATION)
+            for instance in self.store.all("instance"):
+                if instance.private.get("ended", long_ago) < long_ago:
+                    self.store.remove(instance)
+            self.machines.resume()
+
+    def handle(self, caller: Caller, request: Request) -> Response:
+        form = parse_qsl(
+            request.get_data(as_text=True) or request.query_string.decode(), keep_blank_values=True
+        )
+        name = dict(form).get("Action", "")
+        if name in catalogue.ACTIONS:
+            return self.moto.forward(Caller(catalogue.ACCOUNT, caller.region), "ec2", request)
+        if name not in ACTIONS:
+            raise Refusal("UnsupportedOperation", f"The local cloud does not do {name}.")
+        call = Call(caller, wire.parse(name, form), self.store, self.machines, self.moto, self.parameter)
+        if call.args.get("DryRun"):
+            raise Refusal("DryRunOperation", "Request would have succeeded, but DryRun flag is set.", 412)
+        with self.store.lock:
+            if caller.region not in self._seeded:
+                bases.seed(self.store, caller.region)
+                self._seeded.add(caller.region)
+            # The default VPC needs moto's zones, which are slow to load; images do without.
+            if "Image" not in name:
+                network.seed(call)
+            return Response(wire.serialize(name, ACTIONS[name](call)), content_type="text/xml")

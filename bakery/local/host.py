@@ -1,0 +1,62 @@
+"""What the local cloud needs from this machine."""
+
+import importlib.util
+import os
+import shutil
+import sys
+from pathlib import Path
+
+from bakery.errors import BakeryError
+
+_AS_ROOT = 'Run bakery as root for --local, such as `sudo -E "$(command -v bakery)" build RECIPE --local`.'
+_INSTALL = "Install it: `sudo scripts/system-packages` does so on Debian and Ubuntu."
+
+
+def is_root() -> bool:
+    return os.geteuid() == 0
+
+
+def unified_cgroups() -> bool:
+    return Path("/sys/fs/cgroup/cgroup.controllers").exists()
+
+
+def endpoint_problems() -> list[BakeryError]:
+    """What stops the local cloud from starting at all."""
+    if sys.platform != "linux":
+        return [BakeryError("The local cloud needs Linux.", "Use a Linux virtual machine, or bake on AWS.")]
+    if not all(importlib.util.find_spec(module) for module in ("moto", "flask", "flask_cors")):
+        remedy = "Install bakery with its `local` extra: pip install '.[local]' in a clone."
+        return [BakeryError("The local cloud needs moto, which is not installed.", remedy)]
+    return []
+
+
+def instance_problems() -> list[BakeryError]:
+    """What stops it from booting instances."""
+    problems = []
+    if not shutil.which("podman"):
+        problems.append(
+            BakeryError("Local instances are Podman containers, and podman is missing.", _INSTALL)
+        )
+    if not unified_cgroups() and not shutil.which("runc"):
+        problems.append(
+            BakeryError("This machine has cgroups v1, which Podman runs only with runc.", _INSTALL)
+        )
+    if not is_root():
+        if not os.access("/dev/net/tun", os.R_OK | os.W_OK):
+            cause = "Podman cannot give containers a network as this user, who may not open /dev/net/tun."
+            problems.append(BakeryError(cause, _AS_ROOT))
+        if not unified_cgroups():
+            cause = "Podman cannot boot systemd as this user: that takes cgroups v2, and this machine has v1."
+            problems.append(BakeryError(cause, _AS_ROOT))
+    return problems
+
+
+def require(problems: list[BakeryError]) -> None:
+    if problems:
+        remedies = dict.fromkeys(problem.remedy for problem in problems)
+        raise BakeryError("\n".join(problem.message for problem in problems), "\n".join(remedies))
+
+
+def as_owner(argv: list[str]) -> list[str]:
+    """Without root, mounts and the instances' files belong to Podman's user namespace."""
+    return argv if is_root() or instance_problems() else ["podman", "unshare", *argv]

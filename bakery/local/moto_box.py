@@ -1,0 +1,53 @@
+"""moto as a black box: only HTTP goes in and out, and it is loaded on first use."""
+
+import os
+import threading
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+from werkzeug import Request, Response
+from werkzeug.test import EnvironBuilder
+
+from bakery.local.protocol import Caller
+
+
+class Moto:
+    def __init__(self) -> None:
+        # moto is not thread-safe, and a conditional write must be atomic.
+        self.lock = threading.RLock()
+
+    @cached_property
+    def _app(self) -> Any:
+        os.environ.update(MOTO_EC2_LOAD_DEFAULT_AMIS="false", MOTO_ALLOW_NONEXISTENT_REGION="false")
+        from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
+
+        return DomainDispatcherApplication(create_backend_app)
+
+    def send(
+        self,
+        caller: Caller,
+        service: str,
+        method: str = "POST",
+        path: str = "/",
+        query: str = "",
+        headers: Mapping[str, str] | None = None,
+        body: bytes = b"",
+    ) -> Response:
+        environ = EnvironBuilder(
+            path, "http://127.0.0.1", query, method, headers=dict(headers or {}), data=body
+        ).get_environ()
+        # moto routes by the credential's scope, and checks no signature.
+        scope = f"local/20200101/{caller.region}/{service}/aws4_request"
+        environ["HTTP_AUTHORIZATION"] = f"AWS4-HMAC-SHA256 Credential={scope}, SignedHeaders=, Signature="
+        environ["HTTP_X_MOTO_ACCOUNT_ID"] = caller.account
+        with self.lock:
+            response = Response.from_app(self._app, environ, buffered=True)
+        response.headers.remove("Date")
+        response.headers.remove("Server")
+        return response
+
+    def forward(self, caller: Caller, service: str, request: Request) -> Response:
+        path, _, query = request.environ["RAW_URI"].partition("?")
+        headers = {name: value for name, value in request.headers if name != "Host"}
+        return self.send(caller, service, request.method, path, query, headers, request.get_data())

@@ -1,0 +1,109 @@
+"""The local cloud's process: `python -m bakery.local.server HOME CACHE`."""
+
+import fcntl
+import logging
+import os
+import signal
+import socket
+import sys
+import threading
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from wsgiref.types import StartResponse, WSGIEnvironment
+
+from werkzeug import Request, Response
+from werkzeug.serving import make_server
+
+from bakery.errors import BakeryError
+from bakery.local.ec2.service import Ec2
+from bakery.local.gateway import can_listen
+from bakery.local.layout import Identity, Layout
+from bakery.local.machines import Machines, loopback_address
+from bakery.local.moto_box import Moto
+from bakery.local.protocol import Refusal, authenticate
+from bakery.local.s3 import S3
+from bakery.local.ssm import Ssm
+from bakery.local.store import Store
+
+log = logging.getLogger("bakery.local")
+
+# moto's other services stay closed: some would invent instances with public addresses.
+_MOTO_SERVICES = ("autoscaling", "iam", "kms", "sts")
+_HIGH_SSH_PORT = 2222
+
+
+class Application:
+    def __init__(self, layout: Layout, identity: Identity, cache: Path) -> None:
+        self.identity = identity
+        self.moto = Moto()
+        self.store = Store(layout.root / "state")
+        self.machines = Machines(self.store, identity, layout.root, cache)
+        self.s3 = S3(self.store, self.moto, layout.root / "objects")
+        self.ssm = Ssm(self.store, self.moto)
+        self.ec2 = Ec2(self.store, self.machines, self.moto, self.ssm.value)
+
+    def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        request = Request(environ)
+        request.get_data()
+        try:
+            response = self._answer(request)
+        except Refusal as refusal:
+            response = refusal.response(request)
+        except Exception as error:
+            log.exception("while answering %s", request.get_data()[:80])
+            # Not a 500, which clients would retry for a minute.
+            words = str(error) if isinstance(error, BakeryError | OSError) else repr(error)
+            response = Refusal("LocalCloudError", words).response(request)
+        return response(environ, start_response)
+
+    def _answer(self, request: Request) -> Response:
+        caller, service = authenticate(request, self.identity)
+        if service in _MOTO_SERVICES:
+            return self.moto.forward(caller, service, request)
+        handlers = {"ec2": self.ec2.handle, "s3": self.s3.handle, "ssm": self.ssm.handle}
+        if service not in handlers:
+            raise Refusal("UnsupportedOperation", f"The local cloud has no {service}.")
+        return handlers[service](caller, request)
+
+
+def _listen(port: int) -> socket.socket:
+    return socket.create_server(("127.0.0.1", port if can_listen("127.0.0.1", port) else 0), backlog=256)
+
+
+def serve(layout: Layout, cache: Path) -> None:
+    os.umask(0o022)
+    pid_file = layout.pid_file.open("a")
+    fcntl.flock(pid_file, fcntl.LOCK_EX)
+    identity = layout.identity()
+    listener = _listen(identity.port)
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    ssh_port = 22 if can_listen(loopback_address(), 22) else _HIGH_SSH_PORT
+    identity = replace(identity, port=listener.getsockname()[1], ssh_port=ssh_port)
+    layout.save(identity)
+
+    application = Application(layout, identity, cache)
+    application.ec2.resume()
+    server = make_server("127.0.0.1", identity.port, application, threaded=True, fd=listener.fileno())
+    threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+    stopping = threading.Event()
+    signal.signal(signal.SIGTERM, lambda number, frame: stopping.set())
+    pid_file.truncate(0)
+    print(os.getpid(), file=pid_file, flush=True)
+
+    while not stopping.wait(1):
+        if not os.fstat(pid_file.fileno()).st_nlink:
+            application.machines.abandon()
+            os._exit(0)
+    server.shutdown()
+    application.machines.shut_down()
+    os._exit(0)  # a base that is still being made must not hold the exit up
+
+
+if __name__ == "__main__":
+    logging.basicConfig(format="%(asctime)s %(message)s")
+    logging.getLogger("werkzeug").setLevel(logging.WARNING)
+    try:
+        serve(Layout(Path(sys.argv[1])), Path(sys.argv[2]))
+    except BakeryError as error:
+        sys.exit(str(error))

@@ -1,0 +1,58 @@
+"""Keeping secrets out of logs, manifests and W&B."""
+
+import os
+import re
+from collections.abc import Iterator
+from typing import Any
+
+MASK = "[redacted]"
+
+_SECRET_NAME = re.compile(
+    r"(^|[_.-])(secret|token|password|passwd|passphrase|credentials?|(api|access|private|license)_?key)"
+    r"($|[_.-](?!file|path|url|name|dir))",
+    re.IGNORECASE,
+)
+_SHAPES = re.compile(
+    r"(?<=://)[^/\s@'\"]+(?=@)"  # user and password in a URL
+    r"|(?:(?<=X-Amz-Signature=)|(?<=X-Amz-Security-Token=)|(?<=X-Amz-Credential=)|(?<=[?&]token=))[^&\s'\"]+"
+    r"|\b(?:AKIA|ASIA)[0-9A-Z]{16}\b"
+)
+# Masking a shorter value would garble ordinary words and numbers.
+_SHORTEST = 6
+_known: set[str] = set()
+
+
+def remember(*values: str | None) -> None:
+    _known.update(value for value in values if value and len(value) >= _SHORTEST)
+
+
+def secrets_in(data: Any, secret: bool = False) -> Iterator[str]:
+    """The texts that stand under a key whose name says that they are secret."""
+    if isinstance(data, dict):
+        for key, value in data.items():
+            yield from secrets_in(value, secret or bool(_SECRET_NAME.search(str(key))))
+    elif isinstance(data, list | tuple):
+        for value in data:
+            yield from secrets_in(value, secret)
+    elif secret and isinstance(data, str):
+        yield from (data, *data.splitlines())
+
+
+def text(words: str) -> str:
+    for secret in sorted(_known, key=len, reverse=True):
+        words = words.replace(secret, MASK)
+    return _SHAPES.sub(MASK, words)
+
+
+def data(value: Any, secret: bool = False) -> Any:
+    if isinstance(value, dict):
+        return {key: data(item, secret or bool(_SECRET_NAME.search(str(key)))) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [data(item, secret) for item in value]
+    if isinstance(value, str):
+        return MASK if secret else text(value)
+    return value
+
+
+def remember_environment() -> None:
+    remember(*secrets_in(dict(os.environ)))

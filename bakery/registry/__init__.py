@@ -1,0 +1,1 @@
+"""The record of images: versions, manifests and channels."""

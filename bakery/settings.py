@@ -1,0 +1,113 @@
+"""Account settings: bakery.toml, overridden by BAKERY_* variables, overridden by flags."""
+
+import ipaddress
+import os
+import re
+import secrets
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from bakery import files
+from bakery.errors import BadInput
+from bakery.validation import Duration, KeyPath, Model, matching, validate
+
+FILE = "bakery.toml"
+
+
+def _xdg(variable: str, default: str) -> Path:
+    return Path(os.environ.get(variable) or Path.home() / default) / "bakery"
+
+
+def _words(value: Any) -> Any:
+    return value.replace(",", " ").split() if isinstance(value, str) else value
+
+
+def _pairs(value: Any) -> Any:
+    return dict(pair.partition("=")[::2] for pair in _words(value)) if isinstance(value, str) else value
+
+
+def _cidr(text: str) -> str:
+    return str(ipaddress.IPv4Network(text, strict=False))
+
+
+Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
+Region = Annotated[str, matching(r"[a-z]{2,4}(-[a-z]+)+-\d+", "a region, such as us-east-1")]
+Account = Annotated[str, matching(r"\d{12}", "an account id of 12 digits")]
+Cidr = Annotated[str, AfterValidator(_cidr)]
+
+
+class Settings(Model):
+    region: Region | None = Field(None, description="AWS region. Default: the AWS configuration's.")
+    profile: str | None = Field(None, description="AWS profile.")
+    local: bool = Field(False, description="Use the local cloud.")
+    local_account: Account = Field("123456789012", description="The account to be on the local cloud.")
+    subnet: Annotated[str, matching(r"subnet-[0-9a-f]+", "a subnet id")] | None = Field(
+        None, description="Subnet for instances. Default: one of the default VPC."
+    )
+    instance_profile: Annotated[str, matching(r"[\w+=,.@-]+", "an instance profile name")] | None = Field(
+        None, description="IAM instance profile for instances."
+    )
+    ssh: Literal["public", "private", "session_manager"] = Field(
+        "public", description="How to reach instances."
+    )
+    ssh_cidrs: Annotated[tuple[Cidr, ...], BeforeValidator(_words)] = Field(
+        (), description="Who may reach the SSH port. Default: this machine's address."
+    )
+    ssh_port: int = Field(22, description="SSH port at public addresses; `bakery local env` sets it.")
+    bucket: str | None = Field(None, description="Bucket of the record. Default: `bakery-ACCOUNT-REGION`.")
+    kms_key: Annotated[str, matching(r"[\w:/-]+", "a KMS key id, alias or ARN")] | None = Field(
+        None, description="KMS key for disks. Default: the account's EBS key."
+    )
+    bake_timeout: Duration = Field("6h", description="A builder ends itself this long after launch.")
+    wandb_project: str = Field("bakery", description="W&B project.")
+    wandb_entity: str | None = Field(None, description="W&B team or user.")
+    wandb_timeout: Duration = Field("45s", description="Longest wait for W&B before logging offline.")
+    packer: str | None = Field(None, description="Another Packer to run on AWS. Default: bakery's 1.9.5.")
+    mitogen: bool = Field(True, description="Run Ansible with Mitogen, which is faster.")
+    run_id: Annotated[str, matching(r"[\w.+=:/@-]{1,128}", "a run id of letters, digits and -_.:/")] = Field(
+        default_factory=lambda: secrets.token_hex(6),
+        description="Value of the `bakery:run` tag. Default: random.",
+    )
+    home: Folder = Field(
+        default_factory=lambda: _xdg("XDG_STATE_HOME", ".local/state"),
+        description="State: logs, keys, the local cloud. Default: `~/.local/state/bakery`.",
+    )
+    cache: Folder = Field(
+        default_factory=lambda: _xdg("XDG_CACHE_HOME", ".cache"),
+        description="What can be fetched or made again. Default: `~/.cache/bakery`.",
+    )
+
+
+def load(**flags: Any) -> Settings:
+    """The settings in force. Flags that are None were not given."""
+    text = files.read_text(Path(FILE)) if Path(FILE).exists() else ""
+    try:
+        stored = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise BadInput(f"{FILE}: {error}.", 'Write settings as TOML, such as region = "us-east-1".') from None
+    if stored.pop("schema", 1) != 1:
+        raise BadInput(f"{FILE} has a format that this bakery does not read.", "Upgrade bakery.")
+    rehearsal = stored.pop("local") if isinstance(stored.get("local"), dict) else {}
+    variables = {
+        name: value for name in Settings.model_fields if (value := os.environ.get(f"BAKERY_{name.upper()}"))
+    }
+    given = {name: value for name, value in flags.items() if value is not None}
+
+    def where(path: KeyPath) -> str:
+        key = str(path[0])
+        if key in given:
+            return f"--{key.replace('_', '-')}"
+        if key in variables:
+            return f"BAKERY_{key.upper()}"
+        found = re.search(rf"^[ \t]*\[?{re.escape(key)}\b", text, re.MULTILINE)
+        return f"{FILE}:{text.count(chr(10), 0, found.start()) + 1}" if found else FILE
+
+    def build(table: files.Json) -> Settings:
+        merged = {key: value for key, value in {**table, **variables, **given}.items() if value != ""}
+        return validate(Settings, merged, where, "Correct the setting; docs/settings.md lists them.")
+
+    settings = build(stored)
+    return build({**stored, **rehearsal}) if settings.local and rehearsal else settings

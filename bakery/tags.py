@@ -1,0 +1,35 @@
+"""The tags that mark a resource as ours."""
+
+from collections.abc import Mapping
+
+from bakery.files import Json
+
+PREFIX = "bakery:"
+RECIPE = "bakery:recipe"
+VERSION = "bakery:version"
+FINGERPRINT = "bakery:fingerprint"
+STATE = "bakery:state"
+OS = "bakery:os"
+SSH_USER = "bakery:ssh-user"
+PARENT = "bakery:parent"
+
+RUN = "bakery:run"
+EXPIRES = "bakery:expires"
+# One bake or one cluster; a run may hold several.
+LEASE = "bakery:lease"
+ROLE = "bakery:role"
+
+BUILDING = "building"
+READY = "ready"
+
+
+def of(resource: Json) -> dict[str, str]:
+    return {tag["Key"]: tag.get("Value", "") for tag in resource.get("Tags", [])}
+
+
+def listed(tags: Mapping[str, str]) -> list[Json]:
+    return [{"Key": key, "Value": value} for key, value in tags.items()]
+
+
+def specifications(tags: Mapping[str, str], *resource_types: str) -> list[Json]:
+    return [{"ResourceType": kind, "Tags": listed(tags)} for kind in resource_types]

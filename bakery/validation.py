@@ -1,0 +1,86 @@
+"""Strict models for what users write, and messages that say where a value is wrong."""
+
+import re
+from collections.abc import Callable
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic_core import InitErrorDetails, PydanticCustomError
+
+from bakery import times
+from bakery.errors import BadInput, suggest
+
+KeyPath = tuple[str | int, ...]
+
+
+class Model(BaseModel):
+    """Frozen. An unknown key is refused, with a suggestion."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        unknown = [
+            InitErrorDetails(
+                type=PydanticCustomError(
+                    "unknown_key", "unknown key. {hint}", {"hint": suggest(str(key), cls.model_fields)}
+                ),
+                loc=(key,),
+                input=value,
+            )
+            for key, value in data.items()
+            if key not in cls.model_fields
+        ]
+        if unknown:
+            raise ValidationError.from_exception_data(cls.__name__, unknown)
+        return data
+
+
+M = TypeVar("M", bound=Model)
+
+_PLAIN_WORDS = {
+    "missing": "this key is required.",
+    "tuple_type": "expected a list, such as [a, b].",
+    "model_type": "expected a map of keys and values.",
+    "dict_type": "expected a map of keys and values.",
+    "string_type": "expected text.",
+}
+
+
+def validate(model: type[M], data: Any, where: Callable[[KeyPath], str], remedy: str) -> M:
+    """Build the model, or list every wrong value with its place."""
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        lines = []
+        for problem in error.errors():
+            path = tuple(part for part in problem["loc"] if part != "[key]")
+            words = _PLAIN_WORDS.get(problem["type"]) or problem["msg"].removeprefix("Value error, ")
+            key = ".".join(map(str, path))
+            lines.append(": ".join(part for part in (where(path), key, words) if part))
+        raise BadInput("\n".join(lines), remedy) from None
+
+
+def _duration(text: str) -> str:
+    try:
+        times.parse_duration(text)
+    except BadInput as error:
+        raise ValueError(f"{error.message} {error.remedy}") from None
+    return text
+
+
+Duration = Annotated[str, AfterValidator(_duration)]
+
+
+def matching(pattern: str, expected: str) -> AfterValidator:
+    """Text that fits `pattern`, with a message in words instead of the pattern."""
+
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"'{text}' is not {expected}.")
+        return text
+
+    return AfterValidator(check)
