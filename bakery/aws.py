@@ -31,12 +31,7 @@ NO_CAPACITY = (
     "SpotMaxPriceTooLow",
     "Unsupported",
 )
-NO_QUOTA = (
-    "AddressLimitExceeded",
-    "InstanceLimitExceeded",
-    "MaxSpotInstanceCountExceeded",
-    "VcpuLimitExceeded",
-)
+NO_QUOTA = ("AddressLimitExceeded", "InstanceLimitExceeded", "MaxSpotInstanceCountExceeded", "VcpuLimitExceeded")
 _BAD_CREDENTIALS = (
     "AuthFailure",
     "ExpiredToken",
@@ -97,9 +92,7 @@ class Cloud:
                     user_agent_appid="bakery",
                 )
                 url = self.endpoint.url if self.endpoint else None
-                self._clients[service] = self.session.client(
-                    service, self.region, endpoint_url=url, config=config
-                )
+                self._clients[service] = self.session.client(service, self.region, endpoint_url=url, config=config)
             return self._clients[service]
 
     @property
@@ -135,8 +128,7 @@ class Cloud:
 
     @property
     def ssh_port(self) -> int:
-        if self.settings.ssh != "public":
-            return 22
+        """At public addresses."""
         return self.endpoint.ssh_port if self.endpoint else self.settings.ssh_port
 
 
@@ -228,9 +220,7 @@ def explain(error: Exception) -> BakeryError:
     if isinstance(error, BakeryError):
         return error
     if isinstance(error, ClientError):
-        reason = (
-            f"AWS refused {error.operation_name}: {code(error)}: {error.response['Error'].get('Message')}"
-        )
+        reason = f"AWS refused {error.operation_name}: {code(error)}: {error.response['Error'].get('Message')}"
         if code(error) in NO_CAPACITY:
             return NoCapacity(reason, "Try later, or another zone, region or instance type.")
         if code(error) in NO_QUOTA:

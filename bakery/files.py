@@ -61,9 +61,7 @@ def load_versioned(text: str | bytes, origin: object, schema: int = 1) -> Json:
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise BakeryError(f"{origin} is damaged: {error}.", "Restore it from a backup.") from error
     if found > schema:
-        raise BakeryError(
-            f"{origin} has format {found}; this bakery reads up to {schema}.", "Upgrade bakery."
-        )
+        raise BakeryError(f"{origin} has format {found}; this bakery reads up to {schema}.", "Upgrade bakery.")
     return document
 
 

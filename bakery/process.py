@@ -64,9 +64,7 @@ def run(
     except subprocess.TimeoutExpired as error:
         raise BakeryError(f"`{shlex.join(words)}` took more than {error.timeout:.0f} s.") from error
     if check and done.returncode:
-        raise BakeryError(
-            f"`{shlex.join(words)}` exited {done.returncode}.", details=tail(done.stdout + done.stderr)
-        )
+        raise BakeryError(f"`{shlex.join(words)}` exited {done.returncode}.", details=tail(done.stdout + done.stderr))
     return done
 
 
@@ -101,13 +99,7 @@ def end_group(child: subprocess.Popen[bytes], grace: float) -> None:
 
 
 def stream(
-    argv: Argv,
-    on_line: Callable[[str], None],
-    *,
-    cwd: Path,
-    env: Mapping[str, str],
-    timeout: float,
-    grace: float = 1,
+    argv: Argv, on_line: Callable[[str], None], *, cwd: Path, env: Mapping[str, str], timeout: float, grace: float = 1
 ) -> int:
     """Run a program, passing on each line as it comes. Whatever happens, none of its processes is left."""
     child = spawn(argv, subprocess.PIPE, cwd, env)

@@ -50,9 +50,7 @@ class Settings(Model):
     instance_profile: Annotated[str, matching(r"[\w+=,.@-]+", "an instance profile name")] | None = Field(
         None, description="IAM instance profile for instances."
     )
-    ssh: Literal["public", "private", "session_manager"] = Field(
-        "public", description="How to reach instances."
-    )
+    ssh: Literal["public", "private", "session_manager"] = Field("public", description="How to reach instances.")
     ssh_cidrs: Annotated[tuple[Cidr, ...], BeforeValidator(_words)] = Field(
         (), description="Who may reach the SSH port. Default: this machine's address."
     )
@@ -68,8 +66,7 @@ class Settings(Model):
     packer: str | None = Field(None, description="Another Packer to run on AWS. Default: bakery's 1.9.5.")
     mitogen: bool = Field(True, description="Run Ansible with Mitogen, which is faster.")
     run_id: Annotated[str, matching(r"[\w.+=:/@-]{1,128}", "a run id of letters, digits and -_.:/")] = Field(
-        default_factory=lambda: secrets.token_hex(6),
-        description="Value of the `bakery:run` tag. Default: random.",
+        default_factory=lambda: secrets.token_hex(6), description="Value of the `bakery:run` tag. Default: random."
     )
     home: Folder = Field(
         default_factory=lambda: _xdg("XDG_STATE_HOME", ".local/state"),
@@ -91,9 +88,7 @@ def load(**flags: Any) -> Settings:
     if stored.pop("schema", 1) != 1:
         raise BadInput(f"{FILE} has a format that this bakery does not read.", "Upgrade bakery.")
     rehearsal = stored.pop("local") if isinstance(stored.get("local"), dict) else {}
-    variables = {
-        name: value for name in Settings.model_fields if (value := os.environ.get(f"BAKERY_{name.upper()}"))
-    }
+    variables = {name: value for name in Settings.model_fields if (value := os.environ.get(f"BAKERY_{name.upper()}"))}
     given = {name: value for name, value in flags.items() if value is not None}
 
     def where(path: KeyPath) -> str:

@@ -23,16 +23,15 @@ class Model(BaseModel):
     def _known_keys(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
+        known = [field.alias or name for name, field in cls.model_fields.items()]
         unknown = [
             InitErrorDetails(
-                type=PydanticCustomError(
-                    "unknown_key", "unknown key. {hint}", {"hint": suggest(str(key), cls.model_fields)}
-                ),
+                type=PydanticCustomError("unknown_key", "unknown key. {hint}", {"hint": suggest(str(key), known)}),
                 loc=(key,),
                 input=value,
             )
             for key, value in data.items()
-            if key not in cls.model_fields
+            if key not in known
         ]
         if unknown:
             raise ValidationError.from_exception_data(cls.__name__, unknown)

@@ -9,7 +9,7 @@ from pathlib import Path
 from bakery.errors import BakeryError
 
 _AS_ROOT = 'Run bakery as root for --local, such as `sudo -E "$(command -v bakery)" build RECIPE --local`.'
-_INSTALL = "Install it: `sudo scripts/system-packages` does so on Debian and Ubuntu."
+INSTALL = "Install it: `sudo scripts/system-packages` does so on Debian and Ubuntu."
 
 
 def is_root() -> bool:
@@ -34,13 +34,9 @@ def instance_problems() -> list[BakeryError]:
     """What stops it from booting instances."""
     problems = []
     if not shutil.which("podman"):
-        problems.append(
-            BakeryError("Local instances are Podman containers, and podman is missing.", _INSTALL)
-        )
+        problems.append(BakeryError("Local instances are Podman containers, and podman is missing.", INSTALL))
     if not unified_cgroups() and not shutil.which("runc"):
-        problems.append(
-            BakeryError("This machine has cgroups v1, which Podman runs only with runc.", _INSTALL)
-        )
+        problems.append(BakeryError("This machine has cgroups v1, which Podman runs only with runc.", INSTALL))
     if not is_root():
         if not os.access("/dev/net/tun", os.R_OK | os.W_OK):
             cause = "Podman cannot give containers a network as this user, who may not open /dev/net/tun."

@@ -177,9 +177,7 @@ class Machines:
         self.disks.mount(instance.id, instance.private["layers"], folder / "root")
         self._write_seed(instance, folder / "lent")
         address = instance.data["PrivateIpAddress"]
-        self.podman.start(
-            instance.id, folder / "root", folder / "lent", address, instance.private["hostname"]
-        )
+        self.podman.start(instance.id, folder / "root", folder / "lent", address, instance.private["hostname"])
         self._adopt(instance)
 
     def _adopt(self, instance: Resource) -> None:
@@ -189,17 +187,13 @@ class Machines:
                     self._lose(instance)
             return
         self._boots[instance.id] += 1
-        threading.Thread(
-            target=self._watch, args=(instance, pid, self._boots[instance.id]), daemon=True
-        ).start()
+        threading.Thread(target=self._watch, args=(instance, pid, self._boots[instance.id]), daemon=True).start()
         self._sshd[instance.id] = self.podman.ssh_address(instance.id, instance.data["PrivateIpAddress"])
         self._await_sshd(instance, pid)
         with self.store.lock:
             if state(instance) in ("pending", "running"):
                 address = instance.data.get("PublicIpAddress")
-                self.set_public_address(
-                    instance, address or (instance.private["public"] and loopback_address())
-                )
+                self.set_public_address(instance, address or (instance.private["public"] and loopback_address()))
                 self._set(instance, "running")
 
     def _await_sshd(self, instance: Resource, pid: int) -> None:

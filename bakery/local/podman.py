@@ -42,10 +42,7 @@ def lent_variables() -> dict[str, str]:
 def _limits() -> list[str]:
     """Podman's defaults fail where the hard limits are lower."""
     options = []
-    for name, kind, most in (
-        ("nofile", resource.RLIMIT_NOFILE, 65536),
-        ("nproc", resource.RLIMIT_NPROC, 16384),
-    ):
+    for name, kind, most in (("nofile", resource.RLIMIT_NOFILE, 65536), ("nproc", resource.RLIMIT_NPROC, 16384)):
         hard = resource.getrlimit(kind)[1]
         value = most if hard == resource.RLIM_INFINITY else min(hard, most)
         options.append(f"--ulimit={name}={value}:{value}")

@@ -81,9 +81,7 @@ class S3:
         held = self.moto.send(caller, "s3", "GET", quote(f"/{name}/{key}"))
         if held.status_code == 200:
             files.write_atomic(self.folder / id, held.get_data(), 0o600)
-            self.store.add(
-                "object", id, caller, {"Bucket": name, "Key": key, "ContentType": held.content_type}
-            )
+            self.store.add("object", id, caller, {"Bucket": name, "Key": key, "ContentType": held.content_type})
         elif stored := self.store.get("object", id):
             self.store.remove(stored)
             (self.folder / id).unlink(missing_ok=True)

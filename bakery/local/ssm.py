@@ -87,9 +87,7 @@ class Ssm:
     def _keep(self, caller: Caller, action: str, body: Json) -> None:
         if action == "PutParameter":
             puts = [*self._puts(caller, body["Name"]), body][-_VERSIONS_KEPT:]
-            self.store.add(
-                "parameter", self._id(caller, body["Name"]), caller, {"Name": body["Name"]}, puts=puts
-            )
+            self.store.add("parameter", self._id(caller, body["Name"]), caller, {"Name": body["Name"]}, puts=puts)
         elif action.startswith("DeleteParameter"):
             for name in body.get("Names") or [body["Name"]]:
                 if stored := self.store.get("parameter", self._id(caller, name)):

@@ -137,9 +137,7 @@ def delete_security_group(call: Call) -> Json:
     if group.data["GroupName"] == "default":
         raise Refusal("CannotDelete", "The default security group cannot be deleted.")
     for instance in call.mine("instance"):
-        if state(instance) != "terminated" and any(
-            g["GroupId"] == group.id for g in instance.data["SecurityGroups"]
-        ):
+        if state(instance) != "terminated" and any(g["GroupId"] == group.id for g in instance.data["SecurityGroups"]):
             raise Refusal("DependencyViolation", f"resource {group.id} has a dependent object")
     call.store.remove(group)
     return {"Return": True}

@@ -48,9 +48,7 @@ def associate_address(call: Call) -> Json:
     if address.data.get("InstanceId", instance.id) != instance.id:
         raise Refusal("Resource.AlreadyAssociated", f"resource {address.id} is already associated")
     interface = instance.data["NetworkInterfaces"][0]["NetworkInterfaceId"]
-    address.data.update(
-        InstanceId=instance.id, NetworkInterfaceId=interface, AssociationId=new_id("eipassoc")
-    )
+    address.data.update(InstanceId=instance.id, NetworkInterfaceId=interface, AssociationId=new_id("eipassoc"))
     call.store.save(address)
     call.machines.set_public_address(instance, address.data["PublicIp"])
     return {"AssociationId": address.data["AssociationId"]}

@@ -28,9 +28,7 @@ KINDS = {
     "elastic-ip": Kind("eipalloc", "Address", "AllocationId", "InvalidAllocationID.NotFound"),
     "image": Kind("ami", "Image", "ImageId", "InvalidAMIID.NotFound"),
     "instance": Kind("i", "Instance", "InstanceId", "InvalidInstanceID.NotFound"),
-    "internet-gateway": Kind(
-        "igw", "InternetGateway", "InternetGatewayId", "InvalidInternetGatewayID.NotFound"
-    ),
+    "internet-gateway": Kind("igw", "InternetGateway", "InternetGatewayId", "InvalidInternetGatewayID.NotFound"),
     "key-pair": Kind("key", "KeyPairInfo", "KeyPairId", "InvalidKeyPair.NotFound"),
     "launch-template": Kind("lt", "LaunchTemplate", "LaunchTemplateId", "InvalidLaunchTemplateId.NotFound"),
     "placement-group": Kind("pg", "PlacementGroup", "GroupId", "InvalidPlacementGroup.Unknown"),
@@ -148,9 +146,7 @@ class Call:
 
     def tags_for(self, kind: str) -> list[Json]:
         given = self.args.get("TagSpecifications", [])
-        return with_tags(
-            [], [t for spec in given if spec["ResourceType"] == kind for t in spec.get("Tags", [])]
-        )
+        return with_tags([], [t for spec in given if spec["ResourceType"] == kind for t in spec.get("Tags", [])])
 
     def create(self, kind: str, data: Json, **private: object) -> Resource:
         id = new_id(KINDS[kind].prefix)

@@ -10,12 +10,7 @@ from bakery.local.ec2 import wire
 from bakery.local.moto_box import Moto
 from bakery.local.protocol import Caller, Refusal
 
-ACTIONS = (
-    "DescribeAvailabilityZones",
-    "DescribeInstanceTypeOfferings",
-    "DescribeInstanceTypes",
-    "DescribeRegions",
-)
+ACTIONS = ("DescribeAvailabilityZones", "DescribeInstanceTypeOfferings", "DescribeInstanceTypes", "DescribeRegions")
 # One account asks, so that moto builds each region once.
 ACCOUNT = "123456789012"
 

@@ -78,9 +78,7 @@ def _new_disk(call: Call, device: str, ebs: Json, key: str | None, layers: list[
     shown = {"VolumeSize": ebs["VolumeSize"], "Encrypted": bool(key)}
     facts = {"OwnerId": call.caller.account, "State": "pending", "StartTime": timestamp(), "KmsKeyId": key}
     snapshot = call.create("snapshot", {**shown, **facts}, layers=layers)
-    kept = {
-        name: ebs[name] for name in ("VolumeType", "Iops", "Throughput", "DeleteOnTermination") if name in ebs
-    }
+    kept = {name: ebs[name] for name in ("VolumeType", "Iops", "Throughput", "DeleteOnTermination") if name in ebs}
     return [{"DeviceName": device, "Ebs": {**kept, **shown, "SnapshotId": snapshot.id}}]
 
 
@@ -93,10 +91,7 @@ def finish(store: Store, image: Resource, layers: list[str] | None, problem: str
     if store.get("image", image.id):
         image.data["State"] = "available" if layers else "failed"
         if not layers:
-            image.data["StateReason"] = {
-                "Code": "Server.InternalError",
-                "Message": problem or "Snapshot failed",
-            }
+            image.data["StateReason"] = {"Code": "Server.InternalError", "Message": problem or "Snapshot failed"}
         store.save(image)
 
 
@@ -106,9 +101,7 @@ def describe_images(call: Call) -> Json:
     if ids := args.get("ImageIds"):
         images = [find_image(call, id) for id in ids]
     else:
-        images = [
-            image for image in call.store.all("image") if visible_image(call.store, call.caller, image.id)
-        ]
+        images = [image for image in call.store.all("image") if visible_image(call.store, call.caller, image.id)]
         if not args.get("IncludeDeprecated"):
             now = timestamp()
             images = [i for i in images if i.account == me or i.data.get("DeprecationTime", "9") > now]
@@ -121,9 +114,7 @@ def describe_images(call: Call) -> Json:
         grants = [{"Group": "all"} if u == "all" else {"UserId": me if u == "self" else u} for u in users]
         images = [image for image in images if any(g in image.private["permissions"] for g in grants)]
     # Tags are the owner's alone.
-    shown = [
-        i if i.account == me else Resource(**{**vars(i), "data": {**i.data, "Tags": []}}) for i in images
-    ]
+    shown = [i if i.account == me else Resource(**{**vars(i), "data": {**i.data, "Tags": []}}) for i in images]
     return call.listing("image", "Images", shown)
 
 
@@ -139,9 +130,7 @@ def create_image(call: Call) -> Json:
     fields["BlockDeviceMappings"] = _new_disk(call, instance.data["RootDeviceName"], disk, key, [])
     source = {"SourceInstanceId": instance.id, "SourceImageId": instance.data["ImageId"]}
     image = _new_image(call, {**fields, **source, "SourceImageRegion": call.caller.region})
-    call.machines.snapshot(
-        instance, not call.args.get("NoReboot"), lambda layers: finish(call.store, image, layers)
-    )
+    call.machines.snapshot(instance, not call.args.get("NoReboot"), lambda layers: finish(call.store, image, layers))
     return {"ImageId": image.id}
 
 
@@ -177,9 +166,7 @@ def copy_image(call: Call) -> Json:
     fields["BlockDeviceMappings"] = _new_disk(call, mapping["DeviceName"], mapping["Ebs"], key, layers)
     if args.get("CopyImageTags") and source.account == call.caller.account:
         fields["Tags"] = with_tags(copy.deepcopy(source.data.get("Tags", [])), call.tags_for("image"))
-    image = _new_image(
-        call, {**fields, "SourceImageId": source.id, "SourceImageRegion": source.region}, token=token
-    )
+    image = _new_image(call, {**fields, "SourceImageId": source.id, "SourceImageRegion": source.region}, token=token)
     # As on AWS, a key of another region is accepted, and the copy fails later.
     foreign_key = key and key.startswith("arn:") and key.split(":")[3] != call.caller.region
 
@@ -220,9 +207,7 @@ def describe_snapshots(call: Call) -> Json:
 def delete_snapshot(call: Call) -> Json:
     snapshot = call.get("snapshot", call.need("SnapshotId"))
     if image := _user_of(call, snapshot.id):
-        raise Refusal(
-            "InvalidSnapshot.InUse", f"The snapshot {snapshot.id} is currently in use by {image.id}"
-        )
+        raise Refusal("InvalidSnapshot.InUse", f"The snapshot {snapshot.id} is currently in use by {image.id}")
     call.store.remove(snapshot)
     call.machines.collect_layers()
     return {}

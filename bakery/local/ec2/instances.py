@@ -61,12 +61,7 @@ def describe_instance_status(call: Call) -> Json:
     ok = {"Status": "ok"}
     return {
         "InstanceStatuses": [
-            {
-                "InstanceId": i["InstanceId"],
-                "InstanceState": i["State"],
-                "InstanceStatus": ok,
-                "SystemStatus": ok,
-            }
+            {"InstanceId": i["InstanceId"], "InstanceState": i["State"], "InstanceStatus": ok, "SystemStatus": ok}
             for i in call.listing("instance", "Instances")["Instances"]
             if i["State"]["Name"] == "running"
         ]
@@ -105,9 +100,7 @@ def _transition(call: Call, key: str, act: Callable[[Resource], object], needs: 
         before = copy.copy(instance.data["State"])
         if state(instance) in needs.split():
             act(instance)
-        changes.append(
-            {"InstanceId": instance.id, "PreviousState": before, "CurrentState": instance.data["State"]}
-        )
+        changes.append({"InstanceId": instance.id, "PreviousState": before, "CurrentState": instance.data["State"]})
     return {key: changes}
 
 
@@ -131,9 +124,7 @@ def reboot_instances(call: Call) -> Json:
 @action
 def terminate_instances(call: Call) -> Json:
     live = "pending running stopping stopped"
-    return _transition(
-        call, "TerminatingInstances", call.machines.terminate, live, "shutting-down terminated"
-    )
+    return _transition(call, "TerminatingInstances", call.machines.terminate, live, "shutting-down terminated")
 
 
 @action
@@ -142,13 +133,9 @@ def modify_instance_attribute(call: Call) -> Json:
     if "InstanceInitiatedShutdownBehavior" in args:
         instance.private["shutdown"] = args["InstanceInitiatedShutdownBehavior"]["Value"]
     elif "UserData" not in args:
-        raise Refusal(
-            "UnsupportedOperation", "The local cloud changes only user data and shutdown behaviour."
-        )
+        raise Refusal("UnsupportedOperation", "The local cloud changes only user data and shutdown behaviour.")
     elif state(instance) != "stopped":
-        raise Refusal(
-            "IncorrectInstanceState", f"The instance '{instance.id}' is not in the 'stopped' state."
-        )
+        raise Refusal("IncorrectInstanceState", f"The instance '{instance.id}' is not in the 'stopped' state.")
     else:
         instance.private["user_data"] = args["UserData"]["Value"]
     call.store.save(instance)

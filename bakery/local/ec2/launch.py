@@ -31,9 +31,7 @@ def _image(call: Call, kind: Json) -> Resource:
     if arch not in kind["ProcessorInfo"]["SupportedArchitectures"]:
         raise Refusal("InvalidParameterValue", f"{kind['InstanceType']} cannot run an {arch} image.")
     if arch != host_arch():
-        raise Refusal(
-            "UnsupportedOperation", f"This machine is {host_arch()}, and cannot run an {arch} image."
-        )
+        raise Refusal("UnsupportedOperation", f"This machine is {host_arch()}, and cannot run an {arch} image.")
     return image
 
 
@@ -51,9 +49,7 @@ def _disk(call: Call, image: Resource) -> Json:
     if "KmsKeyId" in asked and not asked.get("Encrypted"):
         raise Refusal("InvalidParameterDependency", "KmsKeyId needs Encrypted.")
     if kind == "gp3" and not 3000 <= (iops or 3000) <= max(3000, min(80000, 500 * size)):
-        raise Refusal(
-            "InvalidParameterValue", f"{iops} IOPS is outside the range of a {size} GiB gp3 volume."
-        )
+        raise Refusal("InvalidParameterValue", f"{iops} IOPS is outside the range of a {size} GiB gp3 volume.")
     if kind == "gp3" and not 125 <= disk.get("Throughput", 125) <= min(2000, (iops or 3000) / 4):
         raise Refusal("InvalidParameterValue", "gp3 throughput is 125 to 2000 MiB/s, and 0.25 per IOPS.")
     if kind == "io2" and ("Throughput" in asked or not 100 <= (iops or 0) <= 1000 * size):
@@ -69,14 +65,10 @@ def _interfaces(call: Call, kind: Json) -> list[Json]:
     args, info = call.args, kind["NetworkInfo"]
     given = args.get("NetworkInterfaces")
     if not given:
-        named = [
-            call.require_named("security-group", "GroupName", n).id for n in args.get("SecurityGroups", [])
-        ]
+        named = [call.require_named("security-group", "GroupName", n).id for n in args.get("SecurityGroups", [])]
         return [{"SubnetId": args.get("SubnetId"), "Groups": args.get("SecurityGroupIds", []) + named}]
     if any(name in args for name in ("SubnetId", "SecurityGroupIds", "SecurityGroups")):
-        raise _invalid(
-            "Network interfaces and an instance-level subnet or security group exclude each other."
-        )
+        raise _invalid("Network interfaces and an instance-level subnet or security group exclude each other.")
     places = [(i.get("NetworkCardIndex", 0), i.get("DeviceIndex", 0)) for i in given]
     if len(set(places)) < len(places) or (0, 0) not in places:
         raise _invalid("Each interface needs a card and device index of its own, and one must be primary.")
@@ -116,21 +108,15 @@ def launch(call: Call) -> list[Resource]:
             raise Refusal("IdempotentParameterMismatch", "The client token was used with other arguments.")
         return earlier
     if len(token) > 64 or len(base64.b64decode(args.get("UserData", ""))) > 16384:
-        raise Refusal(
-            "InvalidParameterValue", "A client token has 64 characters at most, and user data 16 KB."
-        )
+        raise Refusal("InvalidParameterValue", "A client token has 64 characters at most, and user data 16 KB.")
     kind = catalogue.instance_type(call.moto, call.caller.region, args.get("InstanceType", "m1.small"))
     image, interfaces = _image(call, kind), _interfaces(call, kind)
     disk, primary = _disk(call, image), interfaces[0]
-    subnet = network.subnet_for(
-        call, primary.get("SubnetId"), args.get("Placement", {}).get("AvailabilityZone")
-    )
+    subnet = network.subnet_for(call, primary.get("SubnetId"), args.get("Placement", {}).get("AvailabilityZone"))
     groups = network.groups_for(call, primary.get("Groups", []), subnet.data["VpcId"])
     market = args.get("InstanceMarketOptions", {}).get("MarketType")
     if target := args.get("CapacityReservationSpecification", {}).get("CapacityReservationTarget"):
-        raise Refusal(
-            "InvalidCapacityReservationId.NotFound", f"The local cloud has no reservation {target}."
-        )
+        raise Refusal("InvalidCapacityReservationId.NotFound", f"The local cloud has no reservation {target}.")
     placement = _placement(call, subnet, market)
     keys = [call.require_named("key-pair", "KeyName", args["KeyName"])] if args.get("KeyName") else []
     count = min(args.get("MaxCount", 1), MOST_INSTANCES - len(call.machines.live()))
@@ -139,15 +125,11 @@ def launch(call: Call) -> list[Resource]:
     host.require(host.instance_problems())
 
     snapshot, reservation = root_snapshot(call.store, image), new_id("r")
-    public = len(interfaces) == 1 and primary.get(
-        "AssociatePublicIpAddress", subnet.data["MapPublicIpOnLaunch"]
-    )
+    public = len(interfaces) == 1 and primary.get("AssociatePublicIpAddress", subnet.data["MapPublicIpOnLaunch"])
     instances = []
     for index, address in enumerate(call.machines.free_addresses()[:count]):
         data = {
-            **{
-                name: image.data[name] for name in ("ImageId", "Architecture", "EnaSupport", "RootDeviceName")
-            },
+            **{name: image.data[name] for name in ("ImageId", "Architecture", "EnaSupport", "RootDeviceName")},
             "InstanceType": kind["InstanceType"],
             "State": {"Code": 0, "Name": "pending"},
             "AmiLaunchIndex": index,
@@ -167,10 +149,7 @@ def launch(call: Call) -> list[Resource]:
             "BlockDeviceMappings": [
                 {
                     "DeviceName": image.data["RootDeviceName"],
-                    "Ebs": {
-                        "VolumeId": new_id("vol"),
-                        "DeleteOnTermination": disk.get("DeleteOnTermination"),
-                    },
+                    "Ebs": {"VolumeId": new_id("vol"), "DeleteOnTermination": disk.get("DeleteOnTermination")},
                 }
             ],
         }

@@ -36,9 +36,7 @@ def seed(call: Call) -> None:
         _new_subnet(call, vpc, f"172.31.{16 * index}.0/20", zone, default=True)
     gateway = call.create("internet-gateway", {"Attachments": [{"VpcId": vpc.id, "State": "available"}]})
     table = call.require_named("route-table", "VpcId", vpc.id)
-    table.data["Routes"].append(
-        {"DestinationCidrBlock": "0.0.0.0/0", "GatewayId": gateway.id, "State": "active"}
-    )
+    table.data["Routes"].append({"DestinationCidrBlock": "0.0.0.0/0", "GatewayId": gateway.id, "State": "active"})
     call.store.save(table)
     call.store.add("region", marker, call.caller, {})
 
@@ -54,9 +52,7 @@ def subnet_for(call: Call, id: str | None, zone: str | None) -> Resource:
 
 def groups_for(call: Call, ids: list[str], vpc_id: str) -> list[Json]:
     own = [group for group in call.mine("security-group") if group.data["VpcId"] == vpc_id]
-    groups = [call.get("security-group", id) for id in ids] or [
-        g for g in own if g.data["GroupName"] == "default"
-    ]
+    groups = [call.get("security-group", id) for id in ids] or [g for g in own if g.data["GroupName"] == "default"]
     if any(group not in own for group in groups):
         raise Refusal("InvalidParameter", "The security group and the subnet belong to different networks.")
     return [{"GroupId": group.id, "GroupName": group.data["GroupName"]} for group in groups]

@@ -19,9 +19,7 @@ _LISTED_AFTER_TERMINATION = timedelta(hours=1)
 
 
 class Ec2:
-    def __init__(
-        self, store: Store, machines: Machines, moto: Moto, parameter: Callable[[Caller, str], str]
-    ) -> None:
+    def __init__(self, store: Store, machines: Machines, moto: Moto, parameter: Callable[[Caller, str], str]) -> None:
         self.store = store
         self.machines = machines
         self.moto = moto
@@ -42,9 +40,7 @@ class Ec2:
             self.machines.resume()
 
     def handle(self, caller: Caller, request: Request) -> Response:
-        form = parse_qsl(
-            request.get_data(as_text=True) or request.query_string.decode(), keep_blank_values=True
-        )
+        form = parse_qsl(request.get_data(as_text=True) or request.query_string.decode(), keep_blank_values=True)
         name = dict(form).get("Action", "")
         if name in catalogue.ACTIONS:
             return self.moto.forward(Caller(catalogue.ACCOUNT, caller.region), "ec2", request)

@@ -19,10 +19,7 @@ def _find(call: Call, reference: Json) -> Resource:
 
 
 def _number(template: Resource, version: str) -> int:
-    names = {
-        "$Latest": template.data["LatestVersionNumber"],
-        "$Default": template.data["DefaultVersionNumber"],
-    }
+    names = {"$Latest": template.data["LatestVersionNumber"], "$Default": template.data["DefaultVersionNumber"]}
     number = int(names.get(version, version))
     if not 0 < number <= len(template.private["versions"]):
         raise Refusal("InvalidLaunchTemplateId.VersionNotFound", f"There is no version {version}.")

@@ -1,0 +1,23 @@
+---
+checks:
+  - name: host keys and machine id are new
+    run: |
+      [ -s /etc/machine-id ] || fail "/etc/machine-id is empty"
+      for file in /etc/ssh/ssh_host_*_key; do
+        [ "$file" -nt /etc/bakery/manifest.json ] || fail "$file comes from the builder"
+      done
+
+  - name: only this boot's key can log in
+    run: |
+      keys=$(sudo sh -c 'cat /root/.ssh/authorized_keys* /home/*/.ssh/authorized_keys* 2>/dev/null' |
+        grep -oE 'AAAA[A-Za-z0-9+/]{40,}' | sort -u | wc -l) || true
+      [ "$keys" -eq 1 ] || fail "authorized_keys files hold $keys keys, not one"
+
+  - name: no private key or token is left
+    run: sudo "$bakery_python" secrets_scan.py
+
+  - name: nothing of the bake is left
+    run: |
+      for path in /var/tmp/bakery /tmp/is_initialized ~/_ncluster_install_script ~/_ncluster_initialized; do
+        [ ! -e "$path" ] || fail "$path is in the image"
+      done

@@ -1,0 +1,80 @@
+"""Fails if the places where people put files hold a private key or a token. Names files, never contents."""
+
+from __future__ import annotations
+
+import os
+import re
+import stat
+import sys
+from typing import Iterator
+
+PLACES = ("/etc", "/home", "/opt", "/root", "/srv", "/tmp", "/usr/local", "/var/tmp")
+# Packages ship keys for their tests, and reading them all from a cold EBS volume takes minutes.
+PACKAGED = re.compile(
+    r"/(site-packages|dist-packages|node_modules|bakery-checks\.\w+|include|share/(doc|man|terminfo))$"
+    r"|^/opt/(conda(/envs/[^/]+)?|bakery/[^/]+)/(bin|conda-meta|lib|libexec|pkgs|share|targets)$"
+    r"|^/usr/local/cuda-[^/]+$"
+)
+THIS_BOOTS = re.compile(r"/etc/ssh/ssh_host_\w+_key|/etc/ssl/private/ssl-cert-snakeoil\.key")
+LARGEST = 1 << 16
+CONTENTS = {
+    "a private key": rb"-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----\s",
+    "an AWS secret": rb"(?i)aws_secret_access_key\W{1,5}[A-Za-z0-9/+]{40}",
+    "a token": rb"\b(?:hf_[A-Za-z0-9]{34}|gh[pousr]_[A-Za-z0-9]{36})\b|WANDB_API_KEY\W{1,5}\w{40}",
+}
+BY_NAME = {
+    "/.aws/credentials": rb"aws_secret_access_key",
+    "/.netrc": rb"password\s+\S",
+    "/.git-credentials": rb"://",
+    "/.docker/config.json": rb'"auth"\s*:\s*"[^"]',
+    "/.pypirc": rb"password\s*[=:]",
+    "/.npmrc": rb"_authToken",
+    "/huggingface/token": rb"\S",
+}
+
+
+def files() -> Iterator[str]:
+    for place in PLACES:
+        for folder, folders, names in os.walk(place):
+            folders[:] = [name for name in folders if not PACKAGED.search(os.path.join(folder, name))]
+            yield from (os.path.join(folder, name) for name in names)
+    # Files at the top, and folders that no system has, such as /data.
+    known = {
+        "bin",
+        "boot",
+        "dev",
+        "lib",
+        "lib32",
+        "lib64",
+        "libx32",
+        "proc",
+        "run",
+        "sbin",
+        "snap",
+        "sys",
+        "usr",
+        "var",
+    }
+    for entry in os.scandir("/"):
+        if entry.name not in known and entry.path not in PLACES and not os.path.ismount(entry.path):
+            yield entry.path
+            yield from (os.path.join(folder, name) for folder, _, names in os.walk(entry.path) for name in names)
+
+
+def secret_in(path: str) -> str | None:
+    try:
+        status = os.lstat(path)
+        if not stat.S_ISREG(status.st_mode) or status.st_size > LARGEST or THIS_BOOTS.fullmatch(path):
+            return None
+        with open(path, "rb") as file:
+            content = file.read()
+    except FileNotFoundError:  # of a check that runs beside this one
+        return None
+    if any(path.endswith(name) and re.search(pattern, content) for name, pattern in BY_NAME.items()):
+        return "credentials"
+    return next((kind for kind, pattern in CONTENTS.items() if re.search(pattern, content)), None)
+
+
+if __name__ == "__main__":
+    kinds = ((path, secret_in(path)) for path in files())
+    sys.exit("\n".join(f"{path} holds {kind}" for path, kind in kinds if kind) or None)

@@ -1,0 +1,22 @@
+---
+checks:
+  - name: conda works
+    run: |
+      conda list --name base >packages
+      grep -q '^conda ' packages || fail "conda does not list itself"
+      conda --version
+
+  - name: python and pip are on the PATH
+    run: python -c 'import ssl' && pip --version
+
+  - name: the env activates and is whole
+    each: conda_envs + conda_aliases | list
+    run: |
+      set +u
+      source activate "$item"
+      [ "$CONDA_PREFIX" -ef "/opt/conda/envs/$item" ] || fail "activating $item gave $CONDA_PREFIX"
+      ls "$CONDA_PREFIX"/conda-meta/*.json >/dev/null
+      if compgen -G "$CONDA_PREFIX/conda-meta/python-[23]*" >/dev/null; then
+        [ "$(command -v python)" -ef "$CONDA_PREFIX/bin/python" ] || fail "$item has lost its python"
+        python -V
+      fi

@@ -1,0 +1,22 @@
+---
+checks:
+  - name: nvcc is the recipe's version and compiles a kernel
+    run: |
+      found=$(nvcc --version | sed -n 's/.*release \([0-9.]*\),.*/\1/p')
+      [ "$found" = "$cuda_release" ] || fail "nvcc is $found, and the recipe says $cuda_release"
+      nvcc -c kernel.cu -o kernel.o
+      record cuda "$(nvcc --version | sed -n 's/.*release .*, V//p')"
+
+  # The plugin opens it by this name, which ldd would not show.
+  - name: libcudart.so loads by its plain name
+    run: env -i "$bakery_python" -c 'import ctypes; ctypes.CDLL("libcudart.so")'
+
+  - name: conda's C++ runtime is off the loader's path
+    run: |
+      found=$(/sbin/ldconfig -p | awk '$1 ~ /^(libstdc\+\+|libgcc_s)\.so/ { print $NF }' | xargs -r readlink -f)
+      ! grep -E '^/opt/(conda|bakery)/' <<<"$found" || fail "that file would replace the system's own"
+
+  - name: a kernel runs on the GPU
+    needs: [gpu]
+    when: "'nvidia_driver' in bakery_components"
+    run: nvcc kernel.cu -o kernel && ./kernel

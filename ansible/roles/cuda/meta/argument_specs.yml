@@ -1,0 +1,9 @@
+---
+argument_specs:
+  main:
+    short_description: CUDA at /usr/local/cuda
+    options:
+      cuda_release:
+        type: str
+        required: true
+        description: The major and minor version.

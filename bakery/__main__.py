@@ -1,0 +1,3 @@
+from bakery.cli.main import main
+
+main()

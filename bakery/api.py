@@ -1,0 +1,53 @@
+"""The Python interface. Keyword arguments that are not named here are settings, such as `region` or `local`."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from bakery import aws, process, settings
+from bakery.errors import BadInput
+from bakery.registry import channels
+from bakery.registry import resolve as resolving
+from bakery.registry.images import Image
+
+if TYPE_CHECKING:
+    from bakery.bake.build import Built
+
+
+def connect(chosen: settings.Settings) -> aws.Cloud:
+    """Starts the local cloud if the settings ask for it."""
+    if not chosen.local:
+        return aws.connect(chosen)
+    from bakery.local import control
+
+    return aws.connect(chosen, control.up(chosen))
+
+
+def resolve(image: str, **options: Any) -> Image:
+    """The image that `RECIPE`, `RECIPE:CHANNEL`, `RECIPE:VERSION`, an AMI name or an AMI id names."""
+    with aws.explained():
+        return resolving.resolve(connect(settings.load(**options)), image)
+
+
+def build(
+    *recipes: str,
+    set: Sequence[str] = (),
+    force: bool = False,
+    keep_builder: bool = False,
+    refresh_base: bool = False,
+    channel: str | None = None,
+    **options: Any,
+) -> "list[Built]":
+    """Bake or reuse each recipe and its parents. Gives their images, parents first."""
+    from bakery.bake import build as building
+    from bakery.recipe.load import load_all
+
+    if channel and channels.check_name(channel) == channels.STABLE:
+        raise BadInput("A build cannot move `stable`, which needs a passed gate.", "Name another channel.")
+    chosen, loaded = settings.load(**options), load_all(recipes, set)
+    with aws.explained(), process.interruptible():
+        if chosen.local:
+            from bakery.local import host
+
+            host.require(host.endpoint_problems() or host.instance_problems())
+        how = building.Options(force, keep_builder, refresh_base, bool(set), channel)
+        return building.build(connect(chosen), loaded, how)

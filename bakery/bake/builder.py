@@ -1,0 +1,63 @@
+"""Running Packer for one bake."""
+
+import importlib.util
+import os
+import re
+from pathlib import Path
+
+from bakery import aws, credentials, process, times
+from bakery.bake.packer import Packer
+from bakery.bake.transcript import Transcript
+from bakery.cluster.lease import Lease
+from bakery.errors import BakeryError, NoCapacity
+
+# After its deadline the builder is gone, but its snapshot may take hours more.
+_SNAPSHOT_SECONDS = 6 * 3600
+_USERS_ANSIBLE = ("ANSIBLE_COLLECTIONS_PATH", "ANSIBLE_VAULT_PASSWORD_FILE", "ANSIBLE_VERBOSITY")
+
+
+def _environment(cloud: aws.Cloud, packer: Packer, folder: Path) -> dict[str, str]:
+    local = cloud.endpoint.variables() if cloud.endpoint else None
+    inherited = credentials.environment(folder, cloud.settings.profile, local)
+    env = {
+        name: value
+        for name, value in inherited.items()
+        if name in _USERS_ANSIBLE or not name.startswith(("ANSIBLE_", "PKR_VAR_", "WANDB_", "SSH_AUTH_SOCK"))
+    }
+    # A cancelled Packer leaves a private key in TMPDIR, so that is inside the folder that we delete.
+    scratch = folder / "tmp"
+    scratch.mkdir(exist_ok=True)
+    env |= dict.fromkeys(("TMPDIR", "ANSIBLE_LOCAL_TEMP", "ANSIBLE_SSH_CONTROL_PATH_DIR"), str(scratch))
+    env["LC_ALL"] = os.environ.get("LC_ALL") or ("C.UTF-8" if os.uname().sysname == "Linux" else "en_US.UTF-8")
+    mitogen = importlib.util.find_spec("ansible_mitogen") if cloud.settings.mitogen else None
+    if mitogen and mitogen.origin:
+        env["ANSIBLE_STRATEGY_PLUGINS"] = str(Path(mitogen.origin).parent / "plugins" / "strategy")
+        env["ANSIBLE_STRATEGY"] = "mitogen_linear"
+    return env | packer.variables()
+
+
+def run(lease: Lease, packer: Packer, folder: Path, transcript: Transcript, keep: bool) -> None:
+    packer.install_plugins(folder)
+    argv = [str(packer.path), "build", "-color=false", f"-on-error={'abort' if keep else 'cleanup'}", "."]
+    timeout = (lease.expires - times.now()).total_seconds() + _SNAPSHOT_SECONDS
+    try:
+        code = process.stream(
+            argv, transcript.read, cwd=folder, env=_environment(lease.cloud, packer, folder), timeout=timeout
+        )
+    except TimeoutError:
+        raise BakeryError(f"Packer did not finish in {times.human(timeout)}.", "Bake again.") from None
+    finally:
+        transcript.end_role()
+    if code:
+        raise _failure(transcript)
+
+
+def _failure(transcript: Transcript) -> BakeryError:
+    if failure := transcript.failure:
+        remedy = "Correct the task or the recipe; --keep-builder keeps the instance for a look."
+        return BakeryError(f"The task '{failure['task']}' failed.", remedy, process.tail(failure["output"], 25))
+    details = transcript.packer_error()
+    if refused := re.search(rf"\b({'|'.join(aws.NO_CAPACITY + aws.NO_QUOTA)})\b", details):
+        remedy = "Try later, or another `builder.instance_type`."
+        return NoCapacity(f"AWS has no builder to give: {refused[1]}.", remedy, details)
+    return BakeryError("Packer failed.", "Correct what it names, or bake again.", details)

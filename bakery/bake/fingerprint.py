@@ -1,0 +1,45 @@
+"""The fingerprint: a digest of all that shapes an image, and of nothing else."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from bakery import assets
+from bakery.bake import roles, trees
+from bakery.recipe.lockfile import Pins
+from bakery.recipe.model import Recipe, portable
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def inputs(recipe: Recipe, pins: Pins, base: str, kms_key: str | None) -> dict[str, str]:
+    """A digest for each part, named so that a plan can say which one changed."""
+    spec, written = recipe.spec, portable(recipe.own)
+    for env in written.get("conda", {}).get("envs", {}).values():
+        env.pop("requirements", None)  # its pins count, not its name
+    parts: dict[str, Any] = {
+        "base image": base,
+        "system": [recipe.system.name, recipe.target.arch],
+        "targets": sorted(set(recipe.target.names)),
+        "disk": [recipe.disk_gib, spec.builder.disk_type, kms_key],
+        "playbook": trees.digest(assets.ANSIBLE / "bake.yml"),
+        "vars": spec.vars,
+        "files": [(to, trees.digest(source, follow=False)) for to, source in roles.placed_files(recipe)],
+        "your roles": [(role.name, trees.digest(role)) for role in spec.roles],
+    }
+    parts |= {f"component {name}": written[name] for name in recipe.to_install()}
+    parts |= {f"role {role.name}": trees.digest(role) for role in roles.shipped(recipe)}
+    parts |= {f"archive {name}": pin.sha256 for name, pin in pins.archives.items()}
+    parts |= {f"packages of {name}": [pin.conda, pin.pip] for name, pin in pins.environments.items()}
+    return {name: _digest(value) for name, value in parts.items()}
+
+
+def of(parts: Mapping[str, str]) -> str:
+    return _digest(parts)
+
+
+def changed(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
+    return sorted(name for name in {*old, *new} if old.get(name) != new.get(name))

@@ -1,0 +1,202 @@
+"""One bake, from the launch of its builder to a registered image. Nothing temporary outlives it."""
+
+import shlex
+import shutil
+import tempfile
+import time
+from contextlib import suppress
+from dataclasses import replace
+from datetime import timedelta
+from pathlib import Path
+
+from bakery import aws, process, progress, tags, times, tracking
+from bakery.bake import boot_test, builder, checks, manifest, packer, template, workspace
+from bakery.bake.plan import Step
+from bakery.bake.transcript import Transcript
+from bakery.cluster import deadline, instances, lease, network, ssh
+from bakery.errors import BakeryError, NoCapacity
+from bakery.files import Json
+from bakery.registry import images, register
+from bakery.registry.images import Image
+from bakery.registry.record import Record, folder
+
+_TEST_LIFETIME = timedelta(hours=1)
+
+
+class Oven:
+    def __init__(self, cloud: aws.Cloud, step: Step, keep: bool) -> None:
+        """Does all that can refuse the bake for free, and reserves its version."""
+        assert step.base
+        self.cloud, self.step, self.recipe, self.base, self.keep = cloud, step, step.recipe, step.base, keep
+        self.started = time.monotonic()
+        self.timings: dict[str, float] = {}
+        self.checks = checks.of(self.recipe)
+        ssh.require_route(cloud)
+        self.subnets = network.offering(cloud, network.require_subnets(cloud), self.recipe.instance_type)
+        self.packer = packer.find(cloud.settings, cloud.is_local)
+        self.record = Record(cloud)
+        self.record.ensure()
+        parent = step.parent and self.record.manifest(step.parent.recipe, step.parent.version)
+        self.version = self.record.reserve_version(self.recipe.name)
+        self.name = f"{self.recipe.name}-{self.version}"
+        facts = {"region": cloud.region, "local": cloud.is_local, "created": times.iso(), "created_by": cloud.caller}
+        self.manifest = manifest.opening(
+            step, self.version, parent, **facts, client=manifest.client(self.packer.version)
+        )
+        self.lease = lease.Lease(cloud, times.now() + times.parse_duration(cloud.settings.bake_timeout))
+        # The local cloud counts versions of its own, so its logs stay apart.
+        place = Path("local/logs") if cloud.is_local else Path("logs", f"{cloud.account}-{cloud.region}")
+        self.log = cloud.settings.home / place / f"{self.name}.log"
+
+    def bake(self) -> Image:
+        self.log.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix="bakery-") as scratch, self.log.open("w") as log:
+            self.folder, self.transcript = Path(scratch), Transcript(log)
+            try:
+                raw = self._build()
+                self._test(raw)
+                image = self._register(raw)
+            except BaseException as error:
+                failure = self._fail(error)
+                if failure is error:
+                    raise
+                raise failure from error
+        self.lease.try_release()
+        return image
+
+    def track(self, error: str | None = None) -> None:
+        log = self.log.read_text(errors="replace")
+        tracking.record(self.cloud.settings, manifest.as_run(self._timed_manifest(), log, error))
+
+    def _timed_manifest(self) -> Json:
+        total = {"total": round(time.monotonic() - self.started, 2), "roles": self.transcript.role_seconds}
+        return {"timings": self.timings | total, "cost": None, **self.manifest}
+
+    def _marks(self, role: str) -> dict[str, str]:
+        return {tags.ROLE: role, tags.RECIPE: self.recipe.name}
+
+    def _build(self) -> Json:
+        cloud, route = self.cloud, ssh.route(self.cloud)
+        with progress.step(f"Bake {self.name} on {self.base.name}", self.timings, "packer"):
+            marks = tags.specifications(self.lease.tags, "security-group")
+            self.group = network.security_group(cloud, f"bakery-{self.lease.id}", self.subnets[0].vpc_id, marks)
+            network.allow_ssh(cloud, self.group, self.subnets[0])
+            launch = template.Launch(
+                region=cloud.region,
+                source_ami=self.base.ami_id,
+                root_device=self.base.root_device,
+                disk_gib=max(self.recipe.disk_gib, self.base.disk_gib),
+                ami_name=self.name,
+                image_tags=register.identity_tags(self.manifest) | {tags.STATE: tags.BUILDING},
+                run_tags=self.lease.tags | self._marks("builder") | {"Name": self.name},
+                expires=times.iso(self.lease.expires),
+                route=route,
+                ssh_port=cloud.ssh_port if route == "public" else 22,
+                subnet=self.subnets[0].id,
+                security_group=self.group,
+                key_pair=self.lease.key_pair("builder", self.folder / "builder.key"),
+                local_endpoint=cloud.ec2.meta.endpoint_url if cloud.is_local else None,
+                external_plugins=self.packer.needs_plugins,
+            )
+            workspace.write(self.folder, self.recipe, self.step.pins, self.manifest, cloud.settings, launch)
+            while True:
+                try:
+                    builder.run(self.lease, self.packer, self.folder, self.transcript, self.keep)
+                    break
+                except NoCapacity as error:
+                    if len(self.subnets) == 1 or any(code in error.message for code in aws.NO_QUOTA):
+                        raise
+                    progress.warn(f"No {self.recipe.instance_type} in {self.subnets.pop(0).zone}; trying another zone.")
+                    moved = replace(launch, subnet=self.subnets[0].id)
+                    (self.folder / template.FILE).write_text(template.render(self.recipe, cloud.settings, moved))
+            wanted: dict[str, str | list[str]] = {"name": self.name, "state": "available"}
+            return process.wait_for(lambda: images.own_amis(cloud, wanted), f"{self.name} to be listed", 300)[0]
+
+    def _test(self, raw: Json) -> None:
+        cloud = self.cloud
+        with progress.step(f"Boot test of {self.name}", self.timings, "boot_test"):
+            register.require_imdsv2(cloud, raw["ImageId"])
+            # A key of its own shows that the image takes a new one, and no longer the builder's.
+            key = self.folder / "boot-test.key"
+            own = replace(self.lease, expires=times.now() + _TEST_LIFETIME)
+            marks = self.recipe.spec.tags | own.tags | self._marks("boot-test") | {"Name": f"{self.name} boot test"}
+            interface = {"DeviceIndex": 0, "SubnetId": self.subnets[0].id, "Groups": [self.group]}
+            request = {
+                "ImageId": raw["ImageId"],
+                "InstanceType": self.recipe.instance_type,
+                "MinCount": 1,
+                "MaxCount": 1,
+                "KeyName": own.key_pair("boot-test", key),
+                "NetworkInterfaces": [interface | instances.public_address(cloud)],
+                "UserData": deadline.user_data(times.iso(own.expires)),
+                "InstanceInitiatedShutdownBehavior": "terminate",
+                "TagSpecifications": tags.specifications(marks, "instance", "volume"),
+                **instances.instance_profile(cloud.settings.instance_profile),
+            }
+            [instance] = instances.wait_until(cloud, instances.run(cloud, request), "running")
+            host = ssh.host_of(cloud, instance, self.recipe.system.ssh_user, key)
+            report = boot_test.run(host, self.checks, cloud.is_local)
+            for result in report.results:
+                self.transcript.write(f"boot test {result.status}: {result.role}: {result.name}\n{result.detail}")
+            found = {name: report.manifest[name] for name in ("packages", "builder", "kernel")}
+            self.manifest |= found | manifest.checked(report.results)
+            if failure := report.failure():
+                raise failure
+            progress.note(", ".join(f"{count} {status}" for status, count in report.counts().items()))
+
+    def _register(self, raw: Json) -> Image:
+        with progress.step(f"Register {self.name}"):
+            self.lease.end_instances()
+            self.manifest = self._timed_manifest() | {"ami_id": raw["ImageId"]}
+            log = self.log.read_text(errors="replace")
+            return register.register(self.record, raw, self.manifest, log, self.recipe.spec.tags)
+
+    def _fail(self, error: BaseException) -> BaseException:
+        """Clean up and record the failure. Gives the error to raise."""
+        failure = aws.explain(error) if isinstance(error, aws.ERRORS) else error
+        notes = []
+        if isinstance(failure, BakeryError):
+            with suppress(*aws.ERRORS):
+                notes = self._ended_by_others() + (self._keep_instance() if self.keep else [])
+        if not (self.keep and any(note.startswith("Kept") for note in notes)):
+            self.lease.try_release()
+        words = str(failure) or "interrupted"
+        with suppress(OSError, BakeryError, *aws.ERRORS):
+            self.transcript.write(words)
+            self.record.put(f"{folder(self.recipe.name, self.version)}/build.log", self.log.read_text(errors="replace"))
+        self.track(words)
+        if isinstance(failure, BakeryError):
+            failure.message = f"{self.name}: {failure.message}"
+            failure.remedy = "\n".join(filter(None, [*notes, failure.remedy, f"Log: {self.log}"]))
+        return failure
+
+    def _ended_by_others(self) -> list[str]:
+        """Why an instance went away, which neither Packer nor SSH can tell."""
+        states = [*lease.LIVE, "terminated"]
+        found = lease.instances(self.cloud, {f"tag:{tags.LEASE}": self.lease.id, "instance-state-name": states})
+        reasons = [(raw, raw.get("StateReason", {}).get("Code")) for raw in found]
+        notes = [
+            instances.why_ended(raw) for raw, code in reasons if code not in (None, "Client.UserInitiatedShutdown")
+        ]
+        if times.now() >= self.lease.expires:
+            notes.append(
+                f"The builder reached its deadline; raise `bake_timeout` ({self.cloud.settings.bake_timeout})."
+            )
+        return notes
+
+    def _keep_instance(self) -> list[str]:
+        running = lease.instances(self.cloud, {f"tag:{tags.LEASE}": self.lease.id, "instance-state-name": "running"})
+        if not running:
+            return []
+        marks = tags.of(running[0])
+        key = self.cloud.settings.home / "keys" / f"{self.lease.id}.key"
+        key.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        shutil.copy(self.folder / f"{marks[tags.ROLE]}.key", key)
+        for leftover in self.lease.leftovers():
+            if leftover.kind == "image":
+                images.remove(self.cloud, leftover.raw)
+        host = ssh.host_of(self.cloud, running[0], self.recipe.system.ssh_user, key)
+        return [
+            f"Kept {running[0]['InstanceId']} until {marks[tags.EXPIRES]}:\n  {shlex.join(host.command())}",
+            f"`bakery sweep --run {self.cloud.settings.run_id} --yes` ends it sooner.",
+        ]

@@ -1,0 +1,121 @@
+"""Getting Packer, and asking it for its version and its verdict on a template."""
+
+import os
+import re
+import shlex
+import shutil
+import sys
+import sysconfig
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from bakery import download, files, process, progress
+from bakery.errors import BadInput, BakeryError
+from bakery.facts.systems import host_arch
+from bakery.recipe import solve
+from bakery.recipe.packages import CHANNEL, CondaPackage
+from bakery.settings import Settings
+
+# The last release with the amazon and ansible plugins built in, and the last under the MPL.
+VERSION = "1.9.5"
+_PINNED = {
+    "linux-64": CondaPackage(
+        f"{CHANNEL}/linux-64/packer-{VERSION}-ha8f183a_0.conda",
+        "b60e7099e64993dfcc81792ec601f0e3f86702a0ee1dc71ac9d6c75b3ab385a7",
+    )
+}
+
+
+@dataclass(frozen=True)
+class Packer:
+    path: Path
+    version: str
+    home: Path
+
+    @property
+    def needs_plugins(self) -> bool:
+        return tuple(map(int, self.version.split(".")[:2])) >= (1, 10)
+
+    def variables(self) -> dict[str, str]:
+        own = {"PACKER_CONFIG_DIR": str(self.home), "PACKER_PLUGIN_PATH": str(self.home / "plugins")}
+        return {
+            # Plugins that the user installed would replace the bundled ones.
+            **({} if self.needs_plugins else own),
+            "CHECKPOINT_DISABLE": "1",
+            "PACKER_NO_COLOR": "1",
+            "PATH": os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)]),
+        }
+
+    def _ask(self, command: str, folder: Path) -> tuple[int, str]:
+        from packerpy import PackerExecutable
+
+        # packer-py takes neither an environment nor a folder, so it is given a script that sets them.
+        argv = ["env", *(f"{name}={value}" for name, value in self.variables().items()), str(self.path)]
+        with tempfile.TemporaryDirectory(dir=self.home) as scratch:
+            script = Path(scratch, "packer")
+            script.write_text(f'#!/bin/sh\ncd {shlex.quote(str(folder))} && exec {shlex.join(argv)} "$@"\n')
+            script.chmod(0o700)
+            packer = PackerExecutable(str(script), machine_readable=False)
+            code, out, err = packer.validate(".") if command == "validate" else packer.version()
+        return code, (out + err).decode(errors="replace")
+
+    def install_plugins(self, folder: Path) -> None:
+        if self.needs_plugins:
+            process.run([self.path, "init", "."], cwd=folder, env=os.environ | self.variables())
+
+    def validate(self, folder: Path) -> None:
+        self.install_plugins(folder)
+        code, output = self._ask("validate", folder.absolute())
+        if code:
+            raise BakeryError(f"Packer refuses the template in {folder}.", "Correct what it names.", output)
+
+
+def default_path(settings: Settings) -> Path:
+    return settings.cache / "packer" / VERSION / "bin" / "packer"
+
+
+def find(settings: Settings, local: bool) -> Packer:
+    """The local cloud always gets the default: later plugins send some calls to AWS whatever the endpoint."""
+    home = settings.cache / "packer"
+    home.mkdir(parents=True, exist_ok=True)
+    if local or not settings.packer:
+        with files.locked(home / "install.lock"):
+            if not default_path(settings).exists():
+                _install(settings)
+        return Packer(default_path(settings), VERSION, home)
+    if path := shutil.which(settings.packer):
+        _, output = Packer(Path(path).absolute(), VERSION, home)._ask("version", home)
+        if found := re.search(r"Packer v(\d+\.\d+\.\d+)", output):
+            return Packer(Path(path).absolute(), found[1], home)
+    raise BadInput(f"{settings.packer} is not a Packer that runs.", "Correct or unset BAKERY_PACKER.")
+
+
+def _package(settings: Settings) -> CondaPackage:
+    """Where no hash is pinned, the one in the channel's index is used."""
+    arm = host_arch() == "arm64"
+    subdir = ("osx-arm64" if arm else "osx-64") if sys.platform == "darwin" else solve.SUBDIR[host_arch()]
+    if subdir in _PINNED:
+        return _PINNED[subdir]
+    try:
+        virtual = {"__unix": "0", "__osx": "11.0"} if sys.platform == "darwin" else {"__unix": "0", "__glibc": "2.17"}
+        records = solve.conda_records([f"packer={VERSION}"], subdir, virtual, settings.cache)
+    except BadInput as error:
+        raise BakeryError(error.message, "Install Packer yourself, and set BAKERY_PACKER.") from error
+    return next(solve.package_of(record) for record in records if record.name.normalized == "packer")
+
+
+def _install(settings: Settings) -> None:
+    from rattler.package_streaming import extract
+
+    package = _package(settings)
+    target = default_path(settings).parent.parent
+    with progress.step(f"Install Packer {VERSION}"), tempfile.TemporaryDirectory(dir=target.parent) as scratch:
+        archive = Path(scratch, Path(package.path).name)
+        with archive.open("wb") as sink:
+            found = download.fetch(package.url, sink)
+        if found != package.sha256:
+            raise BakeryError(f"{package.path} has sha256 {found}, not {package.sha256}.", "Check the network.")
+        extract(archive, Path(scratch, "packer"))
+        shutil.rmtree(target, ignore_errors=True)
+        Path(scratch, "packer").rename(target)

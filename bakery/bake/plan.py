@@ -1,0 +1,85 @@
+"""Deciding, for one recipe, between reusing an image and baking one."""
+
+from dataclasses import dataclass
+
+from bakery import aws, tags
+from bakery.bake import fingerprint
+from bakery.errors import BakeryError
+from bakery.files import Json
+from bakery.recipe.base_image import BaseImage
+from bakery.recipe.lockfile import Pins
+from bakery.recipe.model import Recipe
+from bakery.recipe.pinning import Pinner
+from bakery.registry import images
+from bakery.registry.images import Image
+from bakery.registry.record import Record
+
+
+@dataclass(frozen=True)
+class Step:
+    recipe: Recipe
+    pins: Pins
+    base: BaseImage | None  # None while the parent is still to be baked
+    parent: Image | None
+    inputs: dict[str, str]
+    reuse: Image | None
+    reason: str
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint.of(self.inputs)
+
+    def summary(self) -> Json:
+        return {
+            "recipe": self.recipe.name,
+            "action": "reuse" if self.reuse else "bake",
+            "reason": self.reason,
+            "fingerprint": self.fingerprint,
+            "provisional": self.base is None,
+            "base_ami_id": self.base.ami_id if self.base else None,
+            "ami_id": self.reuse.ami_id if self.reuse else None,
+        }
+
+
+def decide(cloud: aws.Cloud, recipe: Recipe, pins: Pins, below: BaseImage | Image | Step, force: bool = False) -> Step:
+    """`below` is the base, the parent's image, or the parent's own step if it has no image yet."""
+    key = cloud.settings.kms_key
+    if isinstance(below, Step):
+        provisional = fingerprint.inputs(recipe, pins, below.fingerprint, key)
+        return Step(recipe, pins, None, None, provisional, None, f"its parent {below.recipe.name} is baked first")
+    base, parent = (BaseImage.of(below.raw), below) if isinstance(below, Image) else (below, None)
+    inputs = fingerprint.inputs(recipe, pins, base.ami_id, key)
+    wanted = {f"tag:{tags.FINGERPRINT}": fingerprint.of(inputs)}
+    matches = images.ready(cloud, recipe.name, **wanted)
+    usable = [image for image in matches if not image.deprecated]
+    if usable and not force:
+        return Step(recipe, pins, base, parent, inputs, usable[-1], f"nothing changed since {usable[-1].version}")
+    reason = "forced" if force else "its image is deprecated" if matches else _what_changed(cloud, recipe, inputs)
+    return Step(recipe, pins, base, parent, inputs, None, reason)
+
+
+def _what_changed(cloud: aws.Cloud, recipe: Recipe, inputs: dict[str, str]) -> str:
+    if not (earlier := images.ready(cloud, recipe.name)):
+        return "it has no image yet"
+    try:
+        old = Record(cloud).manifest(recipe.name, earlier[-1].version)["inputs"]
+    except (BakeryError, aws.ClientError):
+        return "no image has this fingerprint"
+    return f"changed since {earlier[-1].version}: {', '.join(fingerprint.changed(old, inputs))}"
+
+
+def in_order(recipes: list[Recipe]) -> list[Recipe]:
+    """The recipes and their parents, each once, parents first."""
+    return list({link.name: link for recipe in recipes for link in recipe.chain}.values())
+
+
+def plan(cloud: aws.Cloud, recipes: list[Recipe], pinner: Pinner, force: bool = False) -> list[Step]:
+    """Changes nothing, in the account or in the lock. `force` reaches the named recipes, not their parents."""
+    steps: dict[str, Step] = {}
+    for recipe in in_order(recipes):
+        pins, base = pinner.pin(recipe)
+        parent = steps[recipe.parent.name] if recipe.parent else None
+        below = (parent.reuse or parent) if parent else base
+        assert below
+        steps[recipe.name] = decide(cloud, recipe, pins, below, force and recipe.name in {r.name for r in recipes})
+    return list(steps.values())

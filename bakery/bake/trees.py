@@ -1,0 +1,64 @@
+"""Roles and user files as bakery sees them, for the fingerprint and the builder alike."""
+
+import hashlib
+import json
+import os
+import shutil
+import stat
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from bakery import download
+from bakery.errors import BadInput
+
+# Neither is content, and .git may hold a token.
+_LEFT_OUT = (".git", "__pycache__")
+
+
+@dataclass(frozen=True)
+class Entry:
+    path: Path
+    name: str  # relative to the top; "." for the top itself
+    mode: int  # without the write bits that only tell of a checkout's umask
+    link: str | None
+
+
+def walk(top: Path, *, follow: bool, name: str = ".") -> Iterator[Entry]:
+    """In a fixed order. The top is always followed; links below it are kept unless `follow`."""
+    try:
+        if name != "." and top.is_symlink() and not follow:
+            yield Entry(top, name, 0o777, os.readlink(top))
+            return
+        mode = top.stat().st_mode
+        children = sorted(top.iterdir()) if stat.S_ISDIR(mode) else []
+    except OSError as error:
+        raise BadInput(f"Cannot read {top}: {error.strerror}.", "Repair or remove it.") from error
+    if not (stat.S_ISDIR(mode) or stat.S_ISREG(mode)):
+        raise BadInput(f"{top} is not a file, folder or link.", "Remove it.")
+    yield Entry(top, name, mode & 0o755, None)
+    for child in children:
+        if child.name not in _LEFT_OUT:
+            yield from walk(child, follow=follow, name=str(Path(name, child.name)))
+
+
+def digest(top: Path, *, follow: bool = True) -> str:
+    rows = [
+        (
+            entry.name,
+            entry.mode,
+            entry.link,
+            not entry.link and entry.path.is_file() and download.file_sha256(entry.path),
+        )
+        for entry in walk(top, follow=follow)
+    ]
+    return hashlib.sha256(json.dumps(rows).encode()).hexdigest()
+
+
+def copy(top: Path, target: Path) -> None:
+    for entry in walk(top, follow=True):
+        if entry.path.is_dir():
+            (target / entry.name).mkdir(parents=True, exist_ok=True)
+        else:
+            shutil.copyfile(entry.path, target / entry.name)
+        (target / entry.name).chmod(entry.mode | stat.S_IWUSR)

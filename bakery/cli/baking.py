@@ -1,0 +1,109 @@
+"""Commands on recipes."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bakery.cli.app import command, table, this
+from bakery.errors import BadInput, BakeryError
+
+
+def _recipe_names(incomplete: str) -> list[str]:
+    from bakery.recipe import merge
+
+    return [name for name in merge.available() if name.startswith(incomplete)]
+
+
+Name = Annotated[str, typer.Argument(help="A recipe's name or path.", autocompletion=_recipe_names)]
+Names = Annotated[list[str] | None, typer.Argument(help="Recipes' names or paths.", autocompletion=_recipe_names)]
+All = Annotated[bool, typer.Option("--all", help="Every recipe of ./recipes, or if it has none, every shipped one.")]
+Sets = Annotated[
+    list[str] | None, typer.Option("--set", metavar="[RECIPE:]KEY=VALUE", help="Override a key; repeatable.")
+]
+Force = Annotated[bool, typer.Option("--force", help="Bake the named recipes even if nothing changed.")]
+RefreshBase = Annotated[bool, typer.Option("--refresh-base", help="Move the base's pin to the newest image.")]
+
+
+def chosen(names: list[str] | None, everything: bool) -> list[str]:
+    from bakery.recipe import merge
+
+    if names and everything:
+        raise BadInput("Both recipes and --all are given.", "Give one or the other.")
+    return merge.of_project() if everything else names or []
+
+
+@command()
+def recipes(
+    name: Annotated[str | None, typer.Argument(help="Show this one, merged.")] = None, set: Sets = None
+) -> None:
+    """List the recipes, or show one with all that it extends and inherits."""
+    import json
+
+    from bakery import assets, redact
+    from bakery.recipe import merge
+    from bakery.recipe.load import load
+
+    if name:
+        resolved = redact.data(load(name, set or ()).resolved())
+        return this.show(resolved, json.dumps(resolved, indent=2, ensure_ascii=False))
+    rows = []
+    for stem, path in sorted(merge.available().items()):
+        row = {"recipe": stem, "name": stem, "path": str(path), "shipped": path.is_relative_to(assets.RECIPES)}
+        try:
+            recipe = load(str(path))
+        except BakeryError as error:
+            rows.append(row | {"error": error.message, "description": f"error: {error.message.splitlines()[0]}"})
+            continue
+        facts = {"os": recipe.system.name, "arch": recipe.target.arch, "parent": recipe.parent and recipe.parent.name}
+        rows.append(row | facts | {"description": recipe.spec.description})
+    columns = ("recipe", "os", "arch", "parent", "description")
+    return this.show(rows, table(columns, ([row.get(column) for column in columns] for row in rows)))
+
+
+@command()
+def plan(
+    recipes: Names = None, all: All = False, set: Sets = None, force: Force = False, refresh_base: RefreshBase = False
+) -> None:
+    """Say what a build would bake or reuse, and why. Changes nothing."""
+    from bakery.bake import plan as planning
+    from bakery.recipe.load import load_all
+    from bakery.recipe.pinning import Pinner
+
+    loaded = load_all(chosen(recipes, all), set or ())
+    cloud = this.cloud()
+    steps = planning.plan(cloud, loaded, Pinner(cloud.settings, cloud, refresh_base=refresh_base), force)
+    rows = [step.summary() for step in steps]
+    lines = ([r["recipe"], r["action"], r["base_ami_id"], r["fingerprint"][:12], r["reason"]] for r in rows)
+    this.show(rows, table(("recipe", "action", "base", "fingerprint", "reason"), lines))
+
+
+@command()
+def render(recipe: Name, out: Annotated[Path, typer.Option(help="The folder to write.")], set: Sets = None) -> None:
+    """Write the Packer template, playbook and roles. Needs no credentials if `base.ami` is set."""
+    from bakery.bake import render as rendering
+    from bakery.recipe.load import load
+
+    loaded, settings = load(recipe, set or ()), this.settings()
+    cloud = None if loaded.spec.base.ami and not settings.local else this.cloud()
+    written = rendering.render(settings, cloud, loaded, out)
+    this.show({"recipe": loaded.name, "template": str(written)}, str(written))
+
+
+@command()
+def build(
+    recipes: Names = None,
+    all: All = False,
+    set: Sets = None,
+    force: Force = False,
+    keep_builder: Annotated[bool, typer.Option("--keep-builder", help="Keep a failing instance.")] = False,
+    refresh_base: RefreshBase = False,
+    channel: Annotated[str | None, typer.Option(metavar="NAME", help="Also point this channel at it.")] = None,
+) -> None:
+    """Bake, boot-test and register images, parents first. Reuses an image if nothing changed."""
+    from bakery import api
+
+    how = {"force": force, "keep_builder": keep_builder, "refresh_base": refresh_base, "channel": channel}
+    built = api.build(*chosen(recipes, all), set=set or (), **{**how, **this.flags})
+    lines = ([image.name, image.ami_id, image.region, "reused" if image.reused else "baked"] for image in built)
+    this.show([image.summary() for image in built], table(("name", "ami", "region", "outcome"), lines))

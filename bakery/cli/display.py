@@ -1,0 +1,89 @@
+"""Progress on standard error: a live line on a terminal, plain lines anywhere else."""
+
+import logging
+import os
+import sys
+import time
+from typing import TYPE_CHECKING
+
+from bakery import times
+
+if TYPE_CHECKING:
+    from rich.progress import Progress, TaskID
+
+
+def _words(record: logging.LogRecord) -> str:
+    return ("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage()
+
+
+def _ending(record: logging.LogRecord) -> str:
+    outcome = "done in" if vars(record)["ok"] else "failed after"
+    return f"{record.getMessage()}: {outcome} {times.human(vars(record)['seconds'])}"
+
+
+class Plain(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self.started = time.time()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        phase = getattr(record, "phase", None)
+        line = _ending(record) if phase == "end" else ("  " if phase == "detail" else "") + _words(record)
+        minutes, seconds = divmod(int(record.created - self.started), 60)
+        try:
+            print(f"[{minutes:02}:{seconds:02}] {line}", file=sys.stderr, flush=True)
+        except OSError:  # a closed pipe must not stop a clean-up
+            self.setLevel(logging.CRITICAL)
+
+
+class Live(logging.Handler):
+    """One line for each step under way: its title, what it is doing, and for how long."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._bar: Progress | None = None
+        self._steps: dict[int | None, list[TaskID]] = {}
+
+    def _start(self) -> "Progress":
+        from rich.console import Console
+        from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+        title = TextColumn("{task.description}", markup=False, style="bold")
+        detail = TextColumn("{task.fields[detail]}", markup=False)
+        columns = (SpinnerColumn(), TimeElapsedColumn(), title, detail)
+        bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+        bar.start()
+        return bar
+
+    def emit(self, record: logging.LogRecord) -> None:
+        phase, steps = getattr(record, "phase", None), self._steps.setdefault(record.thread, [])
+        if phase == "start":
+            self._bar = self._bar or self._start()
+            steps.append(self._bar.add_task(record.getMessage(), detail=""))
+        elif self._bar and steps and phase == "detail":
+            self._bar.update(steps[-1], detail=record.getMessage())
+        elif self._bar and steps and phase == "end":
+            self._bar.remove_task(steps.pop())
+            if not self._bar.tasks:
+                self._bar.stop()
+                self._bar = None
+            self._print(_ending(record))
+        else:
+            self._print(_words(record))
+
+    def _print(self, line: str) -> None:
+        try:
+            if self._bar:
+                self._bar.console.print(line, markup=False, highlight=False, soft_wrap=True)
+            else:
+                print(line, file=sys.stderr)
+        except OSError:
+            self.setLevel(logging.CRITICAL)
+
+
+def attach() -> None:
+    live = sys.stderr.isatty() and not os.environ.get("CI") and os.environ.get("TERM") != "dumb"
+    log = logging.getLogger("bakery")
+    log.handlers = [Live() if live else Plain()]
+    log.setLevel(logging.INFO)
+    log.propagate = False

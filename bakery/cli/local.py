@@ -1,0 +1,64 @@
+"""Commands on the local cloud."""
+
+import shlex
+from typing import Annotated
+
+import typer
+
+from bakery.cli.app import Yes, app, command, confirm, group, this
+
+local = group("Run the local cloud that --local uses.", app, "local")
+
+# These would send a client to another account, or another endpoint, in spite of ours.
+_CONFLICTING = "AWS_PROFILE AWS_DEFAULT_PROFILE AWS_SESSION_TOKEN AWS_SECURITY_TOKEN"
+
+
+@command(local)
+def up() -> None:
+    """Start it. Any command with --local does so too."""
+    from bakery.local import control
+
+    control.up(this.settings(local=True))
+    status()
+
+
+@command(local)
+def status() -> None:
+    """Say whether it runs, and where it keeps its state."""
+    from bakery.local import control
+
+    found = control.status(this.settings(local=True))
+    state = f"running at {found['endpoint']} (process {found['pid']})" if found["running"] else "stopped"
+    this.show(found, f"The local cloud is {state}. Its state is in {found['state']}.")
+
+
+@command(local)
+def env(account: Annotated[str | None, typer.Option(metavar="ID", help="Be another account.")] = None) -> None:
+    """Print the variables that point any AWS client at it: eval "$(bakery local env)"."""
+    import os
+
+    from bakery.local import control
+
+    variables = control.up(this.settings(local=True, local_account=account)).variables()
+    lines = [f"unset {name}" for name in _CONFLICTING.split() if name in os.environ]
+    this.show(variables, "\n".join([*lines, *(f"export {k}={shlex.quote(v)}" for k, v in variables.items())]))
+
+
+@command(local)
+def down() -> None:
+    """Stop it and its instances. Images and all else that it stores stay."""
+    from bakery.local import control
+
+    control.down(this.settings(local=True))
+    status()
+
+
+@command(local)
+def reset(yes: Yes = False) -> None:
+    """Stop it, and delete all that it stores."""
+    from bakery.local import control
+
+    settings = this.settings(local=True)
+    confirm(f"Delete every image and instance of the local cloud in {settings.home}?", yes)
+    control.reset(settings)
+    status()

@@ -1,0 +1,118 @@
+"""Where instances go, and who may reach them."""
+
+import ipaddress
+import socket
+from dataclasses import dataclass
+
+from bakery import aws
+from bakery.errors import BadInput, BakeryError, NoCapacity
+from bakery.files import Json
+
+_ADDRESS_ECHO = "https://checkip.amazonaws.com"
+
+
+@dataclass(frozen=True)
+class Subnet:
+    id: str
+    vpc_id: str
+    zone: str
+    cidr: str
+
+    @classmethod
+    def of(cls, raw: Json) -> "Subnet":
+        return cls(raw["SubnetId"], raw["VpcId"], raw["AvailabilityZone"], raw["CidrBlock"])
+
+
+def find_subnets(cloud: aws.Cloud, wanted: dict[str, str]) -> list[Subnet]:
+    found = cloud.pages("ec2", "describe_subnets", "Subnets", Filters=aws.filters(wanted))
+    return sorted(map(Subnet.of, found), key=lambda subnet: subnet.zone)
+
+
+def own_subnets(cloud: aws.Cloud) -> list[Subnet]:
+    """The one in the settings, or else the default VPC's."""
+    if not (chosen := cloud.settings.subnet):
+        return find_subnets(cloud, {"default-for-az": "true"})
+    if found := find_subnets(cloud, {"subnet-id": chosen}):
+        return found
+    if cloud.is_local:
+        raise BadInput(f"The local cloud has no {chosen}.", 'Add subnet = "" under [local] in bakery.toml.')
+    raise BadInput(f"There is no {chosen} in {cloud.region}.", "Correct the `subnet` setting or the region.")
+
+
+def require_subnets(cloud: aws.Cloud) -> list[Subnet]:
+    if subnets := own_subnets(cloud):
+        return subnets
+    remedy = "Set `subnet` in bakery.toml, or run `aws ec2 create-default-vpc`."
+    raise BakeryError(f"{cloud.region} has no default VPC.", remedy)
+
+
+def describe_type(cloud: aws.Cloud, instance_type: str) -> Json:
+    with aws.tolerating("InvalidInstanceType"):
+        for found in cloud.ec2.describe_instance_types(InstanceTypes=[instance_type])["InstanceTypes"]:
+            return dict(found)
+    raise BadInput(f"{cloud.region} has no instance type {instance_type}.", "Correct the type or the region.")
+
+
+def offering(cloud: aws.Cloud, subnets: list[Subnet], instance_type: str) -> list[Subnet]:
+    """Those in a zone that has the instance type at all."""
+    offers = cloud.pages(
+        "ec2",
+        "describe_instance_type_offerings",
+        "InstanceTypeOfferings",
+        LocationType="availability-zone",
+        Filters=aws.filters({"instance-type": instance_type}),
+    )
+    zones = {offer["Location"] for offer in offers}
+    if usable := [subnet for subnet in subnets if subnet.zone in zones]:
+        return usable
+    describe_type(cloud, instance_type)
+    remedy = f"It is offered in {', '.join(sorted(zones))}." if zones else "Choose another type or region."
+    raise NoCapacity(f"{instance_type} is not offered in {', '.join(s.zone for s in subnets)}.", remedy)
+
+
+def ssh_sources(cloud: aws.Cloud, subnet: Subnet) -> list[str]:
+    """The addresses to which the SSH port opens."""
+    settings = cloud.settings
+    if cloud.is_local:
+        return sorted({*settings.ssh_cidrs, "127.0.0.1/32"})
+    if settings.ssh == "session_manager":
+        return []
+    return list(settings.ssh_cidrs) or [f"{_own_address(subnet, settings.ssh == 'private')}/32"]
+
+
+def _own_address(subnet: Subnet, private: bool) -> ipaddress.IPv4Address:
+    import requests
+
+    try:
+        if private:
+            with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
+                probe.connect((str(ipaddress.ip_network(subnet.cidr)[1]), 22))  # picks a route; sends nothing
+                return ipaddress.IPv4Address(probe.getsockname()[0])
+        with requests.Session() as session:
+            session.trust_env = False  # SSH does not go through a proxy, so the proxy's address is no use
+            return ipaddress.IPv4Address(session.get(_ADDRESS_ECHO, timeout=15).text.strip())
+    except (OSError, ValueError) as error:
+        remedy = "Set `ssh_cidrs` in bakery.toml to the addresses that SSH comes from."
+        raise BakeryError("Cannot find out this machine's address.", remedy, str(error)) from error
+
+
+def security_group(cloud: aws.Cloud, name: str, vpc_id: str, tag_specifications: list[Json]) -> str:
+    """Create it, or find the one that an earlier try made."""
+    with aws.tolerating("InvalidGroup.Duplicate"):
+        created = cloud.ec2.create_security_group(
+            GroupName=name, Description="Made by bakery", VpcId=vpc_id, TagSpecifications=tag_specifications
+        )
+        return str(created["GroupId"])
+    wanted = aws.filters({"group-name": name, "vpc-id": vpc_id})
+    return str(next(cloud.pages("ec2", "describe_security_groups", "SecurityGroups", Filters=wanted))["GroupId"])
+
+
+def allow(cloud: aws.Cloud, group_id: str, rule: Json, *, outbound: bool = False) -> None:
+    authorize = cloud.ec2.authorize_security_group_egress if outbound else cloud.ec2.authorize_security_group_ingress
+    with aws.tolerating("InvalidPermission.Duplicate"):
+        aws.retrying(lambda: authorize(GroupId=group_id, IpPermissions=[rule]), "InvalidGroup.NotFound")
+
+
+def allow_ssh(cloud: aws.Cloud, group_id: str, subnet: Subnet) -> None:
+    for cidr in ssh_sources(cloud, subnet):
+        allow(cloud, group_id, {"IpProtocol": "tcp", "FromPort": 22, "ToPort": 22, "IpRanges": [{"CidrIp": cidr}]})

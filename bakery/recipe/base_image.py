@@ -1,0 +1,86 @@
+"""Choosing the AMI that a recipe without a parent starts from."""
+
+import re
+from dataclasses import dataclass
+
+from bakery import aws
+from bakery.errors import BadInput
+from bakery.files import Json
+from bakery.recipe.model import Recipe
+
+
+@dataclass(frozen=True)
+class BaseImage:
+    ami_id: str
+    name: str
+    owner: str
+    root_device: str
+    disk_gib: int
+
+    @classmethod
+    def of(cls, image: Json) -> "BaseImage":
+        root = image["RootDeviceName"]
+        sizes = [m["Ebs"].get("VolumeSize", 0) for m in image["BlockDeviceMappings"] if m["DeviceName"] == root]
+        return cls(image["ImageId"], image.get("Name", ""), image["OwnerId"], root, max(sizes, default=0))
+
+
+def request(recipe: Recipe) -> str:
+    """What the recipe asks for, in words. A pin holds only while this stays the same."""
+    base, arch = recipe.spec.base, recipe.target.arch
+    if base.name:
+        return f"the newest {arch} image of {base.owner} named {base.name}"
+    return base.ami or f"the parameter {base.ssm or recipe.system.image_parameter(arch)}"
+
+
+def by_id(cloud: aws.Cloud, ami_id: str) -> Json | None:
+    with aws.tolerating("InvalidAMIID.NotFound", "InvalidAMIID.Unavailable"):
+        return next(iter(cloud.ec2.describe_images(ImageIds=[ami_id])["Images"]), None)
+    return None
+
+
+def _newest(cloud: aws.Cloud, recipe: Recipe, owner: str, pattern: str, **options: bool) -> Json | None:
+    wanted = {"name": pattern, "architecture": recipe.target.arch, "state": "available", "root-device-type": "ebs"}
+    images = cloud.pages(
+        "ec2", "describe_images", "Images", Owners=[owner], Filters=aws.filters(wanted), MaxResults=1000, **options
+    )
+    return max(images, key=lambda image: (image["CreationDate"], image["Name"]), default=None)
+
+
+def _by_parameter(cloud: aws.Cloud, name: str) -> Json | None:
+    with aws.tolerating("ParameterNotFound"):
+        value = cloud.client("ssm").get_parameter(Name=name)["Parameter"]["Value"]
+        return by_id(cloud, value) if value.startswith("ami-") else None
+    return None
+
+
+def newest(cloud: aws.Cloud, recipe: Recipe) -> BaseImage:
+    base, system, arch = recipe.spec.base, recipe.system, recipe.target.arch
+    if base.ami:
+        image = by_id(cloud, base.ami)
+    elif base.name and base.owner:
+        image = _newest(cloud, recipe, base.owner, base.name)
+    elif base.ssm:
+        image = _by_parameter(cloud, base.ssm)
+    else:
+        # A vendor may withdraw its parameter, and deprecate its images, once support ends.
+        image = _by_parameter(cloud, system.image_parameter(arch)) or _newest(
+            cloud, recipe, system.owner, system.image_pattern(arch), IncludeDeprecated=True
+        )
+    if image is None:
+        place = "the local cloud, which has only each system's own image" if cloud.is_local else cloud.region
+        cause = f"{recipe.name}: found no base image by {request(recipe)} in {place}."
+        raise BadInput(cause, "Correct `base` or the region; --set base=null takes the system's own image.")
+    for field, needed in (("Architecture", arch), ("State", "available"), ("RootDeviceType", "ebs")):
+        if image[field] != needed:
+            cause = f"{recipe.name}: the base {image['ImageId']} has {field} {image[field]}, not {needed}."
+            raise BadInput(cause, "Choose another `base`, or correct `arch`.")
+    return BaseImage.of(image)
+
+
+def pinned(cloud: aws.Cloud, recipe: Recipe, owner: str, name: str) -> BaseImage:
+    """Owner and name mean the same image in every region, which an id does not."""
+    image = _newest(cloud, recipe, owner, re.sub(r"([*?\\])", r"\\\1", name), IncludeDeprecated=True)
+    if image is None:
+        cause = f"{recipe.name}: the pinned base {name} of {owner} is not in {cloud.region}."
+        raise BadInput(cause, "Move the pin with `bakery build --refresh-base`.")
+    return BaseImage.of(image)

@@ -1,0 +1,140 @@
+"""Solving conda and pip packages for the image's Python, architecture and glibc, not this machine's."""
+
+import asyncio
+import os
+import re
+import sys
+import tempfile
+import tomllib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from bakery import files, process
+from bakery.errors import BadInput, BakeryError
+from bakery.facts.systems import MACHINE
+from bakery.recipe.components import Environment, Target
+from bakery.recipe.packages import CHANNEL, CondaPackage
+
+if TYPE_CHECKING:
+    from rattler import RepoDataRecord
+
+SUBDIR = {"x86_64": "linux-64", "arm64": "linux-aarch64"}
+DEFAULT_PYTHON = "python=3.12"
+# The glibc versions for which uv has a platform.
+_MANYLINUX = (17, 28, *range(31, 41))
+
+
+def pip_lines(environment: Environment) -> list[str]:
+    """Specs and options, with requirements files read in."""
+    return [*environment.pip, *(_requirements(environment.requirements, ()) if environment.requirements else ())]
+
+
+def _requirements(path: Path, trail: tuple[Path, ...]) -> list[str]:
+    if path.resolve() in trail:
+        raise BadInput(f"{path} includes itself.", "Remove that -r line.")
+    lines = []
+    for raw in files.read_text(path).replace("\\\n", " ").split("\n"):
+        line = re.sub(r"(^|\s)#.*", "", raw).strip()
+        if included := re.fullmatch(r"(?:-r|--requirement)[\s=]*(.+)", line):
+            lines += _requirements(path.parent / included[1], (*trail, path.resolve()))
+        elif re.match(r"-[ec]|--editable|--constraint|[./]", line):
+            remedy = "Name packages or URLs; copy local code with `files` and install it in a role."
+            raise BadInput(f"{path}: '{line}' refers to this machine's files, which the builder lacks.", remedy)
+        elif line:
+            lines.append(line)
+    return lines
+
+
+def conda_specs(environment: Environment) -> list[str]:
+    """An env that asks for pip packages, or for nothing, gets Python and pip."""
+    specs = list(environment.conda)
+    names = {re.split(r"[^\w.-]", spec.rpartition("::")[2])[0] for spec in specs}
+    if environment.pip or environment.requirements or not specs:
+        specs += [spec for spec in (DEFAULT_PYTHON, "pip") if spec.partition("=")[0] not in names]
+    return sorted(specs)
+
+
+def conda_records(specs: Sequence[str], subdir: str, virtual: dict[str, str], cache: Path) -> list["RepoDataRecord"]:
+    import rattler
+    from rattler import exceptions
+
+    present = [
+        rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0"))
+        for name, version in virtual.items()
+    ]
+    solving = rattler.solve(
+        [CHANNEL],
+        specs,
+        gateway=rattler.Gateway(cache_dir=cache / "repodata"),
+        platforms=[rattler.Subdir(subdir), rattler.Subdir("noarch")],
+        virtual_packages=present,
+    )
+    try:
+        return asyncio.run(solving)
+    except (exceptions.SolverError, exceptions.InvalidMatchSpecError) as error:
+        system = f"{subdir} with glibc {virtual['__glibc']}" if "__glibc" in virtual else subdir
+        cause = f"{CHANNEL} has no packages for {', '.join(specs)} on {system}."
+        details = "\n".join(str(error).splitlines()[:15])
+        raise BadInput(cause, "Correct the names, or choose other versions.", details) from None
+    except (exceptions.GatewayError, exceptions.FetchRepoDataError) as error:
+        raise BakeryError(f"Cannot read {CHANNEL}'s index.", "Check the network.", str(error)) from None
+
+
+def package_of(record: "RepoDataRecord") -> CondaPackage:
+    if not record.sha256:
+        raise BadInput(f"{CHANNEL} lists no sha256 for {record.file_name}.", "Choose a newer version of it.")
+    return CondaPackage(f"{CHANNEL}/{record.subdir}/{record.file_name}", record.sha256.hex())
+
+
+def solve(environment: Environment, target: Target, cuda: str | None, cache: Path) -> tuple[list[str], list[str]]:
+    """The conda and the pip lines of the lock."""
+    virtual = {"__unix": "0", "__linux": "5.10", "__glibc": target.system.glibc} | ({"__cuda": cuda} if cuda else {})
+    records = conda_records(conda_specs(environment), SUBDIR[target.arch], virtual, cache)
+    conda = sorted((package_of(record) for record in records), key=lambda package: package.name)
+    if not (lines := pip_lines(environment)):
+        return list(map(str, conda)), []
+    python = next(package.version for package in conda if package.name == "python")
+    # pip must keep, not replace, what conda installs.
+    held = [
+        f"{record.name.normalized}=={record.version}"
+        for record in records
+        if any(need.split()[0] == "python" for need in record.depends)
+        and re.fullmatch(r"[a-z][\w.-]*==\d+(\.\d+)*", f"{record.name.normalized}=={record.version}")
+    ]
+    return list(map(str, conda)), _solve_pip(lines, held, python, target, cache)
+
+
+def _solve_pip(lines: list[str], held: list[str], python: str, target: Target, cache: Path) -> list[str]:
+    glibc = max(minor for minor in _MANYLINUX if minor <= int(target.system.glibc.partition(".")[2]))
+    platform = f"{MACHINE[target.arch]}-manylinux_2_{glibc}"
+    # The builder's pip has none of this machine's indexes, so the solver gets none either.
+    env = {name: value for name, value in os.environ.items() if not re.match("UV_.*(INDEX|FIND_LINKS)", name)}
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "held.txt").write_text("\n".join(held))
+        argv = [
+            process.find("uv") or "uv",
+            *("pip", "compile", "-", "--format=pylock.toml", "--constraints=held.txt", "--no-config", "--quiet"),
+            *(f"--python={sys.executable}", f"--python-version={python}", f"--python-platform={platform}"),
+            *(f"--cache-dir={cache / 'uv'}", "--no-python-downloads", "--index-strategy=unsafe-best-match"),
+        ]
+        # Wheels first: on an old glibc the newest release often has only sources, which would not compile.
+        for wheels_only in (["--only-binary=:all:"], []):
+            done = process.run([*argv, *wheels_only], check=False, cwd=Path(folder), env=env, stdin="\n".join(lines))
+            if not done.returncode:
+                return sorted(_pip_line(package) for package in tomllib.loads(done.stdout).get("packages", []))
+    cause = f"Cannot solve the pip packages for Python {python} on {platform}."
+    raise BadInput(cause, "Correct the names, or choose other versions.", process.tail(done.stderr))
+
+
+def _pip_line(package: files.Json) -> str:
+    if vcs := package.get("vcs"):
+        inside = f"#subdirectory={vcs['subdirectory']}" if "subdirectory" in vcs else ""
+        return f"{package['name']} @ {vcs['type']}+{vcs['url']}@{vcs['commit-id']}{inside}"
+    archive = package.get("archive")
+    downloads = [archive] if archive else package.get("wheels") or [package.get("sdist", {})]
+    hashes = sorted(filter(None, (download.get("hashes", {}).get("sha256") for download in downloads)))
+    if not hashes or (archive and "url" not in archive):
+        raise BadInput(f"{package['name']} has no download with a sha256.", "Take it from an index that lists one.")
+    what = f"{package['name']} @ {archive['url']}" if archive else f"{package['name']}=={package['version']}"
+    return " ".join([what, *(f"--hash=sha256:{digest}" for digest in hashes)])

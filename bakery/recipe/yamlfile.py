@@ -1,0 +1,116 @@
+"""YAML as plain data that remembers its lines, and that never changes what was written."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
+
+from bakery import files
+from bakery.errors import BadInput
+from bakery.validation import KeyPath
+
+MOST_VALUES = 20_000
+DEEPEST = 40
+_CONSTANTS = {"true": True, "false": False, "null": None, "~": None}
+_CORE_TAGS = "tag:yaml.org,2002:"
+
+
+@dataclass
+class Document:
+    data: Any = None
+    places: dict[KeyPath, str] = field(default_factory=dict)
+    blank: set[KeyPath] = field(default_factory=set)  # keys with nothing after the colon
+
+    def where(self, path: KeyPath) -> str:
+        """`file:line` of the value, or of the nearest one that holds it."""
+        return next((self.places[path[:n]] for n in range(len(path), -1, -1) if path[:n] in self.places), "")
+
+
+def scalar(text: str) -> Any:
+    """An unquoted word. It is a number only if that keeps its spelling: 1.20 and 0644 stay text."""
+    if text.lower() in _CONSTANTS:
+        return _CONSTANTS[text.lower()]
+    if re.fullmatch(r"-?\d{1,18}(\.\d{1,18})?", text, re.ASCII):
+        number = float(text) if "." in text else int(text)
+        if str(number) == text:
+            return number
+    return text
+
+
+class _Reader:
+    def __init__(self, origin: str) -> None:
+        self.origin = origin
+        self.document = Document(places={(): origin})
+        self.values = 0
+
+    def place(self, node: Node) -> str:
+        return f"{self.origin}:{node.start_mark.line + 1}"
+
+    def read(self, node: Node, path: KeyPath, depth: int = 0) -> Any:
+        self.values += 1
+        if self.values > MOST_VALUES or depth > DEEPEST:
+            cause = f"more than {MOST_VALUES} values or {DEEPEST} levels, with aliases expanded"
+            raise BadInput(f"{self.place(node)}: {cause}.", "Remove the aliases that nest or refer to themselves.")
+        if not str(node.tag).startswith(_CORE_TAGS) or "python/" in str(node.tag):
+            raise BadInput(f"{self.place(node)}: the tag {node.tag} is not supported.", "Quote the value.")
+        if isinstance(node, MappingNode):
+            return self._mapping(node, path, depth + 1)
+        if isinstance(node, SequenceNode):
+            self.document.places.update({(*path, i): self.place(item) for i, item in enumerate(node.value)})
+            return [self.read(item, (*path, i), depth + 1) for i, item in enumerate(node.value)]
+        if node.style or str(node.tag) == f"{_CORE_TAGS}str":
+            return str(node.value)
+        if node.value == "":
+            self.document.blank.add(path)
+            return None
+        return scalar(node.value)
+
+    def _mapping(self, node: MappingNode, path: KeyPath, depth: int) -> files.Json:
+        merged: files.Json = {}
+        own: files.Json = {}
+        for key, value in node.value:
+            if not isinstance(key.value, str):
+                raise BadInput(f"{self.place(key)}: a key must be text.", "Quote a value that starts with {.")
+            if key.value == "<<" and not key.style:
+                for source in reversed(value.value if isinstance(value, SequenceNode) else [value]):
+                    if not isinstance(source, MappingNode):
+                        raise BadInput(f"{self.place(key)}: << takes a map.", "Give it the alias of a map.")
+                    merged.update(self.read(source, path, depth))
+            elif key.value in own:
+                first = self.document.places[(*path, key.value)]
+                raise BadInput(f"{self.place(key)}: the key '{key.value}' is also at {first}.", "Keep one of them.")
+            else:
+                self.document.places[(*path, key.value)] = self.place(key)
+                own[key.value] = self.read(value, (*path, key.value), depth)
+        return merged | own
+
+
+def parse(text: str, origin: str) -> Document:
+    reader = _Reader(origin)
+    try:
+        root = YAML(typ="safe", pure=True).compose(text)
+    except MarkedYAMLError as error:
+        line = error.problem_mark.line if error.problem_mark else 0
+        tabbed = "\t" in "".join(text.split("\n")[line : line + 1])
+        remedy = "Use spaces: YAML does not allow tabs here." if tabbed else "Correct the YAML there."
+        raise BadInput(f"{origin}:{line + 1}: {error.problem}.", remedy) from None
+    except YAMLError as error:
+        line = text.count("\n", 0, getattr(error, "position", 0))
+        raise BadInput(f"{origin}:{line + 1}: {str(error).splitlines()[0]}.", "Correct the YAML there.") from None
+    except (RecursionError, AssertionError):
+        raise BadInput(f"{origin}: nested too deeply, or not YAML 1.2.", "Simplify the file.") from None
+    reader.document.data = None if root is None else reader.read(root, ())
+    return reader.document
+
+
+def read(path: Path) -> Document:
+    shown = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+    document = parse(files.read_text(path), str(shown))
+    if not isinstance(document.data, dict):
+        cause = "is empty" if document.data is None else "does not hold a map of keys and values"
+        raise BadInput(f"{shown}:1: the file {cause}.", "Start it with a line such as `key: value`.")
+    return document

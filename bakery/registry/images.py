@@ -1,0 +1,97 @@
+"""bakery's images among an account's AMIs."""
+
+import re
+from dataclasses import dataclass, field
+
+from bakery import aws, tags, times
+from bakery.errors import BakeryError
+from bakery.files import Json
+
+VERSION = r"\d{8}\.\d+"
+
+
+@dataclass(frozen=True)
+class Image:
+    recipe: str
+    version: str
+    name: str
+    ami_id: str
+    region: str
+    fingerprint: str
+    ssh_user: str
+    raw: Json = field(repr=False, compare=False)
+
+    @classmethod
+    def of(cls, raw: Json, region: str) -> "Image | None":
+        """None unless bakery made it and it passed its boot test. A hand-made copy has the tags, not the name."""
+        marks = tags.of(raw)
+        recipe, version = marks.get(tags.RECIPE), marks.get(tags.VERSION, "")
+        ours = recipe and re.fullmatch(VERSION, version) and raw.get("Name") == f"{recipe}-{version}"
+        if not (recipe and ours and marks.get(tags.STATE) == tags.READY and raw["State"] == "available"):
+            return None
+        details = marks.get(tags.FINGERPRINT, ""), marks.get(tags.SSH_USER, "")
+        return cls(recipe, version, raw["Name"], raw["ImageId"], region, *details, raw)
+
+    @property
+    def tags(self) -> dict[str, str]:
+        return tags.of(self.raw)
+
+    @property
+    def created(self) -> str:
+        return times.iso(times.parse_instant(self.raw["CreationDate"]))
+
+    @property
+    def deprecated(self) -> bool:
+        return "DeprecationTime" in self.raw and times.parse_instant(self.raw["DeprecationTime"]) <= times.now()
+
+    def summary(self) -> Json:
+        keys = ("recipe", "version", "name", "ami_id", "region", "fingerprint", "ssh_user", "created")
+        return {key: getattr(self, key) for key in keys}
+
+
+def order(version: str) -> tuple[int, ...]:
+    return tuple(map(int, version.split(".")))
+
+
+def own_amis(cloud: aws.Cloud, wanted: dict[str, str | list[str]]) -> list[Json]:
+    arguments = {"Owners": ["self"], "Filters": aws.filters(wanted), "MaxResults": 1000}
+    return list(cloud.pages("ec2", "describe_images", "Images", **arguments))
+
+
+def ready(cloud: aws.Cloud, recipe: str | None = None, **wanted: str) -> list[Image]:
+    """Our boot-tested images, by recipe and then oldest first."""
+    marks: dict[str, str | list[str]] = {f"tag:{tags.STATE}": tags.READY, **wanted}
+    if recipe:
+        marks[f"tag:{tags.RECIPE}"] = recipe
+    found = filter(None, (Image.of(raw, cloud.region) for raw in own_amis(cloud, marks)))
+    images = (image for image in found if recipe in (None, image.recipe))
+    return sorted(images, key=lambda image: (image.recipe, order(image.version), image.created))
+
+
+def describe(cloud: aws.Cloud, ami_id: str) -> Json | None:
+    """One of the account's own AMIs, in any state."""
+    with aws.tolerating("InvalidAMIID.NotFound", "InvalidAMIID.Unavailable", "InvalidAMIID.Malformed"):
+        return next(iter(cloud.ec2.describe_images(ImageIds=[ami_id], Owners=["self"])["Images"]), None)
+    return None
+
+
+def snapshots_of(raw: Json) -> list[str]:
+    disks = (mapping.get("Ebs", {}) for mapping in raw.get("BlockDeviceMappings", []))
+    return [disk["SnapshotId"] for disk in disks if "SnapshotId" in disk]
+
+
+def remove(cloud: aws.Cloud, raw: Json) -> None:
+    """Deregister an AMI and delete its snapshots. Safe to repeat."""
+    results: list[Json] = [{"SnapshotId": id} for id in snapshots_of(raw)]
+    with aws.tolerating("InvalidAMIID.NotFound", "InvalidAMIID.Unavailable"):
+        answer = cloud.ec2.deregister_image(ImageId=raw["ImageId"], DeleteAssociatedSnapshots=True)
+        results = answer.get("DeleteSnapshotResults") or results
+    for result in results:
+        # `skipped` means that another AMI uses the snapshot.
+        if result.get("ReturnCode") not in ("success", "skipped"):
+            try:
+                with aws.tolerating("InvalidSnapshot.NotFound", "InvalidSnapshot.InUse"):
+                    cloud.ec2.delete_snapshot(SnapshotId=result["SnapshotId"])
+            except aws.ClientError as error:
+                cause = f"{raw['ImageId']} is gone, but its snapshot {result['SnapshotId']} is left: {aws.code(error)}."
+                raise BakeryError(cause, "Delete the snapshot; it is billed until then.") from error
