@@ -18,7 +18,7 @@
       loop_control:
         loop_var: bakery_role
 
-    - name: Gather facts for the recipe's roles
+    - name: Gather facts, if the recipe has roles
       ansible.builtin.setup:
       when: bakery_own_roles | length > 0
 

@@ -240,6 +240,7 @@ def explain(error: Exception) -> BakeryError:
 
 
 ERRORS: tuple[type[Exception], ...] = (ClientError, exceptions.BotoCoreError)
+FAILURES: tuple[type[Exception], ...] = (BakeryError, *ERRORS)  # all that `explain` takes
 
 
 @contextmanager

@@ -8,7 +8,6 @@ from typing import Literal
 from bakery import aws, process
 from bakery.bake import packer
 from bakery.cluster import network, ssh
-from bakery.errors import BakeryError
 from bakery.local import host
 from bakery.registry.record import Record
 from bakery.settings import Settings
@@ -27,7 +26,7 @@ class Finding:
 def _try(check: str, probe: Callable[[], str], severity: Literal["warning", "problem"] = "problem") -> Finding:
     try:
         return Finding(check, "ok", probe())
-    except (BakeryError, *aws.ERRORS) as error:
+    except aws.FAILURES as error:
         failure = aws.explain(error)
         return Finding(check, severity, failure.message, failure.remedy)
 

@@ -98,7 +98,7 @@ async def _test(host: ssh.Host, checks: list[Check], local: bool) -> Report:
 
         results = await asyncio.gather(*map(one, checks))
         manifest = await connection.run("cat /etc/bakery/manifest.json", timeout=60)
-        return Report(results, files.load_versioned(manifest.stdout or "", "The image's /etc/bakery/manifest.json"))
+    return Report(results, files.load_versioned(manifest.stdout or "", "The image's /etc/bakery/manifest.json"))
 
 
 async def _check(connection: "SSHClientConnection", check: Check, folder: str, missing: set[str]) -> Result:

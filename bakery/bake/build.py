@@ -1,6 +1,6 @@
 """`bakery build`: pin, plan, bake what is stale, and move the channel."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 from bakery import aws, progress
 from bakery.bake import plan, roles
@@ -58,7 +58,7 @@ def _carry_out(cloud: aws.Cloud, step: plan.Step, options: Options, targets: lis
     def move_channels(image: Image) -> Built:
         for channel in targets:
             channels.move(Record(cloud), image, channel, "build", step.reason)
-        return Built(*(getattr(image, field.name) for field in fields(Image)), bool(step.reuse), step.reason)
+        return Built(**vars(image), reused=bool(step.reuse), reason=step.reason)
 
     progress.note(f"{step.recipe.name}: {'reuse' if step.reuse else 'bake'} ({step.reason})")
     if step.reuse:

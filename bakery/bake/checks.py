@@ -63,11 +63,13 @@ def _of_role(role: Path, variables: Json) -> Iterator[Check]:
         return
     document = yamlfile.read(path)
     expressions = jinja2.sandbox.SandboxedEnvironment(undefined=jinja2.StrictUndefined)
+
+    def evaluate(expression: str) -> Any:
+        return expressions.compile_expression(expression, undefined_to_none=False)(variables)
+
     for index, check in enumerate(validate(_File, document.data, document.where, "See docs/boot-test.md.").checks):
         try:
-            if not expressions.compile_expression(check.when, undefined_to_none=False)(variables):
-                continue
-            items = list(expressions.compile_expression(check.each or "['']", undefined_to_none=False)(variables))
+            items = list(evaluate(check.each or "['']")) if evaluate(check.when) else []
         except (jinja2.TemplateError, TypeError) as error:
             raise BadInput(f"{document.where(('checks', index))}: {error}.", "Correct `when` or `each`.") from None
         for item in items:

@@ -36,7 +36,7 @@ class Oven:
         self.packer = packer.find(cloud.settings, cloud.is_local)
         self.record = Record(cloud)
         self.record.ensure()
-        parent = step.parent and self.record.manifest(step.parent.recipe, step.parent.version)
+        parent = self.record.manifest(step.parent.recipe, step.parent.version) if step.parent else None
         self.version = self.record.reserve_version(self.recipe.name)
         self.name = f"{self.recipe.name}-{self.version}"
         facts = {"region": cloud.region, "local": cloud.is_local, "created": times.iso(), "created_by": cloud.caller}
@@ -161,7 +161,7 @@ class Oven:
         if not (self.keep and any(note.startswith("Kept") for note in notes)):
             self.lease.try_release()
         words = str(failure) or "interrupted"
-        with suppress(OSError, BakeryError, *aws.ERRORS):
+        with suppress(OSError, *aws.FAILURES):
             self.transcript.write(words)
             self.record.put(f"{folder(self.recipe.name, self.version)}/build.log", self.log.read_text(errors="replace"))
         self.track(words)

@@ -53,7 +53,8 @@ class Transcript:
         self.end_role()
         if event["event"] == "task":
             self._role = (event["role"], time.monotonic()) if event["role"] else None
-            progress.detail(redact.text(event["task"]))
+            if "Validating arguments" not in event["task"]:
+                progress.detail(redact.text(event["task"]))
 
     def end_role(self) -> None:
         if self._role:

@@ -9,7 +9,7 @@ from bakery.cli.app import Image, command, table, this
 
 @command()
 def images(recipe: Annotated[str | None, typer.Argument(help="Only this recipe's.")] = None) -> None:
-    """List the boot-tested images, newest first within a recipe."""
+    """List the boot-tested images, by recipe and version."""
     from bakery.registry import channels
     from bakery.registry import images as registry
 
@@ -17,7 +17,7 @@ def images(recipe: Annotated[str | None, typer.Argument(help="Only this recipe's
     names: dict[str, list[str]] = {}
     for (_, channel), ami_id in sorted(channels.pointers(cloud, recipe).items()):
         names.setdefault(ami_id, []).append(channel)
-    found = sorted(registry.ready(cloud, recipe)[::-1], key=lambda image: image.recipe)
+    found = registry.ready(cloud, recipe)
     rows = [image.summary() | {"channels": names.get(image.ami_id, [])} for image in found]
     lines = ([r["recipe"], r["version"], r["ami_id"], r["created"], ",".join(r["channels"])] for r in rows)
     this.show(rows, table(("recipe", "version", "ami", "created", "channels"), lines))

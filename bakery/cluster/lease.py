@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from bakery import aws, files, process, progress, tags, times
-from bakery.errors import BakeryError
 from bakery.files import Json
 from bakery.registry import images
 
@@ -57,7 +56,7 @@ class Lease:
         try:
             with process.shielded(), progress.step("Clean up"):
                 self.release()
-        except (BakeryError, *aws.ERRORS) as error:
+        except aws.FAILURES as error:
             progress.warn(
                 f"Could not clean up: {aws.explain(error).message} Instances end themselves at "
                 f"{times.iso(self.expires)}; `bakery sweep --run {self.cloud.settings.run_id} --yes` removes all now."

@@ -255,6 +255,9 @@ class Machines:
                         del address.data[key]
                     self.store.save(address)
             self.set_public_address(instance, None)
+            if volume := self.store.get("volume", instance.data["BlockDeviceMappings"][0]["Ebs"]["VolumeId"]):
+                volume.data.update(State="available", Attachments=[])
+                (self.store.remove if instance.private["disk"].get("DeleteOnTermination") else self.store.save)(volume)
             instance.private["ended"] = times.iso()
             self._set(instance, "terminated")
             self.collect_layers()

@@ -35,7 +35,7 @@ class Moto:
         body: bytes = b"",
     ) -> Response:
         environ = EnvironBuilder(
-            path, "http://127.0.0.1", query, method, headers=dict(headers or {}), data=body
+            path, "http://127.0.0.1", query, method, headers=list((headers or {}).items()), data=body
         ).get_environ()
         # moto routes by the credential's scope, and checks no signature.
         scope = f"local/20200101/{caller.region}/{service}/aws4_request"

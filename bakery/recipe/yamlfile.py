@@ -62,7 +62,7 @@ class _Reader:
         if isinstance(node, SequenceNode):
             self.document.places.update({(*path, i): self.place(item) for i, item in enumerate(node.value)})
             return [self.read(item, (*path, i), depth + 1) for i, item in enumerate(node.value)]
-        if node.style or str(node.tag) == f"{_CORE_TAGS}str":
+        if getattr(node, "style", None) or str(node.tag) == f"{_CORE_TAGS}str":
             return str(node.value)
         if node.value == "":
             self.document.blank.add(path)

@@ -85,7 +85,8 @@ def settle(record: Record, recipe: str, channel: str) -> None:
     SSM has no compare-and-swap and validates an image after it has answered, so only reading both
     again shows that a write took effect and that no racing writer overtook it.
     """
-    cloud, written = record.cloud, {}
+    cloud = record.cloud
+    written: dict[str, float] = {}
 
     def agree() -> bool:
         current = pointer(cloud, recipe, channel)

@@ -34,7 +34,7 @@ def create_fleet(call: Call) -> Json:
     if call.args.get("Type") != "instant":
         raise Refusal("UnsupportedOperation", "The local cloud has only fleets of type instant.")
     config, capacity = call.need("LaunchTemplateConfigs")[0], call.need("TargetCapacitySpecification")
-    override = next(iter(config.get("Overrides", [])), {})
+    override: Json = next(iter(config.get("Overrides", [])), {})
     count = capacity["TotalTargetCapacity"]
     args = templates.data_for(call, config["LaunchTemplateSpecification"])
     args |= {"MinCount": count, "MaxCount": count, "ClientToken": call.args.get("ClientToken", "")}
@@ -70,23 +70,7 @@ def describe_instance_status(call: Call) -> Json:
 
 @action
 def describe_volumes(call: Call) -> Json:
-    volumes = []
-    for instance in call.mine("instance"):
-        mapping, disk = instance.data["BlockDeviceMappings"][0], instance.private["disk"]
-        ended = state(instance) == "terminated"
-        if ended and disk.get("DeleteOnTermination", True):
-            continue
-        data = {name: disk.get(name) for name in ("VolumeType", "Iops", "Throughput", "KmsKeyId")} | {
-            "VolumeId": mapping["Ebs"]["VolumeId"],
-            "Size": disk["VolumeSize"],
-            "Encrypted": disk.get("Encrypted", False),
-            "State": "available" if ended else "in-use",
-            "Tags": instance.private["volume_tags"],
-            "Attachments": [] if ended else [{"InstanceId": instance.id, "Device": mapping["DeviceName"]}],
-        }
-        if data["VolumeId"] in call.args.get("VolumeIds", [data["VolumeId"]]):
-            volumes.append(Resource("volume", data["VolumeId"], instance.account, instance.region, data))
-    return call.listing("volume", "Volumes", volumes)
+    return call.listing("volume", "Volumes")
 
 
 def _transition(call: Call, key: str, act: Callable[[Resource], object], needs: str, done: str) -> Json:

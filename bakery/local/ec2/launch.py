@@ -128,6 +128,7 @@ def launch(call: Call) -> list[Resource]:
     public = len(interfaces) == 1 and primary.get("AssociatePublicIpAddress", subnet.data["MapPublicIpOnLaunch"])
     instances = []
     for index, address in enumerate(call.machines.free_addresses()[:count]):
+        volume = call.create("volume", _volume(disk))
         data = {
             **{name: image.data[name] for name in ("ImageId", "Architecture", "EnaSupport", "RootDeviceName")},
             "InstanceType": kind["InstanceType"],
@@ -149,7 +150,7 @@ def launch(call: Call) -> list[Resource]:
             "BlockDeviceMappings": [
                 {
                     "DeviceName": image.data["RootDeviceName"],
-                    "Ebs": {"VolumeId": new_id("vol"), "DeleteOnTermination": disk.get("DeleteOnTermination")},
+                    "Ebs": {"VolumeId": volume.id, "DeleteOnTermination": disk.get("DeleteOnTermination")},
                 }
             ],
         }
@@ -160,16 +161,22 @@ def launch(call: Call) -> list[Resource]:
             reservation=reservation,
             layers=snapshot.private["layers"] if snapshot else [],
             disk=disk,
-            volume_tags=call.tags_for("volume"),
             hostname="ip-" + address.replace(".", "-"),
             public=public,
             public_keys=[key.data["PublicKey"] for key in keys],
             user_data=args.get("UserData", ""),
             shutdown="terminate" if market else args.get("InstanceInitiatedShutdownBehavior", "stop"),
         )
+        volume.data["Attachments"] = [{"InstanceId": instance.id, "Device": image.data["RootDeviceName"]}]
+        call.store.save(volume)
         call.machines.start(instance)
         instances.append(instance)
     return instances
+
+
+def _volume(disk: Json) -> Json:
+    same = {name: disk.get(name) for name in ("VolumeType", "Iops", "Throughput", "KmsKeyId", "Encrypted")}
+    return {**same, "Size": disk["VolumeSize"], "State": "in-use"}
 
 
 def _shown(interface: Json, subnet: Resource, groups: list[Json]) -> Json:

@@ -164,7 +164,7 @@ def create_route(call: Call) -> Json:
     table, destination = call.get("route-table", call.need("RouteTableId")), call.need("DestinationCidrBlock")
     if any(route["DestinationCidrBlock"] == destination for route in table.data["Routes"]):
         raise Refusal("RouteAlreadyExists", f"The route identified by {destination} already exists.")
-    target = {name: call.args[name] for name in ("GatewayId", "NatGatewayId") if name in call.args}
+    target: Json = {name: call.args[name] for name in ("GatewayId", "NatGatewayId") if name in call.args}
     table.data["Routes"].append({"DestinationCidrBlock": destination, "State": "active", **target})
     call.store.save(table)
     return {"Return": True}

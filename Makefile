@@ -1,0 +1,38 @@
+# The local cloud needs root; without it, the targets that use it go through sudo.
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo -E)
+BIN := .venv/bin
+PYTHON ?= python3
+
+.PHONY: demo test quick slow lint docs setup system
+
+demo: setup  ## Set everything up and bake efa-debian13-base on the local cloud
+	$(SUDO) $(BIN)/bakery build efa-debian13-base --local
+
+test: setup lint  ## Every check that CI runs
+	$(SUDO) $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
+
+quick: .venv/ready  ## The tests that boot no instance
+	$(BIN)/pytest -n 2 --dist loadfile tests/unit
+
+slow: setup  ## The tests outside the default run
+	$(SUDO) $(BIN)/pytest -m slow
+
+lint: .venv/ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/python scripts/reference.py --check
+	PATH="$(CURDIR)/$(BIN):$$PATH" ansible-lint --offline --quiet ansible </dev/null
+
+docs: .venv/ready  ## Regenerate the reference tables
+	$(BIN)/python scripts/reference.py
+
+setup: system .venv/ready
+
+system:
+	$(SUDO) scripts/system-packages
+
+.venv/ready: pyproject.toml
+	test -x $(BIN)/uv || { $(PYTHON) -m venv .venv && $(BIN)/pip install --quiet uv; }
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --editable '.[dev]'
+	touch $@

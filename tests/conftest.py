@@ -1,0 +1,41 @@
+import os
+import socket
+
+import pytest
+from hypothesis import settings
+
+from tests.project import Project, isolated_environment
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def isolation(tmp_path_factory):
+    """The test process itself gets no credentials, and can connect to this machine only."""
+    environment = isolated_environment(tmp_path_factory.mktemp("home"))
+    os.environ.clear()
+    os.environ.update(environment)
+    resolve = socket.getaddrinfo
+
+    def guarded(host, *arguments, **options):
+        assert not str(host).endswith(("amazonaws.com", "wandb.ai")) and not str(host).startswith("169.254."), host
+        return resolve(host, *arguments, **options)
+
+    socket.getaddrinfo = guarded
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """Without a cloud. It is the working directory too, for tests that call Python directly."""
+    created = Project(tmp_path, local=False)
+    monkeypatch.chdir(created.dir)
+    return created
+
+
+@pytest.fixture(scope="module")
+def cloud(tmp_path_factory):
+    """A project with a local cloud that the tests of one file share."""
+    created = Project(tmp_path_factory.mktemp("cloud"))
+    yield created
+    created.run("local", "reset", "--yes")

@@ -1,0 +1,201 @@
+"""The pipeline, on recipes that bake in seconds."""
+
+import json
+import os
+import pty
+import re
+import shlex
+import signal
+import subprocess
+import time
+from datetime import datetime
+
+import pytest
+
+from tests.project import BIN, until
+
+TRACKED = {"WANDB_MODE": ""}
+AWKWARD = """${x} %{y} {{ z }} $(id) "q" 'é' \\n"""
+SECRET = "planted-secret-value-123"
+
+
+def tags_of(resource):
+    return {tag["Key"]: tag["Value"] for tag in resource["Tags"]}
+
+
+@pytest.fixture(scope="module")
+def image(cloud):
+    cloud.write("recipes/my data/run.sh", "echo from a file").chmod(0o755)
+    cloud.write(
+        "recipes/roles/mine/tasks/main.yml",
+        """
+        - ansible.builtin.copy: {dest: /etc/greeting, content: "{{ greeting }}|{{ ansible_facts.os_family }}"}
+        - ansible.builtin.command: "echo {{ api_token }} {{ lookup('env', 'MY_SECRET') }}"
+        - ansible.builtin.shell: stat -f -c %T {{ bakery_build }}/ > /etc/build-fs
+        """,
+    )
+    cloud.write(
+        "recipes/roles/mine/checks/main.yml", 'checks: [{name: greets, run: grep -F "$greeting" /etc/greeting}]'
+    )
+    recipe = {
+        "os": "debian13",
+        "builder": {"tmpfs_gib": 1, "disk_gib": 30},
+        "files": {"./my data": "/opt/my data", "./my data/run.sh": "~/bin/"},
+        "roles": ["./roles/mine"],
+        "vars": {"greeting": AWKWARD, "api_token": SECRET + "-var"},
+        "tags": {"team": "infra", "odd": AWKWARD, "hcl": AWKWARD.replace("{{", "$${")},
+    }
+    cloud.write("recipes/tiny.yaml", json.dumps(recipe))
+    git = ["git", "-c", "user.name=t", "-c", "user.email=t@example.invalid"]
+    for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "Start"]):
+        subprocess.run([*git, *command], cwd=cloud.dir, check=True)
+    # Real-looking credentials and a profile that does not exist: --local must ignore both.
+    planted = {"AWS_ACCESS_KEY_ID": "A", "AWS_SECRET_ACCESS_KEY": SECRET, "AWS_PROFILE": "none", "MY_SECRET": SECRET}
+    return cloud.build("tiny", env=TRACKED | planted)
+
+
+def test_the_image_is_registered_private_encrypted_and_tagged(cloud, image):
+    assert re.fullmatch(r"tiny-\d{8}\.1", image["name"]) and image["reused"] is False
+    [ami] = cloud.client().describe_images(Filters=[{"Name": "name", "Values": [image["name"]]}])["Images"]
+    disk, tags = ami["BlockDeviceMappings"][0]["Ebs"], tags_of(ami)
+    assert (ami["ImageId"], ami["Public"], ami["ImdsSupport"]) == (image["ami_id"], False, "v2.0")
+    assert (disk["Encrypted"], disk["DeleteOnTermination"], disk["VolumeSize"]) == (True, True, 30)
+    assert (tags["bakery:state"], tags["bakery:fingerprint"], tags["odd"]) == ("ready", image["fingerprint"], AWKWARD)
+    assert "bakery:expires" not in tags
+    assert cloud.leftovers() == []
+
+
+def test_builder_and_test_instance_were_tagged_at_launch(cloud, image):
+    first = [tags_of(i) for i in cloud.instances() if tags_of(i).get("Name", "").startswith(image["name"])]
+    assert sorted(tags["bakery:role"] for tags in first) == ["boot-test", "builder"]
+    assert all(tags["bakery:run"] and tags["bakery:expires"] for tags in first)
+    assert {tags["hcl"] for tags in first} == {AWKWARD.replace("{{", "$${")}
+
+
+def test_an_instance_has_the_files_the_roles_work_and_no_secret(cloud, image):
+    with cloud.instance(image, UserData="#!/bin/sh\necho ran > /tmp/user-data") as ssh:
+        assert ssh("cat /etc/greeting") == f"{AWKWARD}|Debian"
+        assert ssh("cat /etc/build-fs") == "tmpfs"
+        assert ssh("'/opt/my data/run.sh'; stat -c %U ~/bin/run.sh") == "from a file\nadmin"
+        assert json.loads(ssh("cat /etc/bakery/manifest.json"))["fingerprint"] == image["fingerprint"]
+        assert ssh("cloud-init status --wait >/dev/null; cat /tmp/user-data") == "ran"
+        assert ssh(f"sudo grep -rls {SECRET[:-1]}[3] /etc /home /root /opt /var /tmp || true") == ""
+
+
+def test_the_manifest_records_base_commit_packages_checks_and_times(cloud, image):
+    shown = cloud.json("show", "tiny")
+    commit = subprocess.check_output(["git", "rev-parse", "HEAD"], cwd=cloud.dir, text=True).strip()
+    assert (shown["schema"], shown["git"]["commit"], shown["base"]["owner"]) == (1, commit, "136693071363")
+    assert "openssh-server" in {package["name"] for package in shown["packages"]["system"]}
+    assert ("greets", "passed") in {(check["name"], check["status"]) for check in shown["checks"]}
+    assert shown["timings"]["roles"]["mine"] > 0
+    assert "passed      mine: greets" in cloud.run("show", "tiny").stdout
+    assert "[redacted] [redacted]" in cloud.run("show", "tiny", "--log").stdout
+
+
+def test_the_wandb_run_reads_back(cloud, image):
+    run = cloud.wandb_runs()[0]
+    assert (run.config["ami_id"], run.config["client"]["packer"]) == (image["ami_id"], "1.9.5")
+    assert run.config["builder"]["glibc"] == "2.41" and run.config["git_commit"]
+    assert run.summary["role_seconds/mine"] > 0 and run.summary["checks/failed"] == 0
+    [artifact] = [artifact for artifact in run.of("artifact") if artifact["type"] == "ami"]
+    assert image["version"] in artifact["aliases"]
+    assert "TASK [mine" in (run.folder / "files/build.log").read_text()
+    assert run.of("exit")[0]["exit_code"] == 0
+
+
+def test_no_secret_is_stored_anywhere(cloud, image):
+    places = [cloud.state / name for name in ("wandb", "wandb-data", "local/objects", "local/logs", "local/state")]
+    assert subprocess.run(["grep", "-rl", SECRET, *places], capture_output=True).returncode == 1
+
+
+def test_a_second_build_launches_nothing_and_applies_new_tags(cloud, image):
+    launched = len(cloud.instances())
+    [step] = cloud.json("plan", "tiny")
+    assert (step["action"], step["fingerprint"]) == ("reuse", image["fingerprint"])
+    again = cloud.build("tiny", "--set", "tags.new=1", "--set", "builder.spot=true")
+    assert (again["reused"], again["ami_id"], len(cloud.instances())) == (True, image["ami_id"], launched)
+    assert tags_of(cloud.client().describe_images(ImageIds=[image["ami_id"]])["Images"][0])["new"] == "1"
+
+
+def test_the_plan_says_what_changed(cloud, image):
+    [step] = cloud.json("plan", "tiny", "--set", "vars.greeting=hi")
+    assert (step["action"], step["reason"]) == ("bake", f"changed since {image['version']}: vars")
+
+
+def test_the_python_api_builds_and_resolves(cloud, image):
+    done = cloud.python("import bakery; print(bakery.build('tiny')[-1].reused, bakery.resolve('tiny:latest').ami_id)")
+    assert done.stdout.split() == ["True", image["ami_id"]], done.stderr
+
+
+def test_a_spot_child_shows_live_progress_and_with_set_moves_no_channel(cloud, image):
+    cloud.recipe("child", "base: {recipe: tiny}\nbuilder: {spot: true, disk_type: io2}", shell="sleep 1")
+    ours, theirs = pty.openpty()
+    argv = [BIN / "bakery", "build", "child", "--json", "--set", "vars.x=1"]
+    env = cloud.env | TRACKED | {"CI": "", "TERM": "xterm", "COLUMNS": "150", "BAKERY_MITOGEN": "false"}
+    build = subprocess.Popen(argv, cwd=cloud.dir, env=env, stdout=subprocess.PIPE, stderr=theirs)
+    os.close(theirs)
+    screen = b""
+    with pytest.raises(OSError):  # how a terminal ends
+        while True:
+            screen += os.read(ours, 65536)
+    assert build.wait() == 0, screen.decode()
+    parent, child = json.loads(build.stdout.read())
+    assert re.search(rb"\d:\d\d:\d\d.*Bake child.*child: Script of child", screen)
+    assert (parent["reused"], child["reused"]) == (True, False)
+    assert "spot" in {instance.get("InstanceLifecycle") for instance in cloud.instances()}
+    assert cloud.wandb_runs()[-1].config["parent"] == f"tiny:{image['version']}"
+    assert "greets" in {check["name"] for check in cloud.json("show", child["name"])["checks"]}
+    assert child["version"] in cloud.run("resolve", "child", code=1).stderr
+    assert cloud.leftovers() == []
+
+
+def test_a_failing_role_shows_task_output_and_log_and_leaves_nothing(cloud):
+    cloud.recipe("broken", shell="echo the last words; exit 7")
+    error = cloud.run("build", "broken", code=1, env=TRACKED).stderr
+    assert "broken: Script of broken' failed" in error and "the last words" in error
+    with open(re.search(r"^Log: (.*)", error, re.MULTILINE)[1]) as log:
+        assert "the last words" in log.read()
+    assert cloud.leftovers() == []
+    cloud.run("resolve", "broken", code=1)
+    run = cloud.wandb_runs()[-1]
+    assert (run.summary["status"], run.of("exit")[0]["exit_code"]) == ("failed", 1)
+
+
+def test_an_image_that_fails_its_boot_test_is_removed_with_its_snapshots(cloud):
+    cloud.recipe("leaky", shell="ssh-keygen -q -t ed25519 -N '' -f /opt/deploy")
+    assert "/opt/deploy holds a private key" in cloud.run("build", "leaky", code=1).stderr
+    assert cloud.leftovers() == []
+    assert cloud.json("images", "leaky") == []
+
+
+def test_sigterm_ends_the_builder_at_once(cloud):
+    cloud.recipe("slow", shell="sleep 600")
+    build = cloud.start("build", "slow")
+    next(line for line in build.stderr if "Script of slow" in line)
+    [group] = cloud.instances(["running"])[0]["SecurityGroups"]
+    [rule] = cloud.client().describe_security_groups(GroupIds=[group["GroupId"]])["SecurityGroups"][0]["IpPermissions"]
+    assert (rule["FromPort"], rule["IpRanges"]) == (22, [{"CidrIp": "127.0.0.1/32"}])
+    build.send_signal(signal.SIGTERM)
+    until(lambda: not cloud.instances(["running"]), timeout=5)
+    cloud.finish(build, code=130)
+    assert cloud.leftovers() == []
+
+
+def test_a_kept_builder_ends_itself_while_an_instance_of_its_snapshot_lives_on(cloud):
+    cloud.recipe("kept", shell="touch /opt/evidence; false")
+    error = cloud.run("build", "kept", "--keep-builder", code=1, env={"BAKERY_BAKE_TIMEOUT": "40s"}).stderr
+    program, *command = shlex.split(re.search(r"^  (ssh .*)", error, re.MULTILINE)[1])
+    trusting = ["-oStrictHostKeyChecking=no", "-oUserKnownHostsFile=/dev/null"]
+    subprocess.run([program, *trusting, *command, "test -e /opt/evidence"], check=True)
+
+    # The hardest case: imaged with a reboot, and before the role that cleans up has run.
+    ec2, [builder] = cloud.client(), cloud.instances(["running"])
+    ami_id = ec2.create_image(InstanceId=builder["InstanceId"], Name="of-the-kept")["ImageId"]
+    until(lambda: ec2.describe_images(ImageIds=[ami_id])["Images"][0]["State"] == "available")
+    expires = datetime.fromisoformat(tags_of(builder)["bakery:expires"]).timestamp()
+    with cloud.instance({"ami_id": ami_id, "ssh_user": "admin"}) as ssh:
+        ssh("true")
+        until(lambda: builder["InstanceId"] in [i["InstanceId"] for i in cloud.instances(["terminated"])], 90)
+        assert time.time() >= expires
+        ssh("sleep 4; test -e /opt/evidence")

@@ -1,0 +1,197 @@
+"""A user's project: a folder, a home of its own, and the real `bakery` command."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import boto3
+
+ROOT = Path(__file__).resolve().parent.parent
+BIN = Path(sys.executable).parent
+# Shared by all tests, since a base takes half a minute to make.
+CACHE = Path(os.environ.get("BAKERY_TEST_CACHE") or ROOT / ".cache")
+LIVE = ["pending", "running", "stopping", "stopped", "shutting-down"]
+
+
+def isolated_environment(home):
+    """No credentials, no W&B key, no metadata address and no telemetry."""
+    dropped = ("AWS_", "BAKERY_", "WANDB_", "XDG_", "GITHUB_", "ANSIBLE_", "SSH_", "PYTHONDONTWRITEBYTECODE")
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
+    return kept | {
+        "HOME": str(home),
+        "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
+        "BAKERY_HOME": str(home / "state"),
+        "BAKERY_CACHE": str(CACHE),
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "CHECKPOINT_DISABLE": "1",
+        "WANDB_MODE": "disabled",
+        "WANDB_ERROR_REPORTING": "false",
+    }
+
+
+def until(probe, timeout=60):
+    deadline = time.monotonic() + timeout
+    while not (result := probe()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.1)
+    return result
+
+
+class Project:
+    def __init__(self, top, local=True):
+        self.dir, self.home = top / "project", top / "home"
+        self.dir.mkdir(parents=True)
+        self.home.mkdir()
+        self.state = self.home / "state"
+        self.env = isolated_environment(self.home) | ({"BAKERY_LOCAL": "1"} if local else {})
+        self._variables = {}
+
+    def write(self, name, text):
+        path = self.dir / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text).lstrip("\n"))
+        return path
+
+    def recipe(self, name, text="os: debian13\n", shell=None):
+        """`shell` becomes the one task of a role of the recipe's own."""
+        text = textwrap.dedent(text)
+        if shell:
+            task = {"name": f"Script of {name}", "ansible.builtin.shell": textwrap.dedent(shell)}
+            self.write(f"recipes/roles/{name}/tasks/main.yml", json.dumps([task]))
+            text += f"\nroles: [./roles/{name}]\n"
+        return self.write(f"recipes/{name}.yaml", text)
+
+    def start(self, *arguments, env=None):
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        argv = [BIN / "bakery", *map(str, arguments)]
+        return subprocess.Popen(argv, cwd=self.dir, env=self.env | (env or {}), text=True, **pipes)
+
+    @staticmethod
+    def finish(process, code=0):
+        out, err = process.communicate(timeout=1500)
+        assert code is None or process.returncode == code, f"exit {process.returncode}\n{out}\n{err}"
+        assert "Traceback" not in err and "This is a bug" not in err, err
+        return subprocess.CompletedProcess(process.args, process.returncode, out, err)
+
+    def run(self, *arguments, code=0, env=None):
+        return self.finish(self.start(*arguments, env=env), code)
+
+    def json(self, *arguments, code=0, env=None):
+        return json.loads(self.run("--json", *arguments, code=code, env=env).stdout)
+
+    def build(self, *arguments, env=None):
+        return self.json("build", *arguments, env=env)[-1]
+
+    def python(self, script):
+        argv = [sys.executable, "-c", textwrap.dedent(script)]
+        return subprocess.run(argv, cwd=self.dir, env=self.env, capture_output=True, text=True, timeout=600)
+
+    def variables(self, account="123456789012"):
+        if account not in self._variables:
+            self._variables[account] = self.json("local", "env", "--account", account)
+        return self._variables[account]
+
+    def client(self, service="ec2", region="us-east-1", account="123456789012"):
+        found = self.variables(account)
+        keys = found["AWS_ACCESS_KEY_ID"], found["AWS_SECRET_ACCESS_KEY"]
+        return boto3.Session(*keys).client(service, region, endpoint_url=found["AWS_ENDPOINT_URL"])
+
+    def instances(self, states=None):
+        filters = [{"Name": "instance-state-name", "Values": states}] if states else []
+        return [i for r in self.client().describe_instances(Filters=filters)["Reservations"] for i in r["Instances"]]
+
+    def leftovers(self):
+        """All that bills or lingers, found without bakery's tags."""
+        ec2 = self.client()
+        amis = ec2.describe_images(Owners=["self"])["Images"]
+        ready = [i for i in amis if {"Key": "bakery:state", "Value": "ready"} in i.get("Tags", [])]
+        used = {m["Ebs"]["SnapshotId"] for image in ready for m in image["BlockDeviceMappings"]}
+        groups = ec2.describe_security_groups()["SecurityGroups"]
+        return [
+            *(instance["InstanceId"] for instance in self.instances(LIVE)),
+            *(key["KeyName"] for key in ec2.describe_key_pairs()["KeyPairs"]),
+            *(group["GroupName"] for group in groups if group["GroupName"] != "default"),
+            *(template["LaunchTemplateName"] for template in ec2.describe_launch_templates()["LaunchTemplates"]),
+            *(volume["VolumeId"] for volume in ec2.describe_volumes()["Volumes"]),
+            *(address["PublicIp"] for address in ec2.describe_addresses()["Addresses"]),
+            *(group["GroupName"] for group in ec2.describe_placement_groups()["PlacementGroups"]),
+            *(image["Name"] for image in amis if image not in ready),
+            *(s["SnapshotId"] for s in ec2.describe_snapshots()["Snapshots"] if s["SnapshotId"] not in used),
+        ]
+
+    @contextmanager
+    def instance(self, image, **request):
+        """Launch with plain boto3, as a user's launcher would. Yields a function that runs a command over SSH."""
+        ec2, name = self.client(), f"test-{time.monotonic_ns()}"
+        key = self.home / name
+        key.write_text(ec2.create_key_pair(KeyName=name)["KeyMaterial"])
+        key.chmod(0o600)
+        group = ec2.create_security_group(GroupName=name, Description=name)["GroupId"]
+        ec2.authorize_security_group_ingress(
+            GroupId=group, IpProtocol="tcp", FromPort=22, ToPort=22, CidrIp="127.0.0.1/32"
+        )
+        basics = {
+            "InstanceType": "c6i.large",
+            "MinCount": 1,
+            "MaxCount": 1,
+            "KeyName": name,
+            "SecurityGroupIds": [group],
+        }
+        id = ec2.run_instances(ImageId=image["ami_id"], **basics, **request)["Instances"][0]["InstanceId"]
+
+        def described(state):
+            return next((i for i in self.instances([state]) if i["InstanceId"] == id), None)
+
+        def ssh(command, code=0):
+            address = until(lambda: described("running"), 180)["PublicIpAddress"]
+            options = [
+                "-F/dev/null",
+                "-oServerAliveInterval=1",
+                "-oConnectTimeout=10",
+                "-oStrictHostKeyChecking=no",
+                "-oUserKnownHostsFile=/dev/null",
+                "-oLogLevel=error",
+            ]
+            target = [f"-i{key}", f"-p{self.variables()['BAKERY_SSH_PORT']}", f"{image['ssh_user']}@{address}"]
+            done = subprocess.run(["ssh", *options, *target, command], capture_output=True, text=True, timeout=300)
+            assert code is None or done.returncode == code, done.stdout + done.stderr
+            return done.stdout.strip()
+
+        ssh.id = id
+        try:
+            yield ssh
+        finally:
+            ec2.terminate_instances(InstanceIds=[id])
+            until(lambda: described("terminated"))
+            ec2.delete_key_pair(KeyName=name)
+            ec2.delete_security_group(GroupId=group)
+
+    def wandb_runs(self):
+        """Each offline run's records by type, read by W&B's own tool, oldest run first."""
+        runs = []
+        for folder in sorted((self.state / "wandb").glob("offline-run-*"), key=lambda path: path.stat().st_mtime):
+            argv = [BIN / "wandb", "leet", "inspect", "--json", folder]
+            lines = subprocess.run(argv, env=self.env, capture_output=True, text=True, check=True).stdout
+            runs.append(WandbRun(folder, [json.loads(line) for line in lines.splitlines()]))
+        return runs
+
+
+class WandbRun:
+    def __init__(self, folder, records):
+        self.folder, self.records = folder, records
+
+    def of(self, kind):
+        return [record[kind] for record in self.records if record["type"] == kind]
+
+    @property
+    def config(self):
+        return self.of("run")[0]["config"]["update"]
+
+    @property
+    def summary(self):
+        return {key: value for record in self.of("summary") for key, value in record.get("update", {}).items()}

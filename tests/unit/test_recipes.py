@@ -1,0 +1,134 @@
+import pytest
+
+from bakery.errors import BadInput
+from bakery.recipe.load import load
+
+
+def refusal(name="r", sets=()):
+    with pytest.raises(BadInput) as caught:
+        load(name, sets)
+    return str(caught.value)
+
+
+def test_only_os_is_required(project):
+    project.recipe("r", "os: ubuntu2404")
+    recipe = load("r")
+    assert (recipe.system.ssh_user, recipe.target.arch, recipe.disk_gib) == ("ubuntu", "x86_64", 60)
+
+
+def test_extends_merges_maps_replaces_lists_and_removes_nulls(project):
+    project.write(
+        "recipes/common/f.yaml",
+        "os: debian13\ntags: {a: '1', b: '2'}\ncomponents: {devtools: {packages: [x, y]}, conda: {}}",
+    )
+    project.recipe("r", "extends: common/f\ntags: {b: 3}\ncomponents: {devtools: {packages: [z]}, conda: null}")
+    recipe = load("r")
+    assert recipe.spec.tags == {"a": "1", "b": "3"}
+    assert recipe.resolved()["components"] == {"devtools": {"packages": ["z"]}}
+
+
+def test_a_bare_component_key_asks_for_it(project):
+    project.recipe("r", "os: debian13\ncomponents:\n  devtools:\n")
+    assert list(load("r").to_install()) == ["devtools"]
+
+
+def test_components_install_in_bakerys_order(project):
+    project.recipe("r", "os: debian13\ncomponents: {nccl: {version: 2.29.3}, cuda: {version: 13.0}, devtools: {}}")
+    assert list(load("r").to_install()) == ["devtools", "cuda", "nccl"]
+
+
+def test_unquoted_text_keeps_its_spelling(project):
+    project.recipe(
+        "r",
+        """
+        os: debian13
+        base: {name: x*, owner: 099720109477}
+        components: {cuda: {version: 12.10}}
+        vars: {mode: 0644, count: 3, ratio: 0.5, country: no, day: 2026-12-25}
+        """,
+    )
+    recipe = load("r")
+    assert (recipe.components.cuda.version, recipe.spec.base.owner) == ("12.10", "099720109477")
+    assert recipe.spec.vars == {"mode": "0644", "count": 3, "ratio": 0.5, "country": "no", "day": "2026-12-25"}
+
+
+def test_paths_are_relative_to_the_file_that_wrote_them(project):
+    data = project.write("recipes/common/data.txt", "x")
+    project.write("recipes/common/f.yaml", "os: debian13\nfiles: {./data.txt: /opt/data}")
+    project.recipe("r", "extends: common/f")
+    assert load("r").spec.files == {data: "/opt/data"}
+
+
+def test_set_overrides_the_named_recipe_or_a_named_parent(project):
+    project.recipe("r", "base: {recipe: efa-debian13-base}")
+    sets = ["tags.team:lead=1.20", "targets=[p5.48xlarge]", "efa-debian13-base:builder.disk_gib=90"]
+    recipe = load("r", sets)
+    assert (recipe.spec.tags, recipe.target.names) == ({"team:lead": "1.20"}, ("p5.48xlarge",))
+    assert (recipe.parent.disk_gib, recipe.disk_gib, recipe.parent.spec.tags) == (90, 90, {})
+
+
+def test_another_kind_of_base_replaces_the_inherited_one(project):
+    project.recipe("r", "os: debian13\nbase: {name: x*, owner: self}")
+    assert load("r", ["base.ami=ami-0123456789abcdef0"]).spec.base.name is None
+    assert load("r", ["base.name=y*"]).spec.base.owner == "self"
+
+
+def test_a_project_recipe_can_extend_the_shipped_one_it_hides(project):
+    project.recipe("efa-debian13-base", "extends: efa-debian13-base\ntags: {mine: yes}")
+    recipe = load("efa-debian13-base")
+    assert recipe.spec.tags == {"mine": "yes"} and recipe.components.cuda
+
+
+def test_a_child_installs_only_what_it_adds(project):
+    project.recipe("p", "os: debian13\ncomponents: {devtools: {packages: [a]}, conda: {}, nccl: {version: 2.27.3}}")
+    project.recipe(
+        "r",
+        """
+        base: {recipe: p}
+        components: {devtools: {packages: [a, b]}, conda: {envs: {e: {}}}, nccl: {version: 2.29.3}}
+        """,
+    )
+    recipe = load("r")
+    assert (recipe.own.devtools.packages, recipe.components.devtools.packages) == (("b",), ("a", "b"))
+    assert set(recipe.environments()) == {"micromamba", "envs/e", "nccl"}
+    assert recipe.components.nccl.version == "2.29.3"
+
+
+def test_changing_a_parents_component_names_the_parent(project):
+    project.recipe("r", "base: {recipe: efa-debian13-base}\ncomponents: {cuda: {version: '12.8'}}")
+    assert "--set efa-debian13-base:components.cuda" in refusal()
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("os: debian13\ncomponets: {}", ["r.yaml:2", "Did you mean 'components'?"]),
+        ("os: debian13\nbuilder:\n  Spot: true", ["r.yaml:3", "Did you mean 'spot'?"]),
+        ("os: debian31", ["r.yaml:1", "debian13"]),
+        ("os: debian13\nos: amzn2", ["r.yaml:2", "also at recipes/r.yaml:1"]),
+        ("os: debian13\nbuilder:\n\tspot: true", ["r.yaml:3", "tabs"]),
+        ("os: debian13\nbase: {name: x}", ["r.yaml:2", "owner"]),
+        ("os: debian13\nroles: [./nowhere]", ["r.yaml:2", "not a role"]),
+        ("os: debian13\nfiles: {./nothing: /opt/x}", ["r.yaml:2", "does not exist"]),
+        ("os: debian13\ntags: {'bakery:state': ready}", ["r.yaml:2", "bakery:"]),
+        ("os: debian13\ncomponents: {devtools: {packages: ['a; reboot']}}", ["r.yaml:2", "package name"]),
+        ("os: amzn2\nbase: {recipe: efa-debian13-base}", ["r.yaml:1", "efa-debian13-base is debian13"]),
+        ("extends: r", ["cycle: r -> r"]),
+        ("base: {recipe: r}", ["cycle: r -> r"]),
+        ("tags: {}", ["no `os`"]),
+        ("schema: 2\nos: debian13", ["r.yaml:1", "schema"]),
+        ("os: !!python/object/apply:os.getcwd []", ["not supported"]),
+        ("", ["empty"]),
+    ],
+)
+def test_a_bad_recipe_is_refused_with_its_place_and_cause(project, text, words):
+    project.recipe("r", text)
+    message = refusal()
+    assert [word for word in words if word not in message] == [], message
+
+
+def test_a_bad_set_is_named(project):
+    project.recipe("r")
+    assert "--set builder.spto" in refusal(sets=["builder.spto=true"])
+    assert "KEY=VALUE" in refusal(sets=["builder"])
+    assert "not a named recipe" in refusal(sets=["other:os=amzn2"])
