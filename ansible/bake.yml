@@ -22,7 +22,8 @@
       ansible.builtin.setup:
       when: bakery_own_roles | length > 0
 
-    - name: Run the recipe's roles
+    # By path, so that their names cannot clash with ours.
+    - name: Run the recipe's roles # noqa: role-name[path]
       ansible.builtin.include_role:
         name: "{{ playbook_dir }}/own/{{ bakery_role }}"
         public: true

@@ -12,7 +12,8 @@ import typer
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from bakery.cli.main import app
+from bakery.cli import main  # noqa: F401 (it adds the commands)
+from bakery.cli.app import app
 from bakery.recipe.model import RecipeFile
 from bakery.settings import Settings
 
