@@ -9,6 +9,7 @@ demo: setup  ## Set everything up and bake efa-debian13-base on the local cloud
 	$(SUDO) $(BIN)/bakery build efa-debian13-base --local
 
 test: setup lint  ## Every check that CI runs
+	$(SUDO) scripts/system-packages gnupg xz-utils
 	$(SUDO) $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 quick: .venv/ready  ## The tests that boot no instance

@@ -39,11 +39,13 @@ def build(
 ) -> "list[Built]":
     """Bake or reuse each recipe and its parents. Gives their images, parents first."""
     from bakery.bake import build as building
+    from bakery.recipe import check
     from bakery.recipe.load import load_all
 
     if channel and channels.check_name(channel) == channels.STABLE:
         raise BadInput("A build cannot move `stable`, which needs a passed gate.", "Name another channel.")
     chosen, loaded = settings.load(**options), load_all(recipes, set)
+    check.require(loaded)
     with aws.explained(), process.interruptible():
         if chosen.local:
             from bakery.local import host

@@ -1,9 +1,7 @@
-description: Debian 13 with tools, conda, libfabric, Open MPI, CUDA and NCCL
+description: Debian 13 with tools, conda, the driver, CUDA, libfabric, Open MPI and NCCL
+extends: common/base
 os: debian13
-targets: [p4d.24xlarge, p5.48xlarge]
 components:
-  devtools: {}
-  conda: {}
-  cuda: {version: "13.0"}
-  efa: {source: distro}
+  efa: {source: distro, version: null}
+  efa_driver: {version: 3.1.0}
   nccl: {version: 2.29.3}

@@ -15,6 +15,7 @@ from pydantic.fields import FieldInfo
 from bakery.cli import main  # noqa: F401 (it adds the commands)
 from bakery.cli.app import app
 from bakery.recipe.model import RecipeFile
+from bakery.recipe.rules import RULES
 from bakery.settings import Settings
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
@@ -65,9 +66,15 @@ def commands(command: Any, path: str) -> Iterator[str]:
     )
 
 
+def rules() -> str:
+    rows = ((f"`{rule.name}`", rule.test.__doc__ or "", rule.source) for rule in RULES)
+    return table(("Rule", "What it asks", "Source"), rows)
+
+
 PARTS: dict[str, Callable[[], str]] = {
     "settings": lambda: table(("Setting", "Meaning"), keys(Settings)),
     "recipe keys": lambda: table(("Key", "Meaning"), keys(RecipeFile)),
+    "rules": rules,
     "commands": lambda: "\n".join(commands(typer.main.get_command(app), "bakery")),
 }
 

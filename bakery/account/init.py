@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from bakery.errors import BadInput
-from bakery.recipe.components import NAME
+from bakery.recipe.component import NAME
 
 _STARTER = Path(__file__).parent / "starter"
 

@@ -9,7 +9,7 @@ import time
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
-from bakery import files, process, progress, redact
+from bakery import assets, files, process, progress, redact
 from bakery.bake.checks import Capability, Check
 from bakery.cluster import ssh
 from bakery.errors import BakeryError
@@ -78,6 +78,7 @@ async def _test(host: ssh.Host, checks: list[Check], local: bool) -> Report:
         folders = list(dict.fromkeys(check.folder for check in checks))
         bundle = io.BytesIO()
         with tarfile.open(fileobj=bundle, mode="w", dereference=True, format=tarfile.GNU_FORMAT) as archive:
+            archive.add(assets.ANSIBLE / "checks", "shared")
             for index, folder in enumerate(folders):
                 archive.add(folder, str(index))
         unpack = 'cd "$(mktemp -d /var/tmp/bakery-checks.XXXXXX)" && tar -xm && chmod -R u+w . && pwd'

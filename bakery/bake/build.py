@@ -33,7 +33,7 @@ class Built(Image):
 def build(cloud: aws.Cloud, recipes: list[Recipe], options: Options) -> list[Built]:
     """An image for each recipe and each of their parents, parents first."""
     pinner = Pinner(cloud.settings, cloud, refresh_base=options.refresh_base)
-    ordered = plan.in_order(recipes)
+    ordered = plan.in_order(recipes, cloud.is_local)
     # Every pin comes before the first launch, so that a child's bad package costs no bake of its parent.
     pinned = {recipe.name: pinner.pin(recipe) for recipe in ordered}
     for recipe in ordered:
@@ -66,6 +66,8 @@ def _carry_out(cloud: aws.Cloud, step: plan.Step, options: Options, targets: lis
             register.add_tags(cloud, step.reuse.raw, step.recipe.spec.tags)
         return move_channels(step.reuse)
 
+    if left_out := [name for name in step.recipe.left_out if name in step.recipe.own.present()]:
+        progress.note(f"A local instance has no kernel, so these are left out and untested: {', '.join(left_out)}.")
     from bakery.bake.oven import Oven  # a build that bakes nothing should start fast
 
     oven = Oven(cloud, step, options.keep_builder)

@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -46,8 +46,7 @@ class Check:
 
 _PRELUDE = """\
 set -euo pipefail
-fail() { echo "$*" >&2; exit 1; }
-record() { echo "##record $1=$2"; }
+. ../shared/functions.sh
 """
 
 
@@ -83,8 +82,13 @@ def _of_role(role: Path, variables: Json) -> Iterator[Check]:
 def of(recipe: Recipe) -> list[Check]:
     """For all that the image holds, whichever recipe of the chain installed it."""
     variables = roles.describing(recipe)
-    ours = [assets.ROLES / name for name in ("prepare", *recipe.components.present(), "cleanup")]
-    checks = [check for role in ours for check in _of_role(role, variables)]
+    present = recipe.components.present()
+    kernel = ["kernel"] * any(component.builds_modules for component in present.values())
+    checks = [
+        replace(check, needs=("kernel",)) if name in recipe.left_out else check
+        for name in ("prepare", *kernel, *present, "cleanup")
+        for check in _of_role(assets.ROLES / name, variables)
+    ]
     for link in recipe.chain:
         checks += [check for role in link.spec.roles for check in _of_role(role, link.spec.vars | variables)]
     return checks

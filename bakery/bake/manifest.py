@@ -58,6 +58,7 @@ def opening(step: Step, version: str, parent: Json | None, **facts: object) -> J
             "arch": recipe.target.arch,
             "reason": step.reason,
             "components": portable(recipe.components),
+            "left_out": recipe.left_out,
             "resolved_recipe": recipe.resolved(),
             "lock": step.pins.plain(),
             "base": step.base and {key: getattr(step.base, key) for key in ("ami_id", "name", "owner")},

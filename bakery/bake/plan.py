@@ -9,7 +9,7 @@ from bakery.files import Json
 from bakery.recipe.base_image import BaseImage
 from bakery.recipe.lockfile import Pins
 from bakery.recipe.model import Recipe
-from bakery.recipe.pinning import Pinner
+from bakery.recipe.pinning import Pinner, complete
 from bakery.registry import images
 from bakery.registry.images import Image
 from bakery.registry.record import Record
@@ -35,7 +35,7 @@ class Step:
             "action": "reuse" if self.reuse else "bake",
             "reason": self.reason,
             "fingerprint": self.fingerprint,
-            "provisional": self.base is None,
+            "provisional": self.base is None or not complete(self.recipe, self.pins),
             "base_ami_id": self.base.ami_id if self.base else None,
             "ami_id": self.reuse.ami_id if self.reuse else None,
         }
@@ -68,15 +68,15 @@ def _what_changed(cloud: aws.Cloud, recipe: Recipe, inputs: dict[str, str]) -> s
     return f"changed since {earlier[-1].version}: {', '.join(fingerprint.changed(old, inputs))}"
 
 
-def in_order(recipes: list[Recipe]) -> list[Recipe]:
+def in_order(recipes: list[Recipe], local: bool) -> list[Recipe]:
     """The recipes and their parents, each once, parents first."""
-    return list({link.name: link for recipe in recipes for link in recipe.chain}.values())
+    return list({link.name: link for recipe in recipes for link in recipe.for_cloud(local).chain}.values())
 
 
 def plan(cloud: aws.Cloud, recipes: list[Recipe], pinner: Pinner, force: bool = False) -> list[Step]:
     """Changes nothing, in the account or in the lock. `force` reaches the named recipes, not their parents."""
     steps: dict[str, Step] = {}
-    for recipe in in_order(recipes):
+    for recipe in in_order(recipes, cloud.is_local):
         pins, base = pinner.pin(recipe)
         parent = steps[recipe.parent.name] if recipe.parent else None
         below = (parent.reuse or parent) if parent else base

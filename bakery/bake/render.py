@@ -18,7 +18,8 @@ _NO_PARENT_YET = "ami-00000000000000000"
 def render(settings: Settings, cloud: aws.Cloud | None, recipe: Recipe, out: Path) -> Path:
     """Without a cloud, the recipe must have `base.ami`."""
     _clear(out)
-    pinner = Pinner(settings, cloud)
+    pinner = Pinner(settings, cloud, lenient=True, downloads=False)
+    recipe = recipe.for_cloud(bool(cloud and cloud.is_local))
     assumed = BaseImage(recipe.spec.base.ami or _NO_PARENT_YET, "", "", recipe.system.root_device, 0)
     if cloud:
         step = plan.plan(cloud, [recipe], pinner)[-1]
@@ -29,7 +30,7 @@ def render(settings: Settings, cloud: aws.Cloud | None, recipe: Recipe, out: Pat
     if step.base is None:
         progress.warn(f"The parent of {recipe.name} has no image yet, so `source_ami` is a placeholder.")
 
-    base, local = step.base or assumed, bool(cloud and cloud.is_local)
+    base, local = step.base or assumed, recipe.rehearsal
     route = ssh.route(cloud) if cloud else settings.ssh
     tool = packer.find(settings, local)
     # Never `ready`, and outside bakery's versions: only a boot test makes an image one of ours.

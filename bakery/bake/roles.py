@@ -12,7 +12,9 @@ from bakery.recipe.model import Recipe
 
 def shipped(recipe: Recipe) -> list[Path]:
     """bakery's roles for this bake, in order."""
-    names = ["prepare", *recipe.to_install(), *(["recipe_files"] if recipe.spec.files else []), "cleanup"]
+    components = recipe.to_install()
+    kernel = ["kernel"] * any(component.builds_modules for component in components.values())
+    names = ["prepare", *kernel, *components, *["recipe_files"] * bool(recipe.spec.files), "cleanup"]
     return [assets.ROLES / name for name in names]
 
 
@@ -35,7 +37,7 @@ def describing(recipe: Recipe) -> Json:
         "bakery_user": recipe.system.ssh_user,
         "bakery_python": "/opt/bakery/python/bin/python3" if recipe.system.packager == "yum" else "/usr/bin/python3",
         "bakery_targets": list(recipe.target.names),
-        "bakery_components": list(recipe.components.present()),
+        "bakery_components": [name for name in recipe.components.present() if name not in recipe.left_out],
         **_of_components(recipe, recipe.components),
     }
 

@@ -8,7 +8,7 @@ import tarfile
 from pathlib import Path
 from typing import Any
 
-from bakery import assets, files
+from bakery import assets, download, files
 from bakery.bake import roles, template, trees
 from bakery.cluster import deadline, ssh
 from bakery.files import Json
@@ -85,6 +85,13 @@ def _pack(archive: tarfile.TarFile, recipe: Recipe, pins: Pins, manifest: Json) 
     add_text("manifest.json", files.dump_versioned(manifest))
     for index, (_, source) in enumerate(roles.placed_files(recipe)):
         add_tree(f"files/{index}", source)
+    for name, item in recipe.archives().items():
+        expected = "signed" if item.signed else pins.archives[name].sha256 if name in pins.archives else None
+        path = download.local_path(item.url)
+        if expected:
+            add_text(f"downloads/{name}", f"{path.name if path else item.url}\n{expected}\n", 0o600)
+        if path:
+            add_tree(f"archives/{name}", path)
     for name, wanted in recipe.environments().items():
         if not (pin := pins.environments.get(name)):
             continue

@@ -62,17 +62,54 @@ def recipes(
 
 
 @command()
+def check(recipes: Names = None, all: All = False, set: Sets = None) -> None:
+    """Check that the versions go together. Needs no network and no credentials."""
+    from dataclasses import asdict
+
+    from bakery.recipe import check as checking
+
+    found = checking.by_name(chosen(recipes, all), set or ())
+    rows = [{"recipe": name, "findings": list(map(asdict, findings))} for name, findings in found.items()]
+    this.show(rows, "\n".join(checking.text(name, findings) for name, findings in found.items()))
+    if any(finding.severity == "error" for findings in found.values() for finding in findings):
+        raise typer.Exit(BadInput.exit_code)
+
+
+@command()
+def lock(
+    recipes: Names = None,
+    all: All = False,
+    update: Annotated[bool, typer.Option("--update", help="Move every pin to the newest that fits.")] = False,
+    refresh_base: RefreshBase = False,
+) -> None:
+    """Pin base images, archives and packages in bakery.lock, and print what moved."""
+    from bakery.bake.plan import in_order
+    from bakery.recipe import pinning
+    from bakery.recipe.load import load_all
+
+    loaded, settings = load_all(chosen(recipes, all)), this.settings()
+    by_id = {bool(recipe.chain[0].spec.base.ami) for recipe in loaded} == {True}
+    cloud = None if by_id and not settings.local else this.cloud()
+    pinner = pinning.Pinner(settings, cloud, update, refresh_base)
+    moved = pinning.lock(pinner, in_order(loaded, bool(cloud and cloud.is_local)))
+    lines = [f"{name}: {move}" for name, moves in moved.items() for move in moves or ["nothing moved"]]
+    this.show([{"recipe": name, "moved": moves} for name, moves in moved.items()], "\n".join(lines))
+
+
+@command()
 def plan(
     recipes: Names = None, all: All = False, set: Sets = None, force: Force = False, refresh_base: RefreshBase = False
 ) -> None:
     """Say what a build would bake or reuse, and why. Changes nothing."""
     from bakery.bake import plan as planning
+    from bakery.recipe import check as checking
     from bakery.recipe.load import load_all
     from bakery.recipe.pinning import Pinner
 
     loaded = load_all(chosen(recipes, all), set or ())
+    checking.require(loaded)
     cloud = this.cloud()
-    steps = planning.plan(cloud, loaded, Pinner(cloud.settings, cloud, refresh_base=refresh_base), force)
+    steps = planning.plan(cloud, loaded, Pinner(cloud.settings, cloud, refresh_base=refresh_base, lenient=True), force)
     rows = [step.summary() for step in steps]
     lines = ([r["recipe"], r["action"], r["base_ami_id"], r["fingerprint"][:12], r["reason"]] for r in rows)
     this.show(rows, table(("recipe", "action", "base", "fingerprint", "reason"), lines))

@@ -24,6 +24,7 @@ class System:
     root_device: str
     glibc: str
     gcc: int
+    libstdcxx: int  # the GCC release that its C++ runtime comes from
     container: str  # the official image, or `bootstrap:SUITE` for mmdebstrap
     support_ended: str | None = None
 
@@ -52,6 +53,7 @@ SYSTEMS = {
             root_device="/dev/xvda",
             glibc="2.26",
             gcc=7,
+            libstdcxx=7,
             container="public.ecr.aws/amazonlinux/amazonlinux:2",
             support_ended="2026-06-30",
         ),
@@ -68,6 +70,7 @@ SYSTEMS = {
             root_device="/dev/xvda",
             glibc="2.34",
             gcc=11,
+            libstdcxx=11,
             container="public.ecr.aws/amazonlinux/amazonlinux:2023",
         ),
         System(
@@ -82,6 +85,7 @@ SYSTEMS = {
             root_device="/dev/sda1",
             glibc="2.35",
             gcc=11,
+            libstdcxx=12,
             container="docker.io/library/ubuntu:22.04",
         ),
         System(
@@ -96,6 +100,7 @@ SYSTEMS = {
             root_device="/dev/sda1",
             glibc="2.39",
             gcc=13,
+            libstdcxx=14,
             container="docker.io/library/ubuntu:24.04",
         ),
         System(
@@ -110,6 +115,7 @@ SYSTEMS = {
             root_device="/dev/xvda",
             glibc="2.36",
             gcc=12,
+            libstdcxx=12,
             container="bootstrap:bookworm",
         ),
         System(
@@ -124,6 +130,7 @@ SYSTEMS = {
             root_device="/dev/xvda",
             glibc="2.41",
             gcc=14,
+            libstdcxx=14,
             container="bootstrap:trixie",
         ),
     )

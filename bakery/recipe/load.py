@@ -10,7 +10,8 @@ from bakery.errors import BadInput, suggest
 from bakery.facts.instance_types import DEFAULT_BUILDER
 from bakery.facts.systems import SYSTEMS
 from bakery.recipe import merge
-from bakery.recipe.components import NAME, Components, Target
+from bakery.recipe.component import NAME, Target
+from bakery.recipe.components import Components
 from bakery.recipe.merge import Override
 from bakery.recipe.model import DEFAULT_DISK_GIB, Recipe, RecipeFile
 from bakery.recipe.yamlfile import Document

@@ -9,13 +9,12 @@ from pydantic import AfterValidator
 
 from bakery import files
 from bakery.errors import BadInput, BakeryError
+from bakery.recipe.component import Sha256
 from bakery.recipe.packages import CondaPackage, pip_name_and_version
 from bakery.validation import Model, matching, validate
 
 FILE = Path("bakery.lock")
 _LARGEST = 32 * files.MIB
-
-Sha256 = Annotated[str, AfterValidator(str.lower), matching(r"[0-9a-f]{64}", "a sha256 of 64 hex digits")]
 
 
 class BasePin(Model):
@@ -58,7 +57,8 @@ class Pins(Model):
         """One line for each pin that changed. A whole new environment is one line too."""
         new_environments = self.environments.keys() - old.environments.keys()
         for name in sorted(new_environments):
-            yield f"{name}: pinned {len(self.environments[name].versions())} packages"
+            count = len(self.environments[name].versions())
+            yield f"{name}: pinned {count} package{'s' * (count != 1)}"
         before, after = old._flat(), self._flat()
         for key in sorted(before.keys() | after.keys()):
             if before.get(key) != after.get(key) and key.partition(": ")[0] not in new_environments:

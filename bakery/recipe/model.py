@@ -1,6 +1,6 @@
 """A recipe: as it is written, and resolved against its parents."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -10,7 +10,8 @@ from bakery import tags
 from bakery.errors import suggest
 from bakery.facts.systems import SYSTEMS, Arch, System
 from bakery.files import Json
-from bakery.recipe.components import Component, Components, Environment, Target
+from bakery.recipe.component import Archive, Component, Environment, Target
+from bakery.recipe.components import Components
 from bakery.validation import Model, matching
 
 DEFAULT_DISK_GIB = 60
@@ -97,6 +98,7 @@ class RecipeFile(Model):
     tags: dict[Annotated[str, AfterValidator(_tag_key)], TagValue] = Field(
         {}, max_length=MOST_TAGS, description="Tags for the image."
     )
+    waive: tuple[str, ...] = Field((), description="Rules of `bakery check` to pass over, here and in children.")
 
 
 @dataclass(frozen=True)
@@ -110,6 +112,7 @@ class Recipe:
     instance_type: str
     own: Components  # what this recipe's bake installs
     components: Components  # what its image holds
+    rehearsal: bool = False
 
     @property
     def system(self) -> System:
@@ -124,8 +127,21 @@ class Recipe:
         """The last recipe of the chain that installs it."""
         return next(link for link in reversed(self.chain) if component in link.own.present())
 
+    def for_cloud(self, local: bool) -> "Recipe":
+        return replace(self, rehearsal=local, parent=self.parent and self.parent.for_cloud(local))
+
+    @property
+    def left_out(self) -> list[str]:
+        """Components that are of use only to a kernel, which a local instance lacks."""
+        present = self.components.present()
+        return [name for name, component in present.items() if self.rehearsal and component.only_for_a_kernel]
+
     def to_install(self) -> dict[str, Component]:
-        return self.own.present()
+        return {name: component for name, component in self.own.present().items() if name not in self.left_out}
+
+    def archives(self) -> dict[str, Archive]:
+        parts = (component.archives(self.target) for component in self.to_install().values())
+        return {name: archive for part in parts for name, archive in part.items()}
 
     def environments(self) -> dict[str, Environment]:
         wanted: dict[str, Environment] = {}

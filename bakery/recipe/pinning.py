@@ -1,14 +1,17 @@
 """Following the lock, and pinning what it lacks."""
 
 import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from bakery import aws, progress, redact
+from bakery import aws, download, progress, redact
+from bakery.errors import BadInput, BakeryError
 from bakery.recipe import base_image, lockfile, solve
 from bakery.recipe.base_image import BaseImage
-from bakery.recipe.components import Environment
-from bakery.recipe.lockfile import BasePin, EnvironmentPin, Pins
+from bakery.recipe.component import Archive, Environment
+from bakery.recipe.lockfile import ArchivePin, BasePin, EnvironmentPin, Pins
 from bakery.recipe.model import Recipe
 from bakery.settings import Settings
 
@@ -19,6 +22,9 @@ class Pinner:
     cloud: aws.Cloud | None
     update: bool = False
     refresh_base: bool = False
+    # For commands that bake nothing: what cannot be pinned now is left out, with a warning.
+    lenient: bool = False
+    downloads: bool = True
 
     @property
     def _local_bases(self) -> Path | None:
@@ -35,15 +41,54 @@ class Pinner:
         """The recipe's pins, and its base unless that is a parent's image."""
         old = self.stored(recipe)
         base_pin, base = self._base(recipe, old.base)
-        environments = {
-            name: self._environment(recipe, name, wanted, old.environments.get(name))
-            for name, wanted in recipe.environments().items()
-        }
-        return Pins(base=base_pin, environments=environments), base
+        pins = Pins(base=base_pin)
+        for name, archive in recipe.archives().items():
+            with self._excusing(recipe, name):
+                if not archive.signed:
+                    pins.archives[name] = self._archive(recipe, name, archive, old.archives.get(name))
+        for name, wanted in recipe.environments().items():
+            with self._excusing(recipe, name):
+                pins.environments[name] = self._environment(recipe, name, wanted, old.environments.get(name))
+        return pins, base
+
+    @contextmanager
+    def _excusing(self, recipe: Recipe, name: str) -> Iterator[None]:
+        try:
+            yield
+        except BakeryError as error:
+            # A plan must still refuse what a build would; a rendering need not.
+            if not self.lenient or (self.downloads and isinstance(error, BadInput)):
+                error.message = f"{recipe.name}: {error.message}"
+                raise
+            progress.warn(f"{recipe.name}: {name} is not pinned. {error.message}")
+
+    def _archive(self, recipe: Recipe, name: str, archive: Archive, old: ArchivePin | None) -> ArchivePin:
+        path = download.local_path(archive.url)
+        # Neither this machine's folders nor a URL's token belong in the lock.
+        source = f"file:{path.name}" if path else redact.text(archive.url.partition("?")[0])
+        known = archive.sha256 or (old.sha256 if old and old.source == source and not self.update else None)
+        if path or not known:
+            if not (path or self.downloads):
+                raise BakeryError("`bakery lock` pins it.")
+            found = download.fetch(archive.url)
+            if known and found != known:
+                raise BadInput(
+                    f"The checksum of {name} does not match: {path} has sha256 {found}, and the pin is {known}.",
+                    "If that change is expected, set `sha256` in the recipe or run `bakery lock --update`.",
+                )
+            if not known and not self.lenient and not (old and old.sha256 == found):
+                progress.warn(f"{recipe.name}: {name} pinned on first use: {source} has sha256 {found}.")
+            known = found
+        return ArchivePin(source=source, sha256=known)
 
     def save(self, recipe: Recipe, pins: Pins) -> list[str]:
         """Write the pins, and say what moved."""
-        moves = list(pins.moves_since(self.stored(recipe)))
+        old = self.stored(recipe)
+        # What a rehearsal leaves out stays pinned for AWS.
+        for_aws = recipe.for_cloud(local=False).archives().keys() - recipe.archives().keys()
+        kept = {name: pin for name, pin in old.archives.items() if name in for_aws}
+        pins = pins.model_copy(update={"archives": kept | pins.archives})
+        moves = list(pins.moves_since(old))
         if self._local_bases:
             lockfile.write(self._local_bases, recipe.name, Pins(base=pins.base))
             pins = pins.model_copy(update={"base": lockfile.read(lockfile.FILE).get(recipe.name, Pins()).base})
@@ -77,3 +122,14 @@ class Pinner:
         progress.detail(f"Solving {name} for {recipe.name}")
         conda, pip = solve.solve(wanted, recipe.target, cuda, self.settings.cache)
         return EnvironmentPin(request=request, conda=tuple(conda), pip=tuple(pip))
+
+
+def complete(recipe: Recipe, pins: Pins) -> bool:
+    archives = {name for name, archive in recipe.archives().items() if not archive.signed}
+    return archives <= pins.archives.keys() and recipe.environments().keys() <= pins.environments.keys()
+
+
+def lock(pinner: Pinner, recipes: list[Recipe]) -> dict[str, list[str]]:
+    """What moved, by recipe. Nothing is written unless all can be pinned."""
+    pinned = [(recipe, pinner.pin(recipe)[0]) for recipe in recipes]
+    return {recipe.name: pinner.save(recipe, pins) for recipe, pins in pinned}

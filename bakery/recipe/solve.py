@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from bakery import files, process
 from bakery.errors import BadInput, BakeryError
 from bakery.facts.systems import MACHINE
-from bakery.recipe.components import Environment, Target
+from bakery.recipe.component import Environment, Target
 from bakery.recipe.packages import CHANNEL, CondaPackage
 
 if TYPE_CHECKING:

@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+from tests import standins
+
 
 @pytest.fixture(scope="module")
 def base(cloud):
@@ -25,7 +27,7 @@ def test_the_base_proves_libfabric_mpi_nccl_and_conda(cloud, base):
         "conda works",
     ):
         assert found[name] == "passed"
-    assert found["libfabric opens an EFA device"] == "untested"
+    assert found["libfabric opens an EFA device"] == found["libcuda is the module's version"] == "untested"
 
 
 def test_after_local_down_plain_boto3_finds_exactly_one_image_by_name(cloud, base):
@@ -46,22 +48,83 @@ def test_the_lock_holds_hashes_and_neither_addresses_nor_a_local_base(cloud, bas
     assert "://" not in text and "base" not in pins
 
 
-def test_a_child_adds_packages_and_envs(cloud, base):
+@pytest.fixture(scope="module")
+def full(cloud, base):
+    components = {
+        "aws_ofi_nccl": standins.archive(cloud.home, "aws_ofi_nccl", "1.19.2"),
+        "nccl_tests": {"url": standins.archive(cloud.home, "nccl_tests", "2.19.6")["url"]},
+        "devtools": {"packages": ["jq"]},
+        "conda": {
+            "envs": {
+                "work": {"conda": ["python=3.11"], "pip": ["six"], "requirements": "needs.txt", "aliases": ["old"]}
+            }
+        },
+    }
     cloud.write("recipes/needs.txt", "idna==3.7  # pinned\n")
-    cloud.recipe(
-        "child",
-        """
-        base: {recipe: efa-debian13-base}
-        components:
-          devtools: {packages: [jq]}
-          conda: {envs: {work: {conda: [python=3.11], pip: [six], requirements: needs.txt, aliases: [old_name]}}}
-        """,
-    )
-    parent, child = cloud.json("build", "child")
+    cloud.write("recipes/efa-debian13.yaml", json.dumps({"extends": "efa-debian13", "components": components}))
+    done = cloud.run("build", "efa-debian13", "--json")
+    assert "nccl_tests pinned on first use" in done.stderr
+    parent, child = json.loads(done.stdout)
     assert (parent["reused"], parent["ami_id"], child["reused"]) == (True, base["ami_id"], False)
-    assert statuses(cloud, child)["an MPI program runs"] == "passed"
-    pip = cloud.json("show", "child")["packages"]["pip"]["/opt/conda/envs/work"]
-    assert {"name": "idna", "version": "3.7"} in pip
-    with cloud.instance(child) as ssh:
+    return child
+
+
+def test_the_full_stack_bakes_on_the_base(cloud, full):
+    shown, found = cloud.json("show", "efa-debian13"), statuses(cloud, full)
+    assert found["an MPI program runs"] == found["the binaries are for exactly the targets' GPUs"] == "passed"
+    assert shown["observed"]["aws_ofi_nccl"] == "1.19.2, interface v9"
+    assert shown["observed"]["nccl in env work"].startswith("2.29.3 at /opt/bakery/nccl")
+    assert {"name": "idna", "version": "3.7"} in shown["packages"]["pip"]["/opt/conda/envs/work"]
+
+
+def test_an_old_launcher_finds_what_it_expects(cloud, full):
+    with cloud.instance(full) as ssh:
         script = "import six, sys; print(sys.version_info[:2])"
-        assert ssh(f"jq -n 1 && source activate old_name && python -c '{script}'") == "1\n(3, 11)"
+        assert ssh(f"jq -n 1 && source activate old && python -c '{script}'") == "1\n(3, 11)"
+        benchmark = "LD_LIBRARY_PATH=/none /opt/amazon/efa/bin/mpirun -np 1 ~/packages/nccl-tests/build/all_reduce_perf"
+        assert "nccl-library=22903" in ssh(benchmark, code=None)
+
+
+@pytest.mark.parametrize(
+    ("damage", "causes"),
+    [
+        ("rm /usr/lib/*/libhwloc.so*", ["The plugin does not load", "libhwloc"]),
+        (
+            """
+            mkdir -p /opt/amazon/ofi-nccl && cp -a /opt/aws-ofi-nccl/lib /opt/amazon/ofi-nccl/
+            echo 'int main() {} __global__ void k() {}' >/tmp/k.cu
+            nvcc -arch=sm_75 /tmp/k.cu -o /opt/nccl-tests/build/gather_perf
+            runuser -u admin -- ssh-keygen -q -t rsa -N '' -f /home/admin/.ssh/id_rsa
+            """,
+            [
+                "more than one copy of the plugin, in: /opt/amazon/ofi-nccl/lib /opt/aws-ofi-nccl/lib",
+                "gather_perf is for the GPU architectures sm_75, and the targets need sm_80 sm_90",
+                "/home/admin/.ssh/id_rsa holds a private key",
+            ],
+        ),
+    ],
+    ids=["missing dependency", "second plugin, wrong architecture and a key"],
+)
+def test_a_broken_image_fails_its_boot_test_with_the_cause(cloud, full, damage, causes):
+    cloud.recipe("broken", "base: {recipe: efa-debian13}", shell=damage)
+    error = cloud.run("build", "broken", code=1).stderr
+    assert [cause for cause in causes if cause not in error] == [], error
+    assert cloud.leftovers() == []
+
+
+def test_a_package_whose_checksum_no_longer_matches_stops_the_bake(cloud, base):
+    cloud.recipe("tampered", "base: {recipe: efa-debian13-base}\ncomponents: {conda: {envs: {e: {conda: [zlib]}}}}")
+    cloud.run("lock", "tampered")
+    lock = json.loads((cloud.dir / "bakery.lock").read_text())
+    pins = lock["recipes"]["tampered"]["environments"]["envs/e"]["conda"]
+    pins[-1] = pins[-1][:-64] + "0" * 64
+    cloud.write("bakery.lock", json.dumps(lock))
+    assert "incorrect SHA256" in cloud.run("build", "tampered", code=1).stderr
+
+
+@pytest.mark.slow
+def test_real_pytorch_brings_its_own_nccl(cloud, full):
+    cloud.recipe("torch", "base: {recipe: efa-debian13}\ncomponents: {conda: {envs: {t: {pip: [torch, numpy]}}}}")
+    image = cloud.build("torch")
+    assert "site-packages/nvidia/nccl" in cloud.json("show", "torch")["observed"]["nccl in env t"]
+    assert statuses(cloud, image)["the plugin suits the NCCL that the env loads (t)"] == "passed"

@@ -20,3 +20,11 @@ checks:
         [ "$(command -v python)" -ef "$CONDA_PREFIX/bin/python" ] || fail "$item has lost its python"
         python -V
       fi
+
+  - name: the NCCL that the env loads is known
+    each: conda_envs
+    run: |
+      python=/opt/conda/envs/$item/bin/python
+      "$python" -c 'import sys; assert sys.version_info >= (3, 8)' 2>/dev/null || { echo "it has no Python 3.8" && exit; }
+      found=$(env -i HOME="$HOME" "$python" ../shared/nccl_probe.py)
+      record "nccl in env $item" "${found##*nccl }"

@@ -11,6 +11,9 @@ checks:
   - name: libcudart.so loads by its plain name
     run: env -i "$bakery_python" -c 'import ctypes; ctypes.CDLL("libcudart.so")'
 
+  - name: CUDA's libraries need nothing that the system lacks
+    run: all_resolve /usr/local/cuda/lib64/libcu*.so
+
   - name: conda's C++ runtime is off the loader's path
     run: |
       found=$(/sbin/ldconfig -p | awk '$1 ~ /^(libstdc\+\+|libgcc_s)\.so/ { print $NF }' | xargs -r readlink -f)

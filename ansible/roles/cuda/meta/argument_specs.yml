@@ -7,3 +7,7 @@ argument_specs:
         type: str
         required: true
         description: The major and minor version.
+      cuda_source:
+        type: str
+        required: true
+        description: conda-forge or nvidia.

@@ -1,16 +1,16 @@
 ---
 - name: Install conda-forge's CUDA
-  ansible.builtin.command:
-    cmd: "{{ bakery_bin }}/conda-env cuda /opt/bakery/cuda"
-    creates: /opt/bakery/cuda/bin/nvcc
+  ansible.builtin.command: "{{ bakery_bin }}/conda-env cuda /opt/bakery/cuda"
+  changed_when: true
+  when: cuda_source == 'conda-forge'
 
 - name: Lay it out as /usr/local/cuda
   ansible.builtin.script: link-conda {{ cuda_release }}
+  when: cuda_source == 'conda-forge'
 
-- name: Install nvcc's host compiler
-  ansible.builtin.command: "{{ bakery_bin }}/packages install {{ 'g++' if bakery_packager == 'apt' else 'gcc-c++' }}"
-  register: cuda_compiler
-  changed_when: "'changed' in cuda_compiler.stdout_lines"
+- name: Install NVIDIA's toolkit
+  ansible.builtin.script: toolkit
+  when: cuda_source == 'nvidia'
 
 - name: Put CUDA on the PATH and the loader's path
   ansible.builtin.copy:

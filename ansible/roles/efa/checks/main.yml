@@ -36,3 +36,25 @@ checks:
   - name: libfabric opens an EFA device
     needs: [efa]
     run: fi_info -p efa -t FI_EP_RDM
+
+  - name: the kernel has the efa module
+    needs: [kernel]
+    run: module_info efa filename
+
+  - name: the installer is the recipe's version, and its libfabric is the one that loads
+    when: efa_source != 'distro'
+    run: |
+      found=$(sed -n 's/^# EFA installer version: *//p' /opt/amazon/efa_installed_packages | tail -n 1)
+      [ -z "$efa_version" ] || [ "$found" = "$efa_version" ] || fail "the installer was ${found:-unknown}, and the recipe says $efa_version"
+      first=$(/sbin/ldconfig -p | awk '$1 == "libfabric.so.1" && !seen++ { print $NF }')
+      [[ $first == /opt/amazon/efa/* ]] || fail "libfabric loads from ${first:-nowhere}, not /opt/amazon/efa"
+      record efa "$found"
+
+  - name: efa_nv_peermem, if there is one, follows the driver and loads at boot
+    when: efa_source == 'installer' and 'nvidia_driver' in bakery_components
+    needs: [modules]
+    run: |
+      peer=$(module_info efa_nv_peermem filename 2>/dev/null) || { echo "this installer has none" && exit; }
+      driver=$(module_info "$(nvidia_module "$nvidia_driver_source" "$nvidia_driver_flavour")" filename)
+      [ ! "$driver" -nt "$peer" ] || fail "the driver was rebuilt after efa_nv_peermem, so GPUDirect is at risk"
+      loads_at_boot efa_nv_peermem

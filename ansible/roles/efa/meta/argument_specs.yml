@@ -6,4 +6,8 @@ argument_specs:
       efa_source:
         type: str
         required: true
-        description: Where they come from.
+        description: installer, distro or base.
+      efa_signature:
+        type: bool
+        required: true
+        description: Whether to verify the installer's signature.

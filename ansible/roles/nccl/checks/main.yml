@@ -2,7 +2,8 @@
 checks:
   - name: nvcc compiles a program against NCCL, which loads the recipe's version
     run: |
-      nvcc version.cu -I/usr/local/cuda/include -L/usr/local/cuda/lib64 -lnccl -o version
+      all_resolve /usr/local/cuda/lib64/libnccl.so
+      /usr/local/cuda/bin/nvcc version.cu -I/usr/local/cuda/include -L/usr/local/cuda/lib64 -lnccl -o version
       found=$(env -i ./version) || fail "$found"
       [[ $found. == "$nccl_version."* || $nccl_version == "$found."* ]] ||
         fail "NCCL is $found, and the recipe says $nccl_version"

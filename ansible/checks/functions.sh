@@ -1,0 +1,47 @@
+# shellcheck shell=bash
+# What every boot check can call.
+
+fail() { echo "$*" >&2 && exit 1; }
+record() { echo "##record $1=$2"; }
+
+# The kernel that the image boots. A container runs the host's, and may hold the files of another.
+image_kernel() {
+    if [ -e /run/.containerenv ]; then
+        basename "$(dirname "$(printf '%s\n' /lib/modules/*/kernel | sort -V | tail -n 1)")"
+    else
+        uname -r
+    fi
+}
+
+# module_info NAME FIELD
+module_info() {
+    /sbin/modinfo -k "$(image_kernel)" -F "$2" "$1" 2>/dev/null || fail "the kernel $(image_kernel) has no module $1"
+}
+
+loads_at_boot() {
+    grep -qsx "$1" /etc/modules /etc/modules-load.d/* /usr/lib/modules-load.d/* || fail "$1 is not loaded at boot"
+}
+
+is_held() {
+    { apt-mark showhold || cat /etc/yum/pluginconf.d/versionlock.list || cat /etc/dnf/plugins/versionlock.list; } 2>/dev/null |
+        grep -E "^([0-9]+:)?$1" >/dev/null || fail "no package like $1 is held, so an upgrade could replace it"
+}
+
+# Every library and symbol version that the files need is there, without LD_LIBRARY_PATH.
+all_resolve() {
+    local file missing
+    for file in "$@"; do
+        # The driver's libraries come and go with the driver, which has checks of its own.
+        missing=$(env -i /usr/bin/ldd "$file" 2>&1 | grep 'not found' | grep -vE 'libcuda\.so|libnvidia-' || true)
+        [ -z "$missing" ] || fail "$file cannot load: $(xargs -d '\n' <<<"$missing")"
+    done
+}
+
+# nvidia_module SOURCE FLAVOUR: Debian renames the module.
+nvidia_module() {
+    case $1-$2 in
+    distro-open) echo nvidia-current-open ;;
+    distro-*) echo nvidia-current ;;
+    *) echo nvidia ;;
+    esac
+}

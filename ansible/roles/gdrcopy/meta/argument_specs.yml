@@ -1,0 +1,9 @@
+---
+argument_specs:
+  main:
+    short_description: GDRCopy's library and module
+    options:
+      gdrcopy_version:
+        type: str
+        required: true
+        description: The version.

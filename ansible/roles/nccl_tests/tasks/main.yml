@@ -1,0 +1,3 @@
+---
+- name: Compile nccl-tests
+  ansible.builtin.script: build {{ nccl_tests_gencode | quote }}

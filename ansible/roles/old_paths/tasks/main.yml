@@ -1,0 +1,3 @@
+---
+- name: Link the paths that older launchers use
+  ansible.builtin.script: link {{ bakery_user }}

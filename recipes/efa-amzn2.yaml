@@ -1,0 +1,7 @@
+description: Amazon Linux 2 for p3dn, with PyTorch and the paths that ncluster scripts use
+extends: common/top
+base: {recipe: efa-amzn2-base}
+components:
+  nccl: {version: 2.26.5, source: conda-forge}
+  aws_ofi_nccl: {source: source, version: 1.17.2}
+  nccl_tests: {version: 2.17.6}

@@ -1,0 +1,154 @@
+"""The shipped recipes of other systems, on Debian instances that present themselves as those systems."""
+
+import json
+import subprocess
+
+import pytest
+
+from bakery.facts.systems import SYSTEMS
+from tests import standins
+from tests.project import until
+
+# What the stand-in package managers would install, so that they only have to say yes or no.
+TOOLBOX = """cmake dkms g++-13 gnupg libfabric-bin libfabric-dev libhwloc-dev libopenmpi-dev linux-headers-cloud-amd64
+linux-image-cloud-amd64 openmpi-bin"""
+
+
+@pytest.fixture(scope="module")
+def toolbox(cloud):
+    components = {"devtools": {"packages": TOOLBOX.split()}, "cuda": {"version": "13.0"}}
+    files = {str(standins.HERE / "system"): "/opt/standin"}
+    cloud.write("recipes/toolbox.yaml", json.dumps({"os": "debian13", "components": components, "files": files}))
+    return cloud.build("toolbox")
+
+
+def disguised(cloud, toolbox, name):
+    system, ec2 = SYSTEMS[name], cloud.client()
+    with cloud.instance(toolbox) as ssh:
+        ssh(f"cloud-init status --wait; sudo /opt/standin/disguise {name} {' '.join(system.release)} {system.ssh_user}")
+        ami_id = ec2.create_image(InstanceId=ssh.id, Name=f"like-{name}", NoReboot=False)["ImageId"]
+        until(lambda: ec2.describe_images(ImageIds=[ami_id])["Images"][0]["State"] == "available")
+    return {"ami": ami_id}
+
+
+def override(cloud, name, **keys):
+    """A test recipe that hides the shipped one of its name."""
+    cloud.write(f"recipes/{name}.yaml", json.dumps({"extends": name, **keys}))
+
+
+def base_parts(folder, driver, gdrcopy, efa, plugin):
+    manager = standins.archive(folder, "fabric_manager", driver)
+    return {
+        "nvidia_driver": standins.runfile(folder, "nvidia_driver", driver) | {"fabric_manager": manager},
+        "gdrcopy": standins.archive(folder, "gdrcopy", gdrcopy),
+        "efa": standins.archive(folder, "efa", efa, aws_ofi_nccl=plugin),
+    }
+
+
+def outcome(cloud, name):
+    shown = cloud.json("show", name)
+    return shown["observed"], {check["name"] for check in shown["checks"] if check["status"] == "passed"}
+
+
+def sign(folder, installer):
+    """With a key of our own. Gives its file and fingerprint."""
+    gpg = ["gpg", "--batch", "--homedir", folder, "--passphrase", "", "--pinentry-mode", "loopback"]
+    subprocess.run([*gpg, "--quick-generate-key", "stand-in", "ed25519"], check=True, capture_output=True)
+    subprocess.run([*gpg, "--detach-sign", installer["url"].removeprefix("file://")], check=True, capture_output=True)
+    subprocess.run([*gpg, "--armor", "--output", folder / "key", "--export"], check=True)
+    listing = subprocess.check_output([*gpg, "--with-colons", "--list-keys"], text=True)
+    subprocess.run(["gpgconf", "--homedir", folder, "--kill", "all"], check=True)
+    fingerprint = next(line for line in listing.splitlines() if line.startswith("fpr")).split(":")[9]
+    return {"signature": True, "key_url": (folder / "key").as_uri()}, fingerprint
+
+
+def test_amazon_linux_2(cloud, toolbox, tmp_path):
+    parts = base_parts(tmp_path, "570.195.03", "2.4.1", "1.49.0", "1.20.0")
+    # An env that brings its own NCCL, as PyTorch does, at a tenth of the size.
+    parts["conda"] = {"envs": {"pytorch": {"conda": ["python=3.11", "nccl=2.26.2", "cuda-version=12"], "pip": []}}}
+    override(cloud, "efa-amzn2-base", base=disguised(cloud, toolbox, "amzn2"), components=parts)
+    plugin, tests = (
+        standins.archive(tmp_path, "aws_ofi_nccl", "1.17.2"),
+        standins.archive(tmp_path, "nccl_tests", "2.17.6"),
+    )
+    override(cloud, "efa-amzn2", components={"aws_ofi_nccl": plugin, "nccl_tests": tests})
+    assert "out of support" in cloud.run("build", "efa-amzn2").stderr
+    observed, passed = outcome(cloud, "efa-amzn2")
+    assert (observed["nvidia_driver"], observed["nccl"]) == ("570.195.03 proprietary", "2.26.5")
+    assert observed["nccl in env pytorch"].startswith("2.26.2 at /opt/conda/envs/pytorch/")
+    assert observed["aws_ofi_nccl"].startswith("1.17.2")
+    assert passed >= {
+        "the env activates and is whole (pytorch_p36)",
+        "the plugin suits the NCCL that the env loads (pytorch)",
+        "the kernel's own compiler built the module",
+        "there is one copy of the plugin",
+        "~/anaconda3 has conda",
+    }
+    assert "CC=/usr/bin/gcc14-gcc" in cloud.run("show", "efa-amzn2-base", "--log").stdout
+
+
+def test_amazon_linux_2023_with_a_signed_installer_the_full_toolkit_and_nccl_from_source(cloud, toolbox, tmp_path):
+    parts = base_parts(tmp_path, "580.167.08", "2.5.1", "1.50.0", "1.21.1")
+    signed, fingerprint = sign(tmp_path, parts["efa"])
+    parts |= {"efa": parts["efa"] | signed, "cuda": standins.runfile(tmp_path, "cuda", "13.0.2")}
+    base = disguised(cloud, toolbox, "amzn2023")
+    override(cloud, "efa-amzn2023-base", base=base, components=parts, vars={"efa_key_fingerprint": fingerprint})
+    nccl, tests = standins.archive(tmp_path, "nccl", "2.29.7"), standins.archive(tmp_path, "nccl_tests", "2.19.6")
+    override(cloud, "efa-amzn2023", components={"nccl": nccl, "nccl_tests": tests})
+    assert cloud.build("efa-amzn2023")["ssh_user"] == "ec2-user"
+    observed, passed = outcome(cloud, "efa-amzn2023")
+    assert (observed["nvidia_driver"], observed["nccl"], observed["efa"]) == ("580.167.08 open", "2.29.7", "1.50.0")
+    assert observed["aws_ofi_nccl"] == "1.21.1, interface v9"
+    assert passed >= {
+        "the fabric manager is the driver's exact version, and enabled",
+        "gdrdrv exists and starts at boot",
+    }
+
+
+def test_ubuntu_with_a_reboot_b200_and_docker(cloud, toolbox, tmp_path):
+    parts = base_parts(tmp_path, "595.91.07", "2.5.2", "1.50.0", "1.21.1")
+    parts["nvidia_driver"]["nvlsm"] = standins.archive(tmp_path, "nvlsm", "2025.03.1")
+    base = disguised(cloud, toolbox, "ubuntu2404")
+    override(cloud, "efa-ubuntu2404-base", base=base, components=parts, targets=["p6-b200.48xlarge"])
+    override(cloud, "efa-ubuntu2404", components={"nccl_tests": standins.archive(tmp_path, "nccl_tests", "2.19.6")})
+    override(cloud, "efa-ubuntu2404-docker", components={"docker": standins.container_toolkit(tmp_path, "1.19.1")})
+    cloud.run("build", "efa-ubuntu2404-docker")
+    assert (
+        "Prepare the new kernel]\n    amazon-ebs.image: changed"
+        in cloud.run("show", "efa-ubuntu2404-base", "--log").stdout
+    )
+    assert outcome(cloud, "efa-ubuntu2404-docker")[1] >= {
+        "nvlsm and its InfiniBand modules are there",
+        "NVIDIA's runtime is the recipe's version, and Docker knows it",
+        "the kernel is held, and is the one that boots",
+    }
+
+
+def test_an_installer_signed_by_another_key_does_not_run(cloud, toolbox, tmp_path):
+    installer = standins.archive(tmp_path, "efa", "1.50.0")
+    components = {
+        "efa_driver": standins.archive(tmp_path, "efa_driver", "3.1.0") | {"version": "3.1.0"},
+        "efa": installer | sign(tmp_path, installer)[0] | {"version": "1.50.0"},
+    }
+    cloud.write("recipes/forged.yaml", json.dumps({"base": {"recipe": "toolbox"}, "components": components}))
+    error = cloud.run("build", "forged", code=1).stderr
+    assert "not signed by the key 4E9091BCBB97A96B26B15E59A05480B1DD2D3CCC" in error
+    assert error.index("efa_driver: Build the efa module") < error.index("efa: Verify")
+
+
+def test_a_base_of_another_system_is_refused(cloud, toolbox):
+    cloud.recipe("mistaken", f"os: debian12\nbase: {{ami: {toolbox['ami_id']}}}")
+    assert (
+        "The base image is debian 13, but the recipe's os is debian 12" in cloud.run("build", "mistaken", code=1).stderr
+    )
+
+
+@pytest.mark.slow
+def test_debians_real_driver_builds_under_dkms(cloud, toolbox):
+    driver = {"source": "distro", "version": "550.163.01", "flavour": "open"}
+    recipe = {"base": {"recipe": "toolbox"}, "components": {"nvidia_driver": driver}, "waive": ["driver-cuda"]}
+    cloud.write("recipes/real-driver.yaml", json.dumps(recipe))
+    cloud.run("build", "real-driver")
+    observed, passed = outcome(cloud, "real-driver")
+    assert observed["nvidia_driver"] == "550.163.01 open"
+    assert passed >= {"the kernel's own compiler built the module", "DKMS has installed each of its modules"}

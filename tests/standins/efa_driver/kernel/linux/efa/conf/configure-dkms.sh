@@ -1,0 +1,2 @@
+#!/bin/sh
+cmake --version && echo "obj-m := efa.o" >Kbuild
