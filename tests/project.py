@@ -42,6 +42,16 @@ def until(probe, timeout=60):
     return result
 
 
+def publish_base(project, name):
+    """Act as Debian releasing a new image."""
+    ec2 = project.client(account="136693071363")
+    old = project.client("ssm").get_parameter(Name="/aws/service/debian/release/13/latest/amd64")["Parameter"]["Value"]
+    new = ec2.copy_image(SourceImageId=old, SourceRegion="us-east-1", Name=name)["ImageId"]
+    until(lambda: ec2.describe_images(ImageIds=[new])["Images"][0]["State"] == "available")
+    ec2.modify_image_attribute(ImageId=new, LaunchPermission={"Add": [{"Group": "all"}]})
+    return new
+
+
 class Project:
     def __init__(self, top, local=True):
         self.dir, self.home = top / "project", top / "home"

@@ -1,10 +1,12 @@
 """Solving conda and pip packages for the image's Python, architecture and glibc, not this machine's."""
 
 import asyncio
+import atexit
 import os
 import re
 import sys
 import tempfile
+import time
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
@@ -70,6 +72,9 @@ def conda_records(specs: Sequence[str], subdir: str, virtual: dict[str, str], ca
         platforms=[rattler.Subdir(subdir), rattler.Subdir("noarch")],
         virtual_packages=present,
     )
+    # rattler's threads still hold Python objects just after a solve, and abort an interpreter that is exiting.
+    atexit.unregister(time.sleep)
+    atexit.register(time.sleep, 0.2)
     try:
         return asyncio.run(solving)
     except (exceptions.SolverError, exceptions.InvalidMatchSpecError) as error:

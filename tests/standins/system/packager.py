@@ -12,8 +12,10 @@ INSTALLED = Path("/var/lib/standin")
 KERNEL = os.listdir("/lib/modules")[0]
 KERNEL_NAME = "kernel" if Path("/usr/bin/yum").exists() else "kernel6.12"
 
-COMMON = "autoconf automake bzip2 dkms file gcc git infiniband-diags kmod libtool make patch psmisc python3 rsync tar tmux unzip"
-RPM = f"{COMMON} docker gcc-c++ gcc14 gnupg2 hwloc-devel iproute iproute-tc libibumad libxml2 nfs-utils openssh-clients xz"
+COMMON = """autoconf automake bzip2 dkms file gcc git infiniband-diags kmod libtool make patch psmisc python3 rsync
+tar tmux unzip"""
+RPM = f"""{COMMON} docker gcc-c++ gcc14 gnupg2 hwloc-devel iproute iproute-tc libibumad libxml2 nfs-utils
+openssh-clients xz"""
 DEVEL = f"{KERNEL_NAME}-devel-{KERNEL.rpartition('.')[0]}"
 OFFERED = {
     "yum": f"{RPM} {DEVEL} pkgconfig yum-plugin-versionlock",
