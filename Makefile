@@ -1,5 +1,5 @@
-# The local cloud needs root; without it, the targets that use it go through sudo.
-SUDO := $(if $(filter 0,$(shell id -u)),,sudo -E)
+# The local cloud needs root. -H keeps root's files out of the user's home.
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo -EH)
 BIN := .venv/bin
 PYTHON ?= python3
 

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 from bakery import aws, process, settings
 from bakery.errors import BadInput
-from bakery.registry import channels
 from bakery.registry import resolve as resolving
 from bakery.registry.images import Image
 
@@ -22,10 +21,10 @@ def connect(chosen: settings.Settings) -> aws.Cloud:
     return aws.connect(chosen, control.up(chosen))
 
 
-def resolve(image: str, **options: Any) -> Image:
+def resolve(image: str, *, owner: str | None = None, **options: Any) -> Image:
     """The image that `RECIPE`, `RECIPE:CHANNEL`, `RECIPE:VERSION`, an AMI name or an AMI id names."""
     with aws.explained():
-        return resolving.resolve(connect(settings.load(**options)), image)
+        return resolving.resolve(connect(settings.load(**options)), image, owner)
 
 
 def build(
@@ -41,6 +40,7 @@ def build(
     from bakery.bake import build as building
     from bakery.recipe import check
     from bakery.recipe.load import load_all
+    from bakery.registry import channels
 
     if channel and channels.check_name(channel) == channels.STABLE:
         raise BadInput("A build cannot move `stable`, which needs a passed gate.", "Name another channel.")

@@ -78,6 +78,7 @@ class Cloud:
         self.region = region
         self.endpoint = endpoint
         self._clients: dict[str, Any] = {}
+        self._regions = {region: self}
 
     # A session cannot make two clients at once.
     _making_client = threading.Lock()
@@ -100,7 +101,9 @@ class Cloud:
         return self.client("ec2")
 
     def in_region(self, region: str) -> "Cloud":
-        return self if region == self.region else Cloud(self.settings, self.session, region, self.endpoint)
+        if region not in self._regions:
+            self._regions[region] = Cloud(self.settings, self.session, region, self.endpoint)
+        return self._regions[region]
 
     def pages(self, service: str, operation: str, key: str, **arguments: Any) -> Iterator[Json]:
         """Every item of a listing."""

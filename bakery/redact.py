@@ -34,8 +34,8 @@ def secrets_in(data: Any, secret: bool = False) -> Iterator[str]:
     elif isinstance(data, list | tuple):
         for value in data:
             yield from secrets_in(value, secret)
-    elif secret and isinstance(data, str):
-        yield from (data, *data.splitlines())
+    elif secret and not isinstance(data, bool | None):
+        yield from (str(data), *str(data).splitlines())
 
 
 def text(words: str) -> str:
@@ -49,9 +49,9 @@ def data(value: Any, secret: bool = False) -> Any:
         return {key: data(item, secret or bool(_SECRET_NAME.search(str(key)))) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [data(item, secret) for item in value]
-    if isinstance(value, str):
-        return MASK if secret else text(value)
-    return value
+    if secret and not isinstance(value, bool | None):
+        return MASK
+    return text(value) if isinstance(value, str) else value
 
 
 def remember_environment() -> None:

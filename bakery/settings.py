@@ -34,8 +34,10 @@ def _cidr(text: str) -> str:
 
 
 Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
-Region = Annotated[str, matching(r"[a-z]{2,4}(-[a-z]+)+-\d+", "a region, such as us-east-1")]
+REGION = r"[a-z]{2,4}(-[a-z]+)+-\d+"
+Region = Annotated[str, matching(REGION, "a region, such as us-east-1")]
 Account = Annotated[str, matching(r"\d{12}", "an account id of 12 digits")]
+KmsKey = Annotated[str, matching(r"[\w:/-]+", "a KMS key id, alias or ARN")]
 Cidr = Annotated[str, AfterValidator(_cidr)]
 
 
@@ -56,8 +58,15 @@ class Settings(Model):
     )
     ssh_port: int = Field(22, description="SSH port at public addresses; `bakery local env` sets it.")
     bucket: str | None = Field(None, description="Bucket of the record. Default: `bakery-ACCOUNT-REGION`.")
-    kms_key: Annotated[str, matching(r"[\w:/-]+", "a KMS key id, alias or ARN")] | None = Field(
-        None, description="KMS key for disks. Default: the account's EBS key."
+    kms_key: KmsKey | None = Field(None, description="KMS key for disks. Default: the account's EBS key.")
+    kms_keys: Annotated[dict[Region, KmsKey], BeforeValidator(_pairs)] = Field(
+        {}, description="Keys for copies, by region. An alias or multi-region `kms_key` needs none."
+    )
+    publish_regions: Annotated[tuple[Region, ...], BeforeValidator(_words)] = Field(
+        (), description="Where `publish` copies to if it is given no option."
+    )
+    share_with: Annotated[tuple[str, ...], BeforeValidator(_words)] = Field(
+        (), description="Whom `publish` shares with if it is given no option."
     )
     bake_timeout: Duration = Field("6h", description="A builder ends itself this long after launch.")
     wandb_project: str = Field("bakery", description="W&B project.")

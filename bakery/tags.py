@@ -12,6 +12,9 @@ STATE = "bakery:state"
 OS = "bakery:os"
 SSH_USER = "bakery:ssh-user"
 PARENT = "bakery:parent"
+# On a copy: the region and id of its original.
+HOME = "bakery:home"
+SOURCE = "bakery:source"
 
 RUN = "bakery:run"
 EXPIRES = "bakery:expires"
@@ -20,6 +23,7 @@ LEASE = "bakery:lease"
 ROLE = "bakery:role"
 
 BUILDING = "building"
+COPYING = "copying"
 READY = "ready"
 
 

@@ -53,7 +53,7 @@ class Report:
             return None
         details = "\n".join(f"{r.role}: {r.name}\n    " + r.detail.replace("\n", "\n    ") for r in failed)
         cause = f"The image failed {len(failed)} of {len(self.results)} checks of its boot test, and is removed."
-        return BakeryError(cause, "Correct the recipe; --keep-builder keeps the instance for a look.", details)
+        return BakeryError(cause, "Correct the recipe.", details)
 
 
 def run(host: ssh.Host, checks: list[Check], local: bool) -> Report:

@@ -1,6 +1,7 @@
 """Running Packer for one bake."""
 
 import importlib.util
+import json
 import os
 import re
 from pathlib import Path
@@ -9,7 +10,7 @@ from bakery import aws, credentials, process, times
 from bakery.bake.packer import Packer
 from bakery.bake.transcript import Transcript
 from bakery.cluster.lease import Lease
-from bakery.errors import BakeryError, NoCapacity
+from bakery.errors import BadInput, BakeryError, NoCapacity
 
 # After its deadline the builder is gone, but its snapshot may take hours more.
 _SNAPSHOT_SECONDS = 6 * 3600
@@ -36,6 +37,20 @@ def _environment(cloud: aws.Cloud, packer: Packer, folder: Path) -> dict[str, st
     return env | packer.variables()
 
 
+def check_syntax(cloud: aws.Cloud, packer: Packer, folder: Path, roles: list[str]) -> None:
+    """A misspelt module in a user's role should not cost a launch."""
+    ansible = folder / "ansible"
+    (ansible / "syntax.yml").write_text(json.dumps([{"hosts": "all", "roles": [f"own/{name}" for name in roles]}]))
+    argv = ["ansible-playbook", "--syntax-check", "-i", "builder,", "-e", "@variables.yml", "syntax.yml"]
+    env = _environment(cloud, packer, folder) | {"ANSIBLE_CONFIG": "ansible.cfg", "ANSIBLE_STRATEGY": "linear"}
+    done = process.run(argv, check=False, cwd=ansible, env=env)
+    # A variable that an earlier role or a fact provides is not known yet.
+    if done.returncode and "is undefined" not in done.stderr:
+        details = done.stderr[max(0, done.stderr.find("[ERROR]")) :].replace(f"{ansible}/own/", "")
+        remedy = "Correct it. A role that yours depends on must be in `roles` too."
+        raise BadInput("Ansible cannot read the recipe's roles.", remedy, process.tail(details))
+
+
 def run(lease: Lease, packer: Packer, folder: Path, transcript: Transcript, keep: bool) -> None:
     packer.install_plugins(folder)
     argv = [str(packer.path), "build", "-color=false", f"-on-error={'abort' if keep else 'cleanup'}", "."]
@@ -54,8 +69,10 @@ def run(lease: Lease, packer: Packer, folder: Path, transcript: Transcript, keep
 
 def _failure(transcript: Transcript) -> BakeryError:
     if failure := transcript.failure:
-        remedy = "Correct the task or the recipe; --keep-builder keeps the instance for a look."
-        return BakeryError(f"The task '{failure['task']}' failed.", remedy, process.tail(failure["output"], 25))
+        output = failure["output"] or transcript.packer_error()
+        return BakeryError(
+            f"The task '{failure['task']}' failed.", "Correct it or the recipe.", process.tail(output, 25)
+        )
     details = transcript.packer_error()
     if refused := re.search(rf"\b({'|'.join(aws.NO_CAPACITY + aws.NO_QUOTA)})\b", details):
         remedy = "Try later, or another `builder.instance_type`."

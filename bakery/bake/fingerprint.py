@@ -17,19 +17,21 @@ def _digest(value: Any) -> str:
 
 def inputs(recipe: Recipe, pins: Pins, base: str, kms_key: str | None) -> dict[str, str]:
     """A digest for each part, named so that a plan can say which one changed."""
-    spec, written = recipe.spec, portable(recipe.own)
+    spec, builder, written = recipe.spec, recipe.spec.builder, portable(recipe.own)
     for env in written.get("conda", {}).get("envs", {}).values():
         env.pop("requirements", None)  # its pins count, not its name
     parts: dict[str, Any] = {
         "base image": base,
         "system": [recipe.system.name, recipe.target.arch],
         "targets": sorted(set(recipe.target.names)),
-        "disk": [recipe.disk_gib, spec.builder.disk_type, kms_key],
+        "disk": [recipe.disk_gib, builder.disk_type, builder.disk_iops, builder.disk_throughput, kms_key],
         "playbook": trees.digest(assets.ANSIBLE / "bake.yml"),
         "vars": spec.vars,
-        "files": [(to, trees.digest(source, follow=False)) for to, source in roles.placed_files(recipe)],
-        "your roles": [(role.name, trees.digest(role)) for role in spec.roles],
+        "order of your roles": [role.name for role in spec.roles],
     }
+    parts |= {f"your role {role.name}": trees.digest(role) for role in spec.roles}
+    for destination, source in roles.placed_files(recipe):
+        parts.setdefault(f"file {destination}", []).append(trees.digest(source, follow=False))
     parts |= {f"component {name}": written[name] for name in recipe.to_install()}
     parts |= {f"role {role.name}": trees.digest(role) for role in roles.shipped(recipe)}
     parts |= {f"archive {name}": pin.sha256 for name, pin in pins.archives.items()}

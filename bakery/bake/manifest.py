@@ -46,29 +46,26 @@ def client(packer_version: str) -> Json:
 def opening(step: Step, version: str, parent: Json | None, **facts: object) -> Json:
     """What is known before the bake. `parent` is the parent image's manifest."""
     recipe = step.recipe
-    lineage = ("recipe", "version", "ami_id", "resolved_recipe", "lock", "base")
-    manifest: Json = redact.data(
-        {
-            "recipe": recipe.name,
-            "version": version,
-            "name": f"{recipe.name}-{version}",
-            "fingerprint": step.fingerprint,
-            "ssh_user": recipe.system.ssh_user,
-            "os": recipe.system.name,
-            "arch": recipe.target.arch,
-            "reason": step.reason,
-            "components": portable(recipe.components),
-            "left_out": recipe.left_out,
-            "resolved_recipe": recipe.resolved(),
-            "lock": step.pins.plain(),
-            "base": step.base and {key: getattr(step.base, key) for key in ("ami_id", "name", "owner")},
-            "parents": [*parent["parents"], {key: parent[key] for key in lineage}] if parent else [],
-            "git": git_state(recipe.path),
-            "inputs": step.inputs,
-            **facts,
-        }
-    )
-    return manifest
+    lineage = ("recipe", "version", "ami_id", "resolved_recipe", "lock", "base", "inputs")
+    return {
+        "recipe": recipe.name,
+        "version": version,
+        "name": f"{recipe.name}-{version}",
+        "fingerprint": step.fingerprint,
+        "ssh_user": recipe.system.ssh_user,
+        "os": recipe.system.name,
+        "arch": recipe.target.arch,
+        "reason": step.reason,
+        "components": redact.data(portable(recipe.components)),
+        "left_out": recipe.left_out,
+        "resolved_recipe": redact.data(recipe.resolved()),
+        "lock": redact.data(step.pins.plain()),
+        "base": step.base and {key: getattr(step.base, key) for key in ("ami_id", "name", "owner")},
+        "parents": [*parent["parents"], {key: parent[key] for key in lineage}] if parent else [],
+        "git": git_state(recipe.path),
+        "inputs": step.inputs,
+        **facts,
+    }
 
 
 def checked(results: list[Result]) -> Json:

@@ -1,5 +1,6 @@
 """One bake, from the launch of its builder to a registered image. Nothing temporary outlives it."""
 
+import itertools
 import shlex
 import shutil
 import tempfile
@@ -14,7 +15,8 @@ from bakery.bake import boot_test, builder, checks, manifest, packer, template, 
 from bakery.bake.plan import Step
 from bakery.bake.transcript import Transcript
 from bakery.cluster import deadline, instances, lease, network, ssh
-from bakery.errors import BakeryError, NoCapacity
+from bakery.errors import BadInput, BakeryError, NoCapacity
+from bakery.facts.systems import DEBIAN
 from bakery.files import Json
 from bakery.registry import images, register
 from bakery.registry.images import Image
@@ -32,6 +34,9 @@ class Oven:
         self.timings: dict[str, float] = {}
         self.checks = checks.of(self.recipe)
         ssh.require_route(cloud)
+        if ssh.route(cloud) == "session_manager" and self.base.owner == DEBIAN:
+            remedy = 'Set ssh = "private", or bake on a base of your own that has the agent.'
+            raise BadInput("Session Manager needs the SSM agent, which Debian's images lack.", remedy)
         self.subnets = network.offering(cloud, network.require_subnets(cloud), self.recipe.instance_type)
         self.packer = packer.find(cloud.settings, cloud.is_local)
         self.record = Record(cloud)
@@ -99,6 +104,8 @@ class Oven:
                 external_plugins=self.packer.needs_plugins,
             )
             workspace.write(self.folder, self.recipe, self.step.pins, self.manifest, cloud.settings, launch)
+            if self.recipe.spec.roles:
+                builder.check_syntax(cloud, self.packer, self.folder, [role.name for role in self.recipe.spec.roles])
             while True:
                 try:
                     builder.run(self.lease, self.packer, self.folder, self.transcript, self.keep)
@@ -116,24 +123,8 @@ class Oven:
         cloud = self.cloud
         with progress.step(f"Boot test of {self.name}", self.timings, "boot_test"):
             register.require_imdsv2(cloud, raw["ImageId"])
-            # A key of its own shows that the image takes a new one, and no longer the builder's.
             key = self.folder / "boot-test.key"
-            own = replace(self.lease, expires=times.now() + _TEST_LIFETIME)
-            marks = self.recipe.spec.tags | own.tags | self._marks("boot-test") | {"Name": f"{self.name} boot test"}
-            interface = {"DeviceIndex": 0, "SubnetId": self.subnets[0].id, "Groups": [self.group]}
-            request = {
-                "ImageId": raw["ImageId"],
-                "InstanceType": self.recipe.instance_type,
-                "MinCount": 1,
-                "MaxCount": 1,
-                "KeyName": own.key_pair("boot-test", key),
-                "NetworkInterfaces": [interface | instances.public_address(cloud)],
-                "UserData": deadline.user_data(times.iso(own.expires)),
-                "InstanceInitiatedShutdownBehavior": "terminate",
-                "TagSpecifications": tags.specifications(marks, "instance", "volume"),
-                **instances.instance_profile(cloud.settings.instance_profile),
-            }
-            [instance] = instances.wait_until(cloud, instances.run(cloud, request), "running")
+            instance = self._launch_test_instance(raw["ImageId"], key)
             host = ssh.host_of(cloud, instance, self.recipe.system.ssh_user, key)
             report = boot_test.run(host, self.checks, cloud.is_local)
             for result in report.results:
@@ -143,6 +134,32 @@ class Oven:
             if failure := report.failure():
                 raise failure
             progress.note(", ".join(f"{count} {status}" for status, count in report.counts().items()))
+
+    def _launch_test_instance(self, ami_id: str, key: Path) -> Json:
+        cloud, own = self.cloud, replace(self.lease, expires=times.now() + _TEST_LIFETIME)
+        marks = self.recipe.spec.tags | own.tags | self._marks("boot-test") | {"Name": f"{self.name} boot test"}
+        request = {
+            "ImageId": ami_id,
+            "InstanceType": self.recipe.instance_type,
+            "MinCount": 1,
+            "MaxCount": 1,
+            # A key of its own shows that the image takes a new one, and no longer the builder's.
+            "KeyName": own.key_pair("boot-test", key),
+            "UserData": deadline.user_data(times.iso(own.expires)),
+            "InstanceInitiatedShutdownBehavior": "terminate",
+            "TagSpecifications": tags.specifications(marks, "instance", "volume"),
+            **instances.instance_profile(cloud.settings.instance_profile),
+            **(instances.spot_market() if self.recipe.spec.builder.spot else {}),
+        }
+        # The bake is paid for, so a shortage is waited out; the builder may still count against a quota too.
+        zones = itertools.cycle(self.subnets)
+
+        def attempt() -> list[str]:
+            interface = {"DeviceIndex": 0, "SubnetId": next(zones).id, "Groups": [self.group]}
+            return instances.run(cloud, request | {"NetworkInterfaces": [interface | instances.public_address(cloud)]})
+
+        ids = aws.retrying(attempt, *aws.NO_CAPACITY, *aws.NO_QUOTA, timeout=5 if cloud.is_local else 900)
+        return instances.wait_until(cloud, ids, "running")[0]
 
     def _register(self, raw: Json) -> Image:
         with progress.step(f"Register {self.name}"):
@@ -167,7 +184,8 @@ class Oven:
         self.track(words)
         if isinstance(failure, BakeryError):
             failure.message = f"{self.name}: {failure.message}"
-            failure.remedy = "\n".join(filter(None, [*notes, failure.remedy, f"Log: {self.log}"]))
+            hint = "" if self.keep or not failure.details else "--keep-builder keeps the failing instance for a look."
+            failure.remedy = "\n".join(filter(None, [*notes, failure.remedy, hint, f"Log: {self.log}"]))
         return failure
 
     def _ended_by_others(self) -> list[str]:
@@ -189,7 +207,7 @@ class Oven:
         if not running:
             return []
         marks = tags.of(running[0])
-        key = self.cloud.settings.home / "keys" / f"{self.lease.id}.key"
+        key = lease.key_file(self.cloud.settings, self.lease.id)
         key.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         shutil.copy(self.folder / f"{marks[tags.ROLE]}.key", key)
         for leftover in self.lease.leftovers():

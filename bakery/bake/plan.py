@@ -51,7 +51,7 @@ def decide(cloud: aws.Cloud, recipe: Recipe, pins: Pins, below: BaseImage | Imag
     inputs = fingerprint.inputs(recipe, pins, base.ami_id, key)
     wanted = {f"tag:{tags.FINGERPRINT}": fingerprint.of(inputs)}
     matches = images.ready(cloud, recipe.name, **wanted)
-    usable = [image for image in matches if not image.deprecated]
+    usable = [image for image in matches if not image.deprecated and image.home == cloud.region]
     if usable and not force:
         return Step(recipe, pins, base, parent, inputs, usable[-1], f"nothing changed since {usable[-1].version}")
     reason = "forced" if force else "its image is deprecated" if matches else _what_changed(cloud, recipe, inputs)

@@ -36,9 +36,10 @@ class Launch:
 
 
 def root_disk(recipe: Recipe, settings: Settings, size: int) -> Json:
-    """As EC2's `Ebs` block. Faster than gp3's default, because a bake is mostly unpacking."""
-    kind = recipe.spec.builder.disk_type
-    speed = {"Iops": 4000, "Throughput": 500} if kind == "gp3" else {"Iops": min(16000, 500 * size)}
+    """As EC2's `Ebs` block. The image inherits it, so any speed above the free baseline is the recipe's choice."""
+    builder = recipe.spec.builder
+    kind = builder.disk_type
+    speed = {"Iops": builder.disk_iops} | ({"Throughput": builder.disk_throughput} if kind == "gp3" else {})
     key = {"KmsKeyId": settings.kms_key} if settings.kms_key else {}
     return {"VolumeSize": size, "VolumeType": kind, **speed, "DeleteOnTermination": True, "Encrypted": True, **key}
 

@@ -61,4 +61,4 @@ def reset(yes: Yes = False) -> None:
     settings = this.settings(local=True)
     confirm(f"Delete every image and instance of the local cloud in {settings.home}?", yes)
     control.reset(settings)
-    status()
+    this.show(control.status(settings), "The local cloud is stopped, and all that it stored is deleted.")

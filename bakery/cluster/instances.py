@@ -59,3 +59,8 @@ def public_address(cloud: aws.Cloud) -> Json:
 
 def instance_profile(name: str | None) -> Json:
     return {"IamInstanceProfile": {"Name": name}} if name else {}
+
+
+def spot_market(most: float | None = None) -> Json:
+    options = {"SpotInstanceType": "one-time", **({"MaxPrice": str(most)} if most else {})}
+    return {"InstanceMarketOptions": {"MarketType": "spot", "SpotOptions": options}}

@@ -11,6 +11,7 @@ from typing import Any
 from bakery import aws, files, process, progress, tags, times
 from bakery.files import Json
 from bakery.registry import images
+from bakery.settings import Settings
 
 LIVE = ["pending", "running", "stopping", "stopped", "shutting-down"]
 _IN_USE = ("DependencyViolation", "InUse")
@@ -63,6 +64,11 @@ class Lease:
             )
 
 
+def key_file(settings: Settings, lease_id: str) -> Path:
+    """Where a private key is kept when its instances outlive the command."""
+    return settings.home / "keys" / f"{Path(lease_id).name}.key"
+
+
 def new_key(private_file: Path) -> bytes:
     """Write a private key, and give its public half."""
     from cryptography.hazmat.primitives import serialization as forms
@@ -107,6 +113,7 @@ def find(cloud: aws.Cloud, wanted: dict[str, Any]) -> list[Leftover]:
     listings = (
         ("instance", "InstanceId", instances(cloud, wanted)),
         ("image", "ImageId", unfinished),
+        ("snapshot", "SnapshotId", _orphans(cloud, marks)),
         ("key pair", "KeyName", ec2.describe_key_pairs(Filters=marks)["KeyPairs"]),
         (
             "launch template",
@@ -118,6 +125,17 @@ def find(cloud: aws.Cloud, wanted: dict[str, Any]) -> list[Leftover]:
     return [Leftover(kind, raw[key], raw) for kind, key, listing in listings for raw in listing]
 
 
+def _orphans(cloud: aws.Cloud, marks: list[Json]) -> list[Json]:
+    """Snapshots that no image uses, as when one was deregistered while it was being made."""
+    found = list(cloud.pages("ec2", "describe_snapshots", "Snapshots", OwnerIds=["self"], Filters=marks))
+    return [
+        raw
+        for raw in found
+        if raw["State"] != "pending"
+        and not images.own_amis(cloud, {"block-device-mapping.snapshot-id": raw["SnapshotId"]})
+    ]
+
+
 def _terminate(cloud: aws.Cloud, ids: list[str]) -> None:
     if ids:
         aws.retrying(lambda: cloud.ec2.terminate_instances(InstanceIds=ids), "InvalidInstanceID.NotFound")
@@ -127,6 +145,7 @@ def _delete(cloud: aws.Cloud, leftover: Leftover) -> None:
     ec2, id = cloud.ec2, leftover.id
     deleters: dict[str, Callable[[], object]] = {
         "image": lambda: images.remove(cloud, leftover.raw),
+        "snapshot": lambda: ec2.delete_snapshot(SnapshotId=id),
         "key pair": lambda: ec2.delete_key_pair(KeyName=id),
         "launch template": lambda: ec2.delete_launch_template(LaunchTemplateId=id),
         "security group": lambda: ec2.delete_security_group(GroupId=id),

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bakery.errors import BakeryError
 
-_AS_ROOT = 'Run bakery as root for --local, such as `sudo -E "$(command -v bakery)" build RECIPE --local`.'
+_AS_ROOT = 'Run bakery as root for --local, such as `sudo -EH "$(command -v bakery)" build RECIPE --local`.'
 INSTALL = "Install it: `sudo scripts/system-packages` does so on Debian and Ubuntu."
 
 

@@ -49,7 +49,8 @@ def _load(path: Path, overrides: Sequence[Override], children: tuple[Path, ...])
         remedy = "Rename the file, with at most 80 letters, digits and -_."
         raise BadInput(f"{path}: '{path.stem}' cannot be part of an AMI's name.", remedy)
     document = merge.merged(path, [override for override in overrides if override.recipe == path.stem])
-    redact.remember(*redact.secrets_in(document.data.get("vars")))
+    # What is part of the image's name is no secret, and masking it would garble every message.
+    redact.remember(*(text for text in redact.secrets_in(document.data.get("vars")) if text not in path.stem))
     spec = validate(RecipeFile, document.data, document.where, "Correct the recipe; docs/recipes.md has its keys.")
     _check_paths(spec, document)
 

@@ -49,7 +49,11 @@ TagValue = Annotated[
     BeforeValidator(lambda value: str(value).lower() if isinstance(value, bool) else value),
     matching(r"[^\x00-\x08\x0b-\x1f]{0,256}", "text of at most 256 characters"),
 ]
-Destination = Annotated[str, matching(r"~?/[^\x00\n]*", "an absolute path, or one that starts with ~/")]
+Destination = Annotated[
+    str,
+    matching(r"~?/[^\x00\n]*", "an absolute path, or one that starts with ~/"),
+    matching(r"(?!/(tmp|var/tmp|run)(/|$)).*", "kept in an image"),
+]
 
 
 class Base(Model):
@@ -77,6 +81,8 @@ class Builder(Model):
         None, ge=8, le=16384, description=f"Root disk. Default: {DEFAULT_DISK_GIB}; never less than the base's."
     )
     disk_type: Annotated[Literal["gp3", "io2"], BeforeValidator(_lower)] = Field("gp3", description="EBS type.")
+    disk_iops: int = Field(3000, ge=100, le=64000, description="Instances of the image inherit it, and its cost.")
+    disk_throughput: int = Field(125, ge=125, le=1000, description="MiB/s, for gp3; inherited too.")
     tmpfs_gib: int = Field(0, ge=0, description="Compile in a memory disk of this size.")
 
 

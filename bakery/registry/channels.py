@@ -1,32 +1,34 @@
-"""Channels. The history in the bucket is the truth; the SSM parameter is what launchers read."""
+"""Moving channels: by a build, a promotion or a rollback."""
 
 import re
-import secrets
-import time
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
 
-from bakery import aws, process, times
-from bakery.errors import BadInput
+from bakery import progress, tracking
+from bakery.errors import BadInput, BakeryError, suggest
 from bakery.files import Json
+from bakery.registry import images, ledger, pointers, verdicts
 from bakery.registry.images import VERSION, Image
+from bakery.registry.ledger import Ledger, Move
 from bakery.registry.record import Record
 
 LATEST = "latest"
 STABLE = "stable"
-_REWRITE_AFTER = 10
 
 
 @dataclass(frozen=True)
-class Move:
-    action: str  # build, promote or rollback
-    version: str
-    ami_id: str
-    who: str
-    reason: str = ""
-    forced: bool = False
-    when: str = field(default_factory=times.iso)
-    # Lets a write whose reply was lost recognise itself.
-    id: str = field(default_factory=lambda: secrets.token_hex(8))
+class Moved:
+    image: Image
+    channel: str
+    previous: str | None  # the same version if nothing had to change
+    lagging: dict[str, str]
+
+    def summary(self) -> Json:
+        return self.image.summary() | {"channel": self.channel, "previous": self.previous, "lagging": self.lagging}
+
+    def __str__(self) -> str:
+        was = "already" if self.previous == self.image.version else f"was {self.previous or 'unset'}"
+        return f"{self.image.recipe}:{self.channel} is {self.image.version} ({self.image.ami_id}; {was})"
 
 
 def check_name(channel: str) -> str:
@@ -35,73 +37,107 @@ def check_name(channel: str) -> str:
     return channel
 
 
-def parameter(recipe: str, channel: str) -> str:
-    return f"/bakery/{recipe}/{channel}"
+def _append(record: Record, recipe: str, channel: str, choose: Callable[[Ledger], Move | None]) -> Ledger:
+    """Add the move that `choose` makes of the current ledger, once however often the write is retried."""
+    mark = Move("", "", "", "").id
+
+    def change(current: Ledger) -> None:
+        if all(move.id != mark for move in current.channels.get(channel, [])) and (move := choose(current)):
+            ledger.refuse_condemned(current, recipe, move.version)
+            current.channels.setdefault(channel, []).append(replace(move, id=mark))
+
+    return ledger.update(record, recipe, change)
 
 
-def _key(recipe: str, channel: str) -> str:
-    return f"channels/{recipe}/{channel}.json"
+def _spread(record: Record, image: Image, channel: str, previous: str | None, regions: list[str]) -> Moved:
+    lagging = pointers.spread(record, image.recipe, channel, regions)
+    for region, why in lagging.items():
+        remedy = f"`bakery publish {image.recipe}:{image.version} --to-region {region}` brings it up to date."
+        progress.warn(f"{image.recipe}:{channel} lags in {region}: {why.rstrip('.')}. {remedy}")
+    return Moved(image, channel, previous, lagging)
 
 
-def _moves(document: Json | None) -> list[Move]:
-    return [Move(**entry) for entry in document["moves"]] if document else []
+def move(record: Record, image: Image, channel: str, action: str, reason: str = "", forced: bool = False) -> Moved:
+    """Point the channel at the image. Repeating it only makes the parameters agree."""
+    previous: list[str | None] = []
+
+    def choose(current: Ledger) -> Move | None:
+        target = current.target(channel)
+        previous.append(target.version if target else None)
+        same = previous[-1] == image.version
+        return None if same else Move(action, image.version, image.ami_id, record.cloud.caller, reason, forced)
+
+    regions = _append(record, image.recipe, channel, choose).regions
+    return _spread(record, image, channel, previous[-1], regions)
 
 
-def history(record: Record, recipe: str, channel: str) -> list[Move]:
-    return _moves(record.read(_key(recipe, channel)))
+def promote(record: Record, image: Image, channel: str, reason: str = "", force: bool = False) -> Moved:
+    if force and not reason.strip():
+        raise BadInput("--force needs --reason, which is recorded.", 'Add --reason "why".')
+    forced = False
+    if check_name(channel) == STABLE:
+        verdict = verdicts.standing(record, image.recipe, image.version)
+        forced = verdict is None or verdict["verdict"] != "passed"
+        if forced and not force:
+            state = f"failed its gate: {' '.join(verdict['reasons'])}" if verdict else "has not passed a gate."
+            remedy = f'Run `bakery qualify {image.recipe}:{image.version}`, or pass --force --reason "why".'
+            raise BakeryError(f"{image.name} {state}", remedy)
+    moved = move(record, image, channel, "promote", reason, forced)
+    _track(record, "promote", moved, reason, forced)
+    return moved
 
 
-def pointer(cloud: aws.Cloud, recipe: str, channel: str) -> str | None:
-    with aws.tolerating("ParameterNotFound"):
-        return str(cloud.client("ssm").get_parameter(Name=parameter(recipe, channel))["Parameter"]["Value"])
-    return None
+def rollback(record: Record, recipe: str, channel: str, reason: str = "") -> Moved:
+    """Undo the last move that still stands, passing over images that are gone."""
+    cloud, before = record.cloud, ledger.read(record, recipe)
+    if not (current := before.target(check_name(channel))):
+        raise BakeryError(f"{recipe} has no channel '{channel}' in {cloud.region}.", suggest(channel, before.channels))
+    existing = {image.version: image for image in images.ready(cloud, recipe)}
+    *_, last = history = before.channels[channel]
+    if last.action == "rollback" and pointers.value(cloud, pointers.parameter(recipe, channel)) != last.ami_id:
+        progress.note("Finishing a rollback that was cut short.")
+        return _spread(record, existing[last.version], channel, history[-2].version, before.regions)
+
+    def choose(now: Ledger) -> Move:
+        # Two people who both mean "undo that" must not go two steps back.
+        if now.target(channel) != current:
+            raise BakeryError(f"Someone else has just moved {recipe}:{channel}.", f"See `bakery history {recipe}`.")
+        if not (earlier := now.previous(channel, existing.__contains__)):
+            raise BakeryError(f"{recipe}:{channel} has no earlier image to return to.", "Promote the one you want.")
+        return Move("rollback", earlier.version, earlier.ami_id, cloud.caller, reason)
+
+    after = _append(record, recipe, channel, choose)
+    version = after.channels[channel][len(history)].version
+    moved = _spread(record, existing[version], channel, current.version, after.regions)
+    _track(record, "rollback", moved, reason)
+    return moved
 
 
-def pointers(cloud: aws.Cloud, recipe: str | None = None) -> dict[tuple[str, str], str]:
-    """AMI ids by recipe and channel."""
-    path = f"/bakery/{recipe}" if recipe else "/bakery"
-    listed = cloud.pages("ssm", "get_parameters_by_path", "Parameters", Path=path, Recursive=True)
-    names = ((entry["Name"].split("/"), entry["Value"]) for entry in listed)
-    return {(parts[2], parts[3]): value for parts, value in names if len(parts) == 4}
+def history(record: Record, recipe: str, channel: str | None = None) -> list[Json]:
+    """Oldest first."""
+    channels = ledger.read(record, recipe).channels
+    if not channels or (channel and channel not in channels):
+        cause = f"{recipe}{f':{channel}' if channel else ''} has no history in {record.cloud.region}."
+        raise BakeryError(cause, suggest(channel or "", channels) or "`bakery images` lists the recipes that do.")
+    rows = [
+        {"channel": name, **asdict(m)} for name, moves in channels.items() if channel in (None, name) for m in moves
+    ]
+    return sorted(rows, key=lambda row: row["when"])
 
 
-def move(record: Record, image: Image, channel: str, action: str, reason: str = "") -> None:
-    """Point the channel at the image, unless it is there already."""
-    entry = Move(action, image.version, image.ami_id, record.cloud.caller, reason)
-
-    def append(document: Json | None) -> Json:
-        moves = _moves(document)
-        if not (entry in moves or (moves and moves[-1].ami_id == image.ami_id)):
-            moves.append(entry)
-        return {"moves": [asdict(item) for item in moves]}
-
-    record.update(_key(image.recipe, channel), append)
-    settle(record, image.recipe, channel)
+def _track(record: Record, action: str, moved: Moved, reason: str, forced: bool = False) -> None:
+    if moved.previous != moved.image.version:
+        config = moved.summary() | {"who": record.cloud.caller, "reason": reason, "forced": forced}
+        name = f"{action} {moved.image.recipe}:{moved.channel}"
+        tracking.record(record.cloud.settings, tracking.Run(action, name, moved.image.recipe, config))
 
 
-def settle(record: Record, recipe: str, channel: str) -> None:
-    """Write the parameter until it agrees with the history.
+def set_pin(record: Record, image: Image, pinned: bool, reason: str = "") -> None:
+    def change(current: Ledger) -> None:
+        if pinned:
+            ledger.refuse_condemned(current, image.recipe, image.version)
+            current.pinned[image.version] = {"who": record.cloud.caller, "reason": reason}
+        else:
+            current.pinned.pop(image.version, None)
 
-    SSM has no compare-and-swap and validates an image after it has answered, so only reading both
-    again shows that a write took effect and that no racing writer overtook it.
-    """
-    cloud = record.cloud
-    written: dict[str, float] = {}
-
-    def agree() -> bool:
-        current = pointer(cloud, recipe, channel)
-        wanted = history(record, recipe, channel)[-1].ami_id
-        if current != wanted and time.monotonic() - written.get(wanted, -_REWRITE_AFTER) >= _REWRITE_AFTER:
-            written.clear()
-            with aws.tolerating("TooManyUpdates"):
-                cloud.client("ssm").put_parameter(
-                    Name=parameter(recipe, channel),
-                    Value=wanted,
-                    Type="String",
-                    DataType="aws:ec2:image",
-                    Overwrite=True,
-                )
-                written[wanted] = time.monotonic()
-        return current == wanted
-
-    process.wait_for(agree, f"{parameter(recipe, channel)} to take its new value", 120)
+    ledger.update(record, image.recipe, change)

@@ -14,6 +14,7 @@ def text(manifest: Json) -> str:
     counts = {kind: sum(map(len, packages[kind].values())) for kind in ("conda", "pip")}
     facts = {
         "image": f"{manifest['name']}  {manifest['ami_id']}  {manifest['region']}",
+        **({} if manifest["available"] else {"state": "removed; only its record is left"}),
         "system": f"{manifest['os']} {manifest['arch']}, kernel {manifest['kernel'] or 'none of its own'}",
         "login": manifest["ssh_user"],
         "base": "{name}  {ami_id}".format(**manifest["base"]),
@@ -26,6 +27,9 @@ def text(manifest: Json) -> str:
         + "".join(f", {role} {times.human(seconds)}" for role, seconds in timings["roles"].items()),
     }
     lines = [f"{name:12}{value}" for name, value in facts.items()]
+    if manifest["pinned"]:
+        lines.append(f"{'pinned':12}by {manifest['pinned']['who']} {manifest['pinned']['reason']}".rstrip())
+    lines += [f"{'gate':12}{v['verdict']} at {v['when']}: {' '.join(v['reasons'])}" for v in manifest["verdicts"]]
     lines += [f"{'observed':12}{name}: {value}" for name, value in manifest["observed"].items()]
     for check in manifest["checks"]:
         why = f" ({check['detail']})" if check["status"] == "untested" else ""

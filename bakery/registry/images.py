@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from datetime import timedelta
 
 from bakery import aws, tags, times
 from bakery.errors import BakeryError
@@ -41,8 +42,15 @@ class Image:
         return times.iso(times.parse_instant(self.raw["CreationDate"]))
 
     @property
+    def home(self) -> str:
+        """The region that baked it, and holds its record."""
+        return self.tags.get(tags.HOME, self.region)
+
+    @property
     def deprecated(self) -> bool:
-        return "DeprecationTime" in self.raw and times.parse_instant(self.raw["DeprecationTime"]) <= times.now()
+        """Or about to be: AWS takes no deprecation time that is not ahead."""
+        soon = times.now() + timedelta(minutes=5)
+        return "DeprecationTime" in self.raw and times.parse_instant(self.raw["DeprecationTime"]) <= soon
 
     def summary(self) -> Json:
         keys = ("recipe", "version", "name", "ami_id", "region", "fingerprint", "ssh_user", "created")
@@ -54,7 +62,7 @@ def order(version: str) -> tuple[int, ...]:
 
 
 def own_amis(cloud: aws.Cloud, wanted: dict[str, str | list[str]]) -> list[Json]:
-    arguments = {"Owners": ["self"], "Filters": aws.filters(wanted), "MaxResults": 1000}
+    arguments = {"Owners": ["self"], "Filters": aws.filters(wanted), "IncludeDisabled": True, "MaxResults": 1000}
     return list(cloud.pages("ec2", "describe_images", "Images", **arguments))
 
 
@@ -66,6 +74,11 @@ def ready(cloud: aws.Cloud, recipe: str | None = None, **wanted: str) -> list[Im
     found = filter(None, (Image.of(raw, cloud.region) for raw in own_amis(cloud, marks)))
     images = (image for image in found if recipe in (None, image.recipe))
     return sorted(images, key=lambda image: (image.recipe, order(image.version), image.created))
+
+
+def copy_of(cloud: aws.Cloud, recipe: str, version: str, home: str) -> Image | None:
+    """That version in this region, unless it is one that this region baked under the same number."""
+    return next((image for image in ready(cloud, recipe, name=f"{recipe}-{version}") if image.home == home), None)
 
 
 def describe(cloud: aws.Cloud, ami_id: str) -> Json | None:

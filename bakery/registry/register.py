@@ -1,5 +1,6 @@
 """Making a boot-tested AMI one of our images."""
 
+import re
 from collections.abc import Mapping
 
 from bakery import aws, process, tags
@@ -22,6 +23,15 @@ def identity_tags(manifest: Json) -> dict[str, str]:
 def description(fingerprint: str, ssh_user: str) -> str:
     """What an account that the image is shared with can read, since it sees no tags."""
     return f"Baked and boot-tested by bakery. ssh_user={ssh_user} fingerprint={fingerprint}"
+
+
+def shared_image(raw: Json, region: str) -> Image | None:
+    """Another account's image, from its name and description."""
+    name = re.fullmatch(rf"(.+)-({images.VERSION})", raw.get("Name", ""))
+    words = re.fullmatch(description(r"(?P<fingerprint>\w+)", r"(?P<ssh_user>\S+)"), raw.get("Description", ""))
+    if not (name and words and raw["State"] == "available"):
+        return None
+    return Image(name[1], name[2], name[0], raw["ImageId"], region, words["fingerprint"], words["ssh_user"], raw)
 
 
 def require_imdsv2(cloud: aws.Cloud, ami_id: str) -> None:

@@ -162,6 +162,14 @@ def test_a_failing_role_shows_task_output_and_log_and_leaves_nothing(cloud):
     assert (run.summary["status"], run.of("exit")[0]["exit_code"]) == ("failed", 1)
 
 
+def test_a_misspelt_module_costs_no_launch(cloud):
+    cloud.recipe("typo", shell="true")
+    cloud.write("recipes/roles/typo/tasks/main.yml", "- coppy: {dest: /x}")
+    launched = len(cloud.instances())
+    assert "coppy" in cloud.run("build", "typo", code=2).stderr
+    assert (len(cloud.instances()), cloud.leftovers()) == (launched, [])
+
+
 def test_an_image_that_fails_its_boot_test_is_removed_with_its_snapshots(cloud):
     cloud.recipe("leaky", shell="ssh-keygen -q -t ed25519 -N '' -f /opt/deploy")
     assert "/opt/deploy holds a private key" in cloud.run("build", "leaky", code=1).stderr
@@ -170,7 +178,7 @@ def test_an_image_that_fails_its_boot_test_is_removed_with_its_snapshots(cloud):
 
 
 def test_sigterm_ends_the_builder_at_once(cloud):
-    cloud.recipe("slow", shell="sleep 600")
+    cloud.recipe("slow", "os: debian13\nbuilder: {spot: true}", shell="sleep 600")
     build = cloud.start("build", "slow")
     next(line for line in build.stderr if "Script of slow" in line)
     [group] = cloud.instances(["running"])[0]["SecurityGroups"]

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from bakery.bake import checks
 from bakery.recipe import check, merge
 from bakery.recipe.load import load
 from bakery.recipe.rules import RULES
@@ -91,3 +92,7 @@ def test_plan_and_build_refuse_before_they_need_credentials(project, command):
 
 def test_a_misspelt_waiver_is_an_error(project):
     assert ("waive", "error") in found("efa-amzn2", "waive=[os-suport]")
+
+
+def test_the_boot_checks_of_every_shipped_recipe_load(project):
+    assert all(len(checks.of(load(name))) > 10 for name in merge.available())

@@ -96,7 +96,7 @@ def test_a_wandb_that_hangs_costs_only_its_timeout_and_the_run_is_kept_offline(p
 
 def test_secrets_are_masked_by_name_value_and_shape():
     redact.remember("hunter2hunter2")
-    data = {"hf_token": "abc", "token_file": "/x", "log": "hunter2hunter2 https://me:pw@host/x?X-Amz-Signature=f00&a=1"}
+    data = {"hf_token": 1234, "token_file": "/x", "log": "hunter2hunter2 https://me:pw@host/x?X-Amz-Signature=f00&a=1"}
     assert redact.data(data) == {
         "hf_token": "[redacted]",
         "token_file": "/x",

@@ -110,6 +110,7 @@ def test_changing_a_parents_component_names_the_parent(project):
         ("os: debian13\nbase: {name: x}", ["r.yaml:2", "owner"]),
         ("os: debian13\nroles: [./nowhere]", ["r.yaml:2", "not a role"]),
         ("os: debian13\nfiles: {./nothing: /opt/x}", ["r.yaml:2", "does not exist"]),
+        ("os: debian13\nfiles: {./r.yaml: /tmp/x}", ["r.yaml:2", "not kept"]),
         ("os: debian13\ntags: {'bakery:state': ready}", ["r.yaml:2", "bakery:"]),
         ("os: debian13\ncomponents: {devtools: {packages: ['a; reboot']}}", ["r.yaml:2", "package name"]),
         ("os: amzn2\nbase: {recipe: efa-debian13-base}", ["r.yaml:1", "efa-debian13-base is debian13"]),

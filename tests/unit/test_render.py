@@ -40,7 +40,7 @@ def test_builder_options_reach_the_template(project):
     for line in (
         'spot_instance_types = ["m7i.8xlarge"]',
         'volume_type = "io2"',
-        "iops = 10000",
+        "iops = 3000",
         'subnet_id = "subnet-0abc"',
         'iam_instance_profile = "baker"',
         'ssh_interface = "session_manager"',

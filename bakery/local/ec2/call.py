@@ -35,6 +35,7 @@ KINDS = {
     "route-table": Kind("rtb", "RouteTable", "RouteTableId", "InvalidRouteTableID.NotFound"),
     "security-group": Kind("sg", "SecurityGroup", "GroupId", "InvalidGroup.NotFound"),
     "snapshot": Kind("snap", "Snapshot", "SnapshotId", "InvalidSnapshot.NotFound"),
+    "spot-instances-request": Kind("sir", "SpotInstanceRequest", "SpotInstanceRequestId", "InvalidID"),
     "subnet": Kind("subnet", "Subnet", "SubnetId", "InvalidSubnetID.NotFound"),
     "volume": Kind("vol", "Volume", "VolumeId", "InvalidVolume.NotFound"),
     "vpc": Kind("vpc", "Vpc", "VpcId", "InvalidVpcID.NotFound"),

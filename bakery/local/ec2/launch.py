@@ -138,6 +138,7 @@ def launch(call: Call) -> list[Resource]:
             "KeyName": args.get("KeyName"),
             "LaunchTime": timestamp(),
             "InstanceLifecycle": market,
+            "SpotInstanceRequestId": call.create("spot-instances-request", {}).id if market == "spot" else None,
             "Placement": placement,
             "VpcId": subnet.data["VpcId"],
             "SubnetId": subnet.id,

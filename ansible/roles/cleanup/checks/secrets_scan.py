@@ -8,7 +8,7 @@ import stat
 import sys
 from typing import Iterator
 
-PLACES = ("/etc", "/home", "/opt", "/root", "/srv", "/tmp", "/usr/local", "/var/tmp")
+PLACES = ("/etc", "/home", "/opt", "/root", "/srv", "/tmp", "/usr/local", "/var/lib/dkms", "/var/tmp")
 # Packages ship keys for their tests, and reading them all from a cold EBS volume takes minutes.
 PACKAGED = re.compile(
     r"/(site-packages|dist-packages|node_modules|bakery-checks\.\w+|include|share/(doc|man|terminfo))$"

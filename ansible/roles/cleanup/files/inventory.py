@@ -29,8 +29,11 @@ def system_packages(packager: str) -> list[dict[str, str]]:
 
 
 def conda_packages(prefix: Path) -> list[dict[str, str]]:
+    keys = ("name", "version", "build", "channel", "subdir")
     records = (json.loads(path.read_text()) for path in sorted(prefix.glob("conda-meta/*.json")))
-    return [{key: record.get(key, "") for key in ("name", "version", "build", "subdir")} for record in records]
+    rows = [{key: record.get(key, "") for key in keys} for record in records]
+    # conda writes a channel's address, and micromamba its name.
+    return [{**row, "channel": row["channel"].replace(f"/{row['subdir']}", "").rpartition("/")[2]} for row in rows]
 
 
 def pip_packages(prefix: Path) -> list[dict[str, str]]:

@@ -22,4 +22,5 @@ checks:
   - name: an all-reduce on the GPU gives right values
     needs: [gpu]
     when: "'nvidia_driver' in bakery_components"
-    run: mpirun -np 1 all_reduce_perf -b 1M -e 1M | grep 'Out of bounds values *: 0 OK'
+    run: |
+      mpirun -np 1 all_reduce_perf -b 1M -e 1M | grep 'Out of bounds values *: 0 OK'

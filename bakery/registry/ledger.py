@@ -1,0 +1,96 @@
+"""A recipe's channel history, pins and regions, in one document so that one conditional write orders them all."""
+
+import secrets
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from datetime import timedelta
+
+from bakery import times
+from bakery.errors import BakeryError
+from bakery.files import Json
+from bakery.registry.record import Record
+
+# A prune that died must not bar an image for good.
+_CONDEMNED_FOR = timedelta(minutes=15)
+
+
+@dataclass(frozen=True)
+class Move:
+    action: str  # build, promote or rollback
+    version: str
+    ami_id: str
+    who: str
+    reason: str = ""
+    forced: bool = False
+    when: str = field(default_factory=times.iso)
+    # Lets a write whose reply was lost recognise itself.
+    id: str = field(default_factory=lambda: secrets.token_hex(8))
+
+
+@dataclass
+class Ledger:
+    channels: dict[str, list[Move]] = field(default_factory=dict)
+    pinned: dict[str, Json] = field(default_factory=dict)  # by version
+    regions: list[str] = field(default_factory=list)  # that hold copies
+    condemned: dict[str, str] = field(default_factory=dict)  # when a prune took each version on
+
+    @classmethod
+    def of(cls, document: Json | None) -> "Ledger":
+        stored = dict(document or {})
+        channels = {name: [Move(**move) for move in moves] for name, moves in stored.pop("channels", {}).items()}
+        return cls(channels, **stored)
+
+    def _replay(self, channel: str) -> tuple[list[Move], set[str]]:
+        stack: list[Move] = []
+        rolled_back = set()
+        for move in self.channels.get(channel, []):
+            if move.action != "rollback":
+                stack.append(move)
+                continue
+            rolled_back.add(stack.pop().version)
+            while stack[-1].version != move.version:
+                stack.pop()
+        return stack, rolled_back
+
+    def stack(self, channel: str) -> list[Move]:
+        """The targets that rollbacks have not undone, the current one last."""
+        return self._replay(channel)[0]
+
+    def rolled_back(self, channel: str) -> set[str]:
+        return self._replay(channel)[1]
+
+    def target(self, channel: str) -> Move | None:
+        return next(reversed(self.stack(channel)), None)
+
+    def previous(self, channel: str, exists: Callable[[str], bool]) -> Move | None:
+        """What a rollback would return to."""
+        *earlier, current = self.stack(channel)
+        return next((m for m in reversed(earlier) if m.version != current.version and exists(m.version)), None)
+
+    def is_condemned(self, version: str) -> bool:
+        return self.condemned.get(version, "") > times.iso(times.now() - _CONDEMNED_FOR)
+
+
+def _key(recipe: str) -> str:
+    return f"recipes/{recipe}/ledger.json"
+
+
+def read(record: Record, recipe: str) -> Ledger:
+    return Ledger.of(record.read(_key(recipe)))
+
+
+def update(record: Record, recipe: str, change: Callable[[Ledger], None]) -> Ledger:
+    """`change` may run several times, each on a fresh ledger."""
+
+    def apply(document: Json | None) -> Json:
+        ledger = Ledger.of(document)
+        change(ledger)
+        ledger.condemned = {version: at for version, at in ledger.condemned.items() if ledger.is_condemned(version)}
+        return asdict(ledger)
+
+    return Ledger.of(record.update(_key(recipe), apply))
+
+
+def refuse_condemned(ledger: Ledger, recipe: str, version: str) -> None:
+    if ledger.is_condemned(version):
+        raise BakeryError(f"A prune is removing {recipe}:{version}.", "Choose another version, or build again.")

@@ -1,0 +1,171 @@
+"""Retiring a recipe's old images. `choose` decides from facts alone; the rest gathers them and acts."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
+
+from bakery import aws, progress, tags, times, tracking
+from bakery.errors import BadInput, BakeryError
+from bakery.files import Json
+from bakery.registry import images, ledger, resolve, usage
+from bakery.registry.images import Image
+from bakery.registry.ledger import Ledger
+from bakery.registry.record import Record
+
+# Few enough to be removed well before the ledger's mark on them lapses.
+_BATCH = 50
+
+
+@dataclass(frozen=True)
+class Policy:
+    keep: int
+    before: str | None = None  # an instant: only images older than it go
+    include_shared: bool = False
+    deprecate: bool = False
+
+
+@dataclass(frozen=True)
+class Facts:
+    images: Sequence[Image]  # oldest first
+    ledger: Ledger
+    children: Mapping[str, str] = field(default_factory=dict)  # a child's name, by the parent's version
+    copies: Mapping[str, Sequence[tuple[str, Json]]] = field(default_factory=dict)  # region and AMI, by version
+    users: Mapping[str, str] = field(default_factory=dict)  # by AMI id
+    shared: Collection[str] = ()  # AMI ids
+
+    def amis(self, image: Image) -> list[tuple[str, Json]]:
+        """The copies come first, so that a removal cut short leaves the original to find the rest by."""
+        return [*self.copies.get(image.version, ()), (image.region, image.raw)]
+
+
+@dataclass(frozen=True)
+class Decision:
+    image: Image
+    reasons: tuple[str, ...]  # to keep it; none means that it goes
+
+
+def _held_by_ledger(book: Ledger, versions: Collection[str]) -> dict[str, list[str]]:
+    held = defaultdict(list, {version: ["pinned"] for version in book.pinned})
+    for channel in book.channels:
+        if target := book.target(channel):
+            held[target.version].append(f"channel {channel}")
+            if previous := book.previous(channel, versions.__contains__):
+                held[previous.version].append(f"a rollback of {channel} returns to it")
+    return held
+
+
+def choose(facts: Facts, policy: Policy) -> list[Decision]:
+    held = _held_by_ledger(facts.ledger, {image.version for image in facts.images})
+    decisions = []
+    for age, image in enumerate(reversed(facts.images)):
+        reasons = list(held.get(image.version, []))
+        if age < policy.keep:
+            reasons.append(f"among the newest {policy.keep}")
+        if policy.before and image.created >= policy.before:
+            reasons.append("not old enough")
+        if image.version in facts.children:
+            reasons.append(f"parent of {facts.children[image.version]}")
+        for region, raw in facts.amis(image):
+            user = facts.users.get(raw["ImageId"])
+            if user and user.rpartition(" in ")[0] not in reasons:
+                reasons.append(f"used by {user}")
+            if raw["ImageId"] in facts.shared and not policy.include_shared:
+                reasons.append(f"shared in {region}")
+            if raw.get("DeregistrationProtection", "disabled") != "disabled":
+                reasons.append(f"protected from deregistration in {region}")
+        decisions.append(Decision(image, tuple(reasons)))
+    return decisions
+
+
+def gather(record: Record, recipe: str, policy: Policy) -> Facts:
+    home, book = record.cloud, ledger.read(record, recipe)
+    if not (found := images.ready(home, recipe)):
+        raise resolve.not_found(home, recipe, "")
+    if not (originals := [image for image in found if image.home == home.region]):
+        raise BadInput(f"The images of {recipe} in {home.region} are copies.", f"Prune in {found[0].home}.")
+    children = {
+        tags.of(raw)[tags.PARENT].partition(":")[2]: raw["Name"]
+        for raw in images.own_amis(home, {f"tag:{tags.PARENT}": f"{recipe}:*"})
+    }
+    versions = {image.ami_id: image.version for image in originals}
+    copies = defaultdict(list)
+    users: dict[str, str] = {}
+    for region in (home.region, *book.regions):
+        cloud = home.in_region(region)
+        try:
+            users |= usage.users(cloud, recipe)
+            for raw in images.own_amis(cloud, {f"tag:{tags.HOME}": home.region, f"tag:{tags.RECIPE}": recipe}):
+                if (version := versions.get(tags.of(raw).get(tags.SOURCE, ""))) and raw[
+                    "Name"
+                ] == f"{recipe}-{version}":
+                    copies[version].append((region, raw))
+        except aws.ERRORS as error:
+            failure = aws.explain(error)
+            cause = f"Cannot see what uses images in {region}, so nothing is removed. {failure.message}"
+            raise BakeryError(cause, failure.remedy) from error
+    facts = Facts(originals, book, children, copies, users)
+    # The one call for each image, and so only for those that would go.
+    going = [] if policy.include_shared else [d.image for d in choose(facts, policy) if not d.reasons]
+    amis = (ami for image in going for ami in facts.amis(image))
+    return replace(facts, shared={raw["ImageId"] for region, raw in amis if _is_shared(home.in_region(region), raw)})
+
+
+def _is_shared(cloud: aws.Cloud, raw: Json) -> bool:
+    if raw["State"] != "available":
+        return False
+    answer = cloud.ec2.describe_image_attribute(ImageId=raw["ImageId"], Attribute="launchPermission")
+    return bool(answer.get("LaunchPermissions"))
+
+
+def prune(record: Record, recipe: str, policy: Policy, act: bool) -> list[Json]:
+    """A row for each image, newest first. Changes nothing unless `act`."""
+    facts = gather(record, recipe, policy)
+    decisions = {decision.image.version: decision for decision in choose(facts, policy)}
+    going = [d.image for d in decisions.values() if not d.reasons and not (policy.deprecate and d.image.deprecated)]
+    done: list[str] = []
+    try:
+        for start in range(0, len(going) if act else 0, _BATCH):
+            batch = going[start : start + _BATCH]
+            held = _condemn(record, recipe, batch, decisions.keys() - done)
+            for image in batch:
+                if image.version in held:
+                    decisions[image.version] = Decision(image, tuple(held[image.version]))
+                    continue
+                for region, raw in facts.amis(image):
+                    _retire(record.cloud.in_region(region), raw, policy.deprecate)
+                progress.note(f"{'Deprecated' if policy.deprecate else 'Removed'} {image.name}")
+                done.append(image.version)
+    finally:
+        if done:
+            config = {
+                "recipe": recipe,
+                "who": record.cloud.caller,
+                "deprecated" if policy.deprecate else "removed": done,
+            }
+            tracking.record(record.cloud.settings, tracking.Run("prune", f"prune {recipe}", recipe, config))
+    action = "deprecate" if policy.deprecate else "delete"
+    return [
+        d.image.summary()
+        | {"action": "keep" if d.reasons else action, "reasons": list(d.reasons), "done": version in done}
+        | {"copies": {region: raw["ImageId"] for region, raw in facts.copies.get(version, ())}}
+        for version, d in decisions.items()
+    ]
+
+
+def _condemn(record: Record, recipe: str, batch: list[Image], existing: Collection[str]) -> dict[str, list[str]]:
+    """Mark them in the ledger, where no promotion or pin can then take them. Gives what it holds by now."""
+    moment = times.iso()
+
+    def mark(book: Ledger) -> None:
+        held = _held_by_ledger(book, existing)
+        book.condemned |= {image.version: moment for image in batch if image.version not in held}
+
+    return _held_by_ledger(ledger.update(record, recipe, mark), existing)
+
+
+def _retire(cloud: aws.Cloud, raw: Json, deprecate: bool) -> None:
+    if deprecate:  # AWS takes no time in the past, and rounds to the minute
+        cloud.ec2.enable_image_deprecation(ImageId=raw["ImageId"], DeprecateAt=times.now() + timedelta(minutes=2))
+    else:
+        images.remove(cloud, raw)

@@ -1,0 +1,18 @@
+"""What gates and benchmarks found about an image."""
+
+from bakery.files import Json
+from bakery.registry.record import Record, folder
+
+
+def _key(recipe: str, version: str) -> str:
+    return f"{folder(recipe, version)}/verdicts.json"
+
+
+def read(record: Record, recipe: str, version: str) -> list[Json]:
+    """Oldest first."""
+    return list((record.read(_key(recipe, version)) or {}).get("verdicts", []))
+
+
+def standing(record: Record, recipe: str, version: str) -> Json | None:
+    """The newest that passed or failed: `untested` says nothing about the image."""
+    return next((v for v in reversed(read(record, recipe, version)) if v["verdict"] != "untested"), None)
