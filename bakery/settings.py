@@ -68,6 +68,9 @@ class Settings(Model):
     share_with: Annotated[tuple[str, ...], BeforeValidator(_words)] = Field(
         (), description="Whom `publish` shares with if it is given no option."
     )
+    owner: Annotated[str, matching(r"[\w+=.@-]{1,64}", "a name without spaces")] | None = Field(
+        None, description="Whose clusters are yours. Default: the last part of the caller's ARN."
+    )
     bake_timeout: Duration = Field("6h", description="A builder ends itself this long after launch.")
     wandb_project: str = Field("bakery", description="W&B project.")
     wandb_entity: str | None = Field(None, description="W&B team or user.")

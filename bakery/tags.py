@@ -11,6 +11,7 @@ FINGERPRINT = "bakery:fingerprint"
 STATE = "bakery:state"
 OS = "bakery:os"
 SSH_USER = "bakery:ssh-user"
+TARGET = "bakery:target"  # the first, as a cluster's default type
 PARENT = "bakery:parent"
 # On a copy: the region and id of its original.
 HOME = "bakery:home"

@@ -207,7 +207,7 @@ class Oven:
         if not running:
             return []
         marks = tags.of(running[0])
-        key = lease.key_file(self.cloud.settings, self.lease.id)
+        key = self.lease.folder / "login.key"
         key.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         shutil.copy(self.folder / f"{marks[tags.ROLE]}.key", key)
         for leftover in self.lease.leftovers():

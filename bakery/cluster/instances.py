@@ -64,3 +64,11 @@ def instance_profile(name: str | None) -> Json:
 def spot_market(most: float | None = None) -> Json:
     options = {"SpotInstanceType": "one-time", **({"MaxPrice": str(most)} if most else {})}
     return {"InstanceMarketOptions": {"MarketType": "spot", "SpotOptions": options}}
+
+
+def with_addresses(cloud: aws.Cloud, ids: Sequence[str]) -> list[Json]:
+    def listed() -> list[Json] | None:
+        found = describe(cloud, ids)
+        return found if all("PublicIpAddress" in raw for raw in found) else None
+
+    return process.wait_for(listed, "the nodes' public addresses", 300)

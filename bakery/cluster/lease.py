@@ -1,6 +1,8 @@
 """Temporary resources: tagged when they are made, and found again by that tag to be removed."""
 
+import re
 import secrets
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -27,6 +29,10 @@ class Lease:
     def tags(self) -> dict[str, str]:
         return {tags.RUN: self.cloud.settings.run_id, tags.EXPIRES: times.iso(self.expires), tags.LEASE: self.id}
 
+    @property
+    def folder(self) -> Path:
+        return folder(self.cloud.settings, self.id)
+
     def key_pair(self, purpose: str, private_file: Path) -> str:
         """A new key pair, whose private half never leaves this machine."""
         name = f"bakery-{self.id}-{purpose}"
@@ -43,6 +49,7 @@ class Lease:
     def release(self) -> None:
         self.end_instances()
         remove(self.cloud, self.leftovers)
+        shutil.rmtree(self.folder, ignore_errors=True)
 
     @contextmanager
     def released_on_failure(self) -> Iterator[None]:
@@ -64,9 +71,9 @@ class Lease:
             )
 
 
-def key_file(settings: Settings, lease_id: str) -> Path:
-    """Where a private key is kept when its instances outlive the command."""
-    return settings.home / "keys" / f"{Path(lease_id).name}.key"
+def folder(settings: Settings, lease_id: str) -> Path:
+    """For keys, when a lease's instances outlive the command."""
+    return settings.home / "leases" / re.sub(r"\W", "_", lease_id or "none")
 
 
 def new_key(private_file: Path) -> bytes:
@@ -97,6 +104,11 @@ class Leftover:
     def tags(self) -> dict[str, str]:
         return tags.of(self.raw)
 
+    @property
+    def resource_id(self) -> str:
+        """For tagging; `id` is a name for the kinds that are deleted by name."""
+        return str(self.raw.get("KeyPairId") or self.raw.get("GroupId") or self.id)
+
 
 def instances(cloud: aws.Cloud, wanted: dict[str, Any]) -> list[Json]:
     """Those that are not terminated."""
@@ -114,6 +126,8 @@ def find(cloud: aws.Cloud, wanted: dict[str, Any]) -> list[Leftover]:
         ("instance", "InstanceId", instances(cloud, wanted)),
         ("image", "ImageId", unfinished),
         ("snapshot", "SnapshotId", _orphans(cloud, marks)),
+        ("address", "AllocationId", ec2.describe_addresses(Filters=marks)["Addresses"]),
+        ("placement group", "GroupName", ec2.describe_placement_groups(Filters=marks)["PlacementGroups"]),
         ("key pair", "KeyName", ec2.describe_key_pairs(Filters=marks)["KeyPairs"]),
         (
             "launch template",
@@ -122,7 +136,12 @@ def find(cloud: aws.Cloud, wanted: dict[str, Any]) -> list[Leftover]:
         ),
         ("security group", "GroupId", cloud.pages("ec2", "describe_security_groups", "SecurityGroups", Filters=marks)),
     )
-    return [Leftover(kind, raw[key], raw) for kind, key, listing in listings for raw in listing]
+    return [
+        Leftover(kind, raw[key], raw)
+        for kind, key, listing in listings
+        for raw in listing
+        if raw.get("State") != "deleted"
+    ]
 
 
 def _orphans(cloud: aws.Cloud, marks: list[Json]) -> list[Json]:
@@ -146,6 +165,9 @@ def _delete(cloud: aws.Cloud, leftover: Leftover) -> None:
     deleters: dict[str, Callable[[], object]] = {
         "image": lambda: images.remove(cloud, leftover.raw),
         "snapshot": lambda: ec2.delete_snapshot(SnapshotId=id),
+        # AWS refuses one that is attached with AuthFailure; its instance's end detaches it.
+        "address": lambda: "AssociationId" in leftover.raw or ec2.release_address(AllocationId=id),
+        "placement group": lambda: leftover.raw["State"] != "available" or ec2.delete_placement_group(GroupName=id),
         "key pair": lambda: ec2.delete_key_pair(KeyName=id),
         "launch template": lambda: ec2.delete_launch_template(LaunchTemplateId=id),
         "security group": lambda: ec2.delete_security_group(GroupId=id),

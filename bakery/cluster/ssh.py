@@ -1,6 +1,7 @@
 """SSH to instances, by the route that the `ssh` setting names."""
 
 import asyncio
+import re
 import shlex
 import time
 import warnings
@@ -29,13 +30,40 @@ class Host:
     user: str
     key: Path | None
     proxy: tuple[str, ...] = ()
+    # With these, the host's key is recorded at first contact and checked from then on. By alias, since
+    # an address changes when an instance stops, and is soon someone else's.
+    known_hosts: Path | None = None
+    alias: str = ""
+
+    def options(self) -> dict[str, str]:
+        """As in ssh_config."""
+
+        def path(file: Path) -> str:
+            return (
+                '"' + str(file).replace("%", "%%").replace('"', '\\"') + '"'
+                if re.search(r'[\s"%]', str(file))
+                else str(file)
+            )
+
+        options = {"Port": str(self.port)} if self.port != 22 else {}
+        options |= {"IdentityFile": path(self.key), "IdentitiesOnly": "yes"} if self.key else {}
+        options |= {"ProxyCommand": shlex.join(self.proxy)} if self.proxy else {}
+        if self.known_hosts:
+            options |= {"UserKnownHostsFile": path(self.known_hosts), "HostKeyAlias": self.alias}
+            options |= {"StrictHostKeyChecking": "accept-new", "UpdateHostKeys": "no", "CheckHostIP": "no"}
+            options |= {"HashKnownHosts": "no", "ServerAliveInterval": "10", "ConnectTimeout": "30"}
+        return options
+
+    def flags(self) -> list[str]:
+        return [word for name, value in self.options().items() for word in ("-o", f"{name}={value}")]
 
     def command(self) -> list[str]:
-        """The ssh command for a person to run."""
-        options = ["-o", f"ProxyCommand={shlex.join(self.proxy)}"] if self.proxy else []
-        options += ["-i", str(self.key)] if self.key else []
-        options += ["-p", str(self.port)] if self.port != 22 else []
-        return ["ssh", *options, f"{self.user}@{self.address}"]
+        return ["ssh", *self.flags(), f"{self.user}@{self.address}"]
+
+
+def known_key(host: Host) -> str | None:
+    lines = host.known_hosts.read_text().splitlines() if host.known_hosts and host.known_hosts.exists() else []
+    return next((key for alias, _, key in (line.partition(" ") for line in lines) if alias == host.alias), None)
 
 
 def route(cloud: aws.Cloud) -> str:
@@ -43,10 +71,10 @@ def route(cloud: aws.Cloud) -> str:
     return "public" if cloud.is_local and cloud.settings.ssh == "session_manager" else cloud.settings.ssh
 
 
-def require_route(cloud: aws.Cloud) -> None:
+def require_route(cloud: aws.Cloud, instance_profile: str | None = None) -> None:
     if route(cloud) != "session_manager":
         return
-    if not cloud.settings.instance_profile:
+    if not (instance_profile or cloud.settings.instance_profile):
         remedy = "Set `instance_profile` to one whose role has AmazonSSMManagedInstanceCore."
         raise BadInput("Session Manager reaches only instances with an instance profile.", remedy)
     if not process.find("session-manager-plugin"):
@@ -57,16 +85,39 @@ def proxy_command(region: str, profile: str | None, instance: str) -> tuple[str,
     return tuple(process.python("bakery.cluster.session_proxy", instance, region, *filter(None, [profile])))
 
 
-def host_of(cloud: aws.Cloud, raw: Json, user: str, key: Path) -> Host:
+def host_of(cloud: aws.Cloud, raw: Json, user: str, key: Path, known_hosts: Path | None = None) -> Host:
+    id = raw["InstanceId"]
     if route(cloud) == "session_manager":
-        proxy = proxy_command(cloud.region, cloud.settings.profile, raw["InstanceId"])
-        return Host(raw["InstanceId"], 22, user, key, proxy)
+        return Host(id, 22, user, key, proxy_command(cloud.region, cloud.settings.profile, id), known_hosts, id)
     if route(cloud) == "private":
-        return Host(raw["PrivateIpAddress"], 22, user, key)
+        return Host(raw["PrivateIpAddress"], 22, user, key, (), known_hosts, id)
     if "PublicIpAddress" not in raw:
-        remedy = 'Set ssh = "private" or "session_manager" in bakery.toml.'
-        raise BakeryError(f"{raw['InstanceId']} has no public address.", remedy)
-    return Host(raw["PublicIpAddress"], cloud.ssh_port, user, key)
+        raise BakeryError(f"{id} has no public address.", 'Set ssh = "private" or "session_manager" in bakery.toml.')
+    return Host(raw["PublicIpAddress"], cloud.ssh_port, user, key, (), known_hosts, id)
+
+
+async def _connect_once(host: Host) -> "SSHClientConnection":
+    import asyncssh
+
+    known = known_key(host)
+    connection = await asyncssh.connect(
+        host.address,
+        host.port,
+        username=host.user,
+        client_keys=[host.key] if host.key else (),
+        known_hosts=([asyncssh.import_public_key(known)], [], []) if known else None,
+        config=None,
+        proxy_command=list(host.proxy) or None,
+        connect_timeout=20,
+        keepalive_interval=4,
+        keepalive_count_max=5,
+        **({"agent_path": None} if host.key else {}),
+    )
+    if host.known_hosts and not known and (seen := connection.get_server_host_key()):
+        host.known_hosts.parent.mkdir(parents=True, exist_ok=True)
+        with host.known_hosts.open("a") as file:
+            file.write(f"{host.alias} {seen.export_public_key().decode()}")
+    return connection
 
 
 async def connect(host: Host, patience: float = 0) -> "SSHClientConnection":
@@ -76,25 +127,18 @@ async def connect(host: Host, patience: float = 0) -> "SSHClientConnection":
     started = time.monotonic()
     while True:
         try:
-            return await asyncssh.connect(
-                host.address,
-                host.port,
-                username=host.user,
-                client_keys=[host.key] if host.key else (),
-                known_hosts=None,
-                config=None,
-                proxy_command=list(host.proxy) or None,
-                connect_timeout=30,
-                keepalive_interval=5,
-                keepalive_count_max=6,
-                **({"agent_path": None} if host.key else {}),
-            )
+            return await _connect_once(host)
+        except asyncssh.HostKeyNotVerifiable as error:
+            cause = f"The host key of {host.alias} has changed since first contact; {host.known_hosts} has the old one."
+            raise BakeryError(cause, "If you changed it, remove that line.") from error
+        except asyncssh.KeyImportError as error:
+            raise BadInput(f"Cannot read the key {host.key}: {error}.", "Add it to your SSH agent instead.") from error
         except (OSError, asyncssh.Error) as error:
             waited = time.monotonic() - started
             if waited >= patience:
                 after = f" for {times.human(waited)}" if patience else ""
                 raise BakeryError(
-                    f"Cannot log in to {host.user}@{host.address}{after}: {error or 'no answer'}.",
+                    f"Cannot log in to {host.user}@{host.address}{after}: {str(error) or 'no answer'}.",
                     "Check that the image starts sshd and cloud-init, and the `ssh` and `ssh_cidrs` settings.",
                 ) from error
             await asyncio.sleep(min(5, 0.1 + waited / 10))

@@ -1,5 +1,6 @@
 """Finding and removing what a killed command left."""
 
+import shutil
 from collections import defaultdict
 
 from bakery import aws, progress, tags, times
@@ -41,7 +42,7 @@ def sweep(cloud: aws.Cloud, run: str | None, act: bool) -> list[Json]:
         with progress.step("Sweep"):
             lease.remove(cloud, listing)
         for item in found:
-            lease.key_file(cloud.settings, item.tags.get(tags.LEASE, "")).unlink(missing_ok=True)
+            shutil.rmtree(lease.folder(cloud.settings, item.tags.get(tags.LEASE, "")), ignore_errors=True)
     details = {"run": tags.RUN, "expires": tags.EXPIRES, "name": "Name"}
     return [
         {"kind": item.kind, "id": item.id, **{key: item.tags.get(tag) for key, tag in details.items()}, "removed": act}

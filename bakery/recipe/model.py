@@ -16,7 +16,7 @@ from bakery.validation import Model, matching
 
 DEFAULT_DISK_GIB = 60
 # EC2 allows 50 tags, and bakery needs some.
-MOST_TAGS = 35
+MOST_TAGS = 30
 
 
 def _lower(value: Any) -> Any:

@@ -1,5 +1,6 @@
 """The private bucket that holds manifests, logs and channel history."""
 
+import copy
 import random
 import re
 import secrets
@@ -98,7 +99,7 @@ class Record:
         for attempt in range(40):
             found = self._get(key)
             old = files.load_versioned(found[0], f"s3://{self.bucket}/{key}") if found else None
-            if (new := change(old)) == old:
+            if (new := change(copy.deepcopy(old))) == old:
                 return new
             with aws.tolerating(*_LOST_RACE):
                 self.put(key, files.dump_versioned(new), **({"IfMatch": found[1]} if found else {"IfNoneMatch": "*"}))

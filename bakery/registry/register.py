@@ -17,7 +17,9 @@ def identity_tags(manifest: Json) -> dict[str, str]:
     keys = {tags.RECIPE: "recipe", tags.VERSION: "version", tags.FINGERPRINT: "fingerprint"}
     keys |= {tags.OS: "os", tags.SSH_USER: "ssh_user"}
     parent = {tags.PARENT: "{recipe}:{version}".format(**manifest["parents"][-1])} if manifest["parents"] else {}
-    return {tag: manifest[key] for tag, key in keys.items()} | parent
+    targets = manifest["resolved_recipe"]["targets"]
+    target = {tags.TARGET: targets[0]} if targets else {}
+    return {tag: manifest[key] for tag, key in keys.items()} | parent | target
 
 
 def description(fingerprint: str, ssh_user: str) -> str:

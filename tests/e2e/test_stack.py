@@ -77,12 +77,27 @@ def test_the_full_stack_bakes_on_the_base(cloud, full):
     assert {"name": "idna", "version": "3.7"} in shown["packages"]["pip"]["/opt/conda/envs/work"]
 
 
+def test_the_sbom_and_the_diff_cover_what_was_compiled_and_every_kind_of_package(cloud, base, full):
+    purls = [component.get("purl", "") for component in cloud.json("sbom", "efa-debian13")["components"]]
+    for start in ("generic/aws-ofi-nccl@1.19.2?checksum=sha256:", "conda/nccl@2.29.3.1?build=", "pypi/idna@3.7"):
+        assert any(purl.startswith(f"pkg:{start}") for purl in purls), start
+    changes = cloud.json("diff", base["name"], full["name"])
+    added = {change["name"] for part in ("components", "system", "conda", "pip") for change in changes[part]}
+    assert added >= {"nccl_tests", "jq", "python (conda/envs/work)", "six (conda/envs/work)"}
+
+
 def test_an_old_launcher_finds_what_it_expects(cloud, full):
     with cloud.instance(full) as ssh:
         script = "import six, sys; print(sys.version_info[:2])"
         assert ssh(f"jq -n 1 && source activate old && python -c '{script}'") == "1\n(3, 11)"
         benchmark = "LD_LIBRARY_PATH=/none /opt/amazon/efa/bin/mpirun -np 1 ~/packages/nccl-tests/build/all_reduce_perf"
         assert "nccl-library=22903" in ssh(benchmark, code=None)
+
+
+def test_cluster_exec_activates_an_env(cloud, full):
+    cloud.run("cluster", "up", "one", "--image", "efa-debian13", "--nodes", "1")
+    assert cloud.run("cluster", "exec", "one", "--env", "work", "--", "python -V").stdout.startswith("[0] Python 3.11")
+    cloud.run("cluster", "down", "one", "--yes")
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,284 @@
+"""Commands on clusters."""
+
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from bakery.cli.app import Yes, app, command, confirm, group, table, this
+
+if TYPE_CHECKING:
+    from bakery.cluster.cluster import Cluster
+    from bakery.cluster.model import Found, Node
+
+cluster = group("Launch and use clusters.", app, "cluster")
+
+Name = Annotated[str, typer.Argument(help="The cluster's name.")]
+Owner = Annotated[str | None, typer.Option(metavar="NAME", help="Act on this person's cluster, not your own.")]
+On = Annotated[str | None, typer.Option("--on", "--rank", metavar="NODES", help="Ranks, ranges or groups: 0,2-3,ps.")]
+InstanceType = Annotated[str | None, typer.Option(metavar="TYPE", help="Default: the recipe's first target.")]
+Zone = Annotated[str | None, typer.Option("--zone", metavar="ZONE", help="Default: the first that has capacity.")]
+Spot = Annotated[bool, typer.Option("--spot", help="Use spot instances.")]
+Reservation = Annotated[str | None, typer.Option(metavar="ID", help="A capacity block or reservation.")]
+
+
+def find(name: str, owner: str | None = None, fragment: bool = False) -> "Cluster":
+    from bakery.cluster.cluster import Cluster
+
+    return Cluster.find(this.settings(), this.cloud, name, owner, fragment)
+
+
+def print_line(node: "Node", line: str, is_error: bool) -> None:
+    print(f"[{node.rank}] {line}", file=sys.stderr if is_error or this.json else sys.stdout, flush=True)
+
+
+def _show(*clusters: "Found", single: bool = True) -> None:
+    from bakery import times
+
+    rows = [found.summary() for found in clusters]
+    lines = (
+        [r["name"], r["owner"], r["state"], len(r["nodes"]), r["image"], times.human(r["age_seconds"]), left]
+        for r in rows
+        for left in [None if r["seconds_left"] is None else times.human(r["seconds_left"])]
+    )
+    this.show(
+        rows[0] if single else rows, table(("name", "owner", "state", "nodes", "image", "age", "time left"), lines)
+    )
+
+
+@command(cluster)
+def up(
+    name: Name,
+    image: Annotated[str, typer.Option("--image", metavar="IMAGE", help="The image to launch.")],
+    nodes: Annotated[int | None, typer.Option(metavar="N", help="Nodes in the group `worker`.")] = None,
+    instance_type: InstanceType = None,
+    group: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=COUNT[:TYPE]", help="A named group of nodes; repeatable.")
+    ] = None,
+    zone: Zone = None,
+    spot: Spot = False,
+    max_price: Annotated[
+        float | None, typer.Option(metavar="USD", help="The most to pay for a spot node's hour.")
+    ] = None,
+    capacity_reservation: Reservation = None,
+    instance_profile: Annotated[str | None, typer.Option(metavar="NAME", help="IAM instance profile.")] = None,
+    disk: Annotated[int | None, typer.Option(metavar="GIB", help="Root disk. Default: the image's.")] = None,
+    user_data: Annotated[Path | None, typer.Option(metavar="FILE", help="For cloud-init.")] = None,
+    setup: Annotated[Path | None, typer.Option(metavar="FILE", help="A script for each node, once all are up.")] = None,
+    ttl: Annotated[str, typer.Option(metavar="TIME", help="Nodes end themselves after this. Default: 4h.")] = "4h",
+    efs: Annotated[str | None, typer.Option(metavar="NAME", help="Mount this EFS at /efs, made if need be.")] = None,
+    warm: Annotated[bool, typer.Option("--warm", help="Read the root volume once, so first use is fast.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the RunInstances request.")] = False,
+) -> None:
+    """Launch a cluster and wait until it is ready, or reuse the one of that name."""
+    from bakery import files
+    from bakery.cluster import launch, model
+    from bakery.cluster.cluster import Cluster
+    from bakery.registry import resolve
+
+    groups = model.groups(nodes, instance_type, group or ())
+    spec = model.Spec(
+        name,
+        image,
+        groups,
+        zone=zone,
+        spot=spot,
+        max_price=max_price,
+        capacity_reservation=capacity_reservation,
+        instance_profile=instance_profile,
+        disk_gib=disk,
+        user_data=files.read_text(user_data) if user_data else None,
+        setup=files.read_text(setup) if setup else None,
+        ttl=ttl,
+        efs=efs,
+        warm=warm,
+    )
+    cloud = this.cloud()
+    if not dry_run:
+        return _show(Cluster.up(cloud, spec).found)
+    requests = launch.Launcher(cloud, spec, resolve.resolve(cloud, image)).preview()
+    this.json = True
+    return this.show(requests[0] if len(requests) == 1 else requests, "")
+
+
+@command(cluster)
+def ls(mine: Annotated[bool, typer.Option("--mine", help="Only your own.")] = False) -> None:
+    """List clusters with owner, state, image, age and time left."""
+    from bakery import progress
+    from bakery.cluster import directory
+    from bakery.errors import BakeryError
+
+    adopted = directory.adopted(this.settings())
+    try:
+        cloud = this.cloud()
+    except BakeryError as error:
+        if not adopted:
+            raise
+        progress.warn(f"{error.message} Only adopted clusters are listed.")
+        return _show(*adopted, single=False)
+    return _show(*directory.launched(cloud, directory.me(cloud) if mine else None), *adopted, single=False)
+
+
+@command(cluster, "exec")
+def exec_(
+    name: Name,
+    words: Annotated[list[str], typer.Argument(metavar="-- COMMAND", help="One shell command, or a program's words.")],
+    on: On = None,
+    env: Annotated[str | None, typer.Option(metavar="NAME", help="Activate this conda env.")] = None,
+    detach: Annotated[bool, typer.Option("--detach", help="Leave it running; `logs` shows its output.")] = False,
+    owner: Owner = None,
+) -> None:
+    """Run a command on the nodes at once, with RANK, WORLD_SIZE, MASTER_ADDR and MASTER_PORT set."""
+    from bakery.cluster import remote
+
+    found = find(name, owner)
+    if detach:
+        job = found.detach(words, on=on, env=env)
+        return this.show({"job": job}, job)
+    outcomes = found.exec(words, on=on, env=env, on_line=print_line, check=False)
+    keys = ("exit_code", "stdout", "stderr", "problem")
+    this.show([{"rank": o.node.rank, **{key: getattr(o, key) for key in keys}} for o in outcomes], "")
+    remote.require(outcomes, "The command", shown=True)
+    return None
+
+
+@command(cluster)
+def logs(
+    name: Name,
+    job: Annotated[str, typer.Argument(help="Default: the newest.")] = "latest",
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Follow it to its end, and fail if it does.")] = False,
+    on: On = None,
+    owner: Owner = None,
+) -> None:
+    """Print the output of a detached job."""
+    outcomes = find(name, owner).logs(job, on=on, follow=follow, on_line=print_line)
+    this.show([{"rank": outcome.node.rank, "log": outcome.stdout} for outcome in outcomes], "")
+
+
+@command(cluster)
+def push(
+    name: Name,
+    source: Annotated[Path, typer.Argument(help="A folder or file here.")],
+    target: Annotated[str | None, typer.Argument(help="Default: its name, in the home folder.")] = None,
+    exclude: Annotated[list[str] | None, typer.Option(metavar="PATTERN", help="Leave out; repeatable.")] = None,
+    delete: Annotated[bool, typer.Option("--delete", help="Remove what the source lacks.")] = False,
+    on: On = None,
+    owner: Owner = None,
+) -> None:
+    """Sync a folder or file to the nodes."""
+    find(name, owner).push(source, target, exclude=exclude or (), delete=delete, on=on)
+    this.show({"pushed": str(source)}, "")
+
+
+@command(cluster)
+def pull(
+    name: Name,
+    pattern: Annotated[str, typer.Argument(help="A path or quoted glob on the nodes.")],
+    target: Annotated[Path, typer.Argument(help="The folder here.")] = Path(),
+    on: On = None,
+    owner: Owner = None,
+) -> None:
+    """Fetch what matches into TARGET/rank-N/ for each node."""
+    paths = list(map(str, find(name, owner).pull(pattern, target, on=on)))
+    this.show(paths, "\n".join(paths))
+
+
+@command(cluster)
+def ssh(
+    name: Annotated[str, typer.Argument(help="Any part of the cluster's name.")],
+    words: Annotated[list[str] | None, typer.Argument(metavar="[-- COMMAND]")] = None,
+    on: On = "0",
+    owner: Owner = None,
+) -> None:
+    """Log in to a node, by default rank 0."""
+    from bakery.cluster.config import host_of
+
+    argv = [*host_of(find(name, owner, fragment=True).select(on)[0]).command(), *(words or ())]
+    os.execvp(argv[0], argv)
+
+
+@command(cluster)
+def config(
+    name: Name,
+    format: Annotated[
+        str, typer.Option("--format", metavar="FORMAT", help="mpi, ssh, ansible, deeppool or tf.")
+    ] = "mpi",
+    rank: Annotated[int, typer.Option(metavar="N", help="Whose TF_CONFIG.")] = 0,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write it there.")] = None,
+    owner: Owner = None,
+) -> None:
+    """Describe the cluster for another tool."""
+    from bakery import files
+
+    text = find(name, owner).config(format, rank)
+    if out:
+        files.write_atomic(out, text + "\n")
+    this.json &= not text.startswith("{")
+    this.show({"format": format, "text": text}, str(out or text))
+
+
+@command(cluster)
+def adopt(
+    name: Name,
+    hosts: Annotated[Path, typer.Option(metavar="FILE", help="The hosts' addresses, as reached from here.")],
+    private: Annotated[Path | None, typer.Option(metavar="FILE", help="Their addresses among themselves.")] = None,
+    user: Annotated[str, typer.Option(metavar="NAME", help="The login user. Default: ubuntu.")] = "ubuntu",
+    key: Annotated[Path | None, typer.Option(metavar="FILE", help="A private key. Default: your agent's.")] = None,
+    port: Annotated[int, typer.Option(metavar="N", help="The SSH port. Default: 22.")] = 22,
+    gpus: Annotated[int, typer.Option(min=0, metavar="N", help="GPUs of each host.")] = 0,
+) -> None:
+    """Make a cluster of existing hosts. bakery never stops or terminates them."""
+    from bakery.cluster import directory
+    from bakery.cluster.cluster import Cluster
+
+    addresses = directory.read_addresses(hosts), directory.read_addresses(private) if private else []
+    _show(Cluster.of_hosts(*directory.describe_hosts(this.settings(), name, *addresses, user, key, port, gpus)).found)
+
+
+@command(cluster)
+def extend(name: Name, by: Annotated[str, typer.Argument(help="Such as 2h.")], owner: Owner = None) -> None:
+    """Add time to the cluster's limit."""
+    found = find(name, owner)
+    found.extend(by)
+    _show(found.found)
+
+
+@command(cluster)
+def stop(name: Name, yes: Yes = False, owner: Owner = None) -> None:
+    """Stop the nodes and keep their disks."""
+    found = find(name, owner)
+    confirm(f"Stop the {len(found.nodes)} nodes of {name}?", yes)
+    found.stop()
+    _show(found.found)
+
+
+@command(cluster)
+def start(
+    name: Name,
+    ttl: Annotated[str | None, typer.Option(metavar="TIME", help="Default: as at the launch.")] = None,
+    yes: Yes = False,
+    owner: Owner = None,
+) -> None:
+    """Start a stopped cluster, with a new time limit."""
+    found = find(name, owner)
+    confirm(f"Start the {len(found.nodes)} nodes of {name}?", yes)
+    found.start(ttl)
+    _show(found.found)
+
+
+@command(cluster)
+def down(name: Name, yes: Yes = False, owner: Owner = None) -> None:
+    """Terminate the nodes, and free their addresses, groups and key. An adopted cluster is only forgotten."""
+    from bakery.cluster.cluster import NoSuchCluster, free_remains
+
+    try:
+        found = find(name, owner)
+    except NoSuchCluster:
+        if not free_remains(this.cloud(), name, owner):
+            raise
+    else:
+        confirm(f"{'Terminate' if found.found.lease else 'Forget'} the {len(found.nodes)} nodes of {name}?", yes)
+        found.down()
+    this.show({"name": name, "state": "gone"}, f"{name} is gone.")

@@ -1,0 +1,74 @@
+"""Stopping, starting and extending a launched cluster."""
+
+import base64
+from datetime import datetime
+
+from bakery import aws, progress, tags, times
+from bakery.cluster import deadline, directory, instances, lease, network, remote
+from bakery.cluster.model import Found
+from bakery.cluster.remote import Fleet
+from bakery.errors import BadInput, BakeryError
+from bakery.files import Json
+
+
+def _ids(cluster: Found) -> list[str]:
+    return [node.id for node in cluster.nodes]
+
+
+def _resources(cloud: aws.Cloud, cluster: Found) -> list[str]:
+    return [item.resource_id for item in lease.find(cloud, {f"tag:{tags.LEASE}": cluster.lease})]
+
+
+def _tag_deadline(cloud: aws.Cloud, cluster: Found, expires: datetime) -> None:
+    cloud.ec2.create_tags(Resources=_resources(cloud, cluster), Tags=tags.listed({tags.EXPIRES: times.iso(expires)}))
+
+
+def _move_deadline(fleet: Fleet, cluster: Found, expires: datetime, patience: float = 0) -> None:
+    scripts = {node: f"echo {expires.timestamp():.0f} | sudo tee {deadline.MOVED}{node.id}" for node in cluster.nodes}
+    remote.require(fleet.run(scripts, patience=patience), "Setting the time limit")
+
+
+def extend(cloud: aws.Cloud, fleet: Fleet, cluster: Found, by: str) -> None:
+    if cluster.expires is None:
+        raise BakeryError(f"{cluster.name} is stopped, so no time is running.", "`bakery cluster start` renews it.")
+    expires = times.parse_instant(cluster.expires) + times.parse_duration(by)
+    # The nodes first: the tags must never promise more time than the nodes will give.
+    _move_deadline(fleet, cluster, expires)
+    _tag_deadline(cloud, cluster, expires)
+
+
+def stop(cloud: aws.Cloud, cluster: Found) -> None:
+    ids = _ids(cluster)
+    if cluster.spot:
+        raise BadInput(f"{cluster.name} is a spot cluster, which cannot be stopped.", "`bakery cluster down` ends it.")
+    with progress.step(f"Stop {cluster.name}"):
+        cloud.ec2.stop_instances(InstanceIds=ids)
+        # Its disks are wanted, so a sweep must not take it when the old limit passes.
+        cloud.ec2.delete_tags(Resources=_resources(cloud, cluster), Tags=[{"Key": tags.EXPIRES}])
+        instances.wait_until(cloud, ids, "stopped")
+
+
+def admit_caller(cloud: aws.Cloud, raw: Json) -> None:
+    """The caller's address may have changed since the launch."""
+    [subnet] = network.find_subnets(cloud, {"subnet-id": raw["SubnetId"]})
+    network.allow_ssh(cloud, raw["SecurityGroups"][0]["GroupId"], subnet)
+
+
+def start(cloud: aws.Cloud, fleet: Fleet, cluster: Found, ttl: str | None) -> None:
+    """Start the nodes that are stopped, and give all a new time limit."""
+    ids, expires = _ids(cluster), times.now() + times.parse_duration(ttl or cluster.ttl)
+    if cluster.expires:  # the user data of a running node holds the old limit, which can only be raised
+        expires = max(expires, times.parse_instant(cluster.expires))
+    with progress.step(f"Start {cluster.name}"):
+        if stopped := [node.id for node in cluster.nodes if node.state in ("stopping", "stopped")]:
+            instances.wait_until(cloud, stopped, "stopped")
+            # Before the start, or a limit that has passed would end the node as it boots.
+            for id in stopped:
+                stored = cloud.ec2.describe_instance_attribute(InstanceId=id, Attribute="userData")["UserData"]["Value"]
+                text = deadline.renewed(base64.b64decode(stored).decode(), times.iso(expires))
+                cloud.ec2.modify_instance_attribute(InstanceId=id, UserData={"Value": text.encode()})
+            cloud.ec2.start_instances(InstanceIds=stopped)
+        _tag_deadline(cloud, cluster, expires)
+        running = instances.wait_until(cloud, ids, "running")
+        admit_caller(cloud, running[0])
+        _move_deadline(fleet, directory.of_instances(cloud, running), expires, patience=90 if cloud.is_local else 1200)

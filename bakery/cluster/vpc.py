@@ -1,0 +1,101 @@
+"""A VPC of our own where the account has no default one, and the ways out of a subnet."""
+
+from bakery import aws, progress, tags
+from bakery.cluster import network
+from bakery.cluster.network import Subnet
+from bakery.errors import BadInput, NoCapacity
+from bakery.files import Json
+
+_MARKS = {tags.ROLE: "network", "Name": "bakery"}
+_OURS = {f"tag:{tags.ROLE}": "network"}
+_ADDRESS_QUOTA = {"ServiceCode": "ec2", "QuotaCode": "L-0263D0A3"}
+
+
+def zones(cloud: aws.Cloud) -> list[str]:
+    listed = cloud.ec2.describe_availability_zones()["AvailabilityZones"]
+    return sorted(
+        zone["ZoneName"] for zone in listed if zone.get("ZoneType", "availability-zone") == "availability-zone"
+    )
+
+
+def _first(cloud: aws.Cloud, operation: str, key: str, wanted: dict[str, str]) -> Json | None:
+    return next(cloud.pages("ec2", operation, key, Filters=aws.filters(wanted)), None)
+
+
+def ensure(cloud: aws.Cloud) -> list[Subnet]:
+    """A public subnet in each zone. It costs nothing and stays for the next cluster; a run cut short is finished."""
+    ec2 = cloud.ec2
+    if not (vpc := _first(cloud, "describe_vpcs", "Vpcs", _OURS)):
+        progress.note(f"{cloud.region} has no default VPC, so bakery makes one of its own.")
+        vpc = ec2.create_vpc(CidrBlock="10.77.0.0/16", TagSpecifications=tags.specifications(_MARKS, "vpc"))["Vpc"]
+    assert vpc
+    here = {"VpcId": vpc["VpcId"]}
+    aws.retrying(lambda: ec2.modify_vpc_attribute(**here, EnableDnsHostnames={"Value": True}), "NotFound")
+    gateway = _first(cloud, "describe_internet_gateways", "InternetGateways", _OURS)
+    if not gateway:
+        marks = tags.specifications(_MARKS, "internet-gateway")
+        gateway = ec2.create_internet_gateway(TagSpecifications=marks)["InternetGateway"]
+    assert gateway
+    id = gateway["InternetGatewayId"]
+    with aws.tolerating("Resource.AlreadyAssociated"):
+        aws.retrying(lambda: ec2.attach_internet_gateway(**here, InternetGatewayId=id), "NotFound")
+    table = _main_table(cloud, vpc["VpcId"])["RouteTableId"]
+    with aws.tolerating("RouteAlreadyExists"):
+        ec2.create_route(RouteTableId=table, DestinationCidrBlock="0.0.0.0/0", GatewayId=id)
+
+    subnets = network.find_subnets(cloud, {"vpc-id": vpc["VpcId"]})
+    for zone in sorted(set(zones(cloud)) - {subnet.zone for subnet in subnets}):
+        block = {"CidrBlock": f"10.77.{16 * (ord(zone[-1]) - ord('a'))}.0/20", "AvailabilityZone": zone}
+        made = ec2.create_subnet(**here, **block, TagSpecifications=tags.specifications(_MARKS, "subnet"))
+        subnets.append(Subnet.of(made["Subnet"]))
+    return sorted(subnets, key=lambda subnet: subnet.zone)
+
+
+def _main_table(cloud: aws.Cloud, vpc_id: str) -> Json:
+    wanted = {"vpc-id": vpc_id, "association.main": "true"}
+    return _first(cloud, "describe_route_tables", "RouteTables", wanted) or {}
+
+
+def way_out(cloud: aws.Cloud, subnet: Subnet) -> str | None:
+    """`gateway`, which needs a public address; `nat`, for any other default route; or None."""
+    own = _first(cloud, "describe_route_tables", "RouteTables", {"association.subnet-id": subnet.id})
+    for route in (own or _main_table(cloud, subnet.vpc_id)).get("Routes", []):
+        if route.get("DestinationCidrBlock") == "0.0.0.0/0" and route.get("State") != "blackhole":
+            return "gateway" if route.get("GatewayId", "").startswith("igw-") else "nat"
+    return None
+
+
+def require_way_out(cloud: aws.Cloud, subnet: Subnet, public: bool) -> bool:
+    """Whether nodes there need public addresses, to be reached or to reach out."""
+    way = way_out(cloud, subnet)
+    if public and way != "gateway":
+        remedy = 'Choose a public `subnet`, or set ssh = "private" or "session_manager".'
+        raise BadInput(f"{subnet.id} has no route to an internet gateway, so SSH could not get in.", remedy)
+    if way is None:
+        raise BadInput(f"{subnet.id} has no route out.", "Give it a NAT route, or choose another `subnet`.")
+    return way == "gateway"
+
+
+def require_addresses(cloud: aws.Cloud, needed: int) -> None:
+    try:
+        quota = int(cloud.client("service-quotas").get_service_quota(**_ADDRESS_QUOTA)["Quota"]["Value"])
+    except aws.ClientError:
+        attributes = cloud.ec2.describe_account_attributes()["AccountAttributes"]
+        values = next(a["AttributeValues"] for a in attributes if a["AttributeName"] == "vpc-max-elastic-ips")
+        quota = int(values[0]["AttributeValue"])
+    if needed > (free := quota - len(cloud.ec2.describe_addresses()["Addresses"])):
+        raise NoCapacity(
+            f"Nodes with several interfaces need {needed} Elastic IPs, and {max(free, 0)} of {quota} are free.",
+            'Raise that quota, or use a `subnet` with a NAT route and ssh = "private" or "session_manager".',
+        )
+
+
+def attach_address(cloud: aws.Cloud, instance: Json, marks: dict[str, str]) -> None:
+    primary = next(
+        interface["NetworkInterfaceId"]
+        for interface in instance["NetworkInterfaces"]
+        if (interface["Attachment"].get("NetworkCardIndex", 0), interface["Attachment"]["DeviceIndex"]) == (0, 0)
+    )
+    address = cloud.ec2.allocate_address(Domain="vpc", TagSpecifications=tags.specifications(marks, "elastic-ip"))
+    which = {"AllocationId": address["AllocationId"], "NetworkInterfaceId": primary}
+    aws.retrying(lambda: cloud.ec2.associate_address(**which), "NotFound")
