@@ -1,6 +1,7 @@
 """Writes `run.json` of the working directory to W&B, and prints where it went."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 
 import wandb
@@ -22,6 +23,9 @@ def write(payload: Json) -> str:
     )
     labels = {key: payload[key] for key in ("project", "entity", "name", "group", "job_type", "config")}
     run = wandb.init(**labels, settings=settings)
+    if not run.offline and payload["config"].get("artifact"):
+        with suppress(wandb.Error, ValueError):  # the bake may have been logged offline, or elsewhere
+            run.use_artifact(payload["config"]["artifact"])
     for row in payload["history"]:
         run.log(row)
     for name, rows in payload["tables"].items():

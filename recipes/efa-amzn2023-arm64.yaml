@@ -5,3 +5,4 @@ targets: [c7gn.16xlarge, hpc7g.16xlarge]
 components:
   devtools: {}
   efa: {version: 1.50.0}
+gate: {suite: fabric}

@@ -63,3 +63,9 @@ def reader(job: str, follow: bool) -> str:
     return f"""{start}if [ -e exit ]; then cat log; else tail -n +1 -s 0.2 -f --pid="$(cat pid)" log; fi
 exit "$(cat exit || echo 1)"
 """
+
+
+def torchrun(node: Node) -> str:
+    """For a script that has the variables of `script`."""
+    places = "--nnodes $WORLD_SIZE --node_rank $RANK --master_addr $MASTER_ADDR --master_port $MASTER_PORT"
+    return f"torchrun {places} --nproc_per_node {node.slots}"

@@ -52,6 +52,7 @@ class Outcome:
     stdout: str = ""
     stderr: str = ""
     problem: str = ""
+    lost: bool = False  # as opposed to stopped by us
 
     @property
     def ok(self) -> bool:
@@ -109,28 +110,31 @@ class Fleet:
         on_line: OnLine | None = None,
         timeout: float | None = None,
         patience: float = 0,
+        together: bool = False,
     ) -> list[Outcome]:
-        """An outcome for each node. `patience` is how long to keep trying to log in."""
-        return self.wait(self._run_all(scripts, on_line, timeout, patience))
+        """An outcome for each node.
 
-    async def _run_all(
-        self, scripts: Mapping[Node, str], on_line: OnLine | None, timeout: float | None, patience: float
-    ) -> list[Outcome]:
-        stop, why = asyncio.Event(), [f"was stopped after {timeout or 0:g} s"]
-        timers = [self._loop.call_later(timeout, stop.set)] if timeout else []
+        `patience` is how long to keep trying to log in. If the scripts work `together`, one's failure stops the rest.
+        """
 
-        async def one(node: Node) -> Outcome:
-            outcome = await self._run(node, scripts[node], on_line, stop, why, patience)
-            if outcome.exit_code is None and not stop.is_set():
-                why.append(f"was stopped because rank {node.rank} was lost")
-                timers.append(self._loop.call_later(_AFTER_A_LOSS, stop.set))
-            return outcome
+        async def run_all() -> list[Outcome]:
+            stop, why = asyncio.Event(), [f"was stopped after {timeout or 0:g} s"]
+            timers = [self._loop.call_later(timeout, stop.set)] if timeout else []
 
-        try:
-            return await asyncio.gather(*map(one, scripts))
-        finally:
-            for timer in timers:
-                timer.cancel()
+            async def one(node: Node) -> Outcome:
+                outcome = await self._run(node, scripts[node], on_line, stop, why, patience)
+                if (outcome.lost or (together and not outcome.ok)) and len(why) == 1 and not stop.is_set():
+                    why.append(f"was stopped because rank {node.rank} {'was lost' if outcome.lost else 'failed'}")
+                    timers.append(self._loop.call_later(_AFTER_A_LOSS, stop.set))
+                return outcome
+
+            try:
+                return await asyncio.gather(*map(one, scripts))
+            finally:
+                for timer in timers:
+                    timer.cancel()
+
+        return self.wait(run_all())
 
     async def _run(
         self, node: Node, script: str, on_line: OnLine | None, stop: asyncio.Event, why: list[str], patience: float = 0
@@ -172,7 +176,9 @@ class Fleet:
             problem = f"cannot be reached: {error.message.rstrip('.')}"
         except (OSError, asyncssh.Error):
             pass
-        return Outcome(node, code, "".join(out), "".join(err), problem if code is None else "")
+        return Outcome(
+            node, code, "".join(out), "".join(err), problem if code is None else "", code is None and problem not in why
+        )
 
     @contextmanager
     def holding(self, scripts: Mapping[Node, str], what: str) -> Iterator[list[Outcome]]:

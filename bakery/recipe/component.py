@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, ClassVar, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from bakery.facts import downloads
 from bakery.facts.instance_types import TYPES, Gpu, InstanceType
@@ -21,6 +21,10 @@ Name = Annotated[str, matching(NAME, "a name of letters, digits and -_.")]
 Version = Annotated[str, matching(r"[0-9]{1,9}(\.[0-9]{1,9}){0,3}", "a version, such as 1.2.3")]
 Sha256 = Annotated[str, AfterValidator(str.lower), matching(r"[0-9a-f]{64}", "a sha256 of 64 hex digits")]
 Url = Annotated[str, matching(r"(https|file)://\S+", "an https:// or file:// URL")]
+AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+InstanceTypeName = Annotated[
+    str, AnyCase, matching(r"[a-z][a-z0-9-]*\.[a-z0-9-]+", "an instance type, such as p5.48xlarge")
+]
 
 
 def numbers(version: str) -> tuple[int, ...]:

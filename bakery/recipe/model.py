@@ -10,17 +10,14 @@ from bakery import tags
 from bakery.errors import suggest
 from bakery.facts.systems import SYSTEMS, Arch, System
 from bakery.files import Json
-from bakery.recipe.component import Archive, Component, Environment, Target
+from bakery.recipe.component import AnyCase, Archive, Component, Environment, InstanceTypeName, Target
 from bakery.recipe.components import Components
+from bakery.recipe.gate import Gate
 from bakery.validation import Model, matching
 
 DEFAULT_DISK_GIB = 60
 # EC2 allows 50 tags, and bakery needs some.
 MOST_TAGS = 30
-
-
-def _lower(value: Any) -> Any:
-    return value.lower() if isinstance(value, str) else value
 
 
 def _system(name: str) -> str:
@@ -41,9 +38,6 @@ def _variable(name: str) -> str:
     return name
 
 
-InstanceTypeName = Annotated[
-    str, BeforeValidator(_lower), matching(r"[a-z][a-z0-9-]*\.[a-z0-9-]+", "an instance type, such as p5.48xlarge")
-]
 TagValue = Annotated[
     str,
     BeforeValidator(lambda value: str(value).lower() if isinstance(value, bool) else value),
@@ -80,7 +74,7 @@ class Builder(Model):
     disk_gib: int | None = Field(
         None, ge=8, le=16384, description=f"Root disk. Default: {DEFAULT_DISK_GIB}; never less than the base's."
     )
-    disk_type: Annotated[Literal["gp3", "io2"], BeforeValidator(_lower)] = Field("gp3", description="EBS type.")
+    disk_type: Annotated[Literal["gp3", "io2"], AnyCase] = Field("gp3", description="EBS type.")
     disk_iops: int = Field(3000, ge=100, le=64000, description="Instances of the image inherit it, and its cost.")
     disk_throughput: int = Field(125, ge=125, le=1000, description="MiB/s, for gp3; inherited too.")
     tmpfs_gib: int = Field(0, ge=0, description="Compile in a memory disk of this size.")
@@ -90,10 +84,10 @@ class RecipeFile(Model):
     schema_: Literal[1] = Field(1, alias="schema", description="The format's version.")
     description: str = Field("", description="One line for `bakery recipes`.")
     extends: str | tuple[str, ...] = Field((), description="Recipes or fragments to start from.")
-    os: Annotated[str, BeforeValidator(_lower), AfterValidator(_system)] | None = Field(
+    os: Annotated[str, AnyCase, AfterValidator(_system)] | None = Field(
         None, description=f"One of {', '.join(SYSTEMS)}."
     )
-    arch: Annotated[Arch, BeforeValidator(_lower)] | None = Field(None, description="Default: x86_64.")
+    arch: Annotated[Arch, AnyCase] | None = Field(None, description="Default: x86_64.")
     base: Base = Field(default_factory=Base, description="Default: the system's own newest image.")
     targets: tuple[InstanceTypeName, ...] | None = Field(None, description="Instance types the image is for.")
     builder: Builder = Field(default_factory=Builder, description="The instance that bakes.")
@@ -104,6 +98,7 @@ class RecipeFile(Model):
     tags: dict[Annotated[str, AfterValidator(_tag_key)], TagValue] = Field(
         {}, max_length=MOST_TAGS, description="Tags for the image."
     )
+    gate: Gate | None = Field(None, description="What `bakery qualify` runs. A child does not inherit it.")
     waive: tuple[str, ...] = Field((), description="Rules of `bakery check` to pass over, here and in children.")
 
 

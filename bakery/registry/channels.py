@@ -31,6 +31,10 @@ class Moved:
         return f"{self.image.recipe}:{self.channel} is {self.image.version} ({self.image.ami_id}; {was})"
 
 
+class RolledBack(BakeryError):
+    pass
+
+
 def check_name(channel: str) -> str:
     if not re.fullmatch(r"\w[\w.-]{0,63}", channel, re.ASCII) or re.fullmatch(VERSION, channel):
         raise BadInput(f"'{channel}' cannot name a channel.", "Use letters, digits and -_. and not a version.")
@@ -57,7 +61,15 @@ def _spread(record: Record, image: Image, channel: str, previous: str | None, re
     return Moved(image, channel, previous, lagging)
 
 
-def move(record: Record, image: Image, channel: str, action: str, reason: str = "", forced: bool = False) -> Moved:
+def move(
+    record: Record,
+    image: Image,
+    channel: str,
+    action: str,
+    reason: str = "",
+    forced: bool = False,
+    automatic: bool = False,
+) -> Moved:
     """Point the channel at the image. Repeating it only makes the parameters agree."""
     previous: list[str | None] = []
 
@@ -65,13 +77,19 @@ def move(record: Record, image: Image, channel: str, action: str, reason: str = 
         target = current.target(channel)
         previous.append(target.version if target else None)
         same = previous[-1] == image.version
+        if automatic and not same and image.version in current.rolled_back(channel):
+            cause = f"{channel} was rolled back from {image.version}, so it stays where it is."
+            raise RolledBack(cause, f"`bakery promote {image.name} {channel}` moves it by hand.")
         return None if same else Move(action, image.version, image.ami_id, record.cloud.caller, reason, forced)
 
     regions = _append(record, image.recipe, channel, choose).regions
     return _spread(record, image, channel, previous[-1], regions)
 
 
-def promote(record: Record, image: Image, channel: str, reason: str = "", force: bool = False) -> Moved:
+def promote(
+    record: Record, image: Image, channel: str, reason: str = "", force: bool = False, automatic: bool = False
+) -> Moved:
+    """An `automatic` promotion never undoes a person's rollback."""
     if force and not reason.strip():
         raise BadInput("--force needs --reason, which is recorded.", 'Add --reason "why".')
     forced = False
@@ -82,7 +100,7 @@ def promote(record: Record, image: Image, channel: str, reason: str = "", force:
             state = f"failed its gate: {' '.join(verdict['reasons'])}" if verdict else "has not passed a gate."
             remedy = f'Run `bakery qualify {image.recipe}:{image.version}`, or pass --force --reason "why".'
             raise BakeryError(f"{image.name} {state}", remedy)
-    moved = move(record, image, channel, "promote", reason, forced)
+    moved = move(record, image, channel, "promote", reason, forced, automatic)
     _track(record, "promote", moved, reason, forced)
     return moved
 

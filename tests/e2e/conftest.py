@@ -29,3 +29,10 @@ def lab(tmp_path_factory):
         yield project
     finally:
         project.run("local", "reset", "--yes")
+
+
+@pytest.fixture(scope="session")
+def frameworks(lab):
+    """For slow tests: real PyTorch and Ray, several gigabytes."""
+    lab.recipe("frameworks", "base: {recipe: mpi}\ncomponents: {conda: {envs: {pytorch: {pip: [torch, numpy, ray]}}}}")
+    return lab.build("frameworks")

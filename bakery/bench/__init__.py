@@ -1,0 +1,1 @@
+"""Benchmarks, the release gate, experiments and the report."""

@@ -1,0 +1,42 @@
+"""What a benchmark measures, and what a recipe's gate asks of it."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from bakery import units
+from bakery.recipe.component import InstanceTypeName, Name
+from bakery.validation import Model, matching
+
+
+def _rate(text: str) -> str:
+    units.rate_bits(text)
+    return text.lower()
+
+
+Size = Annotated[str, AfterValidator(lambda text: units.size_text(units.size_bytes(text)))]
+Rate = Annotated[str, AfterValidator(_rate)]
+
+
+class Benchmark(Model):
+    suite: Name = Field("nccl", description="nccl, iperf3, mpi, fabric or torch.")
+    instance_type: InstanceTypeName | None = Field(None, description="Default: the first target.")
+    nodes: int = Field(2, ge=1, description="How many nodes.")
+    size: Size | None = Field(
+        None, description="The largest message, and the one that is judged. Default: the suite's."
+    )
+    min_size: Size | None = Field(None, description="The smallest message. Default: the suite's.")
+    repeats: int = Field(3, ge=1, le=100, description="The median of these counts.")
+    collective: Annotated[str, matching(r"[a-z_]+", "a collective, such as all_gather")] = Field(
+        "all_reduce", description="For nccl."
+    )
+    transport: Literal["efa", "socket"] | None = Field(None, description="For nccl. Default: what NCCL chooses.")
+    streams: int = Field(4, ge=1, le=128, description="For iperf3.")
+    seconds: int = Field(5, ge=1, le=3600, description="For iperf3.")
+    bandwidth: Rate | None = Field(None, description="Cap each node's IP traffic, such as 200mbit.")
+    env: Name | None = Field(None, description="For torch: its conda env. Default: pytorch, if there is one.")
+
+
+class Gate(Benchmark):
+    floor: float | None = Field(None, gt=0, description="In Gbit/s for iperf3, else GB/s.")
+    max_regression: float = Field(0.05, ge=0, lt=1, description="Against `stable`, as a fraction.")

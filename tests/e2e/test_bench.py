@@ -1,0 +1,114 @@
+import json
+import shlex
+
+import pytest
+
+from tests.nccl_logs import log
+from tests.proxy import Proxy
+
+TRACKED = {"WANDB_MODE": ""}
+GATED = "base: {recipe: mpi}\ngate: {suite: iperf3, bandwidth: 200mbit, seconds: 2, repeats: 1, max_regression: 0.25}"
+THROTTLE = """
+mkdir -p /var/lib/cloud/scripts/per-boot && cd /var/lib/cloud/scripts/per-boot
+printf '#!/bin/sh\\ntc qdisc add dev eth0 root tbf rate 60mbit latency 400ms burst 64kb\\n' >throttle && chmod +x throttle
+"""
+
+
+@pytest.fixture(scope="module")
+def nodes(lab):
+    lab.run("cluster", "up", "bench", "--image", "mpi", "--nodes", "2", "--instance-type", "p4d.24xlarge")
+    yield lambda *command, **how: lab.run("cluster", "exec", "bench", *command, **how).stdout
+    lab.run("cluster", "down", "bench", "--yes")
+
+
+def test_iperf3_measures_a_cap_and_removes_it(lab, nodes):
+    result = lab.json("bench", "run", "iperf3", "--cluster", "bench", "--bandwidth", "200mbit", "--seconds", "3")
+    assert result["value"] == pytest.approx(0.2, rel=0.15) and result["local"]
+    assert "tbf" not in nodes("--", "/usr/sbin/tc qdisc")
+    s3 = lab.client("s3")
+    key = f"images/mpi/{result['image'][4:]}/results/{result['id']}.log"
+    assert b"sum_received" in s3.get_object(Bucket="bakery-123456789012-us-east-1", Key=key)["Body"].read()
+
+
+@pytest.mark.parametrize("suite", ["mpi", "fabric"])
+def test_latency_and_bandwidth_are_real(lab, nodes, suite):
+    result = lab.json("bench", "run", suite, "--cluster", "bench", "--min-size", "256", "--size", "64K")
+    small, large = result["points"][0], result["points"][-1]
+    assert (small["size"], large["size"], result["value"]) == (256, 65536, large["bandwidth"])
+    assert 0 < small["bandwidth"] < large["bandwidth"] and small["latency_us"] > 0
+
+
+def replay(nodes, *logs):
+    """There is no GPU, so a stand-in for mpirun checks its arguments and prints one of these logs each time."""
+    script = """#!/bin/sh
+case "$*" in "-np 16 --hostfile "*" -x NCCL_DEBUG=INFO "*" all_reduce_perf -b 8 -e 1073741824 -f 2 -g 1 -c 1") ;; *) exit 9 ;; esac
+next=$(ls ~/logs/* | head -n 1) && cat "$next" && rm "$next"
+"""
+    writes = "".join(f"printf %s {shlex.quote(text)} >logs/{n}; " for n, text in enumerate(logs))
+    install = f"printf %s {shlex.quote(script)} | sudo install /dev/stdin /usr/local/bin/mpirun"
+    nodes("--on", "0", "--", f"rm -rf logs; mkdir logs; {writes}{install}")
+
+
+@pytest.mark.parametrize(
+    ("logs", "verdict", "words"),
+    [
+        ([log(50), log(10), log(60)], "passed", "The median of 3 is 50 GB/s at 1G, above the floor"),
+        ([log(), log(network="Socket"), log()], "failed", "over TCP sockets"),
+        ([log(provider="tcp")] * 3, "failed", "did not use EFA, but tcp"),
+        ([log(wrong=2)], "failed", "values were wrong"),
+        ([log(), log(crash=True)], "failed", "crashed"),
+        ([log(ranks=8)], "failed", "Only 8 of 16 ranks"),
+    ],
+)
+def test_the_nccl_gate_on_logs(lab, nodes, logs, verdict, words):
+    replay(nodes, *logs)
+    outcome = lab.json("qualify", "mpi", "--cluster", "bench", "--set", "gate.floor=26", code=int(verdict == "failed"))
+    assert (outcome["verdict"], outcome["proves_efa"]) == (verdict, False) and words in " ".join(outcome["reasons"])
+
+
+def test_nccl_results_keep_the_old_wandb_keys_and_draw_a_curve(lab, nodes):
+    replay(nodes, log())
+    assert "1G │████" in lab.run("bench", "run", "nccl", "--cluster", "bench", env=TRACKED).stdout
+    run = lab.wandb_runs()[-1]
+    assert [run.summary[key] for key in ("busbw_1G", "algbw_1G", "busbw_1M", "avg_bw")] == [60, 30, 6, 33]
+    assert (run.config["instance_type"], run.config["num_gpus"], run.config["region"]) == (
+        "p4d.24xlarge",
+        16,
+        "us-east-1",
+    )
+    assert run.config["ami_id"] == lab.json("resolve", "mpi")["ami_id"] and run.config["zone"]
+    assert "failed its gate" in lab.run("promote", "mpi", "stable", code=1).stderr  # the newest verdict counts
+
+
+def test_a_slower_image_is_refused_with_the_diff_and_stable_stays(lab):
+    before = lab.leftovers()
+    lab.recipe("gated", GATED)
+    good = lab.build("gated")
+    outcome = lab.json("qualify", "gated", "--promote")
+    assert outcome["promoted"] and "on the local cloud, and no proof of EFA" in outcome["reasons"][-1]
+
+    lab.recipe("gated", GATED, shell=THROTTLE)
+    lab.build("gated")
+    output = lab.run("qualify", "gated", "--promote", code=1, env=TRACKED).stdout
+    assert "a regression beyond" in output and "+ your role gated" in output
+    assert "failed its gate" in lab.wandb_runs()[-1].of("alert")[0]["title"]
+    assert lab.json("resolve", "gated:stable")["ami_id"] == good["ami_id"]
+
+    with Proxy(
+        lab, lambda call: call.error("InsufficientInstanceCapacity") if call.action == "RunInstances" else None
+    ) as full:
+        untested = lab.run("qualify", good["name"], "--json", "--zone", "us-east-1a", code=3, env=full.env)
+    assert json.loads(untested.stdout)["verdict"] == "untested"
+    lab.run("promote", good["name"], "stable")  # its pass still stands
+    assert lab.leftovers() == before
+
+
+def test_an_nccl_gate_is_untested_on_the_local_cloud_and_a_recipe_without_one_is_refused(lab):
+    assert lab.json("qualify", "mpi", "--set", "gate.suite=nccl", code=3)["verdict"] == "untested"
+    assert "has no gate" in lab.run("qualify", "mpi", code=2).stderr
+
+
+@pytest.mark.slow
+def test_torch_all_reduce_runs_for_real(lab, frameworks):
+    result = lab.json("bench", "run", "torch", "--image", "frameworks", "--size", "1M")
+    assert result["transport"] == "gloo" and result["value"] > 0 and len(result["points"]) == 6

@@ -1,0 +1,43 @@
+import pytest
+
+from bakery.bench.verdict import Reference, judge
+from bakery.recipe.gate import Gate
+
+PROOF = {"transport": "efa", "providers": ["efa"], "efa_devices": {"a": 4, "b": 4}}
+
+
+def verdict(value=60, stable=None, best=None, second=PROOF, floor=26, **changes):
+    result = {"suite": "nccl", "value": value, "values": [value] * 2, "unit": "GB/s", "problems": [], "nodes": 2}
+    result |= {"local": False, "settings": {"size": "1G"}, "repeats": [PROOF, second], **changes}
+    references = (value and Reference("old", value) for value in (stable, best))
+    return judge(Gate(floor=floor), result, 4, *references)
+
+
+def test_only_a_real_nccl_run_over_several_nodes_proves_efa():
+    assert verdict().proves_efa
+    for other in (verdict(local=True), verdict(suite="iperf3")):
+        assert (other.verdict, other.proves_efa, "no proof of EFA" in other.reasons[-1]) == ("passed", False, True)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "outcome", "words"),
+    [
+        ({}, "passed", "the floor alone decides"),
+        ({"value": 25.9}, "failed", "below the floor of 26"),
+        ({"value": 57, "stable": 60}, "passed", "-5.0% against stable old"),
+        ({"value": 56.9, "stable": 60}, "failed", "a regression beyond"),
+        ({"value": 0, "floor": None}, "failed", "is 0 GB/s"),
+        ({"second": PROOF | {"transport": "socket"}}, "failed", "over TCP sockets"),
+        ({"second": PROOF | {"transport": "unknown"}}, "failed", "no proof of EFA"),
+        ({"second": PROOF | {"efa_devices": {"a": 4, "b": 1}}}, "failed", "b found 1 EFA devices, not 4"),
+        ({"second": PROOF | {"efa_devices": {"a": 4}}}, "failed", "Only 1 of 2 nodes"),
+    ],
+)
+def test_the_verdict(arguments, outcome, words):
+    found = verdict(**arguments)
+    assert found.verdict == outcome and words in " ".join(found.reasons)
+
+
+def test_margins_that_add_up_draw_a_warning():
+    found = verdict(value=55, stable=57, best=60)
+    assert found.verdict == "passed" and "8.3% below the best past stable" in found.warnings[0]
