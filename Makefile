@@ -22,7 +22,11 @@ lint: .venv/ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/python scripts/reference.py --check
+	$(BIN)/python scripts/actionlint.py
+	$(BIN)/zizmor --offline --quiet .github
+	$(BIN)/cfn-lint aws/account.yaml
 	PATH="$(CURDIR)/$(BIN):$$PATH" ansible-lint --offline --quiet ansible </dev/null
 
 docs: .venv/ready  ## Regenerate the reference tables

@@ -8,4 +8,6 @@ _ROOT = _PACKAGE / "_assets" if (_PACKAGE / "_assets").is_dir() else _PACKAGE.pa
 ANSIBLE = _ROOT / "ansible"
 ROLES = ANSIBLE / "roles"
 PACKER = _ROOT / "packer"
+WORKFLOWS = _ROOT / ".github" / "workflows"
+ACCOUNT_TEMPLATE = _ROOT / "aws" / "account.yaml"
 RECIPES = _ROOT / "recipes"

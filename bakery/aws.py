@@ -83,11 +83,11 @@ class Cloud:
     # A session cannot make two clients at once.
     _making_client = threading.Lock()
 
-    def client(self, service: str) -> Any:
+    def client(self, service: str, tries: int = 8) -> Any:
         with self._making_client:
             if service not in self._clients:
                 config = Config(
-                    retries={"mode": "standard", "max_attempts": 8},
+                    retries={"mode": "standard", "max_attempts": tries},
                     connect_timeout=10,
                     proxies={} if self.endpoint else None,
                     user_agent_appid="bakery",

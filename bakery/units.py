@@ -1,4 +1,4 @@
-"""Message sizes as nccl-tests writes them, and rates as tc does."""
+"""Message sizes as nccl-tests writes them, rates as tc does, and money."""
 
 import re
 
@@ -27,3 +27,7 @@ def rate_bits(text: str) -> int:
     ):
         raise ValueError(f"'{text}' is not a rate, such as 200mbit or 10gbit.")
     return bits
+
+
+def dollars(amount: float | None) -> str:
+    return "unknown" if amount is None else f"${amount:,.2f}"

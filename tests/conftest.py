@@ -4,6 +4,7 @@ import socket
 import pytest
 from hypothesis import settings
 
+from tests import policy
 from tests.project import Project, isolated_environment
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -38,4 +39,7 @@ def cloud(tmp_path_factory):
     """A project with a local cloud that the tests of one file share."""
     created = Project(tmp_path_factory.mktemp("cloud"))
     yield created
-    created.run("local", "reset", "--yes")
+    try:
+        policy.require_allowed(created)
+    finally:
+        created.run("local", "reset", "--yes")

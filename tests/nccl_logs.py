@@ -1,6 +1,6 @@
 """Logs in the formats of nccl-tests' printf calls. Their figures are made up."""
 
-HEADER = "#       size         count      type   redop    root     time   algbw   busbw #wrong     time   algbw   busbw #wrong"
+HEADER = "#       size         count      type   redop    root" + "     time   algbw   busbw #wrong" * 2
 
 
 def row(size, busbw, wrong=0, redop="sum"):

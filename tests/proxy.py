@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
+from bakery.local.protocol import action_name
+
 LOSE_REPLY = object()
 
 
@@ -23,20 +25,11 @@ class Call:
         return dict(parse_qsl(self.body.decode()))
 
     def error(self, code, status=400):
-        if self.service == "ssm":
+        if self.service in ("ssm", "pricing", "servicequotas"):
             return status, f'{{"__type": "{code}", "message": "injected"}}'
         error = f"<Error><Code>{code}</Code><Message>injected</Message></Error>"
         wrapped = {"ec2": f"<Response><Errors>{error}</Errors></Response>", "s3": error}
         return status, wrapped.get(self.service, f"<ErrorResponse>{error}</ErrorResponse>")
-
-
-def _s3_action(method, path):
-    bucket_only = urlsplit(path).path.strip("/").count("/") == 0
-    if "publicAccessBlock" in path:
-        return "PutBucketPublicAccessBlock"
-    if bucket_only:
-        return "CreateBucket" if method == "PUT" else "ListBucket"
-    return {"PUT": "PutObject", "DELETE": "DeleteObject"}.get(method, "GetObject")
 
 
 class Proxy:
@@ -53,11 +46,7 @@ class Proxy:
             def answer(self):
                 body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
                 region, service = re.search(r"/\d{8}/([\w-]+)/([\w-]+)/", self.headers["Authorization"]).groups()
-                if service == "s3":
-                    action = _s3_action(self.command, self.path)
-                else:
-                    target = self.headers.get("X-Amz-Target", "").rpartition(".")[2]
-                    action = target or dict(parse_qsl(body.decode()))["Action"]
+                action = action_name(service, self.command, self.path, self.headers.get("X-Amz-Target", ""), body)
                 proxy.calls.append(call := Call(service, region, action, self.path, body))
                 verdict = proxy.fault(call)
                 if verdict is None or verdict is LOSE_REPLY:

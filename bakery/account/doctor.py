@@ -3,16 +3,18 @@
 import shutil
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 from bakery import aws, process
+from bakery.account import readiness
 from bakery.bake import packer
-from bakery.cluster import network, ssh
 from bakery.local import host
 from bakery.registry.record import Record
 from bakery.settings import Settings
 
 _ENOUGH_GIB = 10
+Severity = Literal["warning", "problem"]
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ class Finding:
     fix: str = ""
 
 
-def _try(check: str, probe: Callable[[], str], severity: Literal["warning", "problem"] = "problem") -> Finding:
+def _try(check: str, probe: Callable[[], str], severity: Severity = "problem") -> Finding:
     try:
         return Finding(check, "ok", probe())
     except aws.FAILURES as error:
@@ -31,9 +33,9 @@ def _try(check: str, probe: Callable[[], str], severity: Literal["warning", "pro
         return Finding(check, severity, failure.message, failure.remedy)
 
 
-def _tool(name: str, why: str, fix: str) -> Finding:
+def _tool(name: str, why: str, fix: str, severity: Severity = "problem") -> Finding:
     path = process.find(name)
-    return Finding(name, "ok", path) if path else Finding(name, "problem", f"missing; {why}.", fix)
+    return Finding(name, "ok", path) if path else Finding(name, severity, f"missing; {why}.", fix)
 
 
 def examine(settings: Settings, connect: Callable[[], aws.Cloud]) -> list[Finding]:
@@ -41,6 +43,7 @@ def examine(settings: Settings, connect: Callable[[], aws.Cloud]) -> list[Findin
         _try("packer", lambda: "{0.version} at {0.path}".format(packer.find(settings, settings.local))),
         _tool("ansible-playbook", "it runs the roles", "Install bakery again."),
         _tool("ssh", "Ansible reaches the builder with it", "Install the OpenSSH client."),
+        _tool("rsync", "`cluster push` is slower without it", "Install rsync.", "warning"),
     ]
     return findings + list(_machine(settings, connect) if settings.local else _account(connect))
 
@@ -64,12 +67,9 @@ def _account(connect: Callable[[], aws.Cloud]) -> Iterator[Finding]:
         return
     cloud = connect()
     record = Record(cloud)
-
-    def reach() -> str:
-        ssh.require_route(cloud)
-        subnets = network.require_subnets(cloud)
-        sources = ", ".join(network.ssh_sources(cloud, subnets[0])) or "nobody"
-        return f"{len(subnets)} subnets of {subnets[0].vpc_id}; SSH is {ssh.route(cloud)}, and open to {sources}"
-
-    yield _try("network", reach)
+    yield _try("expiry", lambda: readiness.expiry(cloud), "warning")
+    yield _try("network", lambda: readiness.reach(cloud))
     yield _try("bucket", lambda: f"{record.bucket} {'exists' if record.exists() else 'is made by the first build'}")
+    yield _try("permissions", lambda: readiness.permissions(cloud))
+    for quota in readiness.QUOTAS:
+        yield _try(f"quota for {quota.purpose}", partial(readiness.quota, cloud, quota), "warning")

@@ -1,6 +1,6 @@
 """`bakery build`: pin, plan, bake what is stale, and move the channel."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bakery import aws, progress
 from bakery.bake import plan, roles
@@ -25,9 +25,17 @@ class Options:
 class Built(Image):
     reused: bool
     reason: str
+    seconds: float = 0
+    cost: float | None = 0  # in US dollars; None if unknown
 
     def summary(self) -> Json:
-        return {**super().summary(), "reused": self.reused, "reason": self.reason}
+        return {
+            **super().summary(),
+            "reused": self.reused,
+            "reason": self.reason,
+            "seconds": self.seconds,
+            "cost": self.cost,
+        }
 
 
 def build(cloud: aws.Cloud, recipes: list[Recipe], options: Options) -> list[Built]:
@@ -73,6 +81,6 @@ def _carry_out(cloud: aws.Cloud, step: plan.Step, options: Options, targets: lis
     oven = Oven(cloud, step, options.keep_builder)
     image = oven.bake()
     try:
-        return move_channels(image)
+        return replace(move_channels(image), seconds=oven.manifest["timings"]["total"], cost=oven.manifest["cost"])
     finally:
         oven.track()

@@ -87,6 +87,7 @@ def as_run(manifest: Json, log: str, error: str | None) -> tracking.Run:
     summary = {
         "status": "failed" if error else "ready",
         "error": error,
+        "cost_usd": manifest["cost"],
         **{f"seconds/{stage}": seconds for stage, seconds in timings.items() if stage != "roles"},
         **{f"role_seconds/{role}": seconds for role, seconds in timings.get("roles", {}).items()},
         **{f"checks/{s}": sum(check["status"] == s for check in checks) for s in ("passed", "failed", "untested")},

@@ -10,7 +10,7 @@ from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 
-from bakery import aws, process, progress, tags, times, tracking
+from bakery import aws, prices, process, progress, tags, times, tracking
 from bakery.bake import boot_test, builder, checks, manifest, packer, template, workspace
 from bakery.bake.plan import Step
 from bakery.bake.transcript import Transcript
@@ -75,7 +75,9 @@ class Oven:
 
     def _timed_manifest(self) -> Json:
         total = {"total": round(time.monotonic() - self.started, 2), "roles": self.transcript.role_seconds}
-        return {"timings": self.timings | total, "cost": None, **self.manifest}
+        seconds = sum(self.timings.values())  # the builder's and the test instance's
+        cost = prices.of_instances(self.cloud, [self.recipe.instance_type], seconds, self.recipe.spec.builder.spot)
+        return {"timings": self.timings | total, "cost": cost, **self.manifest}
 
     def _marks(self, role: str) -> dict[str, str]:
         return {tags.ROLE: role, tags.RECIPE: self.recipe.name}

@@ -4,16 +4,14 @@ import os
 import re
 import shlex
 import shutil
-import sys
 import sysconfig
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from bakery import download, files, process, progress
+from bakery import files, process, progress
+from bakery.bake import tools
 from bakery.errors import BadInput, BakeryError
-from bakery.facts.systems import host_arch
-from bakery.recipe import solve
 from bakery.recipe.packages import CHANNEL, CondaPackage
 from bakery.settings import Settings
 
@@ -91,31 +89,11 @@ def find(settings: Settings, local: bool) -> Packer:
     raise BadInput(f"{settings.packer} is not a Packer that runs.", "Correct or unset BAKERY_PACKER.")
 
 
-def _package(settings: Settings) -> CondaPackage:
-    """Where no hash is pinned, the one in the channel's index is used."""
-    arm = host_arch() == "arm64"
-    subdir = ("osx-arm64" if arm else "osx-64") if sys.platform == "darwin" else solve.SUBDIR[host_arch()]
-    if subdir in _PINNED:
-        return _PINNED[subdir]
+def _install(settings: Settings) -> None:
     try:
-        virtual = {"__unix": "0", "__osx": "11.0"} if sys.platform == "darwin" else {"__unix": "0", "__glibc": "2.17"}
-        records = solve.conda_records([f"packer={VERSION}"], subdir, virtual, settings.cache)
+        # Where no hash is pinned, the one in the channel's index is used.
+        package = _PINNED.get(tools.host_subdir()) or tools.find(f"packer={VERSION}", settings.cache)
     except BadInput as error:
         raise BakeryError(error.message, "Install Packer yourself, and set BAKERY_PACKER.") from error
-    return next(solve.package_of(record) for record in records if record.name.normalized == "packer")
-
-
-def _install(settings: Settings) -> None:
-    from rattler.package_streaming import extract
-
-    package = _package(settings)
-    target = default_path(settings).parent.parent
-    with progress.step(f"Install Packer {VERSION}"), tempfile.TemporaryDirectory(dir=target.parent) as scratch:
-        archive = Path(scratch, Path(package.path).name)
-        with archive.open("wb") as sink:
-            found = download.fetch(package.url, sink)
-        if found != package.sha256:
-            raise BakeryError(f"{package.path} has sha256 {found}, not {package.sha256}.", "Check the network.")
-        extract(archive, Path(scratch, "packer"))
-        shutil.rmtree(target, ignore_errors=True)
-        Path(scratch, "packer").rename(target)
+    with progress.step(f"Install Packer {VERSION}"):
+        tools.unpack(package, default_path(settings).parent.parent)

@@ -1,8 +1,9 @@
 """Deciding, for one recipe, between reusing an image and baking one."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
-from bakery import aws, tags
+from bakery import aws, prices, tags
 from bakery.bake import fingerprint
 from bakery.errors import BakeryError
 from bakery.files import Json
@@ -58,14 +59,17 @@ def decide(cloud: aws.Cloud, recipe: Recipe, pins: Pins, below: BaseImage | Imag
     return Step(recipe, pins, base, parent, inputs, None, reason)
 
 
+def _last_manifest(cloud: aws.Cloud, recipe: Recipe) -> Json | None:
+    with suppress(BakeryError, aws.ClientError):  # a plan can do without
+        for image in images.ready(cloud, recipe.name)[-1:]:
+            return Record(cloud).manifest(recipe.name, image.version)
+    return None
+
+
 def _what_changed(cloud: aws.Cloud, recipe: Recipe, inputs: dict[str, str]) -> str:
-    if not (earlier := images.ready(cloud, recipe.name)):
+    if not (last := _last_manifest(cloud, recipe)):
         return "it has no image yet"
-    try:
-        old = Record(cloud).manifest(recipe.name, earlier[-1].version)["inputs"]
-    except (BakeryError, aws.ClientError):
-        return "no image has this fingerprint"
-    return f"changed since {earlier[-1].version}: {', '.join(fingerprint.changed(old, inputs))}"
+    return f"changed since {last['version']}: {', '.join(fingerprint.changed(last['inputs'], inputs))}"
 
 
 def in_order(recipes: list[Recipe], local: bool) -> list[Recipe]:
@@ -83,3 +87,13 @@ def plan(cloud: aws.Cloud, recipes: list[Recipe], pinner: Pinner, force: bool = 
         assert below
         steps[recipe.name] = decide(cloud, recipe, pins, below, force and recipe.name in {r.name for r in recipes})
     return list(steps.values())
+
+
+def estimate(cloud: aws.Cloud, step: Step) -> Json:
+    """Seconds and dollars, from the recipe's last bake. None where there is no such bake or no price."""
+    if step.reuse:
+        return {"seconds": 0, "cost": 0}
+    recipe, last = step.recipe, _last_manifest(cloud, step.recipe)
+    seconds = last and last["timings"]["packer"] + last["timings"]["boot_test"]
+    cost = prices.of_instances(cloud, [recipe.instance_type], seconds, recipe.spec.builder.spot) if seconds else None
+    return {"seconds": seconds and round(seconds), "cost": cost}

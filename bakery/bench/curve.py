@@ -29,5 +29,11 @@ def of_result(result: Json) -> str:
         else "failed"
     )
     return "\n".join(
-        filter(None, [draw(result["points"], result["unit"]), f"{result['suite']}, {where}{over}: {figure}"])
+        filter(
+            None,
+            [
+                draw(result["points"], result["unit"]),
+                f"{result['suite']}, {where}{over}: {figure}. Cost: {units.dollars(result['cost'])}",
+            ],
+        )
     )

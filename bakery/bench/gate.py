@@ -76,7 +76,7 @@ def run(cloud: aws.Cloud, image: Image, gate: Gate, cluster: Cluster | None, pla
             aws.explained(),
             nullcontext(cluster) if cluster else results.own_cluster(cloud, image, options, place) as nodes,
         ):
-            result = results.measure(settings, nodes, options)
+            result = results.measure(settings, nodes, options, own=not cluster)
     except NoCapacity as error:
         verdict = Verdict("untested", [error.message])
     else:
@@ -84,7 +84,7 @@ def run(cloud: aws.Cloud, image: Image, gate: Gate, cluster: Cluster | None, pla
         verdict = _decide(cloud, record, image, gate, result)
 
     entry = asdict(verdict) | {"when": times.iso(), "who": cloud.caller, "gate": gate.model_dump(exclude_none=True)}
-    entry |= {key: result and result[key] for key in ("value", "unit")} | {"result": result and result["id"]}
+    entry |= {key: result and result[key] for key in ("value", "unit", "cost")} | {"result": result and result["id"]}
     verdicts.add(record, image.recipe, image.version, entry)
     changes = _against_stable(record, image) if verdict.verdict == "failed" else None
     base = results.as_run(settings, result) if result else tracking.Run("", "", image.recipe, image.summary())

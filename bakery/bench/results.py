@@ -2,6 +2,7 @@
 
 import secrets
 import statistics
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from dataclasses import dataclass
 from bakery import aws, files, progress, redact, times, tracking, units
 from bakery.bench import caps, suites
 from bakery.bench.suite import Interrupted, Measurement, Trial
-from bakery.cluster import model
+from bakery.cluster import directory, model
 from bakery.cluster.cluster import Cluster
 from bakery.errors import BadInput, NoCapacity
 from bakery.files import Json
@@ -65,9 +66,9 @@ def _median_points(repeats: list[Measurement]) -> list[Json]:
     ]
 
 
-def measure(settings: Settings, cluster: Cluster, options: Benchmark) -> Json:
+def measure(settings: Settings, cluster: Cluster, options: Benchmark, own: bool = False) -> Json:
     """Stops at the first repeat that has a problem. The raw output is on disk whatever happens."""
-    nodes = cluster.select()
+    nodes, started = cluster.select(), time.monotonic()
     options, suite = completed(options.model_copy(update={"nodes": len(nodes)})), suites.find(options.suite)
     if suite.needs_gpu and not all(node.gpus for node in nodes):
         raise BadInput(
@@ -113,6 +114,10 @@ def measure(settings: Settings, cluster: Cluster, options: Benchmark) -> Json:
         "points": _median_points(repeats),
         "repeats": [repeat.facts for repeat in repeats],
         "problems": problems,
+        # A benchmark's own cluster counts from its launch.
+        "cost": cluster.cost()
+        if own
+        else directory.cost(cluster.cloud if found.lease else None, found, time.monotonic() - started),
         "log": str(path),
     }
 
@@ -141,7 +146,7 @@ def stored(record: Record, recipe: str, version: str) -> list[Json]:
 def as_run(settings: Settings, result: Json) -> tracking.Run:
     recipe, version = resolve.split(result["image"]) if result["image"] else ("adopted", "")
     keys = ("suite", "image", "ami_id", "instance_type", "region", "zone", "nodes", "num_gpus", "settings", "local")
-    metrics = {key: result[key] for key in ("value", "unit", "transport", "problems")}
+    metrics = {key: result[key] for key in ("value", "unit", "transport", "problems", "cost")}
     for point in result["points"]:
         if "algbw" in point and (size := units.size_text(point["size"])) in _CHARTED:
             metrics |= {f"algbw_{size}": point["algbw"], f"busbw_{size}": point["bandwidth"]}
@@ -170,7 +175,7 @@ def on_cluster(settings: Settings, cluster: Cluster, options: Benchmark) -> Json
 
 def on_image(cloud: aws.Cloud, image: Image, options: Benchmark, place: Place) -> Json:
     with own_cluster(cloud, image, completed(options), place) as cluster:
-        result = measure(cloud.settings, cluster, options)
+        result = measure(cloud.settings, cluster, options, own=True)
     keep(cloud.settings, Record(cloud.in_region(image.home)), result)
     tracking.record(cloud.settings, as_run(cloud.settings, result))
     return result

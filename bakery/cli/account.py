@@ -13,11 +13,14 @@ from bakery.cli.app import command, this
 def init(
     folder: Annotated[Path, typer.Argument(help="The project's folder.")] = Path(),
     name: Annotated[str, typer.Option(help="The first recipe's name.")] = "my-image",
+    source: Annotated[
+        str | None, typer.Option(metavar="URL", help="Where the workflows get bakery: git+https://...")
+    ] = None,
 ) -> None:
-    """Give a project a first recipe and settings. Overwrites nothing."""
+    """Give a project a first recipe, settings, workflows and the AWS template. Overwrites nothing."""
     from bakery.account import init as starting
 
-    outcomes = starting.init(folder, name, this.flags.get("region"))
+    outcomes = starting.init(folder, name, this.flags.get("region"), source)
     lines = [f"{outcome} {path}" for path, outcome in outcomes.items()]
     rows = [{"path": str(path), "outcome": outcome} for path, outcome in outcomes.items()]
     this.show(rows, "\n".join([*lines, f"Next: bakery build {name} --local"]))

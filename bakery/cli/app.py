@@ -37,6 +37,7 @@ class Invocation:
     json: bool = False
     debug: bool = False
     flags: dict[str, Any] = field(default_factory=dict)  # those that are settings
+    _cloud: "Cloud | None" = None
 
     def absorb(self, json: bool, debug: bool, **flags: Any) -> None:
         self.json |= json
@@ -50,10 +51,11 @@ class Invocation:
 
         return settings.load(**{**self.flags, **more})
 
-    def cloud(self, **more: Any) -> "Cloud":
+    def cloud(self) -> "Cloud":
         from bakery import api
 
-        return api.connect(self.settings(**more))
+        self._cloud = self._cloud or api.connect(self.settings())
+        return self._cloud
 
     def show(self, data: Any, text: str) -> None:
         """The result, on standard output."""

@@ -7,6 +7,7 @@ import typer
 
 from bakery.cli.app import command, table, this
 from bakery.errors import BadInput, BakeryError
+from bakery.units import dollars
 
 
 def _recipe_names(incomplete: str) -> list[str]:
@@ -62,6 +63,15 @@ def recipes(
 
 
 @command()
+def schema() -> None:
+    """Print the JSON Schema of recipes, for editors."""
+    from bakery.recipe.schema import json_schema
+
+    this.json = True
+    this.show(json_schema(), "")
+
+
+@command()
 def check(recipes: Names = None, all: All = False, set: Sets = None) -> None:
     """Check that the versions go together. Needs no network and no credentials."""
     from dataclasses import asdict
@@ -110,9 +120,12 @@ def plan(
     checking.require(loaded)
     cloud = this.cloud()
     steps = planning.plan(cloud, loaded, Pinner(cloud.settings, cloud, refresh_base=refresh_base, lenient=True), force)
-    rows = [step.summary() for step in steps]
-    lines = ([r["recipe"], r["action"], r["base_ami_id"], r["fingerprint"][:12], r["reason"]] for r in rows)
-    this.show(rows, table(("recipe", "action", "base", "fingerprint", "reason"), lines))
+    rows = [step.summary() | planning.estimate(cloud, step) for step in steps]
+    lines = (
+        [r["recipe"], r["action"], r["base_ami_id"], r["fingerprint"][:12], dollars(r["cost"]), r["reason"]]
+        for r in rows
+    )
+    this.show(rows, table(("recipe", "action", "base", "fingerprint", "cost", "reason"), lines))
 
 
 @command()
@@ -142,5 +155,8 @@ def build(
 
     how = {"force": force, "keep_builder": keep_builder, "refresh_base": refresh_base, "channel": channel}
     built = api.build(*chosen(recipes, all), set=set or (), **{**how, **this.flags})
-    lines = ([image.name, image.ami_id, image.region, "reused" if image.reused else "baked"] for image in built)
-    this.show([image.summary() for image in built], table(("name", "ami", "region", "outcome"), lines))
+    lines = (
+        [image.name, image.ami_id, image.region, "reused" if image.reused else "baked", dollars(image.cost)]
+        for image in built
+    )
+    this.show([image.summary() for image in built], table(("name", "ami", "region", "outcome", "cost"), lines))

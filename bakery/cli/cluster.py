@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from bakery.cli.app import Yes, app, command, confirm, group, table, this
+from bakery.files import Json
+from bakery.units import dollars
 
 if TYPE_CHECKING:
     from bakery.cluster.cluster import Cluster
@@ -36,16 +38,20 @@ def print_line(node: "Node", line: str, is_error: bool) -> None:
 
 def _show(*clusters: "Found", single: bool = True) -> None:
     from bakery import times
+    from bakery.cluster import directory
 
-    rows = [found.summary() for found in clusters]
-    lines = (
-        [r["name"], r["owner"], r["state"], len(r["nodes"]), r["image"], times.human(r["age_seconds"]), left]
-        for r in rows
-        for left in [None if r["seconds_left"] is None else times.human(r["seconds_left"])]
-    )
-    this.show(
-        rows[0] if single else rows, table(("name", "owner", "state", "nodes", "image", "age", "time left"), lines)
-    )
+    cloud = this.cloud() if any(found.lease for found in clusters) else None
+    rows: list[Json] = [
+        found.summary() | {"cost": directory.cost(cloud, found), "hourly_cost": directory.cost(cloud, found, 3600)}
+        for found in clusters
+    ]
+    headings = ("name", "owner", "state", "nodes", "image", "age", "time left", "an hour", "so far")
+    lines = []
+    for row in rows:
+        spans = [None if row[key] is None else times.human(row[key]) for key in ("age_seconds", "seconds_left")]
+        costs = [dollars(row["hourly_cost"]), dollars(row["cost"])]
+        lines.append([row["name"], row["owner"], row["state"], len(row["nodes"]), row["image"], *spans, *costs])
+    this.show(rows[0] if single else rows, table(headings, lines))
 
 
 @command(cluster)
@@ -273,6 +279,7 @@ def down(name: Name, yes: Yes = False, owner: Owner = None) -> None:
     """Terminate the nodes, and free their addresses, groups and key. An adopted cluster is only forgotten."""
     from bakery.cluster.cluster import NoSuchCluster, free_remains
 
+    cost = None
     try:
         found = find(name, owner)
     except NoSuchCluster:
@@ -280,5 +287,6 @@ def down(name: Name, yes: Yes = False, owner: Owner = None) -> None:
             raise
     else:
         confirm(f"{'Terminate' if found.found.lease else 'Forget'} the {len(found.nodes)} nodes of {name}?", yes)
+        cost = found.cost()
         found.down()
-    this.show({"name": name, "state": "gone"}, f"{name} is gone.")
+    this.show({"name": name, "state": "gone", "cost": cost}, f"{name} is gone. Cost since its start: {dollars(cost)}.")

@@ -8,6 +8,7 @@ import typer
 from bakery.cli.app import Image, Yes, command, table, this
 from bakery.errors import BadInput
 from bakery.files import Json
+from bakery.units import dollars
 
 Recipe = Annotated[str, typer.Argument(help="A recipe's name.")]
 Channel = Annotated[str, typer.Argument(help="A channel's name, such as stable.")]
@@ -27,13 +28,18 @@ def images(
     names: dict[str, list[str]] = {}
     for (_, channel), ami_id in sorted(pointers.listed(cloud, recipe).items()):
         names.setdefault(ami_id, []).append(channel)
+    storage = registry.monthly_storage(cloud, recipe)
     rows: list[Json] = [
-        image.summary() | {"channels": names.get(image.ami_id, []), "deprecated": image.deprecated}
+        image.summary()
+        | {"channels": names.get(image.ami_id, []), "deprecated": image.deprecated, "monthly_cost": storage(image)}
         for image in registry.ready(cloud, recipe)
         if all or not image.deprecated or image.ami_id in names
     ]
-    lines = ([r["recipe"], r["version"], r["ami_id"], r["created"], ",".join(r["channels"])] for r in rows)
-    this.show(rows, table(("recipe", "version", "ami", "created", "channels"), lines))
+    lines = (
+        [r["recipe"], r["version"], r["ami_id"], r["created"], dollars(r["monthly_cost"]), ",".join(r["channels"])]
+        for r in rows
+    )
+    this.show(rows, table(("recipe", "version", "ami", "created", "a month", "channels"), lines))
 
 
 @command()

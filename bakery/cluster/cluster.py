@@ -104,6 +104,10 @@ class Cluster:
         """The MPI host file's path on each node, from the home folder."""
         return f".bakery/{self.name}/hostfile"
 
+    def cost(self) -> float | None:
+        """In US dollars since the nodes last started. None if unknown."""
+        return directory.cost(self._cloud, self.found)
+
     def select(self, on: str | int | None = None) -> list[Node]:
         """All nodes must exist if all are asked for: a job on the survivors would only seem to have worked."""
         if on is None and (gone := sorted(set(range(self.found.size)) - {node.rank for node in self.nodes})):

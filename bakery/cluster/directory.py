@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from bakery import aws, files, tags, times
+from bakery import aws, files, prices, tags, times
 from bakery.cluster import lease, ssh
 from bakery.cluster.model import DEFAULT_GROUP, Found, Node, check_name
 from bakery.errors import BadInput
@@ -73,6 +73,16 @@ def of_instances(cloud: aws.Cloud, instances: list[Json]) -> Found:
         ttl=marks[TTL],
         expires=marks.get(tags.EXPIRES),
     )
+
+
+def cost(cloud: aws.Cloud | None, cluster: Found, seconds: float | None = None) -> float | None:
+    """Of the running nodes, for `seconds` or else since they last started."""
+    if cloud is None or cluster.lease is None:
+        return None
+    if seconds is None:
+        seconds = (times.now() - times.parse_instant(cluster.created)).total_seconds()
+    running = [node.instance_type for node in cluster.nodes if node.state == "running"]
+    return prices.of_instances(cloud, running, seconds, cluster.spot)
 
 
 def _adopted_file(settings: Settings, name: str) -> Path:

@@ -95,7 +95,7 @@ class Launcher:
         with self.lease.released_on_failure(), progress.step(f"Launch {spec.name} from {self.image.name}"):
             subnet, running = self._start(subnets)
             cluster = directory.of_instances(cloud, running)
-            wiring.await_first_boot(fleet, cluster, cloud.is_local)
+            wiring.await_first_boot(cloud, fleet, cluster)
             wiring.wire(fleet, cluster)
             extras = {
                 "Mounting EFS": file_system and efs.mount_script(efs.mount_address(cloud, file_system, subnet)),

@@ -8,7 +8,7 @@ from bakery.files import Json
 
 _MARKS = {tags.ROLE: "network", "Name": "bakery"}
 _OURS = {f"tag:{tags.ROLE}": "network"}
-_ADDRESS_QUOTA = {"ServiceCode": "ec2", "QuotaCode": "L-0263D0A3"}
+ADDRESS_QUOTA = "L-0263D0A3"
 
 
 def zones(cloud: aws.Cloud) -> list[str]:
@@ -76,16 +76,20 @@ def require_way_out(cloud: aws.Cloud, subnet: Subnet, public: bool) -> bool:
     return way == "gateway"
 
 
+def quota(cloud: aws.Cloud, code: str) -> int:
+    return int(cloud.client("service-quotas").get_service_quota(ServiceCode="ec2", QuotaCode=code)["Quota"]["Value"])
+
+
 def require_addresses(cloud: aws.Cloud, needed: int) -> None:
     try:
-        quota = int(cloud.client("service-quotas").get_service_quota(**_ADDRESS_QUOTA)["Quota"]["Value"])
+        most = quota(cloud, ADDRESS_QUOTA)
     except aws.ClientError:
         attributes = cloud.ec2.describe_account_attributes()["AccountAttributes"]
         values = next(a["AttributeValues"] for a in attributes if a["AttributeName"] == "vpc-max-elastic-ips")
-        quota = int(values[0]["AttributeValue"])
-    if needed > (free := quota - len(cloud.ec2.describe_addresses()["Addresses"])):
+        most = int(values[0]["AttributeValue"])
+    if needed > (free := most - len(cloud.ec2.describe_addresses()["Addresses"])):
         raise NoCapacity(
-            f"Nodes with several interfaces need {needed} Elastic IPs, and {max(free, 0)} of {quota} are free.",
+            f"Nodes with several interfaces need {needed} Elastic IPs, and {max(free, 0)} of {most} are free.",
             'Raise that quota, or use a `subnet` with a NAT route and ssh = "private" or "session_manager".',
         )
 

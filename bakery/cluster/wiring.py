@@ -2,8 +2,8 @@
 
 import shlex
 
-from bakery import files, progress
-from bakery.cluster import config, jobs, lease, remote, ssh
+from bakery import aws, files, progress
+from bakery.cluster import config, instances, jobs, lease, remote, ssh
 from bakery.cluster.model import Found, Node
 from bakery.cluster.remote import Fleet
 
@@ -24,9 +24,14 @@ def folder_on_nodes(cluster: Found) -> str:
     return f"$HOME/.bakery/{cluster.name}"
 
 
-def await_first_boot(fleet: Fleet, cluster: Found, local: bool) -> None:
+def await_first_boot(cloud: aws.Cloud, fleet: Fleet, cluster: Found) -> None:
     progress.detail("Waiting for SSH and user data")
-    outcomes = fleet.run(dict.fromkeys(cluster.nodes, _FIRST_BOOT), timeout=7200, patience=90 if local else 1200)
+    # In rounds, so that a node that has died is not waited for. Large instances take many minutes to boot.
+    for _ in range(6 if cloud.is_local else 80):
+        outcomes = fleet.run(dict.fromkeys(cluster.nodes, _FIRST_BOOT), timeout=7200, patience=15)
+        if not any(outcome.lost for outcome in outcomes):
+            break
+        instances.wait_until(cloud, [node.id for node in cluster.nodes], "running")
     remote.require(outcomes, "The first boot or the user data")
 
 

@@ -177,7 +177,14 @@ class Machines:
         self.disks.mount(instance.id, instance.private["layers"], folder / "root")
         self._write_seed(instance, folder / "lent")
         address = instance.data["PrivateIpAddress"]
-        self.podman.start(instance.id, folder / "root", folder / "lent", address, instance.private["hostname"])
+        self.podman.start(
+            instance.id,
+            folder / "root",
+            folder / "lent",
+            address,
+            instance.private["hostname"],
+            instance.private["layers"][0],
+        )
         self._adopt(instance)
 
     def _adopt(self, instance: Resource) -> None:

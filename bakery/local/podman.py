@@ -85,12 +85,14 @@ class Podman:
         options += ["--rm", "--network=host", "--security-opt=label=disable", *_limits()]
         self("run", *options, "--rootfs", root, *argv)
 
-    def start(self, instance_id: str, root: Path, lent: Path, address: str, hostname: str) -> None:
+    def start(self, instance_id: str, root: Path, lent: Path, address: str, hostname: str, base: str) -> None:
         """Boot systemd, unprivileged. The added capabilities reach only the container's own namespaces."""
         options = [
             f"--name={self.name}-{instance_id}",
             f"--network={self.name}",
             f"--ip={address}",
+            # Fixed by the address, or the neighbours' ARP caches would hide a new instance that reuses one.
+            f"--mac-address=02:42:{ipaddress.ip_address(address).packed.hex(':')}",
             f"--hostname={hostname}",
             f"--volume={lent}:{LENT}:ro",
             f"--volume={lent}/seed:/var/lib/cloud/seed/nocloud:ro",
@@ -102,6 +104,8 @@ class Podman:
             "--log-driver=none",
             *_limits(),
         ]
+        if base == "os-amzn2" and host.unified_cgroups():  # its systemd predates cgroups v2
+            options.append("--annotation=run.oci.systemd.force_cgroup_v1=/sys/fs/cgroup")
         if ROOTLESS:  # its bridge is out of the host's reach
             options.append("--publish=127.0.0.1::22")
         self("run", "--detach", "--replace", *options, "--rootfs", root, "/bin/sh", f"{LENT}/boot")

@@ -69,3 +69,15 @@ def authenticate(request: Request, identity: Identity) -> tuple[Caller, str]:
     if not hmac.compare_digest(key.hex(), parts["signature"]):
         raise Refusal("SignatureDoesNotMatch", "The secret key is not that of `bakery local env`.", 403)
     return Caller(account, parts["region"]), parts["service"]
+
+
+def action_name(service: str, method: str, path: str, target: str, body: bytes) -> str:
+    """As IAM names the call."""
+    if service != "s3":
+        return target.rpartition(".")[2] or dict(parse_qsl(body.decode(errors="replace"))).get("Action", method)
+    resource, _, query = path.partition("?")
+    if "/" in resource.strip("/"):
+        return {"PUT": "PutObject", "POST": "PutObject", "DELETE": "DeleteObject"}.get(method, "GetObject")
+    if method == "PUT":
+        return f"PutBucket{query[0].upper()}{query[1:].rstrip('=')}" if query else "CreateBucket"
+    return "DeleteBucket" if method == "DELETE" else "ListBucket"

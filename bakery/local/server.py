@@ -21,7 +21,7 @@ from bakery.local.gateway import can_listen
 from bakery.local.layout import Identity, Layout
 from bakery.local.machines import Machines, loopback_address
 from bakery.local.moto_box import Moto
-from bakery.local.protocol import Refusal, authenticate
+from bakery.local.protocol import Refusal, action_name, authenticate
 from bakery.local.s3 import S3
 from bakery.local.ssm import Ssm
 from bakery.local.store import Store
@@ -36,6 +36,8 @@ _HIGH_SSH_PORT = 2222
 class Application:
     def __init__(self, layout: Layout, identity: Identity, cache: Path) -> None:
         self.identity = identity
+        self.calls = layout.root / "calls.log"
+        self.noted = set(self.calls.read_text().splitlines() if self.calls.exists() else ())
         self.moto = Moto()
         self.store = Store(layout.root / "state")
         self.machines = Machines(self.store, identity, layout.root, cache)
@@ -57,8 +59,21 @@ class Application:
             response = Refusal("LocalCloudError", words).response(request)
         return response(environ, start_response)
 
+    def _note(self, service: str, request: Request) -> None:
+        """Each kind of call once, with who made it: what an IAM policy would have to allow."""
+        agent = request.headers.get("User-Agent", "")
+        client = "bakery" if "app/bakery" in agent else "packer" if "aws-sdk-go" in agent else "other"
+        target = request.headers.get("X-Amz-Target", "")
+        action = action_name(service, request.method, request.environ["RAW_URI"], target, request.get_data())
+        line = f"{client} {service}:{action}"
+        if line not in self.noted:
+            self.noted.add(line)
+            with self.calls.open("a") as file:
+                file.write(f"{line}\n")
+
     def _answer(self, request: Request) -> Response:
         caller, service = authenticate(request, self.identity)
+        self._note(service, request)
         if service in _MOTO_SERVICES:
             return self.moto.forward(caller, service, request)
         handlers = {"ec2": self.ec2.handle, "s3": self.s3.handle, "ssm": self.ssm.handle}

@@ -1,6 +1,6 @@
 """A manifest in a screenful."""
 
-from bakery import times
+from bakery import times, units
 from bakery.files import Json
 
 
@@ -23,6 +23,7 @@ def text(manifest: Json) -> str:
         "commit": f"{git['commit']}{' with changes' if git['dirty'] else ''}" if git else "none",
         "components": ", ".join(f"{name} {v}".strip() for name, v in component_versions(manifest).items()) or "none",
         "packages": f"{len(packages['system'])} system, {counts['conda']} conda, {counts['pip']} pip",
+        "cost": units.dollars(manifest["cost"]),
         "time": times.human(timings["total"])
         + "".join(f", {role} {times.human(seconds)}" for role, seconds in timings["roles"].items()),
     }

@@ -1,10 +1,11 @@
 """bakery's images among an account's AMIs."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import timedelta
 
-from bakery import aws, tags, times
+from bakery import aws, prices, tags, times
 from bakery.errors import BakeryError
 from bakery.files import Json
 
@@ -91,6 +92,24 @@ def describe(cloud: aws.Cloud, ami_id: str) -> Json | None:
 def snapshots_of(raw: Json) -> list[str]:
     disks = (mapping.get("Ebs", {}) for mapping in raw.get("BlockDeviceMappings", []))
     return [disk["SnapshotId"] for disk in disks if "SnapshotId" in disk]
+
+
+def monthly_storage(cloud: aws.Cloud, recipe: str | None) -> Callable[[Image], float | None]:
+    """Gives an image's cost at most: blocks that it shares with its parent are billed once."""
+    price, gib = prices.of_snapshot_gib(cloud), {}
+    if price is not None:
+        wanted = aws.filters({f"tag:{tags.RECIPE}": recipe or "*"})
+        with aws.tolerating(*aws.DENIED):
+            for raw in cloud.pages(
+                "ec2", "describe_snapshots", "Snapshots", OwnerIds=["self"], Filters=wanted, MaxResults=1000
+            ):
+                gib[raw["SnapshotId"]] = raw.get("FullSnapshotSizeInBytes", raw["VolumeSize"] << 30) / 2**30
+
+    def cost(image: Image) -> float | None:
+        ids = snapshots_of(image.raw)
+        return round(price * sum(gib[id] for id in ids), 4) if price is not None and gib.keys() >= set(ids) else None
+
+    return cost
 
 
 def remove(cloud: aws.Cloud, raw: Json) -> None:

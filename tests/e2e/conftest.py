@@ -3,6 +3,7 @@ import os
 import pytest
 
 from bakery.local import host
+from tests import policy
 from tests.project import Project
 
 
@@ -27,6 +28,7 @@ def lab(tmp_path_factory):
     try:
         project.build("mpi")
         yield project
+        policy.require_allowed(project)
     finally:
         project.run("local", "reset", "--yes")
 

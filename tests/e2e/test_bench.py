@@ -10,7 +10,8 @@ TRACKED = {"WANDB_MODE": ""}
 GATED = "base: {recipe: mpi}\ngate: {suite: iperf3, bandwidth: 200mbit, seconds: 2, repeats: 1, max_regression: 0.25}"
 THROTTLE = """
 mkdir -p /var/lib/cloud/scripts/per-boot && cd /var/lib/cloud/scripts/per-boot
-printf '#!/bin/sh\\ntc qdisc add dev eth0 root tbf rate 60mbit latency 400ms burst 64kb\\n' >throttle && chmod +x throttle
+printf '#!/bin/sh\\ntc qdisc add dev eth0 root tbf rate 60mbit latency 400ms burst 64kb\\n' >throttle
+chmod +x throttle
 """
 
 
@@ -41,7 +42,10 @@ def test_latency_and_bandwidth_are_real(lab, nodes, suite):
 def replay(nodes, *logs):
     """There is no GPU, so a stand-in for mpirun checks its arguments and prints one of these logs each time."""
     script = """#!/bin/sh
-case "$*" in "-np 16 --hostfile "*" -x NCCL_DEBUG=INFO "*" all_reduce_perf -b 8 -e 1073741824 -f 2 -g 1 -c 1") ;; *) exit 9 ;; esac
+case "$*" in
+"-np 16 --hostfile "*" -x NCCL_DEBUG=INFO "*" all_reduce_perf -b 8 -e 1073741824 -f 2 -g 1 -c 1") ;;
+*) exit 9 ;;
+esac
 next=$(ls ~/logs/* | head -n 1) && cat "$next" && rm "$next"
 """
     writes = "".join(f"printf %s {shlex.quote(text)} >logs/{n}; " for n, text in enumerate(logs))

@@ -1,0 +1,310 @@
+AWSTemplateFormatVersion: "2010-09-09"
+Description: bakery's bucket, its three policies, and a role for GitHub Actions. Deploy it in the region that bakes.
+
+Parameters:
+  Repository:
+    Type: String
+    Description: >-
+      As in the token's subject: OWNER/NAME, or OWNER@ID/NAME@ID for a repository made since 2026-07-15.
+      Empty makes no role.
+    Default: ""
+    AllowedPattern: ([\w.@-]+/[\w.@-]+)?
+  Branch:
+    Type: String
+    Description: The only branch whose workflows may assume the role.
+    Default: main
+    AllowedPattern: '[\w./-]+'
+  CreateOidcProvider:
+    Type: String
+    Description: An account has one provider for GitHub; say false if it exists.
+    Default: "true"
+    AllowedValues: ["true", "false"]
+  CreateBucket:
+    Type: String
+    Description: Say false if a build has already made the bucket.
+    Default: "true"
+    AllowedValues: ["true", "false"]
+  KmsKeyArns:
+    Type: CommaDelimitedList
+    Description: The keys of kms_key and kms_keys, if any.
+    Default: ""
+  InstanceRoleArn:
+    Type: String
+    Description: The role of instance_profile, if any.
+    Default: ""
+
+Conditions:
+  HasRepository: !Not [!Equals [!Ref Repository, ""]]
+  MakesProvider: !And [!Condition HasRepository, !Equals [!Ref CreateOidcProvider, "true"]]
+  MakesBucket: !Equals [!Ref CreateBucket, "true"]
+  HasKeys: !Not [!Equals [!Join ["", !Ref KmsKeyArns], ""]]
+  HasInstanceRole: !Not [!Equals [!Ref InstanceRoleArn, ""]]
+
+Resources:
+  Bucket:
+    Type: AWS::S3::Bucket
+    Condition: MakesBucket
+    DeletionPolicy: Retain
+    UpdateReplacePolicy: Retain
+    Properties:
+      BucketName: !Sub bakery-${AWS::AccountId}-${AWS::Region}
+      VersioningConfiguration:
+        Status: Enabled
+      PublicAccessBlockConfiguration:
+        BlockPublicAcls: true
+        BlockPublicPolicy: true
+        IgnorePublicAcls: true
+        RestrictPublicBuckets: true
+
+  ResolvePolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Find bakery's images.
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: [ec2:DescribeImages]
+            Resource: "*"
+          - Effect: Allow
+            Action: [ssm:GetParameter, ssm:GetParameters, ssm:GetParametersByPath]
+            Resource:
+              - !Sub arn:${AWS::Partition}:ssm:*:${AWS::AccountId}:parameter/bakery
+              - !Sub arn:${AWS::Partition}:ssm:*:${AWS::AccountId}:parameter/bakery/*
+              - !Sub arn:${AWS::Partition}:ssm:*:${AWS::AccountId}:parameter/bakery-regions/*
+
+  LaunchPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Run clusters, benchmarks and experiments. Attach the resolve policy too.
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: Look
+            Effect: Allow
+            Action:
+              - ec2:DescribeAccountAttributes
+              - ec2:DescribeAddresses
+              - ec2:DescribeAvailabilityZones
+              - ec2:DescribeCapacityReservations
+              - ec2:DescribeInstanceAttribute
+              - ec2:DescribeInstanceTypeOfferings
+              - ec2:DescribeInstanceTypes
+              - ec2:DescribeInstances
+              - ec2:DescribeInternetGateways
+              - ec2:DescribeKeyPairs
+              - ec2:DescribeLaunchTemplates
+              - ec2:DescribePlacementGroups
+              - ec2:DescribeRouteTables
+              - ec2:DescribeSecurityGroups
+              - ec2:DescribeSnapshots
+              - ec2:DescribeSpotPriceHistory
+              - ec2:DescribeSubnets
+              - ec2:DescribeVpcs
+              - elasticfilesystem:DescribeFileSystems
+              - elasticfilesystem:DescribeMountTargets
+              - pricing:GetProducts
+              - servicequotas:GetServiceQuota
+            Resource: "*"
+          - Sid: Make
+            Effect: Allow
+            Action:
+              - ec2:AllocateAddress
+              - ec2:CreateInternetGateway
+              - ec2:CreatePlacementGroup
+              - ec2:CreateSecurityGroup
+              - ec2:CreateVpc
+              - ec2:ImportKeyPair
+              - ec2:RunInstances
+              # EFS makes a mount target's interface as the caller.
+              - ec2:CreateNetworkInterface
+              - ec2:DescribeNetworkInterfaces
+              - elasticfilesystem:CreateFileSystem
+              - elasticfilesystem:CreateMountTarget
+              - elasticfilesystem:TagResource
+            Resource: "*"
+          - Sid: TagWhileMaking
+            Effect: Allow
+            Action: [ec2:CreateTags]
+            Resource: "*"
+            Condition:
+              "Null": {ec2:CreateAction: "false"}
+          - Sid: ChangeWhatIsLeased
+            Effect: Allow
+            Action:
+              - ec2:AssociateAddress
+              - ec2:AuthorizeSecurityGroupEgress
+              - ec2:AuthorizeSecurityGroupIngress
+              - ec2:CreateTags
+              - ec2:DeleteKeyPair
+              - ec2:DeletePlacementGroup
+              - ec2:DeleteSecurityGroup
+              - ec2:DeleteTags
+              - ec2:ModifyInstanceAttribute
+              - ec2:ReleaseAddress
+              - ec2:StartInstances
+              - ec2:StopInstances
+              - ec2:TerminateInstances
+              - ssm:StartSession
+            Resource: "*"
+            Condition:
+              "Null": {aws:ResourceTag/bakery:lease: "false"}
+          - Sid: ChangeOurNetwork
+            Effect: Allow
+            Action:
+              - ec2:AttachInternetGateway
+              - ec2:AuthorizeSecurityGroupIngress
+              - ec2:CreateRoute
+              - ec2:CreateSubnet
+              - ec2:ModifyVpcAttribute
+            Resource: "*"
+            Condition:
+              StringEquals: {aws:ResourceTag/bakery:role: [network, efs]}
+          # These calls also name a resource that has no tag of ours; the statements above guard the other one.
+          - Sid: UntaggedHalves
+            Effect: Allow
+            Action: [ec2:AssociateAddress, ec2:CreateSubnet, ssm:StartSession]
+            Resource:
+              - !Sub arn:${AWS::Partition}:ec2:*:${AWS::AccountId}:network-interface/*
+              - !Sub arn:${AWS::Partition}:ec2:*:${AWS::AccountId}:subnet/*
+              - !Sub arn:${AWS::Partition}:ssm:*::document/AWS-StartSSHSession
+              - !Sub arn:${AWS::Partition}:ssm:*::document/AWS-StartPortForwardingSession
+          - Effect: Allow
+            Action: [iam:CreateServiceLinkedRole]
+            Resource: "*"
+            Condition:
+              StringEquals:
+                iam:AWSServiceName: [spot.amazonaws.com, ec2fleet.amazonaws.com, elasticfilesystem.amazonaws.com]
+          - Effect: Allow
+            Action: [s3:GetObject, s3:ListBucket]
+            Resource:
+              - !Sub arn:${AWS::Partition}:s3:::bakery-${AWS::AccountId}-${AWS::Region}
+              - !Sub arn:${AWS::Partition}:s3:::bakery-${AWS::AccountId}-${AWS::Region}/*
+          - Effect: Allow
+            Action: [s3:PutObject]
+            Resource: !Sub arn:${AWS::Partition}:s3:::bakery-${AWS::AccountId}-${AWS::Region}/images/*/results/*
+          - !If
+            - HasKeys
+            - Effect: Allow
+              Action:
+                - kms:CreateGrant
+                - kms:Decrypt
+                - kms:DescribeKey
+                - kms:GenerateDataKeyWithoutPlaintext
+                - kms:ReEncryptFrom
+                - kms:ReEncryptTo
+              Resource: !Ref KmsKeyArns
+            - !Ref AWS::NoValue
+          - !If
+            - HasInstanceRole
+            - Effect: Allow
+              Action: [iam:PassRole]
+              Resource: !Ref InstanceRoleArn
+            - !Ref AWS::NoValue
+
+  BakePolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Bake, qualify, promote, publish and prune. Attach the other two policies too.
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: LookAndMake
+            Effect: Allow
+            Action:
+              - autoscaling:DescribeLaunchConfigurations
+              - ec2:CopyImage
+              - ec2:CreateFleet
+              - ec2:CreateLaunchTemplate
+              - ec2:DescribeImageAttribute
+              - ec2:DescribeLaunchTemplateVersions
+              - ec2:DescribeRegions
+              - ec2:DescribeVolumes
+            Resource: "*"
+          - Sid: ImageOurBuilders
+            Effect: Allow
+            Action: [ec2:CreateImage, ec2:DeleteLaunchTemplate]
+            Resource: "*"
+            Condition:
+              "Null": {aws:ResourceTag/bakery:lease: "false"}
+          - Sid: WhatImagingMakes
+            Effect: Allow
+            Action: [ec2:CreateImage]
+            Resource:
+              - !Sub arn:${AWS::Partition}:ec2:*::image/*
+              - !Sub arn:${AWS::Partition}:ec2:*::snapshot/*
+          - Sid: PackerTagsTheseAfterASpotLaunch
+            Effect: Allow
+            Action: [ec2:CreateTags]
+            Resource:
+              - !Sub arn:${AWS::Partition}:ec2:*:${AWS::AccountId}:volume/*
+              - !Sub arn:${AWS::Partition}:ec2:*:${AWS::AccountId}:spot-instances-request/*
+          - Sid: ChangeOurImages
+            Effect: Allow
+            Action:
+              - ec2:CreateTags
+              - ec2:DeleteSnapshot
+              - ec2:DeleteTags
+              - ec2:DeregisterImage
+              - ec2:EnableImageDeprecation
+              - ec2:ModifyImageAttribute
+            Resource: "*"
+            Condition:
+              "Null": {aws:ResourceTag/bakery:recipe: "false"}
+          - Effect: Allow
+            Action: [ssm:GetParameter, ssm:GetParameters]
+            Resource: !Sub arn:${AWS::Partition}:ssm:*::parameter/aws/service/*
+          - Effect: Allow
+            Action: [ssm:PutParameter]
+            Resource:
+              - !Sub arn:${AWS::Partition}:ssm:*:${AWS::AccountId}:parameter/bakery/*
+              - !Sub arn:${AWS::Partition}:ssm:*:${AWS::AccountId}:parameter/bakery-regions/*
+          - Effect: Allow
+            Action: [ssm:TerminateSession]
+            Resource: !Sub arn:${AWS::Partition}:ssm:*:${AWS::AccountId}:session/*
+          - Effect: Allow
+            Action: [s3:CreateBucket, s3:PutBucketPublicAccessBlock, s3:PutObject]
+            Resource:
+              - !Sub arn:${AWS::Partition}:s3:::bakery-${AWS::AccountId}-${AWS::Region}
+              - !Sub arn:${AWS::Partition}:s3:::bakery-${AWS::AccountId}-${AWS::Region}/*
+
+  GitHubProvider:
+    Type: AWS::IAM::OIDCProvider
+    Condition: MakesProvider
+    Properties:
+      Url: https://token.actions.githubusercontent.com
+      ClientIdList: [sts.amazonaws.com]
+
+  GitHubRole:
+    Type: AWS::IAM::Role
+    Condition: HasRepository
+    Properties:
+      # A job lasts up to six hours, and its credentials are not refreshed.
+      MaxSessionDuration: 25200
+      ManagedPolicyArns: [!Ref ResolvePolicy, !Ref LaunchPolicy, !Ref BakePolicy]
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: sts:AssumeRoleWithWebIdentity
+            Principal:
+              Federated: !If
+                - MakesProvider
+                - !Ref GitHubProvider
+                - !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:oidc-provider/token.actions.githubusercontent.com
+            Condition:
+              StringEquals:
+                token.actions.githubusercontent.com:aud: sts.amazonaws.com
+                token.actions.githubusercontent.com:sub: !Sub repo:${Repository}:ref:refs/heads/${Branch}
+
+Outputs:
+  RoleArn:
+    Condition: HasRepository
+    Description: For the repository variable BAKERY_ROLE_ARN.
+    Value: !GetAtt GitHubRole.Arn
+  ResolvePolicyArn:
+    Value: !Ref ResolvePolicy
+  LaunchPolicyArn:
+    Value: !Ref LaunchPolicy
+  BakePolicyArn:
+    Value: !Ref BakePolicy

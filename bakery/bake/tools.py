@@ -1,0 +1,39 @@
+"""Self-contained programs from conda-forge, for this machine."""
+
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from bakery import download
+from bakery.errors import BakeryError
+from bakery.facts.systems import host_arch
+from bakery.recipe import solve
+from bakery.recipe.packages import CondaPackage
+
+
+def host_subdir() -> str:
+    if sys.platform == "darwin":
+        return "osx-arm64" if host_arch() == "arm64" else "osx-64"
+    return solve.SUBDIR[host_arch()]
+
+
+def find(spec: str, cache: Path) -> CondaPackage:
+    virtual = {"__unix": "0", **({"__osx": "11.0"} if sys.platform == "darwin" else {"__glibc": "2.28"})}
+    packages = map(solve.package_of, solve.conda_records([spec], host_subdir(), virtual, cache))
+    return next(package for package in packages if package.name == spec.partition("=")[0])
+
+
+def unpack(package: CondaPackage, target: Path) -> None:
+    from rattler.package_streaming import extract
+
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
+        archive = Path(scratch, Path(package.path).name)
+        with archive.open("wb") as sink:
+            found = download.fetch(package.url, sink)
+        if found != package.sha256:
+            raise BakeryError(f"{package.path} has sha256 {found}, not {package.sha256}.", "Check the network.")
+        extract(archive, Path(scratch, "files"))
+        shutil.rmtree(target, ignore_errors=True)
+        Path(scratch, "files").rename(target)

@@ -1,0 +1,59 @@
+"""The commands that the GitHub workflows run."""
+
+import json
+import os
+from typing import Annotated
+
+import typer
+
+from bakery.cli.app import app, command, group, this
+from bakery.cli.baking import Names
+
+ci = group("The steps of the GitHub workflows.", app, "ci")
+
+
+def _append_to(variable: str, text: str) -> None:
+    if path := os.environ.get(variable):
+        with open(path, "a") as file:
+            file.write(text)
+
+
+def _words(arguments: list[str] | None) -> list[str]:
+    """A workflow passes its list as one quoted variable, which may be empty."""
+    return " ".join(arguments or ()).split()
+
+
+@command(ci)
+def matrix(
+    recipes: Names = None,
+    rehearsal: Annotated[bool, typer.Option("--rehearsal", help="Only what --local can bake here.")] = False,
+) -> None:
+    """Print the jobs for all recipes or the named ones, and set the step's output `jobs`."""
+    from bakery.account import nightly
+    from bakery.recipe import merge
+
+    jobs = json.dumps(nightly.families(_words(recipes) or merge.of_project(), rehearsal))
+    _append_to("GITHUB_OUTPUT", f"jobs={jobs}\n")
+    print(jobs)
+
+
+@command(ci)
+def nightly(
+    recipes: Names = None,
+    qualify: Annotated[
+        bool, typer.Option("--qualify", envvar="BAKERY_GPU_SPEND", help="Run gates, which launch GPU nodes.")
+    ] = False,
+    keep: Annotated[int, typer.Option(min=1, metavar="N", envvar="BAKERY_KEEP", help="For prune. Default: 5.")] = 5,
+) -> None:
+    """Run build --refresh-base, qualify --promote, publish and prune, and write the job's summary."""
+    from dataclasses import asdict
+
+    from bakery import redact
+    from bakery.account import nightly as night
+    from bakery.recipe import merge
+
+    outcomes = night.run(this.cloud(), _words(recipes) or merge.of_project(), qualify, keep)
+    summary = redact.text(night.markdown(outcomes))
+    _append_to("GITHUB_STEP_SUMMARY", summary)
+    this.show(redact.data(list(map(asdict, outcomes))), summary)
+    raise typer.Exit(int(any(outcome.failed for outcome in outcomes)))
