@@ -9,7 +9,7 @@ demo: setup  ## Set everything up and bake efa-debian13-base on the local cloud
 	$(SUDO) $(BIN)/bakery build efa-debian13-base --local
 
 test: setup lint  ## Every check that CI runs
-	$(SUDO) scripts/system-packages gnupg xz-utils
+	$(SUDO) scripts/system-packages chromium gnupg
 	$(SUDO) $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 quick: .venv/ready  ## The tests that boot no instance
@@ -27,7 +27,7 @@ lint: .venv/ready
 	$(BIN)/python scripts/actionlint.py
 	$(BIN)/zizmor --offline --quiet .github
 	$(BIN)/cfn-lint aws/account.yaml
-	PATH="$(CURDIR)/$(BIN):$$PATH" ansible-lint --offline --quiet ansible </dev/null
+	PATH="$(CURDIR)/$(BIN):$$PATH" ansible-lint --offline -q ansible </dev/null
 
 docs: .venv/ready  ## Regenerate the reference tables
 	$(BIN)/python scripts/reference.py

@@ -12,6 +12,7 @@ import typer
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
+from bakery.bench.experiment import Experiment
 from bakery.cli import main  # noqa: F401 (it adds the commands)
 from bakery.cli.app import app
 from bakery.recipe.model import RecipeFile
@@ -74,6 +75,7 @@ def rules() -> str:
 PARTS: dict[str, Callable[[], str]] = {
     "settings": lambda: table(("Setting", "Meaning"), keys(Settings)),
     "recipe keys": lambda: table(("Key", "Meaning"), keys(RecipeFile)),
+    "experiment keys": lambda: table(("Key", "Meaning"), keys(Experiment)),
     "rules": rules,
     "commands": lambda: "\n".join(commands(typer.main.get_command(app), "bakery")),
 }

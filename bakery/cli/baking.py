@@ -13,7 +13,7 @@ from bakery.units import dollars
 def _recipe_names(incomplete: str) -> list[str]:
     from bakery.recipe import merge
 
-    return [name for name in merge.available() if name.startswith(incomplete)]
+    return sorted(name for name in merge.available() if name.startswith(incomplete))
 
 
 Name = Annotated[str, typer.Argument(help="A recipe's name or path.", autocompletion=_recipe_names)]

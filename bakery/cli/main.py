@@ -6,7 +6,7 @@ import sys
 import traceback
 
 from bakery import process, redact
-from bakery.cli import account, baking, bench, ci, cluster, display, local, registry  # noqa: F401 (they add their commands)
+from bakery.cli import account, baking, bench, ci, cluster, display, experiments, local, registry  # noqa: F401 (they add their commands)
 from bakery.cli.app import app, this
 from bakery.errors import BakeryError
 

@@ -65,7 +65,7 @@ exit "$(cat exit || echo 1)"
 """
 
 
-def torchrun(node: Node) -> str:
+def torchrun(per_node: int) -> str:
     """For a script that has the variables of `script`."""
     places = "--nnodes $WORLD_SIZE --node_rank $RANK --master_addr $MASTER_ADDR --master_port $MASTER_PORT"
-    return f"torchrun {places} --nproc_per_node {node.slots}"
+    return f"torchrun {places} --nproc_per_node {per_node}"

@@ -16,7 +16,7 @@ from bakery.cluster.model import Node
 from bakery.errors import BakeryError
 
 if TYPE_CHECKING:
-    from asyncssh import SSHClientConnection, SSHClientProcess, SSHReader
+    from asyncssh import SSHClientConnection, SSHClientProcess, SSHListener, SSHReader
 
 T = TypeVar("T")
 OnLine = Callable[[Node, str, bool], None]  # the node, the line, and whether it is from standard error
@@ -205,3 +205,16 @@ class Fleet:
             with process.shielded():
                 self._loop.call_soon_threadsafe(stop.set)
                 outcomes += [future.result() for future in futures]
+
+    @contextmanager
+    def forwarding(self, node: Node, port: int) -> Iterator[int]:
+        """A port of this machine's loopback that leads to one of the node's."""
+
+        async def listen() -> "SSHListener":
+            return await (await self.connection(node)).forward_local_port("127.0.0.1", 0, "127.0.0.1", port)
+
+        listener = self.wait(listen())
+        try:
+            yield listener.get_port()
+        finally:
+            self._loop.call_soon_threadsafe(listener.close)

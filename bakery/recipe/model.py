@@ -38,11 +38,8 @@ def _variable(name: str) -> str:
     return name
 
 
-TagValue = Annotated[
-    str,
-    BeforeValidator(lambda value: str(value).lower() if isinstance(value, bool) else value),
-    matching(r"[^\x00-\x08\x0b-\x1f]{0,256}", "text of at most 256 characters"),
-]
+Text = Annotated[str, BeforeValidator(lambda value: str(value).lower() if isinstance(value, bool) else value)]
+TagValue = Annotated[Text, matching(r"[^\x00-\x08\x0b-\x1f]{0,256}", "text of at most 256 characters")]
 Destination = Annotated[
     str,
     matching(r"~?/[^\x00\n]*", "an absolute path, or one that starts with ~/"),

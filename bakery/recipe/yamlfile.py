@@ -107,9 +107,9 @@ def parse(text: str, origin: str) -> Document:
     return reader.document
 
 
-def read(path: Path) -> Document:
+def read(path: Path, text: str | None = None) -> Document:
     shown = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
-    document = parse(files.read_text(path), str(shown))
+    document = parse(files.read_text(path) if text is None else text, str(shown))
     if not isinstance(document.data, dict):
         cause = "is empty" if document.data is None else "does not hold a map of keys and values"
         raise BadInput(f"{shown}:1: the file {cause}.", "Start it with a line such as `key: value`.")

@@ -11,7 +11,7 @@ def measure(trial: Trial) -> Measurement:
     nodes, sizes = trial.cluster.nodes, " ".join(map(str, trial.sizes(4)))
     usual = "" if trial.options.env else "[ ! -d /opt/conda/envs/pytorch ] || source activate pytorch\n"
     commands = {
-        node: f"{usual}{place_program('all_reduce.py')} && NCCL_DEBUG=INFO {jobs.torchrun(node)} "
+        node: f"{usual}{place_program('all_reduce.py')} && NCCL_DEBUG=INFO {jobs.torchrun(node.slots)} "
         f".bakery-bench/all_reduce.py {sizes}"
         for node in nodes
     }
