@@ -3,7 +3,7 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo -EH)
 BIN := .venv/bin
 PYTHON ?= python3
 
-.PHONY: demo test quick slow lint docs setup system
+.PHONY: demo test quick slow bench lint docs setup system
 
 demo: setup  ## Set everything up and bake efa-debian13-base on the local cloud
 	$(SUDO) $(BIN)/bakery build efa-debian13-base --local
@@ -17,6 +17,9 @@ quick: .venv/ready  ## The tests that boot no instance
 
 slow: setup  ## The tests outside the default run
 	$(SUDO) $(BIN)/pytest -m slow
+
+bench: setup  ## The figures of docs/performance.md
+	$(SUDO) $(BIN)/python -m benchmarks
 
 lint: .venv/ready
 	$(BIN)/ruff check .

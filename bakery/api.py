@@ -18,7 +18,9 @@ def connect(chosen: settings.Settings) -> aws.Cloud:
         return aws.connect(chosen)
     from bakery.local import control
 
-    return aws.connect(chosen, control.up(chosen))
+    endpoint = control.up(chosen)
+    control.keep_up(chosen)
+    return aws.connect(chosen, endpoint)
 
 
 def resolve(image: str, *, owner: str | None = None, **options: Any) -> Image:
@@ -34,6 +36,7 @@ def build(
     keep_builder: bool = False,
     refresh_base: bool = False,
     channel: str | None = None,
+    jobs: int = 1,
     **options: Any,
 ) -> "list[Built]":
     """Bake or reuse each recipe and its parents. Gives their images, parents first."""
@@ -51,5 +54,5 @@ def build(
             from bakery.local import host
 
             host.require(host.endpoint_problems() or host.instance_problems())
-        how = building.Options(force, keep_builder, refresh_base, bool(set), channel)
+        how = building.Options(force, keep_builder, refresh_base, bool(set), channel, jobs)
         return building.build(connect(chosen), loaded, how)

@@ -11,6 +11,7 @@ import sysconfig
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, TypeVar
@@ -23,6 +24,17 @@ T = TypeVar("T")
 Argv = Sequence[str | Path]
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+_worker = threading.local()
+
+
+def check_cancelled() -> None:
+    """Signals reach only the main thread; this is how a worker of `side_by_side` gets its Ctrl-C, once."""
+    event = getattr(_worker, "cancel", None)
+    if event and event.is_set():
+        _worker.cancel = None
+        raise KeyboardInterrupt
 
 
 def python(module: str, *arguments: str | Path) -> list[str]:
@@ -108,6 +120,7 @@ def stream(
     pending = b""
     try:
         while time.monotonic() < deadline:
+            check_cancelled()
             if not select.select([child.stdout], [], [], 0.2)[0]:
                 if child.poll() is None:
                     continue
@@ -132,6 +145,7 @@ def wait_for(probe: Callable[[], T | None], what: str, timeout: float, longest_p
     """Poll until `probe` gives something true: often at first, then more gently."""
     started = time.monotonic()
     while not (result := probe()):
+        check_cancelled()
         waited = time.monotonic() - started
         if waited > timeout:
             raise BakeryError(f"Gave up after {times.human(timeout)} waiting for {what}.", "Try again.")
@@ -169,7 +183,26 @@ def interruptible() -> Iterator[None]:
 def shielded() -> Iterator[None]:
     """Put interrupts off until the block ends: a second Ctrl-C must not leak an instance."""
     received: list[int] = []
-    with _handling_stop_signals(lambda number, frame: received.append(number)):
-        yield
+    cancel, _worker.cancel = getattr(_worker, "cancel", None), None
+    try:
+        with _handling_stop_signals(lambda number, frame: received.append(number)):
+            yield
+    finally:
+        _worker.cancel = cancel
     if received:
         raise KeyboardInterrupt
+
+
+@contextmanager
+def side_by_side(workers: int) -> Iterator[Callable[[Callable[[], T]], Future[T]]]:
+    """Gives a function that starts work. If the block is interrupted, so is the work, and its clean-up is awaited."""
+    cancel, pool = (
+        threading.Event(),
+        ThreadPoolExecutor(workers, initializer=lambda: setattr(_worker, "cancel", cancel)),
+    )
+    try:
+        yield pool.submit
+    finally:
+        cancel.set()
+        with shielded():
+            pool.shutdown(cancel_futures=True)

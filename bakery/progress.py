@@ -1,15 +1,26 @@
 """Progress as log records. The command line shows them; a program may attach its own handler."""
 
 import logging
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 log = logging.getLogger("bakery")
+_thread = threading.local()
+
+
+def label(name: str) -> None:
+    """Tell this thread's lines apart from those of others."""
+    _thread.label = f"{name}| " if name else ""
+
+
+def _labelled(message: str) -> str:
+    return f"{getattr(_thread, 'label', '')}{message}"
 
 
 def note(message: str) -> None:
-    log.info("%s", message)
+    log.info("%s", _labelled(message))
 
 
 def warn(message: str) -> None:
@@ -18,7 +29,7 @@ def warn(message: str) -> None:
 
 def detail(message: str) -> None:
     """What the current step is doing now, such as an Ansible task."""
-    log.info("%s", message, extra={"phase": "detail"})
+    log.info("%s", _labelled(message), extra={"phase": "detail"})
 
 
 @contextmanager

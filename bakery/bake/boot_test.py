@@ -59,8 +59,14 @@ class Report:
 def run(host: ssh.Host, checks: list[Check], local: bool) -> Report:
     import asyncssh
 
+    async def until_cancelled() -> Report:
+        testing = asyncio.ensure_future(_test(host, checks, local))
+        while not (await asyncio.wait([testing], timeout=0.2))[0]:
+            process.check_cancelled()
+        return testing.result()
+
     try:
-        return asyncio.run(_test(host, checks, local))
+        return asyncio.run(until_cancelled())
     except (OSError, asyncssh.Error) as error:
         raise BakeryError(f"Lost the test instance: {error or 'timed out'}.", "Bake again.") from error
 

@@ -1,9 +1,13 @@
 """`bakery build`: pin, plan, bake what is stale, and move the channel."""
 
+from collections.abc import Callable
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, replace
+from functools import partial
 
-from bakery import aws, progress
+from bakery import aws, process, progress
 from bakery.bake import plan, roles
+from bakery.errors import BakeryError
 from bakery.files import Json
 from bakery.recipe.model import Recipe
 from bakery.recipe.pinning import Pinner
@@ -19,6 +23,7 @@ class Options:
     refresh_base: bool = False
     overridden: bool = False  # by --set, which makes the build an experiment
     channel: str | None = None
+    jobs: int = 1
 
 
 @dataclass(frozen=True)
@@ -49,17 +54,44 @@ def build(cloud: aws.Cloud, recipes: list[Recipe], options: Options) -> list[Bui
         for move in [] if options.overridden else pinner.save(recipe, pinned[recipe.name][0]):
             progress.note(f"{recipe.name}: {move}")
 
-    built: dict[str, Built] = {}
     named = {recipe.name for recipe in recipes}
-    for recipe in ordered:
+
+    def one(recipe: Recipe, parent: Built | None) -> Built:
         pins, base = pinned[recipe.name]
-        below = built[recipe.parent.name] if recipe.parent else base
+        below = parent or base
         assert below
         step = plan.decide(cloud, recipe, pins, below, options.force and recipe.name in named)
         targets = [] if options.overridden else [channels.LATEST]
         targets += [options.channel] if options.channel and recipe.name in named else []
-        built[recipe.name] = _carry_out(cloud, step, options, targets)
-    return list(built.values())
+        return _carry_out(cloud, step, options, targets)
+
+    return _parents_first(ordered, one, options.jobs)
+
+
+def _parents_first(recipes: list[Recipe], work: Callable[[Recipe, Built | None], Built], jobs: int) -> list[Built]:
+    """A failure stops only that recipe's descendants."""
+    built: dict[str, Built] = {}
+    failures: list[BakeryError] = []
+    waiting = list(recipes)
+    running: dict[Future[Built], Recipe] = {}
+    with process.side_by_side(jobs) as start:
+        while True:
+            for recipe in [r for r in waiting if r.parent is None or r.parent.name in built]:
+                waiting.remove(recipe)
+                running[start(partial(work, recipe, built[recipe.parent.name] if recipe.parent else None))] = recipe
+            if not running:
+                break
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                recipe = running.pop(future)
+                try:
+                    built[recipe.name] = future.result()
+                except aws.FAILURES as error:
+                    failures.append(aws.explain(error))
+    if len(failures) > 1:
+        raise BakeryError(f"{len(failures)} recipes failed.", details="\n\n".join(map(str, failures)))
+    if failures:
+        raise failures[0]
+    return [built[recipe.name] for recipe in recipes]
 
 
 def _carry_out(cloud: aws.Cloud, step: plan.Step, options: Options, targets: list[str]) -> Built:
@@ -68,6 +100,7 @@ def _carry_out(cloud: aws.Cloud, step: plan.Step, options: Options, targets: lis
             channels.move(Record(cloud), image, channel, "build", step.reason)
         return Built(**vars(image), reused=bool(step.reuse), reason=step.reason)
 
+    progress.label(step.recipe.name if options.jobs > 1 else "")
     progress.note(f"{step.recipe.name}: {'reuse' if step.reuse else 'bake'} ({step.reason})")
     if step.reuse:
         if not step.recipe.spec.tags.items() <= step.reuse.tags.items():

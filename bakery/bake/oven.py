@@ -66,8 +66,8 @@ class Oven:
                 if failure is error:
                     raise
                 raise failure from error
-        self.lease.try_release()
-        return image
+            self.lease.try_release()
+            return image
 
     def track(self, error: str | None = None) -> None:
         log = self.log.read_text(errors="replace")

@@ -149,11 +149,20 @@ def build(
     keep_builder: Annotated[bool, typer.Option("--keep-builder", help="Keep a failing instance.")] = False,
     refresh_base: RefreshBase = False,
     channel: Annotated[str | None, typer.Option(metavar="NAME", help="Also point this channel at it.")] = None,
+    jobs: Annotated[
+        int | None, typer.Option("--jobs", "-j", min=1, metavar="N", help="Bakes at once. Default: 1, or 4 with --all.")
+    ] = None,
 ) -> None:
     """Bake, boot-test and register images, parents first. Reuses an image if nothing changed."""
     from bakery import api
 
-    how = {"force": force, "keep_builder": keep_builder, "refresh_base": refresh_base, "channel": channel}
+    how = {
+        "force": force,
+        "keep_builder": keep_builder,
+        "refresh_base": refresh_base,
+        "channel": channel,
+        "jobs": jobs or (4 if all else 1),
+    }
     built = api.build(*chosen(recipes, all), set=set or (), **{**how, **this.flags})
     lines = (
         [image.name, image.ami_id, image.region, "reused" if image.reused else "baked", dollars(image.cost)]

@@ -131,10 +131,14 @@ class Launcher:
         network.allow_ssh(cloud, security_group, subnets[0])
 
         subnet, ids = self._run_in_some_zone(subnets, security_group, public)
-        running = instances.wait_until(cloud, ids, "running")
+        running, attached = instances.wait_until(cloud, ids, "running"), set()
         for raw in running:
             if public and len(raw["NetworkInterfaces"]) > 1:
-                vpc.attach_address(cloud, raw, self.marks)
+                attached.add(vpc.attach_address(cloud, raw, self.marks))
+        if attached:  # a reply that was lost leaves an address too many
+            lease.remove(
+                cloud, lambda: [i for i in self.lease.leftovers() if i.kind == "address" and i.id not in attached]
+            )
         return subnet, instances.with_addresses(cloud, ids) if public else running
 
     def _run_in_some_zone(self, subnets: list[Subnet], security_group: str, public: bool) -> tuple[Subnet, list[str]]:

@@ -94,7 +94,7 @@ def require_addresses(cloud: aws.Cloud, needed: int) -> None:
         )
 
 
-def attach_address(cloud: aws.Cloud, instance: Json, marks: dict[str, str]) -> None:
+def attach_address(cloud: aws.Cloud, instance: Json, marks: dict[str, str]) -> str:
     primary = next(
         interface["NetworkInterfaceId"]
         for interface in instance["NetworkInterfaces"]
@@ -103,3 +103,4 @@ def attach_address(cloud: aws.Cloud, instance: Json, marks: dict[str, str]) -> N
     address = cloud.ec2.allocate_address(Domain="vpc", TagSpecifications=tags.specifications(marks, "elastic-ip"))
     which = {"AllocationId": address["AllocationId"], "NetworkInterfaceId": primary}
     aws.retrying(lambda: cloud.ec2.associate_address(**which), "NotFound")
+    return str(address["AllocationId"])

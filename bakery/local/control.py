@@ -3,6 +3,8 @@
 import fcntl
 import os
 import signal
+import threading
+import time
 from contextlib import suppress
 
 from bakery import aws, files, process
@@ -65,6 +67,21 @@ def up(settings: Settings) -> aws.Endpoint:
         region=settings.region or aws.region_from_environment() or "us-east-1",
         ssh_port=identity.ssh_port,
     )
+
+
+def keep_up(settings: Settings) -> None:
+    """For as long as this program runs, start the server again if it is killed. `local down` is respected."""
+    layout = Layout(settings.home)
+
+    def watch() -> None:
+        while True:
+            time.sleep(1)
+            with suppress(OSError, BakeryError):
+                if _pid(layout) is None and layout.pid_file.read_text():  # a clean stop empties it
+                    up(settings)
+
+    if all(thread.name != str(layout.root) for thread in threading.enumerate()):
+        threading.Thread(target=watch, name=str(layout.root), daemon=True).start()
 
 
 def down(settings: Settings) -> None:

@@ -112,6 +112,7 @@ def serve(layout: Layout, cache: Path) -> None:
             os._exit(0)
     server.shutdown()
     application.machines.shut_down()
+    pid_file.truncate(0)
     os._exit(0)  # a base that is still being made must not hold the exit up
 
 

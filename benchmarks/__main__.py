@@ -1,0 +1,22 @@
+"""Prints the table of docs/performance.md. Arguments choose parts; the default is all."""
+
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks import baking, commands
+from benchmarks.bench import Project
+
+PARTS = {"start-up": commands.start_up, "cluster": commands.cluster, "baking": baking.rows, "scale": commands.scale}
+
+with tempfile.TemporaryDirectory(prefix="bakery-bench-") as folder:
+    project = Project(Path(folder))
+    try:
+        project.write("recipes/tiny.yaml", {"os": "debian13"})
+        project.bakery("build", "tiny")  # which also installs Packer and makes the base
+        print("| Work | bakery | Baseline | Ratio | At most | |\n" + "| --- " * 6 + "|")
+        for part in sys.argv[1:] or PARTS:
+            for row in PARTS[part](project):
+                print(row, flush=True)
+    finally:
+        project.bakery("local", "reset", "--yes")

@@ -1,0 +1,101 @@
+"""Bakes against plain Packer and Ansible, and against their own commands in one shell."""
+
+import shlex
+import subprocess
+from collections.abc import Iterator
+
+from ruamel.yaml import YAML
+
+from bakery import assets, settings
+from bakery.bake import packer
+from benchmarks.bench import Project, Row, timed
+
+BASE = "efa-debian13-base"
+
+
+def _plain(project: Project, recipe: str) -> float:
+    """The rendered template and roles, with Ansible's default settings."""
+    out = project.folder / f"plain-{recipe}"
+    project.bakery("render", recipe, "--out", out)
+    defaults = (
+        "[defaults]\nhost_key_checking = false\n[ssh_connection]\nssh_common_args = -o UserKnownHostsFile=/dev/null\n"
+    )
+    (out / "ansible/ansible.cfg").write_text(defaults)
+    return timed(lambda: project.run(packer.default_path(settings.load()), "build", ".", cwd=out))
+
+
+def _floor_script() -> str:
+    """What the base's roles run on the builder, less the small files that they write."""
+
+    def variables(role: str) -> dict[str, list[str] | dict[str, list[str]]]:
+        return dict(YAML(typ="safe").load(assets.ROLES / role / "vars/main.yml"))
+
+    def script(path: str, *arguments: str) -> str:
+        return shlex.join(["sh", "-c", (assets.ROLES / path).read_text(), "-", *arguments])
+
+    tools = variables("devtools")
+    by_packager = tools["devtools_by_packager"]
+    assert isinstance(by_packager, dict)
+    inventory = (assets.ROLES / "cleanup/files/inventory.py").read_text()
+    lines = [
+        "set -e; tar -xf /var/tmp/inputs.tar -C /var/tmp",
+        "PATH=/var/tmp/bakery/bin:$PATH; build-folder 0; freeze-updates",
+        shlex.join(["packages", "install", *tools["devtools_everywhere"], *by_packager["apt"]]),
+        "conda-env conda /opt/conda; chown -hR admin: /opt/conda; conda-env cuda /opt/bakery/cuda",
+        script("cuda/files/link-conda", "13.0"),
+        shlex.join(["packages", "install", *variables("efa")["efa_distro_packages"]]),
+        "conda-env nccl /opt/bakery/nccl",
+        script("nccl/files/link"),
+        shlex.join(["python3", "-c", inventory, "/var/tmp/bakery/manifest.json", "/etc/bakery/manifest.json", "apt"]),
+        script("cleanup/files/wipe"),
+    ]
+    return "\n".join(lines)
+
+
+def _floor(project: Project) -> float:
+    """The container is up before the clock starts."""
+    ec2, quick = project.ec2, {"Delay": 0.1, "MaxAttempts": 3000}
+    base = project.bakery("plan", BASE)[0]["base_ami_id"]
+    id = ec2.run_instances(ImageId=base, InstanceType="c6i.large", MinCount=1, MaxCount=1)["Instances"][0]["InstanceId"]
+    ec2.get_waiter("instance_running").wait(InstanceIds=[id], WaiterConfig=quick)
+    container = project.run("podman", "ps", "--format={{.Names}}", f"--filter=name={id}").strip()
+    inputs = (project.folder / f"plain-{BASE}/inputs.tar").read_bytes()
+    shell = ["podman", "exec", "--interactive", container, "sh", "-c"]
+    subprocess.run([*shell, "cat >/var/tmp/inputs.tar"], input=inputs, check=True, capture_output=True)
+
+    def work() -> None:
+        project.run(*shell, f"set -a; . /run/local-cloud/environment; set +a\n{_floor_script()}")
+        ec2.stop_instances(InstanceIds=[id])
+        image = ec2.create_image(InstanceId=id, Name="floor")["ImageId"]
+        ec2.get_waiter("image_available").wait(ImageIds=[image], WaiterConfig=quick)
+
+    seconds = timed(work)
+    ec2.terminate_instances(InstanceIds=[id])
+    return seconds
+
+
+def rows(project: Project) -> Iterator[Row]:
+    project.bakery("lock", BASE)
+    whole = timed(lambda: project.bakery("build", BASE))
+    cold = whole - project.bakery("show", BASE)["timings"]["boot_test"]
+    note = f"{whole:.0f} s with the boot test"
+    yield Row("Cold bake of the base, against plain Packer and Ansible", cold, _plain(project, BASE), None, note)
+    yield Row("Cold bake of the base, against the floor", cold, _floor(project), 1.3)
+
+    def child(text: str) -> float:
+        project.write("recipes/roles/one/tasks/main.yml", [{"copy": {"dest": "/etc/one", "content": text}}])
+        project.write("recipes/child.yaml", {"base": {"recipe": BASE}, "roles": ["./roles/one"]})
+        return timed(lambda: project.bakery("build", "child"))
+
+    both = whole + child("first")
+    yield Row("A change to a small child, against parent and child cold", child("second"), both, 0.25)
+
+    kinds = (
+        lambda n: {"copy": {"dest": f"/opt/file-{n}", "content": str(n)}},
+        lambda n: {"file": {"path": f"/opt/folder-{n}", "state": "directory"}},
+        lambda n: {"command": f"touch /opt/mark-{n}"},
+    )
+    project.write("recipes/roles/many/tasks/main.yml", [kinds[n % 3](n) for n in range(60)])
+    project.write("recipes/many.yaml", {"os": "debian13", "roles": ["./roles/many"]})
+    ours = timed(lambda: project.bakery("build", "many"))
+    yield Row("60 small tasks, the whole `build`, against plain Packer and Ansible", ours, _plain(project, "many"), 0.6)

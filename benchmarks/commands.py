@@ -1,0 +1,62 @@
+"""Commands that should be quick, or should scale."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from functools import partial
+
+from bakery import tags
+from benchmarks.bench import Project, Row, paired, timed
+
+PAIRS = 5
+
+
+def start_up(project: Project) -> Iterator[Row]:
+    def boto() -> None:
+        project.run(sys.executable, "-c", "import boto3; boto3.client('ec2')")
+
+    launched = len(project.ec2.describe_instances()["Reservations"])
+    times = paired(lambda: project.bakery("build", "tiny"), boto, PAIRS)
+    note = f"{len(project.ec2.describe_instances()['Reservations']) - launched} instances"
+    yield Row("`build` with nothing changed, against a boto3 client", *times, 4, note)
+    yield Row("`resolve`, against the same", *paired(lambda: project.bakery("resolve", "tiny"), boto, PAIRS), 2)
+    yield Row("`--help`, against the same", *paired(lambda: project.run("bakery", "--help"), boto, PAIRS), 1)
+
+
+def cluster(project: Project) -> Iterator[Row]:
+    for nodes in ("1", "16"):
+        project.bakery("cluster", "up", f"n{nodes}", "--image", "tiny", "--nodes", nodes)
+    many, one = (partial(project.bakery, "cluster", "exec", name, "--", "true") for name in ("n16", "n1"))
+    yield Row("`cluster exec` on 16 nodes, against 1", *paired(many, one, PAIRS), 3)
+    for name in ("n1", "n16"):
+        project.bakery("cluster", "down", name, "--yes")
+
+
+def _measured(project: Project, *arguments: str) -> tuple[float, int]:
+    """Seconds, and peak megabytes."""
+    peak: list[int] = []
+
+    def work() -> None:
+        child = subprocess.Popen(["bakery", *arguments], cwd=project.folder, env=project.env, stdout=subprocess.DEVNULL)
+        _, status, usage = os.wait4(child.pid, 0)
+        assert status == 0
+        peak.append(usage.ru_maxrss >> 10)
+
+    return timed(work), peak[0]
+
+
+def scale(project: Project) -> Iterator[Row]:
+    commands = {"`images`": ("images", "crowd"), "`prune`, listing": ("prune", "crowd", "--keep", "10")}
+    found = []
+    for numbers in (range(500), range(500, 5000)):
+        for number in numbers:
+            marks = {tags.RECIPE: "crowd", tags.VERSION: f"20260101.{number}", tags.STATE: tags.READY}
+            project.ec2.register_image(
+                Name=f"crowd-20260101.{number}", TagSpecifications=tags.specifications(marks, "image")
+            )
+        project.bakery("prune", "crowd", "--keep", "9999")  # the server loads its services
+        found.append({name: _measured(project, *command) for name, command in commands.items()})
+    for name in commands:
+        (few, _), (many, peak) = found[0][name], found[1][name]
+        yield Row(f"{name}, 5,000 images against 500", many, few, 12, f"{peak} MB")

@@ -1,0 +1,177 @@
+"""After any fault, channels point at good images, nothing bills, and running again finishes the job."""
+
+import itertools
+import json
+import os
+import signal
+import subprocess
+
+import pytest
+
+from tests.project import until
+from tests.proxy import LOSE_REPLY, Proxy
+
+SIGNALS = {"ctrl-c": signal.SIGINT, "sigterm": signal.SIGTERM, "sigkill": signal.SIGKILL}
+FAULTS = [*SIGNALS, "throttling", "http-500", "expired", "lost-reply"]
+# A stage is the first call of its kind.
+STAGES = {
+    "build": ["ImportKeyPair", "RunInstances", "CreateImage", "ModifyImageAttribute", "PutParameter"],
+    "publish": ["CopyImage", "DeleteTags", "PutParameter"],
+    "promote": ["PutObject", "PutParameter"],
+    "prune": ["PutObject", "DeregisterImage"],
+    "cluster": ["CreateSecurityGroup", "RunInstances", "AllocateAddress", "CreateTags"],
+}
+DEFAULT = {
+    ("cluster", "RunInstances", "ctrl-c"),
+    ("build", "RunInstances", "sigterm"),
+    ("cluster", "AllocateAddress", "sigkill"),
+    ("prune", "DeregisterImage", "throttling"),
+    ("promote", "PutParameter", "http-500"),
+    ("publish", "DeleteTags", "expired"),
+    ("publish", "CopyImage", "lost-reply"),
+}
+CASES = [
+    pytest.param(*case, marks=() if case in DEFAULT else pytest.mark.slow)
+    for fault in FAULTS
+    for command, stages in STAGES.items()
+    for case in itertools.product([command], stages, [fault])
+]
+COUNTER = itertools.count(1)
+
+
+@pytest.fixture(scope="module")
+def image(cloud):
+    cloud.recipe("tiny")
+    return cloud.build("tiny")
+
+
+def twin(cloud, image, recipe, number):
+    """A copy of the baked image, as a version of another recipe."""
+    ec2, version = cloud.client(), f"20260101.{number}"
+    tags = {"bakery:recipe": recipe, "bakery:version": version, "bakery:state": "ready", "bakery:fingerprint": "f"}
+    marks = [{"ResourceType": "image", "Tags": [{"Key": key, "Value": value} for key, value in tags.items()]}]
+    source = {"SourceImageId": image["ami_id"], "SourceRegion": "us-east-1"}
+    id = ec2.copy_image(**source, Name=f"{recipe}-{version}", TagSpecifications=marks)["ImageId"]
+    until(lambda: ec2.describe_images(ImageIds=[id])["Images"][0]["State"] == "available")
+    return id
+
+
+def scenario(cloud, image, command):
+    """The command's arguments, and a function that says whether its job is done."""
+    name = f"case{next(COUNTER)}"
+
+    def ids(region="us-east-1"):
+        wanted = [{"Name": "name", "Values": [f"{name}-*"]}]
+        return [found["ImageId"] for found in cloud.client(region=region).describe_images(Filters=wanted)["Images"]]
+
+    def channel(which, region="us-east-1"):
+        return cloud.client("ssm", region).get_parameter(Name=f"/bakery/{name}/{which}")["Parameter"]["Value"]
+
+    if command == "build":
+        cloud.recipe(name)
+        return ["build", name], lambda: [channel("latest")] == ids()
+    if command == "cluster":
+        arguments = ["cluster", "up", name, "--image", "tiny", "--nodes", "1", "--instance-type", "p4d.24xlarge"]
+
+        def is_up():
+            counts = len(cloud.instances(["running"])), len(cloud.client().describe_addresses()["Addresses"])
+            cloud.run("cluster", "down", name, "--yes")
+            return counts == (1, 1)
+
+        return arguments, is_up
+    _, new = twin(cloud, image, name, 1), twin(cloud, image, name, 2)
+    if command == "promote":
+        return ["promote", new, "edge"], lambda: channel("edge") == new and len(cloud.json("history", name)) == 1
+    cloud.run("promote", new, "edge")
+    if command == "prune":
+        return ["prune", name, "--keep", "1", "--yes"], lambda: ids() == [new]
+    return ["publish", new, "--to-region", "us-west-2"], lambda: [channel("edge", "us-west-2")] == ids("us-west-2")
+
+
+def require_good_channels(cloud):
+    for region in ("us-east-1", "us-west-2"):
+        ready = [{"Name": "tag:bakery:state", "Values": ["ready"]}, {"Name": "state", "Values": ["available"]}]
+        good = {image["ImageId"] for image in cloud.client(region=region).describe_images(Filters=ready)["Images"]}
+        pages = (
+            cloud.client("ssm", region).get_paginator("get_parameters_by_path").paginate(Path="/bakery", Recursive=True)
+        )
+        assert {parameter["Value"] for page in pages for parameter in page["Parameters"]} <= good
+
+
+@pytest.mark.parametrize(("command", "stage", "fault"), CASES)
+def test_a_fault_at_a_stage(cloud, image, command, stage, fault):
+    arguments, is_done = scenario(cloud, image, command)
+    started, injected = [], []
+
+    def inject(call):
+        if call.action != stage or injected:
+            return None
+        injected.append(call)
+        if fault in SIGNALS:
+            return started[0].send_signal(SIGNALS[fault])
+        throttled = {"ec2": "RequestLimitExceeded", "s3": "SlowDown"}.get(call.service, "ThrottlingException")
+        errors = {"throttling": (throttled, 503), "http-500": ("InternalError", 500), "expired": ("ExpiredToken", 400)}
+        return call.error(*errors[fault]) if fault in errors else LOSE_REPLY
+
+    with Proxy(cloud, inject) as proxy:
+        started.append(cloud.start(*arguments, env=proxy.env | {"BAKERY_RUN_ID": "faulty"}))
+        done = cloud.finish(started[0], code=None)
+        assert injected
+        if fault == "sigkill":
+            cloud.run("sweep", "--run", "faulty", "--yes")
+    if fault in ("throttling", "http-500"):
+        assert done.returncode == 0, done.stderr
+    if fault in ("ctrl-c", "sigterm"):
+        assert done.returncode == 130, done.stderr
+    require_good_channels(cloud)
+    if done.returncode:
+        assert cloud.leftovers() == []
+        cloud.run(*arguments)
+    assert is_done()
+    assert cloud.leftovers() == []
+
+
+@pytest.mark.parametrize("accident", ["spot builder reclaimed", "local cloud killed"])
+def test_an_accident_during_a_role(cloud, image, accident):
+    cloud.recipe("unlucky", "os: debian13\nbuilder: {spot: true}", shell="sleep 600")
+    build = cloud.start("build", "unlucky")
+    next(line for line in build.stderr if "Script of unlucky" in line)
+    if accident == "local cloud killed":
+        os.kill(cloud.json("local", "status")["pid"], signal.SIGKILL)
+    else:
+        cloud.client().terminate_instances(InstanceIds=[cloud.instances(["running"])[0]["InstanceId"]])
+    assert "Script of unlucky' failed" in cloud.finish(build, code=1).stderr
+    assert cloud.leftovers() == []
+
+
+def test_an_image_that_appears_after_packer_gave_up_is_removed(cloud, image):
+    cloud.recipe("late")
+
+    def never_ready(call):
+        waiting = call.action == "DescribeImages" and proxy.count("CreateImage") and "ImageId.1" in call.form
+        failed = "<imagesSet><item><imageState>failed</imageState></item></imagesSet>"
+        return (200, f"<DescribeImagesResponse>{failed}</DescribeImagesResponse>") if waiting else None
+
+    with Proxy(cloud, never_ready) as proxy:
+        assert "Packer failed" in cloud.run("build", "late", code=1, env=proxy.env).stderr
+    assert cloud.leftovers() == []
+
+
+def test_a_full_disk_says_so_and_leaves_nothing(cloud, image):
+    cloud.recipe("chatty", shell="seq 20000")
+    logs = cloud.state / "local/logs"
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=16k", "full", logs], check=True)
+    try:
+        assert "Free some disk space" in cloud.run("build", "chatty", code=1).stderr
+    finally:
+        subprocess.run(["umount", logs], check=True)
+    assert cloud.leftovers() == []
+
+
+def test_siblings_bake_side_by_side_on_one_parent_and_one_failure_stops_no_other(cloud, image):
+    cloud.recipe("left", "base: {recipe: tiny}")
+    cloud.recipe("right", "base: {recipe: tiny}", shell="false")
+    error = cloud.run("build", "right", "left", "--jobs", "2", code=1).stderr
+    assert error.count("tiny: reuse") == 1 and error.index("left| Launching") < error.index("failed after")
+    assert json.loads(cloud.run("resolve", "left", "--json").stdout)["recipe"] == "left"
+    assert cloud.leftovers() == []

@@ -1,0 +1,113 @@
+"""Files as people really save them, and text that must stay text."""
+
+import json
+import subprocess
+import time
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from bakery import settings as bakery_settings
+from bakery.bake import fingerprint, hcl, packer
+from bakery.bench import experiment
+from bakery.cluster import directory
+from bakery.errors import BadInput
+from bakery.recipe import lockfile, yamlfile
+from bakery.recipe.load import load
+from tests.nccl_logs import log
+
+FORMS = {
+    "UTF-8 with a mark": lambda text: text.encode("utf-8-sig"),
+    "UTF-16": lambda text: text.encode("utf-16"),
+    "CRLF": lambda text: text.replace("\n", "\r\n").encode(),
+    "trailing spaces and blank lines": lambda text: ("\n" + text.replace("\n", "  \n\n")).encode(),
+}
+LOCK = {"schema": 1, "recipes": {"r": {"archives": {"a": {"source": "é", "sha256": "A" * 64}}}}}
+KINDS = {
+    "r.yaml": ("os: debian13\ntags: {équipe: 1.20}\n", lambda path, project: load(str(path)).resolved()),
+    "bakery.toml": ('region = "us-east-2"\n', lambda path, project: bakery_settings.load().region),
+    "bakery.lock": (json.dumps(LOCK, indent=1), lambda path, project: lockfile.read(path)),
+    "e.yaml": ("image: x\ncommand: é\n", lambda path, project: experiment.load(path).experiment),
+    "hosts.txt": ("10.0.0.1\t10.0.0.2 # two\nNode-3,\n", lambda path, project: directory.read_addresses(path)),
+    "nccl.log": (log(), lambda path, project: project.json("bench", "parse", path)),
+}
+with_project = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+awkward = st.lists(
+    st.sampled_from(["${", "%{", "$", "%", "{", "}", '"', "\\", "\n", "$(id)", "é", "😀", " ", "a"])
+).map("".join)
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_every_saved_form_reads_as_the_clean_file(project, monkeypatch, name):
+    text, read = KINDS[name]
+    path = project.write(f"mes données/{name}", text)
+    monkeypatch.chdir(path.parent)
+    clean = read(path, project)
+    for form, save in FORMS.items():
+        path.write_bytes(save(text))
+        assert read(path, project) == clean, form
+
+
+def test_letter_case_of_values_does_not_matter(project):
+    project.recipe("r", "os: Debian13\narch: X86_64\nbuilder: {disk_type: GP3, spot: True}\ntargets: [P5.48xlarge]")
+    assert (load("r").system.name, load("r").target.names, load("r").spec.builder.spot) == (
+        "debian13",
+        ("p5.48xlarge",),
+        True,
+    )
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (
+            "".join(f"k{n}: &k{n} [{', '.join([f'*k{n - 1}' if n else 'x'] * 9)}]\n" for n in range(12)).encode(),
+            "aliases",
+        ),
+        (b"vars: &a {b: *a}", "aliases"),
+        (b"vars: " + b"[" * 5000, "nested too deeply"),
+        (b"#" * (2 << 20), "larger than 1 MiB"),
+        ("os: debian13\n# é".encode("latin-1"), "r.yaml:2: this is not UTF-8"),
+    ],
+    ids=["alias bomb", "alias cycle", "depth", "size", "encoding"],
+)
+def test_a_hostile_file_gets_a_quick_refusal(project, content, words):
+    project.recipe("r").write_bytes(content)
+    started = time.monotonic()
+    with pytest.raises(BadInput, match=words):
+        load("r")
+    assert time.monotonic() - started < 10
+
+
+@given(st.text(st.sampled_from("os:-[]{},&*!|>'\"#%@` \n\tdebian13<"), max_size=40))
+def test_any_text_is_read_or_refused_in_words(text):
+    try:
+        document = yamlfile.parse(text, "r.yaml")
+    except BadInput as error:
+        assert error.message.startswith("r.yaml") and error.remedy
+    else:
+        assert json.dumps(document.data)
+
+
+@with_project
+@given(st.dictionaries(st.from_regex(r"v[a-z]{1,5}", fullmatch=True), awkward, min_size=1, max_size=4), st.randoms())
+def test_variables_load_as_written_and_only_their_content_moves_the_fingerprint(project, variables, random):
+    def of(pairs):
+        project.write("recipes/r.yaml", json.dumps({"os": "debian13", "vars": dict(pairs)}, ensure_ascii=False))
+        assert load("r").spec.vars == dict(pairs)
+        return fingerprint.of(fingerprint.inputs(load("r"), lockfile.Pins(), "ami-1", None))
+
+    pairs = list(variables.items())
+    assert of(pairs) == of(random.sample(pairs, len(pairs))) != of([*pairs, (pairs[0][0], pairs[0][1] + "x")])
+
+
+@settings(max_examples=3, suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.large_base_example])
+@given(st.lists(awkward, min_size=40, max_size=40))
+def test_real_packer_reads_every_escaped_string_back(project, texts):
+    project.write("t.pkr.hcl", f"locals {{\n  texts = {hcl.literal(texts)}\n}}\n")
+    tool = packer.find(bakery_settings.load(), local=True)
+    done = subprocess.run(
+        [tool.path, "console", "t.pkr.hcl"], input="jsonencode(local.texts)", capture_output=True, text=True
+    )
+    assert json.loads(done.stdout) == texts
