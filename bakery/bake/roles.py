@@ -28,6 +28,8 @@ def _of_components(recipe: Recipe, components: Components) -> Json:
 
 def describing(recipe: Recipe) -> Json:
     """What the image holds, parents' components included."""
+    present = [name for name in recipe.components.present() if name not in recipe.left_out]
+    variables = _of_components(recipe, recipe.components)
     return {
         "bakery_recipe": recipe.name,
         "bakery_os": recipe.system.name,
@@ -37,8 +39,9 @@ def describing(recipe: Recipe) -> Json:
         "bakery_user": recipe.system.ssh_user,
         "bakery_python": "/opt/bakery/python/bin/python3" if recipe.system.packager == "yum" else "/usr/bin/python3",
         "bakery_targets": list(recipe.target.names),
-        "bakery_components": [name for name in recipe.components.present() if name not in recipe.left_out],
-        **_of_components(recipe, recipe.components),
+        "bakery_components": present,
+        "bakery_open_driver": "nvidia_driver" in present and variables["nvidia_driver_flavour"] == "open",
+        **variables,
     }
 
 

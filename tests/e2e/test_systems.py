@@ -124,16 +124,24 @@ def test_ubuntu_with_a_reboot_b200_and_docker(cloud, toolbox, tmp_path):
     }
 
 
-def test_an_installer_signed_by_another_key_does_not_run(cloud, toolbox, tmp_path):
-    installer = standins.archive(tmp_path, "efa", "1.50.0")
+def test_debian_gets_both_of_efas_modules_and_no_installer_signed_by_another_key(cloud, toolbox, tmp_path):
     components = {
+        "nvidia_driver": standins.runfile(tmp_path, "nvidia_driver", "580.167.08") | {"version": "580.167.08"},
         "efa_driver": standins.archive(tmp_path, "efa_driver", "3.1.0") | {"version": "3.1.0"},
-        "efa": installer | sign(tmp_path, installer)[0] | {"version": "1.50.0"},
+        "efa": {"source": "distro"},
     }
+    cloud.write("recipes/modules.yaml", json.dumps({"base": {"recipe": "toolbox"}, "components": components}))
+    cloud.run("build", "modules")
+    assert outcome(cloud, "modules")[1] >= {
+        "the efa module is the recipe's version",
+        "efa_nv_peermem follows the open driver and loads at boot",
+    }
+
+    installer = standins.archive(tmp_path, "efa", "1.50.0")
+    components = {"efa": installer | sign(tmp_path, installer)[0] | {"version": "1.50.0"}}
     cloud.write("recipes/forged.yaml", json.dumps({"base": {"recipe": "toolbox"}, "components": components}))
     error = cloud.run("build", "forged", code=1).stderr
     assert "not signed by the key 4E9091BCBB97A96B26B15E59A05480B1DD2D3CCC" in error
-    assert error.index("efa_driver: Build the efa module") < error.index("efa: Verify")
 
 
 def test_a_base_of_another_system_is_refused(cloud, toolbox):

@@ -1,4 +1,5 @@
 // Links what the real plugin links. As in 1.15 and 1.16, libnccl-net.so is only a link to it.
+#include <cstdlib>
 #include <hwloc.h>
 #include <rdma/fabric.h>
 #ifdef HAVE_CUDA

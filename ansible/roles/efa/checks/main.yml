@@ -50,11 +50,11 @@ checks:
       [[ $first == /opt/amazon/efa/* ]] || fail "libfabric loads from ${first:-nowhere}, not /opt/amazon/efa"
       record efa "$found"
 
-  - name: efa_nv_peermem, if there is one, follows the driver and loads at boot
-    when: efa_source == 'installer' and 'nvidia_driver' in bakery_components
+  - name: efa_nv_peermem follows the open driver and loads at boot
+    when: bakery_open_driver and (efa_source == 'installer' or 'efa_driver' in bakery_components)
     needs: [modules]
     run: |
-      peer=$(module_info efa_nv_peermem filename 2>/dev/null) || { echo "this installer has none" && exit; }
+      peer=$(module_info efa_nv_peermem filename) || fail "there is no efa_nv_peermem, so EFA cannot reach GPU memory"
       driver=$(module_info "$(nvidia_module "$nvidia_driver_source" "$nvidia_driver_flavour")" filename)
       [ ! "$driver" -nt "$peer" ] || fail "the driver was rebuilt after efa_nv_peermem, so GPUDirect is at risk"
       loads_at_boot efa_nv_peermem

@@ -15,7 +15,7 @@
   when: efa_source == 'installer'
 
 - name: Put libfabric and MPI on the PATH and the loader's path
-  ansible.builtin.script: link '{{ kernel_release }}'
+  ansible.builtin.script: link '{{ kernel_release if bakery_open_driver else "" }}'
   when: efa_source != 'distro'
 
 - name: Lift memlock for logins
