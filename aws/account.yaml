@@ -28,6 +28,10 @@ Parameters:
     Type: CommaDelimitedList
     Description: The keys of kms_key and kms_keys, if any.
     Default: ""
+  ImageParameterArns:
+    Type: CommaDelimitedList
+    Description: Your own SSM parameters that a recipe's base or any launch template names; prune must read them.
+    Default: ""
   InstanceRoleArn:
     Type: String
     Description: The role of instance_profile, if any.
@@ -38,6 +42,7 @@ Conditions:
   MakesProvider: !And [!Condition HasRepository, !Equals [!Ref CreateOidcProvider, "true"]]
   MakesBucket: !Equals [!Ref CreateBucket, "true"]
   HasKeys: !Not [!Equals [!Join ["", !Ref KmsKeyArns], ""]]
+  HasParameters: !Not [!Equals [!Join ["", !Ref ImageParameterArns], ""]]
   HasInstanceRole: !Not [!Equals [!Ref InstanceRoleArn, ""]]
 
 Resources:
@@ -154,7 +159,9 @@ Resources:
             Action:
               - ec2:AttachInternetGateway
               - ec2:AuthorizeSecurityGroupIngress
+              - ec2:AssociateRouteTable
               - ec2:CreateRoute
+              - ec2:CreateRouteTable
               - ec2:CreateSubnet
               - ec2:ModifyVpcAttribute
             Resource: "*"
@@ -163,10 +170,11 @@ Resources:
           # These calls also name a resource that has no tag of ours; the statements above guard the other one.
           - Sid: UntaggedHalves
             Effect: Allow
-            Action: [ec2:AssociateAddress, ec2:CreateSubnet, ssm:StartSession]
+            Action: [ec2:AssociateAddress, ec2:CreateRouteTable, ec2:CreateSubnet, ssm:StartSession]
             Resource:
               - !Sub arn:${AWS::Partition}:ec2:*:${AWS::AccountId}:network-interface/*
               - !Sub arn:${AWS::Partition}:ec2:*:${AWS::AccountId}:subnet/*
+              - !Sub arn:${AWS::Partition}:ec2:*:${AWS::AccountId}:route-table/*
               - !Sub arn:${AWS::Partition}:ssm:*::document/AWS-StartSSHSession
               - !Sub arn:${AWS::Partition}:ssm:*::document/AWS-StartPortForwardingSession
           - Effect: Allow
@@ -254,6 +262,12 @@ Resources:
           - Effect: Allow
             Action: [ssm:GetParameter, ssm:GetParameters]
             Resource: !Sub arn:${AWS::Partition}:ssm:*::parameter/aws/service/*
+          - !If
+            - HasParameters
+            - Effect: Allow
+              Action: [ssm:GetParameter]
+              Resource: !Ref ImageParameterArns
+            - !Ref AWS::NoValue
           - Effect: Allow
             Action: [ssm:PutParameter]
             Resource:

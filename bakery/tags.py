@@ -12,6 +12,7 @@ STATE = "bakery:state"
 OS = "bakery:os"
 SSH_USER = "bakery:ssh-user"
 TARGET = "bakery:target"  # the first, as a cluster's default type
+BUCKET = "bakery:bucket"
 PARENT = "bakery:parent"
 # On a copy: the region and id of its original.
 HOME = "bakery:home"

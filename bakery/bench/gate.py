@@ -10,6 +10,7 @@ from bakery.bench.results import Place
 from bakery.bench.verdict import Reference, Verdict, judge
 from bakery.cluster import network, request
 from bakery.cluster.cluster import Cluster
+from bakery.cluster.remote import NodeFailure
 from bakery.errors import BadInput, BakeryError, NoCapacity
 from bakery.files import Json
 from bakery.recipe import merge
@@ -65,7 +66,7 @@ def _check_cluster(cluster: Cluster, image: Image, gate: Gate) -> None:
         raise BadInput(cause, "Use another cluster, or --set gate.nodes and gate.instance_type.")
 
 
-def run(cloud: aws.Cloud, image: Image, gate: Gate, cluster: Cluster | None, place: Place) -> Json:
+def run(cloud: aws.Cloud, image: Image, gate: Gate, cluster: Cluster | None, place: Place, sets: Sequence[str]) -> Json:
     """The verdict as it is recorded."""
     record, settings = Record(cloud.in_region(image.home)), cloud.settings
     options, result = results.completed(gate), None
@@ -79,12 +80,17 @@ def run(cloud: aws.Cloud, image: Image, gate: Gate, cluster: Cluster | None, pla
             result = results.measure(settings, nodes, options, own=not cluster)
     except NoCapacity as error:
         verdict = Verdict("untested", [error.message])
+    except NodeFailure as error:
+        verdict = Verdict("failed", [error.message])
     else:
         results.keep(settings, record, result)
         verdict = _decide(cloud, record, image, gate, result)
 
     entry = asdict(verdict) | {"when": times.iso(), "who": cloud.caller, "gate": gate.model_dump(exclude_none=True)}
     entry |= {key: result and result[key] for key in ("value", "unit", "cost")} | {"result": result and result["id"]}
+    if sets:  # for whoever reads the history
+        entry["reasons"] = [*verdict.reasons, f"The gate was changed by --set {' '.join(sets)}."]
+    entry["overridden"] = bool(sets)
     verdicts.add(record, image.recipe, image.version, entry)
     changes = _against_stable(record, image) if verdict.verdict == "failed" else None
     base = results.as_run(settings, result) if result else tracking.Run("", "", image.recipe, image.summary())
@@ -113,10 +119,11 @@ def qualify(
 ) -> Json:
     """Unless `again`, a verdict that stands is not paid for twice."""
     record, original = resolve.at_home(cloud, image.ami_id)
-    if again or not (outcome := verdicts.standing(record, image.recipe, image.version)):
+    outcome = verdicts.standing(record, image.recipe, image.version)
+    if again or not outcome or outcome["overridden"]:
         if not (gate := gate_of(record, image, sets)):
             raise BadInput(f"The recipe {image.recipe} has no gate.", "Add one, such as `gate: {suite: iperf3}`.")
-        outcome = run(cloud, image, gate, cluster, place or Place())
+        outcome = run(cloud, image, gate, cluster, place or Place(), sets)
     for warning in outcome["warnings"]:
         progress.warn(warning)
     promoted = False
@@ -124,6 +131,6 @@ def qualify(
         try:
             channels.promote(record, original, STABLE, " ".join(outcome["reasons"]), automatic=True)
             promoted = True
-        except channels.RolledBack as refusal:
+        except channels.MovedOn as refusal:
             progress.warn(str(refusal))
     return image.summary() | {"measured": None, "diff": None} | outcome | {"promoted": promoted}

@@ -9,14 +9,22 @@ from typing import Any
 
 from bakery.files import Json
 
-# mpirun's --tag-output, which may also stand inside a row; then srun's, ours, kubectl's, and a log's time.
-_TAG = re.compile(r"\[[^\]\s]*\d+,\d+\]<std(?:out|err)>:")
-_PREFIX = re.compile(r"\s*(?:\d+:(?= |#|[A-Za-z])|\[\d+\](?= )|\[pod/\S+\]|\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[+-][\d:]+))")
+# mpirun's --tag-output, which may also stand inside a row.
+_TAG = re.compile(r"\[[^\]\s]*,[^\]\s]*\]<std(?:out|err)>:")
+# Ranks and hosts as srun, pdsh, torchrun, kubectl and bakery put them, and a log's time.
+_PREFIX = re.compile(
+    r"\s*(?:\d+:(?=[ #A-Za-z])|[\w.-]+:(?= |$)|\[[\w/.@-]+\]:?(?=[ #A-Za-z]|$)"
+    r"|\[?\d{4}-\d\d-\d\d[ T][\d:.,]+(?:Z|[+-][\d:]+)?\]?)"
+)
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
-_DEBUG = re.compile(r":\d+:\d+ \[\d+\] (?:\S+ ){0,3}NCCL (?:INFO|WARN|TRACE) ?(.*)")
+_DEBUG = re.compile(r"(?::\d+:\d+ \[-?\d+\] (?:\S+ ){0,3})?NCCL (?:INFO|WARN|TRACE) ?(.*)")
 _CLOCK = re.compile(r"\[?\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d[.\d]*\]?")
 _CELL = r"N/A|-?(?:\d+\.?\d*(?:[eE][+-]?\d+)?|nan|inf)"
 _WORDS = r"sum|prod|max|min|avg|mulsum|none|b?float(?:16)?|double|half|u?int\d+|f8e\dm\d"
+# The cells that a line begins with. Any program's output may follow them, since nccl-tests prints a row in parts.
+_CELLS = rf"(?:\s+(?:{_WORDS}|{_CELL})(?![\d.]))*"
+_ROW_START = re.compile(rf"\s*\d{{1,18}}(?:\s+\d{{1,18}}(?:\s+(?:{_WORDS}|[a-z]\w*){_CELLS}|\s*$)|\s*$)")
+_ROW_REST = re.compile(rf"\s*(?:{_WORDS}|{_CELL})(?=\s|$){_CELLS}")
 _CRASH = re.compile(
     r"Test (?:NCCL |CUDA )?failure|Test timeout|Segmentation fault|Process received signal|exited on signal"
     r"|exited with non-zero status|core dumped"
@@ -34,6 +42,7 @@ class Log:
     wrong: int = 0
     validated: bool = False  # whether values were checked at all
     crash: str | None = None
+    unread: int = 0  # rows that began and could not be read to their end
     ranks: list[int] = field(default_factory=list)
     networks: list[str] = field(default_factory=list)
     providers: list[str] = field(default_factory=list)
@@ -44,6 +53,7 @@ class Log:
             "There are no result rows.": not self.rows,
             f"The run crashed: {self.crash}": self.crash,
             "The footer is missing, so the run did not finish.": self.rows and not self.complete and not self.crash,
+            f"{self.unread} rows could not be read.": self.unread and not self.crash,
             f"{self.wrong} values were wrong.": self.wrong,
         }
         return [words for words, applies in found.items() if applies]
@@ -81,11 +91,11 @@ class _Table:
         self.edges = [cell.end() for cell in cells]
         self.starts = [index for index, name in enumerate(self.names) if name == "time"]
 
-    def read(self, line: str) -> Json | None:
-        """None unless the line is a whole row."""
-        cells = list(re.finditer(r"\S+", _CLOCK.sub("", line)))
+    def read(self, line: str, whole: bool = True) -> Json | None:
+        """None unless the line is a row. One that is not `whole` may lack its second half."""
+        cells = list(re.finditer(r"\S+", line))
         values = self._by_position(cells) or self._by_count([cell[0] for cell in cells])
-        last = max(index for index, name in enumerate(self.names) if name == "busbw")
+        last = (max if whole else min)(index for index, name in enumerate(self.names) if name == "busbw")
         if values is None or values[last] is None or not all((value or "").isdecimal() for value in values[:2]):
             return None
         if not all(value is None or re.fullmatch(_CELL, value) for value in values[self.starts[0] :]):
@@ -126,15 +136,17 @@ def _split_debug(lines: list[str]) -> Iterator[tuple[str, str, str]]:
     """Each line as table text, host and NCCL's message. NCCL may print in the middle of a row, with no gap."""
     found = [_DEBUG.search(line) for line in lines]
     fronts = [_CLOCK.sub("", line[: match.start()]) if match else "" for line, match in zip(lines, found, strict=True)]
-    hosts = {front.strip() for front in fronts if len(front.split()) == 1}
+    hosts = {
+        front.strip() for front in fronts if len(front.split()) == 1 and not re.match(r"\s{2,}\d| \d+[a-z]", front)
+    }
     hosts |= {match[1] for line in lines if (match := re.search(r"#\s+Rank .* on +(\S+) device", line))}
     for line, match, front in zip(lines, found, fronts, strict=True):
         if not match:
-            yield line, "", ""
+            yield _CLOCK.sub("", line), "", ""
             continue
         word = front.rpartition(" ")[2]
         known = max((host for host in hosts if word.endswith(host)), key=len, default=None)
-        glued = re.match(f"{_WORDS}|N/A|-?[\\d.]+(?:e[+-]\\d+)?", word) if len(front.split()) > 1 else None
+        glued = re.match(f"{_WORDS}|N/A|-?[\\d.]+(?:e[+-]\\d+)?", word) if front[:1].isspace() or " " in front else None
         host = known or word[glued.end() if glued else 0 :]
         yield front.removesuffix(host), host, match[1]
 
@@ -161,26 +173,40 @@ def _transport(log: Log) -> str:
 
 
 def _parse_text(text: str) -> Log:
-    log, table, pending, tables, footers = Log(), None, "", 0, 0
+    log, pending, tables, footers = Log(), "", 0, 0
+    table: _Table | None = None
+
+    def flush() -> None:
+        """What is pending will get no more cells."""
+        nonlocal pending
+        if table and pending:
+            row = table.read(pending, whole=False)
+            log.rows += [row] if row else []
+            log.unread += not row and len(pending.split()) > 1
+        pending = ""
+
     for line, host, message in _split_debug([_plain(line) for line in re.split(r"\r\n|\r|\n", text)]):
         _read_message(log, host, message)
         if crash := _CRASH.search(line):
             log.crash = log.crash or line[crash.start() :].strip()
         elif re.search(r"\b(size|bytes)\s+(count|N)\s+type\b.*\s(cpu)?time\s+algbw\s+busbw", line):
-            table, pending, tables = _Table(line), "", tables + 1
+            flush()
+            table, tables = _Table(line), tables + 1
         elif rank := re.match(r"\s*#\s+Rank\s+(\d{1,9})\s", line):
             log.ranks = sorted({*log.ranks, int(rank[1])})
         elif bounds := re.search(r"Out of bounds values\s*:\s*(\d{1,18})", line):
             log.wrong += int(bounds[1]) or int("FAILED" in line)
         elif average := re.search(r"Avg bus bandwidth\s*:\s*(\S+)", line):
             log.avg_busbw, footers = _number(average[1]), footers + 1
-        elif table and line.strip():
-            starts = re.match(r"\s*\d{1,18}\s+\d{1,18}\s+[a-z]", line)
-            if starts or (pending and all(re.fullmatch(_CELL, word) for word in _CLOCK.sub("", line).split())):
-                pending = line if starts else pending + (line if line[0].isspace() else f" {line}")
-                if row := table.read(pending):
-                    log.rows.append(row)
-                    pending = ""
+        elif table and (start := _ROW_START.match(line)) and not (pending and table.read(pending + line)):
+            flush()
+            pending = start[0]
+        elif table and pending and (more := _ROW_REST.match(line)):
+            pending += more[0] if more[0][0].isspace() else f" {more[0]}"
+        if table and pending and (row := table.read(pending)):
+            log.rows.append(row)
+            pending = ""
+    flush()
     log.complete = footers >= tables > 0
     log.transport = _transport(log)
     return log

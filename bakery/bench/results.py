@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from bakery import aws, files, progress, redact, times, tracking, units
 from bakery.bench import caps, suites
-from bakery.bench.suite import Interrupted, Measurement, Trial
+from bakery.bench.suite import Measurement, NodeLost, Trial
 from bakery.cluster import directory, model
 from bakery.cluster.cluster import Cluster
 from bakery.errors import BadInput, NoCapacity
@@ -88,8 +88,10 @@ def measure(settings: Settings, cluster: Cluster, options: Benchmark, own: bool 
             progress.detail(f"Repeat {len(repeats) + 1} of {options.repeats}")
             try:
                 repeats.append(suite.measure(trial))
-            except Interrupted as error:
-                raise NoCapacity(f"The benchmark was cut short: {error}", f"Run it again. Output: {path}") from None
+            except NodeLost as error:
+                if why := cluster.taken_away():
+                    raise NoCapacity(f"The benchmark was cut short: {why}.", f"Run it again. Output: {path}") from None
+                repeats.append(Measurement([], [str(error)]))
     # The last point, because nccl-tests rounds a size down to what divides among the ranks.
     values = [repeat.points[-1]["bandwidth"] for repeat in repeats if repeat.points and not repeat.problems]
     problems = repeats[-1].problems or ["The suite printed no figure."] * (None in values or len(values) < len(repeats))
@@ -106,7 +108,9 @@ def measure(settings: Settings, cluster: Cluster, options: Benchmark, own: bool 
         "instance_type": "+".join(dict.fromkeys(node.instance_type for node in nodes)),
         "nodes": len(nodes),
         "num_gpus": sum(node.gpus for node in nodes),
-        "settings": {name: getattr(options, name) for name in ("size", "bandwidth", *suite.settings)},
+        # Asking for EFA is the same as leaving NCCL to choose it.
+        "settings": {name: getattr(options, name) for name in ("size", "bandwidth", *suite.settings)}
+        | ({"transport": "socket"} if options.transport == "socket" else {}),
         "transport": repeats[-1].facts.get("transport"),
         "unit": suite.unit,
         "value": None if problems else statistics.median(values),
@@ -123,8 +127,8 @@ def measure(settings: Settings, cluster: Cluster, options: Benchmark, own: bool 
 
 
 def conditions(result: Json) -> list[object]:
-    """Two results can be compared only if these are equal."""
-    return [result[key] for key in ("suite", "instance_type", "nodes", "settings", "transport", "local")]
+    """Two results can be compared only if these are equal. Not the transport used: a fallback must show."""
+    return [result[key] for key in ("suite", "instance_type", "nodes", "settings", "local")]
 
 
 def keep(settings: Settings, record: Record | None, result: Json) -> None:

@@ -25,8 +25,8 @@ class Measurement:
     facts: Json = field(default_factory=dict)
 
 
-class Interrupted(Exception):
-    """A node went away, which says nothing about the image."""
+class NodeLost(Exception):
+    pass
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Trial:
         scripts = {node: jobs.script(self.cluster.found, node, command, env) for node, command in commands.items()}
         outcomes = self.cluster.fleet.run(scripts, lambda node, line, _: self.keep(line), _LONGEST, together=True)
         if lost := [outcome for outcome in outcomes if outcome.lost]:
-            raise Interrupted(f"{lost[0]}.")
+            raise NodeLost(f"{lost[0]}.")
         return outcomes
 
 

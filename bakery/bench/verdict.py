@@ -45,6 +45,9 @@ def judge(gate: Gate, result: Json, devices: int, stable: Reference | None, best
     if failed := result["problems"] or (_efa_problems(result, devices) if nccl else []):
         return Verdict("failed", failed)
 
+    if devices and not result["local"] and result["transport"] in ("tcp", "socket", "other") and not nccl:
+        return Verdict("failed", [f"The instance type has EFA, but the run went over {result['transport']}."])
+
     at = f" at {result['settings']['size']}" if result["settings"]["size"] else ""
     figure = f"The median of {len(result['values'])} is {value:.4g} {unit}{at}"
     findings = [(value > 0, f"{figure}.")]

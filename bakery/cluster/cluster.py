@@ -108,6 +108,17 @@ class Cluster:
         """In US dollars since the nodes last started. None if unknown."""
         return directory.cost(self._cloud, self.found)
 
+    def taken_away(self) -> str | None:
+        """Why a node is gone, if that is none of the image's doing."""
+        if self._cloud is None:
+            return None
+        if self.found.expires and times.iso() >= self.found.expires:
+            return "the cluster reached its time limit"
+        for raw in instances.describe(self._cloud, [node.id for node in self.nodes]):
+            if raw.get("StateReason", {}).get("Code", "").startswith(("Server.", "Client.UserInitiated")):
+                return instances.why_ended(raw)
+        return "a spot node was lost" if self.found.spot else None
+
     def select(self, on: str | int | None = None) -> list[Node]:
         """All nodes must exist if all are asked for: a job on the survivors would only seem to have worked."""
         if on is None and (gone := sorted(set(range(self.found.size)) - {node.rank for node in self.nodes})):

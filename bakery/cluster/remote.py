@@ -62,6 +62,10 @@ class Outcome:
         return f"{self.node} {self.problem or f'exited {self.exit_code}'}"
 
 
+class NodeFailure(BakeryError):
+    """Something went wrong on a node, and not here or at AWS."""
+
+
 def require(outcomes: list[Outcome], what: str, shown: bool = False) -> list[Outcome]:
     """Raises if any node failed, and names each. `shown` means that the user has seen their output."""
     if failed := [outcome for outcome in outcomes if not outcome.ok]:

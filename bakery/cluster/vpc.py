@@ -1,5 +1,7 @@
 """A VPC of our own where the account has no default one, and the ways out of a subnet."""
 
+from functools import partial
+
 from bakery import aws, progress, tags
 from bakery.cluster import network
 from bakery.cluster.network import Subnet
@@ -39,15 +41,24 @@ def ensure(cloud: aws.Cloud) -> list[Subnet]:
     id = gateway["InternetGatewayId"]
     with aws.tolerating("Resource.AlreadyAssociated"):
         aws.retrying(lambda: ec2.attach_internet_gateway(**here, InternetGatewayId=id), "NotFound")
-    table = _main_table(cloud, vpc["VpcId"])["RouteTableId"]
+    # Not the VPC's main table: that has no tag, and a policy could not tell it from other people's.
+    if not (table := _first(cloud, "describe_route_tables", "RouteTables", _OURS)):
+        table = ec2.create_route_table(**here, TagSpecifications=tags.specifications(_MARKS, "route-table"))[
+            "RouteTable"
+        ]
+    assert table
+    routes = {"RouteTableId": table["RouteTableId"]}
     with aws.tolerating("RouteAlreadyExists"):
-        ec2.create_route(RouteTableId=table, DestinationCidrBlock="0.0.0.0/0", GatewayId=id)
+        aws.retrying(lambda: ec2.create_route(**routes, DestinationCidrBlock="0.0.0.0/0", GatewayId=id), "NotFound")
 
     subnets = network.find_subnets(cloud, {"vpc-id": vpc["VpcId"]})
     for zone in sorted(set(zones(cloud)) - {subnet.zone for subnet in subnets}):
         block = {"CidrBlock": f"10.77.{16 * (ord(zone[-1]) - ord('a'))}.0/20", "AvailabilityZone": zone}
         made = ec2.create_subnet(**here, **block, TagSpecifications=tags.specifications(_MARKS, "subnet"))
         subnets.append(Subnet.of(made["Subnet"]))
+    for subnet_id in {subnet.id for subnet in subnets} - {a.get("SubnetId") for a in table.get("Associations", [])}:
+        with aws.tolerating("Resource.AlreadyAssociated"):
+            aws.retrying(partial(ec2.associate_route_table, **routes, SubnetId=subnet_id), "NotFound")
     return sorted(subnets, key=lambda subnet: subnet.zone)
 
 

@@ -6,6 +6,7 @@ from bakery import aws, files, progress
 from bakery.cluster import config, instances, jobs, lease, remote, ssh
 from bakery.cluster.model import Found, Node
 from bakery.cluster.remote import Fleet
+from bakery.errors import BakeryError
 
 _FIRST_BOOT = f"""{ssh.AWAIT_FIRST_BOOT}
 tr -d ' \\n' </run/cloud-init/result.json | grep -q '"errors":\\[\\]' ||
@@ -32,7 +33,13 @@ def await_first_boot(cloud: aws.Cloud, fleet: Fleet, cluster: Found) -> None:
         if not any(outcome.lost for outcome in outcomes):
             break
         instances.wait_until(cloud, [node.id for node in cluster.nodes], "running")
-    remote.require(outcomes, "The first boot or the user data")
+    try:
+        remote.require(outcomes, "The first boot or the user data")
+    except BakeryError as error:
+        # If no node answers, it may as well be this machine's network.
+        if all(outcome.lost for outcome in outcomes):
+            raise
+        raise remote.NodeFailure(error.message, error.remedy, error.details) from None
 
 
 def unwire_script(cluster: Found) -> str:

@@ -31,7 +31,7 @@ class Moved:
         return f"{self.image.recipe}:{self.channel} is {self.image.version} ({self.image.ami_id}; {was})"
 
 
-class RolledBack(BakeryError):
+class MovedOn(BakeryError):
     pass
 
 
@@ -77,9 +77,9 @@ def move(
         target = current.target(channel)
         previous.append(target.version if target else None)
         same = previous[-1] == image.version
-        if automatic and not same and image.version in current.rolled_back(channel):
-            cause = f"{channel} was rolled back from {image.version}, so it stays where it is."
-            raise RolledBack(cause, f"`bakery promote {image.name} {channel}` moves it by hand.")
+        if automatic and not same and any(past.version == image.version for past in current.channels.get(channel, [])):
+            cause = f"{channel} was rolled back or moved on from {image.version}, so it stays where it is."
+            raise MovedOn(cause, f"`bakery promote {image.name} {channel}` moves it by hand.")
         return None if same else Move(action, image.version, image.ami_id, record.cloud.caller, reason, forced)
 
     regions = _append(record, image.recipe, channel, choose).regions
@@ -89,7 +89,7 @@ def move(
 def promote(
     record: Record, image: Image, channel: str, reason: str = "", force: bool = False, automatic: bool = False
 ) -> Moved:
-    """An `automatic` promotion never undoes a person's rollback."""
+    """An `automatic` promotion never returns a channel to a version that it has left."""
     if force and not reason.strip():
         raise BadInput("--force needs --reason, which is recorded.", 'Add --reason "why".')
     forced = False
@@ -100,6 +100,7 @@ def promote(
             state = f"failed its gate: {' '.join(verdict['reasons'])}" if verdict else "has not passed a gate."
             remedy = f'Run `bakery qualify {image.recipe}:{image.version}`, or pass --force --reason "why".'
             raise BakeryError(f"{image.name} {state}", remedy)
+        forced = forced or bool(verdict and verdict["overridden"])
     moved = move(record, image, channel, "promote", reason, forced, automatic)
     _track(record, "promote", moved, reason, forced)
     return moved

@@ -40,24 +40,17 @@ class Ledger:
         channels = {name: [Move(**move) for move in moves] for name, moves in stored.pop("channels", {}).items()}
         return cls(channels, **stored)
 
-    def _replay(self, channel: str) -> tuple[list[Move], set[str]]:
+    def stack(self, channel: str) -> list[Move]:
+        """The targets that rollbacks have not undone, the current one last."""
         stack: list[Move] = []
-        rolled_back = set()
         for move in self.channels.get(channel, []):
             if move.action != "rollback":
                 stack.append(move)
                 continue
-            rolled_back.add(stack.pop().version)
+            stack.pop()
             while stack[-1].version != move.version:
                 stack.pop()
-        return stack, rolled_back
-
-    def stack(self, channel: str) -> list[Move]:
-        """The targets that rollbacks have not undone, the current one last."""
-        return self._replay(channel)[0]
-
-    def rolled_back(self, channel: str) -> set[str]:
-        return self._replay(channel)[1]
+        return stack
 
     def target(self, channel: str) -> Move | None:
         return next(reversed(self.stack(channel)), None)

@@ -8,7 +8,7 @@ from datetime import timedelta
 from bakery import aws, progress, tags, times, tracking
 from bakery.errors import BadInput, BakeryError
 from bakery.files import Json
-from bakery.registry import images, ledger, resolve, usage
+from bakery.registry import images, ledger, pointers, resolve, usage
 from bakery.registry.images import Image
 from bakery.registry.ledger import Ledger
 from bakery.registry.record import Record
@@ -84,6 +84,13 @@ def gather(record: Record, recipe: str, policy: Policy) -> Facts:
         raise resolve.not_found(home, recipe, "")
     if not (originals := [image for image in found if image.home == home.region]):
         raise BadInput(f"The images of {recipe} in {home.region} are copies.", f"Prune in {found[0].home}.")
+    for image in originals:  # in another bucket there would seem to be no pin and no history
+        if (bucket := image.tags.get(tags.BUCKET, record.bucket)) != record.bucket:
+            cause = f"The record of {image.name} is in {bucket}, not {record.bucket}, so nothing is removed."
+            raise BadInput(cause, "Use the `bucket` setting with which it was baked.")
+    if not book.channels and pointers.listed(home, recipe):
+        cause = f"{recipe} has channels, but {record.bucket} has no history of them, so nothing is removed."
+        raise BakeryError(cause, "Use the `bucket` setting with which it was baked, or restore the ledger.")
     children = {
         tags.of(raw)[tags.PARENT].partition(":")[2]: raw["Name"]
         for raw in images.own_amis(home, {f"tag:{tags.PARENT}": f"{recipe}:*"})
@@ -91,7 +98,7 @@ def gather(record: Record, recipe: str, policy: Policy) -> Facts:
     versions = {image.ami_id: image.version for image in originals}
     copies = defaultdict(list)
     users: dict[str, str] = {}
-    for region in (home.region, *book.regions):
+    for region in sorted({*pointers.regions(home, recipe), *book.regions}):
         cloud = home.in_region(region)
         try:
             users |= usage.users(cloud, recipe)

@@ -66,5 +66,5 @@ def register(record: Record, raw: Json, manifest: Json, log: str, own_tags: Mapp
     record.write(f"{place}/manifest.json", manifest)
     words = description(manifest["fingerprint"], manifest["ssh_user"])
     cloud.ec2.modify_image_attribute(ImageId=raw["ImageId"], Description={"Value": words})
-    add_tags(cloud, raw, {"Name": manifest["name"], **own_tags, **identity_tags(manifest)})
+    add_tags(cloud, raw, {"Name": manifest["name"], **own_tags, **identity_tags(manifest), tags.BUCKET: record.bucket})
     return mark_ready(cloud, raw)

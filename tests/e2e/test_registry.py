@@ -239,6 +239,10 @@ def test_prune_spares_all_that_is_in_use_and_says_why(cloud, series):
             assert (
                 "nothing is removed" in cloud.run("prune", "old", "--keep", "1", "--yes", code=1, env=blind.env).stderr
             )
+        assert (
+            "nothing is removed"
+            in cloud.run("prune", "old", "--keep", "1", "--yes", code=2, env={"BAKERY_BUCKET": "other"}).stderr
+        )
         assert not any(row["action"] == "delete" for row in cloud.json("prune", "old", "--older-than", "1d", "--yes"))
         assert len(names(cloud, "old")) == 12
         cloud.run("prune", "old", "--keep", "1", "--yes", env=TRACKED)

@@ -41,11 +41,24 @@ def test_a_clean_log():
 
 @given(
     prefix=st.sampled_from(
-        ["", "    ", "[1,0]<stdout>:", "[prterun-a-12@1,0]<stdout>: ", " 0: ", "[0] ", "2026-01-02T03:04:05.6Z "]
+        [
+            "",
+            "    ",
+            "[1,0]<stdout>:",
+            "[prterun-a-12@1,0]<stdout>: ",
+            " 0: ",
+            "[0] ",
+            "node-1: ",
+            "10.0.0.1: ",
+            "[rank0]:",
+            "[1,mpirank:0,algo-1]<stdout>:",
+            "[2026-01-01 10:00:00] ",
+            "2026-01-02T03:04:05.6Z ",
+        ]
     ),
     ending=st.sampled_from(["\n", "\r\n"]),
     squeeze=st.booleans(),
-    cut=st.sampled_from([None, 52, 84]),
+    cut=st.sampled_from([None, 12, 26, 36, 52, 84]),
     host=st.sampled_from(["ip-10-0-0-1", "worker7"]),
 )
 def test_prefixes_line_ends_spacing_and_info_inside_rows_change_nothing(prefix, ending, squeeze, cut, host):
@@ -61,6 +74,20 @@ def test_prefixes_line_ends_spacing_and_info_inside_rows_change_nothing(prefix, 
 def test_damage_never_raises(noise, at, length):
     damaged = parse(log()[:at] + noise + log()[at + length :])
     assert len(damaged.rows) <= 2 and json.dumps(damaged.summary(), allow_nan=False)
+
+
+@pytest.mark.parametrize("cut", [52, 84])
+@pytest.mark.parametrize("foreign", ["NCCL version 2.29.3+cuda13.0", "[node:12] 15 more processes have sent help"])
+def test_another_programs_line_inside_a_row_costs_no_row(cut, foreign):
+    last = row(1 << 30, 60.0)
+    assert parse(log().replace(last, f"{last[:cut]}{foreign}\n{last[cut:]}")).summary() == CLEAN
+
+
+def test_a_row_that_cannot_be_read_is_a_problem_and_one_without_its_second_half_is_not():
+    last = row(1 << 30, 60.0)
+    assert parse(log().replace(last, last[:52])).problems() == ["1 rows could not be read."]
+    halved = parse(log().replace(last, last[:84]))
+    assert (halved.rows[-1]["in_place"], halved.rows[-1]["busbw"], halved.problems()) == (None, 60, [])
 
 
 def only_row(header, line):
@@ -88,6 +115,7 @@ def test_blank_cells_exponents_and_newer_columns():
     [
         (log(network="Socket"), "socket"),
         (log() + "ip-10-0-0-1:1:1 [0] NCCL INFO Channel 00 : 0[0] -> 8[0] [send] via NET/Socket/0", "socket"),
+        ("NCCL INFO Using network Socket", "socket"),
         (log(provider="tcp"), "other"),
         (log(network="IB"), "other"),
         (log(network="AWS Libfabric"), "efa"),

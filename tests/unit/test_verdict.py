@@ -8,7 +8,7 @@ PROOF = {"transport": "efa", "providers": ["efa"], "efa_devices": {"a": 4, "b": 
 
 def verdict(value=60, stable=None, best=None, second=PROOF, floor=26, **changes):
     result = {"suite": "nccl", "value": value, "values": [value] * 2, "unit": "GB/s", "problems": [], "nodes": 2}
-    result |= {"local": False, "settings": {"size": "1G"}, "repeats": [PROOF, second], **changes}
+    result |= {"local": False, "transport": "efa", "settings": {"size": "1G"}, "repeats": [PROOF, second], **changes}
     references = (value and Reference("old", value) for value in (stable, best))
     return judge(Gate(floor=floor), result, 4, *references)
 
@@ -26,6 +26,7 @@ def test_only_a_real_nccl_run_over_several_nodes_proves_efa():
         ({"value": 25.9}, "failed", "below the floor of 26"),
         ({"value": 57, "stable": 60}, "passed", "-5.0% against stable old"),
         ({"value": 56.9, "stable": 60}, "failed", "a regression beyond"),
+        ({"suite": "fabric", "transport": "tcp"}, "failed", "went over tcp"),
         ({"value": 0, "floor": None}, "failed", "is 0 GB/s"),
         ({"second": PROOF | {"transport": "socket"}}, "failed", "over TCP sockets"),
         ({"second": PROOF | {"transport": "unknown"}}, "failed", "no proof of EFA"),

@@ -27,6 +27,9 @@ def measure(trial: Trial) -> Measurement:
     problems = log.problems() + failures([outcome])
     if log.rows and log.ranks != list(range(ranks)):
         problems.append(f"Only {len(log.ranks)} of {ranks} ranks were present.")
+    # nccl-tests rounds a size down to what divides among the ranks.
+    if log.complete and log.rows[-1]["size"] <= trial.sizes(2)[-1] // 2 and log.rows[-1]["size"]:
+        problems.append(f"The largest message was {log.rows[-1]['size']} bytes, not {trial.options.size}.")
     if log.rows and not log.validated:
         problems.append("The values were not checked.")
     if log.rows and trial.options.transport not in (None, log.transport):

@@ -160,6 +160,25 @@ def describe_route_tables(call: Call) -> Json:
 
 
 @action
+def create_route_table(call: Call) -> Json:
+    data = {"VpcId": call.get("vpc", call.need("VpcId")).id, "Routes": [], "Associations": []}
+    return {"RouteTable": call.create("route-table", data).data}
+
+
+@action
+def associate_route_table(call: Call) -> Json:
+    table, link = (
+        call.get("route-table", call.need("RouteTableId")),
+        {"SubnetId": call.get("subnet", call.need("SubnetId")).id},
+    )
+    if any(link in other.data["Associations"] for other in call.mine("route-table")):
+        raise Refusal("Resource.AlreadyAssociated", "The subnet has a route table already.")
+    table.data["Associations"].append(link)
+    call.store.save(table)
+    return {}
+
+
+@action
 def create_route(call: Call) -> Json:
     table, destination = call.get("route-table", call.need("RouteTableId")), call.need("DestinationCidrBlock")
     if any(route["DestinationCidrBlock"] == destination for route in table.data["Routes"]):
