@@ -1,9 +1,10 @@
 """The shell that an experiment runs on its nodes. No calls are made here."""
 
 import re
+import secrets
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from bakery.bench import caps
 from bakery.bench.experiment import Experiment
@@ -40,6 +41,7 @@ class Scripts:
     cluster: Found
     run_id: str
     code_folder: str  # on the nodes; absolute, or from the home folder
+    ray_token: str = field(default_factory=secrets.token_hex, repr=False)  # newer Ray does not start without one
 
     @property
     def folder(self) -> str:
@@ -142,6 +144,8 @@ samples={logs}/samples.csv
             f"export LOG_DIR={logs}\ncd {shlex.quote(container.workdir if container else self.code_folder)} || exit\n"
         )
         variables = {"BANDWIDTH": cap or "none", "PYTHONUNBUFFERED": "1", **experiment.variables}
+        if experiment.launcher == "ray":
+            variables = {"RAY_AUTH_TOKEN": self.ray_token} | variables
         script = jobs.script(self.cluster, node, start + command, experiment.env, variables)
         if not container:
             return script

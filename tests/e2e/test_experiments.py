@@ -142,3 +142,4 @@ def test_real_frameworks_see_both_nodes(lab, frameworks, launcher, program):
     experiment = {"image": "frameworks", "env": "pytorch", "code": {"sync": "job"}, "launcher": launcher}
     lab.write("real.yaml", json.dumps(experiment | {"command": "python main.py"}))
     assert "[0] nodes 2" in lab.run("run", "real.yaml").stdout
+    assert not any("RAY_AUTH_TOKEN" in path.read_text() for path in lab.dir.glob("runs/*-real/command.txt"))
