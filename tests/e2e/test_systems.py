@@ -153,15 +153,14 @@ def test_a_base_of_another_system_is_refused(cloud, toolbox):
 
 @pytest.mark.slow
 def test_debians_real_driver_builds_under_dkms(cloud, toolbox):
-    # Debian 13's own 550.163.01-2 does not compile against its 6.12.122 kernel.
-    backports = """
-        sed -i '1{p;s/ trixie / trixie-backports /}' /etc/apt/sources.list
-        cd /etc/apt/preferences.d
-        printf 'Package: src:nvidia-*\\nPin: release n=trixie-backports\\nPin-Priority: 600\\n' >nvidia
+    # Debian 13's kernels gave this function a fourth argument, which its 550.163.01 driver does not pass.
+    bridge = """
+        echo '#define pci_resize_resource(d, i, s) pci_resize_resource(d, i, s, 0)' |
+            tee -a /usr/src/linux-headers-*-common/include/linux/pci.h
         """
-    cloud.recipe("backports", "base: {recipe: toolbox}", shell=backports)
+    cloud.recipe("bridged", "base: {recipe: toolbox}", shell=bridge)
     driver = {"source": "distro", "version": "550.163.01", "flavour": "open"}
-    recipe = {"base": {"recipe": "backports"}, "components": {"nvidia_driver": driver}, "waive": ["driver-cuda"]}
+    recipe = {"base": {"recipe": "bridged"}, "components": {"nvidia_driver": driver}, "waive": ["driver-cuda"]}
     cloud.write("recipes/real-driver.yaml", json.dumps(recipe))
     cloud.run("build", "real-driver")
     observed, passed = outcome(cloud, "real-driver")
