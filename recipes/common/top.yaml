@@ -1,5 +1,5 @@
 # What changes often, on top of a base. conda-forge's NCCL needs a newer C++ runtime than most systems have.
-extends: gate
+extends: common/gate
 components:
   nccl: {version: 2.29.7, source: source}
   aws_ofi_nccl: {source: installer}
