@@ -1,5 +1,7 @@
 """The one place that starts programs, and the rules for interrupts and waiting."""
 
+import atexit
+import gc
 import os
 import select
 import shlex
@@ -40,6 +42,12 @@ def check_cancelled() -> None:
 def python(module: str, *arguments: str | Path) -> list[str]:
     """Run one of our modules. -P keeps a folder named `bakery` in the user's project from shadowing us."""
     return [sys.executable, "-P", "-m", module, *map(str, arguments)]
+
+
+def collect_less() -> None:
+    """For our own programs. Loading AWS's models makes millions of objects and no garbage, and so does the exit."""
+    gc.set_threshold(500_000)
+    atexit.register(gc.freeze)
 
 
 def find(program: str) -> str | None:

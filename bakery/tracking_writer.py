@@ -4,12 +4,13 @@ import json
 from contextlib import suppress
 from pathlib import Path
 
-import wandb
-
+from bakery import process
 from bakery.files import Json
 
 
 def write(payload: Json) -> str:
+    import wandb
+
     # W&B gathers nothing by itself: what it gets has been through bakery's allow-lists.
     settings = wandb.Settings(
         console="off",
@@ -49,4 +50,5 @@ def write(payload: Json) -> str:
 
 
 if __name__ == "__main__":
+    process.collect_less()
     print(write(json.loads(Path("run.json").read_text())))

@@ -26,6 +26,7 @@ def _explain(error: Exception) -> BakeryError:
 
 
 def main() -> None:
+    process.collect_less()
     display.attach()
     try:
         with process.interruptible():

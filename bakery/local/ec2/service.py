@@ -1,5 +1,6 @@
 """Sends each EC2 request to its action."""
 
+import time
 from collections.abc import Callable
 from datetime import timedelta
 from urllib.parse import parse_qsl
@@ -10,12 +11,14 @@ from bakery import times
 from bakery.local import bases
 from bakery.local.ec2 import addresses, catalogue, images, instances, network, wire  # noqa: F401 (actions)
 from bakery.local.ec2.call import ACTIONS, Call
-from bakery.local.machines import Machines
+from bakery.local.machines import Machines, state
 from bakery.local.moto_box import Moto
 from bakery.local.protocol import Caller, Refusal
 from bakery.local.store import Store
 
 _LISTED_AFTER_TERMINATION = timedelta(hours=1)
+_CHANGING = ("pending", "stopping", "shutting-down")
+_LONGEST_HOLD = 2
 
 
 class Ec2:
@@ -39,6 +42,12 @@ class Ec2:
                     self.store.remove(instance)
             self.machines.resume()
 
+    def _let_settle(self, ids: list[str]) -> None:
+        """Packer asks once a second at most, and a container changes its state in less."""
+        asked, deadline = [self.store.get("instance", id) for id in ids], time.monotonic() + _LONGEST_HOLD
+        while time.monotonic() < deadline and any(found and state(found) in _CHANGING for found in asked):
+            time.sleep(0.02)
+
     def handle(self, caller: Caller, request: Request) -> Response:
         form = parse_qsl(request.get_data(as_text=True) or request.query_string.decode(), keep_blank_values=True)
         name = dict(form).get("Action", "")
@@ -49,6 +58,8 @@ class Ec2:
         call = Call(caller, wire.parse(name, form), self.store, self.machines, self.moto, self.parameter)
         if call.args.get("DryRun"):
             raise Refusal("DryRunOperation", "Request would have succeeded, but DryRun flag is set.", 412)
+        if name == "DescribeInstances":
+            self._let_settle(call.args.get("InstanceIds", []))
         with self.store.lock:
             if caller.region not in self._seeded:
                 bases.seed(self.store, caller.region)
