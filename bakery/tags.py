@@ -23,6 +23,7 @@ EXPIRES = "bakery:expires"
 # One bake or one cluster; a run may hold several.
 LEASE = "bakery:lease"
 ROLE = "bakery:role"
+TEMPORARY = (RUN, EXPIRES, LEASE, ROLE)
 
 BUILDING = "building"
 COPYING = "copying"

@@ -97,9 +97,9 @@ class Project:
     def build(self, *arguments, env=None):
         return self.json("build", *arguments, env=env)[-1]
 
-    def python(self, script):
-        argv = [sys.executable, "-c", textwrap.dedent(script)]
-        return subprocess.run(argv, cwd=self.dir, env=self.env, capture_output=True, text=True, timeout=600)
+    def python(self, script, env=None):
+        argv, env = [sys.executable, "-c", textwrap.dedent(script)], self.env | (env or {})
+        return subprocess.run(argv, cwd=self.dir, env=env, capture_output=True, text=True, timeout=600)
 
     def variables(self, account="123456789012"):
         if account not in self._variables:

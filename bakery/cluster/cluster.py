@@ -207,8 +207,13 @@ class Cluster:
         """Terminate it and free all that it used. Adopted hosts only lose the cluster's key."""
         with process.shielded(), progress.step(f"End {self.name}"):
             if self.found.lease:
-                self.fleet.disconnect()
-                lease.Lease(self.cloud, times.now(), self.found.lease).release()
+                try:
+                    lease.Lease(self.cloud, times.now(), self.found.lease).release()
+                except aws.ERRORS:
+                    lifetime.power_off(self.fleet, self.found)
+                    raise
+                finally:
+                    self.fleet.disconnect()
                 return
             for outcome in self.fleet.run(dict.fromkeys(self.nodes, wiring.unwire_script(self.found)), timeout=30):
                 if not outcome.ok:

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from bakery import aws, progress, tags, times
-from bakery.cluster import directory, efs, instances, lease, network, remote, request, ssh, vpc, wiring
+from bakery import aws, process, progress, tags, times
+from bakery.cluster import directory, efs, instances, lease, lifetime, network, remote, request, ssh, vpc, wiring
 from bakery.cluster.model import Found, Spec
 from bakery.cluster.network import Subnet
 from bakery.cluster.remote import Fleet
@@ -46,9 +46,7 @@ class Launcher:
         if id is None:
             return {}
         with aws.tolerating("NotFound", "Malformed", "UnsupportedOperation"):
-            found = self.cloud.ec2.describe_capacity_reservations(CapacityReservationIds=[id])["CapacityReservations"][
-                0
-            ]
+            [found] = self.cloud.ec2.describe_capacity_reservations(CapacityReservationIds=[id])["CapacityReservations"]
             if found["State"] != "active":
                 raise NoCapacity(f"The reservation {id} is {found['State']}.", "Try again once it is active.")
             return dict(found)
@@ -92,26 +90,37 @@ class Launcher:
         file_system = efs.ensure(cloud, spec.efs) if spec.efs else None
         subnets = self._usable(network.own_subnets(cloud) or vpc.ensure(cloud))
         self.lease.release()  # what an earlier cluster of this name left when it ended itself
-        with self.lease.released_on_failure(), progress.step(f"Launch {spec.name} from {self.image.name}"):
-            subnet, running = self._start(subnets)
-            cluster = directory.of_instances(cloud, running)
-            wiring.await_first_boot(cloud, fleet, cluster)
-            wiring.wire(fleet, cluster)
-            extras = {
-                "Mounting EFS": file_system and efs.mount_script(efs.mount_address(cloud, file_system, subnet)),
-                "Warming the root volume": spec.warm and wiring.WARM,
-            }
-            for what, script in extras.items():
-                if script:
-                    progress.detail(what)
-                    remote.require(fleet.run(dict.fromkeys(cluster.nodes, script)), what)
-            if spec.setup:
-                progress.detail("Running the set-up script")
-                remote.require(fleet.run(wiring.setup_scripts(cluster, spec.setup)), "The set-up script")
-            cloud.ec2.create_tags(
-                Resources=[node.id for node in cluster.nodes], Tags=tags.listed({tags.STATE: tags.READY})
-            )
-            return replace(cluster, ready=True)
+        cluster = None
+        try:
+            with progress.step(f"Launch {spec.name} from {self.image.name}"):
+                subnet, running = self._start(subnets)
+                cluster = directory.of_instances(cloud, running)
+                mount = file_system and efs.mount_script(efs.mount_address(cloud, file_system, subnet))
+                self._prepare(fleet, cluster, mount)
+                return self._mark_ready(cluster)
+        except BaseException:
+            if not self.lease.try_release() and cluster:
+                lifetime.power_off(fleet, cluster)
+            raise
+
+    def _prepare(self, fleet: Fleet, cluster: Found, mount: str | None) -> None:
+        wiring.await_first_boot(self.cloud, fleet, cluster)
+        wiring.wire(fleet, cluster)
+        for what, script in {"Mounting EFS": mount, "Warming the root volume": self.spec.warm and wiring.WARM}.items():
+            if script:
+                progress.detail(what)
+                remote.require(fleet.run(dict.fromkeys(cluster.nodes, script)), what)
+        if self.spec.setup:
+            progress.detail("Running the set-up script")
+            remote.require(fleet.run(wiring.setup_scripts(cluster, self.spec.setup)), "The set-up script")
+
+    def _mark_ready(self, cluster: Found) -> Found:
+        """Waits for the tag to show, or the next `up` would take the cluster for one that was cut short."""
+        ids, ready = [node.id for node in cluster.nodes], {tags.STATE: tags.READY}
+        self.cloud.ec2.create_tags(Resources=ids, Tags=tags.listed(ready))
+        wanted = {f"tag:{tags.LEASE}": self.lease.id, f"tag:{tags.STATE}": tags.READY}
+        process.wait_for(lambda: len(lease.instances(self.cloud, wanted)) >= len(ids), "the nodes to be listed", 300)
+        return replace(cluster, ready=True)
 
     def _start(self, subnets: list[Subnet]) -> tuple[Subnet, list[Json]]:
         cloud, several = self.cloud, 0

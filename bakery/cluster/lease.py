@@ -3,8 +3,7 @@
 import re
 import secrets
 import shutil
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -51,16 +50,8 @@ class Lease:
         remove(self.cloud, self.leftovers)
         shutil.rmtree(self.folder, ignore_errors=True)
 
-    @contextmanager
-    def released_on_failure(self) -> Iterator[None]:
-        try:
-            yield
-        except BaseException:
-            self.try_release()
-            raise
-
-    def try_release(self) -> None:
-        """Clean up without hiding the error that led here."""
+    def try_release(self) -> bool:
+        """Clean up without hiding the error that led here. Says whether it could."""
         try:
             with process.shielded(), progress.step("Clean up"):
                 self.release()
@@ -69,6 +60,8 @@ class Lease:
                 f"Could not clean up: {aws.explain(error).message} Instances end themselves at "
                 f"{times.iso(self.expires)}; `bakery sweep --run {self.cloud.settings.run_id} --yes` removes all now."
             )
+            return False
+        return True
 
 
 def folder(settings: Settings, lease_id: str) -> Path:
@@ -147,12 +140,7 @@ def find(cloud: aws.Cloud, wanted: dict[str, Any]) -> list[Leftover]:
 def _orphans(cloud: aws.Cloud, marks: list[Json]) -> list[Json]:
     """Snapshots that no image uses, as when one was deregistered while it was being made."""
     found = list(cloud.pages("ec2", "describe_snapshots", "Snapshots", OwnerIds=["self"], Filters=marks))
-    return [
-        raw
-        for raw in found
-        if raw["State"] != "pending"
-        and not images.own_amis(cloud, {"block-device-mapping.snapshot-id": raw["SnapshotId"]})
-    ]
+    return [raw for raw in found if not images.own_amis(cloud, {"block-device-mapping.snapshot-id": raw["SnapshotId"]})]
 
 
 def _terminate(cloud: aws.Cloud, ids: list[str]) -> None:
@@ -186,6 +174,7 @@ def remove(cloud: aws.Cloud, listing: Callable[[], list[Leftover]], timeout: flo
         for item in found:
             if item.kind != "instance":
                 _delete(cloud, item)
-        return not found
+        # EC2 takes the deletion of a snapshot under way, but lists it until it is complete, hours later.
+        return all(item.kind == "snapshot" and item.raw["State"] == "pending" for item in found)
 
     process.wait_for(gone, "temporary resources to go", timeout)

@@ -3,8 +3,8 @@
 import base64
 from datetime import datetime
 
-from bakery import aws, progress, tags, times
-from bakery.cluster import deadline, directory, instances, lease, network, remote
+from bakery import aws, process, progress, tags, times
+from bakery.cluster import deadline, directory, instances, lease, network, remote, ssh
 from bakery.cluster.model import Found
 from bakery.cluster.remote import Fleet
 from bakery.errors import BadInput, BakeryError
@@ -48,6 +48,16 @@ def stop(cloud: aws.Cloud, cluster: Found) -> None:
         instances.wait_until(cloud, ids, "stopped")
 
 
+def power_off(fleet: Fleet, cluster: Found) -> None:
+    """For when AWS cannot be asked, as with expired credentials: a node that powers off is terminated."""
+    script = "sudo systemd-run --on-active=1 --timer-property=AccuracySec=1 /bin/systemctl poweroff"
+    with process.shielded():
+        outcomes = fleet.run(dict.fromkeys(cluster.nodes, script), timeout=30)
+    ended = sum(outcome.ok for outcome in outcomes)
+    remedy = f"`bakery cluster down {cluster.name}` frees the rest."
+    progress.warn(f"AWS did not end {cluster.name}; {ended} of {len(outcomes)} nodes were ended over SSH. {remedy}")
+
+
 def admit_caller(cloud: aws.Cloud, raw: Json) -> None:
     """The caller's address may have changed since the launch."""
     [subnet] = network.find_subnets(cloud, {"subnet-id": raw["SubnetId"]})
@@ -70,5 +80,7 @@ def start(cloud: aws.Cloud, fleet: Fleet, cluster: Found, ttl: str | None) -> No
             cloud.ec2.start_instances(InstanceIds=stopped)
         _tag_deadline(cloud, cluster, expires)
         running = instances.wait_until(cloud, ids, "running")
+        if ssh.route(cloud) == "public":
+            running = instances.with_addresses(cloud, ids)
         admit_caller(cloud, running[0])
         _move_deadline(fleet, directory.of_instances(cloud, running), expires, patience=90 if cloud.is_local else 1200)

@@ -4,7 +4,7 @@ import ipaddress
 import socket
 from dataclasses import dataclass
 
-from bakery import aws
+from bakery import aws, process
 from bakery.errors import BadInput, BakeryError, NoCapacity
 from bakery.files import Json
 
@@ -104,7 +104,11 @@ def security_group(cloud: aws.Cloud, name: str, vpc_id: str, tag_specifications:
         )
         return str(created["GroupId"])
     wanted = aws.filters({"group-name": name, "vpc-id": vpc_id})
-    return str(next(cloud.pages("ec2", "describe_security_groups", "SecurityGroups", Filters=wanted))["GroupId"])
+
+    def listed() -> Json | None:
+        return next(cloud.pages("ec2", "describe_security_groups", "SecurityGroups", Filters=wanted), None)
+
+    return str(process.wait_for(listed, f"the security group {name} to be listed", 120)["GroupId"])
 
 
 def allow(cloud: aws.Cloud, group_id: str, rule: Json, *, outbound: bool = False) -> None:

@@ -24,34 +24,43 @@ def _first(cloud: aws.Cloud, operation: str, key: str, wanted: dict[str, str]) -
     return next(cloud.pages("ec2", operation, key, Filters=aws.filters(wanted)), None)
 
 
+def _ours(cloud: aws.Cloud) -> str:
+    """A lost reply or a racing launch may have made two, and EC2 lists them in no fixed order."""
+    if found := [vpc["VpcId"] for vpc in cloud.pages("ec2", "describe_vpcs", "Vpcs", Filters=aws.filters(_OURS))]:
+        return str(min(found))
+    progress.note(f"{cloud.region} has no default VPC, so bakery makes one of its own.")
+    made = cloud.ec2.create_vpc(CidrBlock="10.77.0.0/16", TagSpecifications=tags.specifications(_MARKS, "vpc"))
+    return str(made["Vpc"]["VpcId"])
+
+
+def _gateway(cloud: aws.Cloud, vpc_id: str) -> str:
+    if attached := _first(cloud, "describe_internet_gateways", "InternetGateways", {"attachment.vpc-id": vpc_id}):
+        return str(attached["InternetGatewayId"])
+    ours = cloud.pages("ec2", "describe_internet_gateways", "InternetGateways", Filters=aws.filters(_OURS))
+    marks = tags.specifications(_MARKS, "internet-gateway")
+    spare = next((gateway for gateway in ours if not gateway.get("Attachments")), None)
+    id = (spare or cloud.ec2.create_internet_gateway(TagSpecifications=marks)["InternetGateway"])["InternetGatewayId"]
+    with aws.tolerating("Resource.AlreadyAssociated"):
+        aws.retrying(lambda: cloud.ec2.attach_internet_gateway(VpcId=vpc_id, InternetGatewayId=id), "NotFound")
+    return str(id)
+
+
 def ensure(cloud: aws.Cloud) -> list[Subnet]:
     """A public subnet in each zone. It costs nothing and stays for the next cluster; a run cut short is finished."""
-    ec2 = cloud.ec2
-    if not (vpc := _first(cloud, "describe_vpcs", "Vpcs", _OURS)):
-        progress.note(f"{cloud.region} has no default VPC, so bakery makes one of its own.")
-        vpc = ec2.create_vpc(CidrBlock="10.77.0.0/16", TagSpecifications=tags.specifications(_MARKS, "vpc"))["Vpc"]
-    assert vpc
-    here = {"VpcId": vpc["VpcId"]}
+    ec2, vpc_id = cloud.ec2, _ours(cloud)
+    here = {"VpcId": vpc_id}
     aws.retrying(lambda: ec2.modify_vpc_attribute(**here, EnableDnsHostnames={"Value": True}), "NotFound")
-    gateway = _first(cloud, "describe_internet_gateways", "InternetGateways", _OURS)
-    if not gateway:
-        marks = tags.specifications(_MARKS, "internet-gateway")
-        gateway = ec2.create_internet_gateway(TagSpecifications=marks)["InternetGateway"]
-    assert gateway
-    id = gateway["InternetGatewayId"]
-    with aws.tolerating("Resource.AlreadyAssociated"):
-        aws.retrying(lambda: ec2.attach_internet_gateway(**here, InternetGatewayId=id), "NotFound")
+    way = {"DestinationCidrBlock": "0.0.0.0/0", "GatewayId": _gateway(cloud, vpc_id)}
+
     # Not the VPC's main table: that has no tag, and a policy could not tell it from other people's.
-    if not (table := _first(cloud, "describe_route_tables", "RouteTables", _OURS)):
-        table = ec2.create_route_table(**here, TagSpecifications=tags.specifications(_MARKS, "route-table"))[
-            "RouteTable"
-        ]
-    assert table
+    table = _first(cloud, "describe_route_tables", "RouteTables", _OURS | {"vpc-id": vpc_id})
+    marks = tags.specifications(_MARKS, "route-table")
+    table = table or ec2.create_route_table(**here, TagSpecifications=marks)["RouteTable"]
     routes = {"RouteTableId": table["RouteTableId"]}
     with aws.tolerating("RouteAlreadyExists"):
-        aws.retrying(lambda: ec2.create_route(**routes, DestinationCidrBlock="0.0.0.0/0", GatewayId=id), "NotFound")
+        aws.retrying(lambda: ec2.create_route(**routes, **way), "NotFound")
 
-    subnets = network.find_subnets(cloud, {"vpc-id": vpc["VpcId"]})
+    subnets = network.find_subnets(cloud, {"vpc-id": vpc_id})
     for zone in sorted(set(zones(cloud)) - {subnet.zone for subnet in subnets}):
         block = {"CidrBlock": f"10.77.{16 * (ord(zone[-1]) - ord('a'))}.0/20", "AvailabilityZone": zone}
         made = ec2.create_subnet(**here, **block, TagSpecifications=tags.specifications(_MARKS, "subnet"))

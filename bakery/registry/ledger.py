@@ -60,8 +60,9 @@ class Ledger:
         *earlier, current = self.stack(channel)
         return next((m for m in reversed(earlier) if m.version != current.version and exists(m.version)), None)
 
-    def is_condemned(self, version: str) -> bool:
-        return self.condemned.get(version, "") > times.iso(times.now() - _CONDEMNED_FOR)
+    def still_condemned(self) -> dict[str, str]:
+        lapsed = times.iso(times.now() - _CONDEMNED_FOR)
+        return {version: at for version, at in self.condemned.items() if at > lapsed}
 
 
 def _key(recipe: str) -> str:
@@ -78,12 +79,12 @@ def update(record: Record, recipe: str, change: Callable[[Ledger], None]) -> Led
     def apply(document: Json | None) -> Json:
         ledger = Ledger.of(document)
         change(ledger)
-        ledger.condemned = {version: at for version, at in ledger.condemned.items() if ledger.is_condemned(version)}
+        ledger.condemned = ledger.still_condemned()
         return asdict(ledger)
 
     return Ledger.of(record.update(_key(recipe), apply))
 
 
 def refuse_condemned(ledger: Ledger, recipe: str, version: str) -> None:
-    if ledger.is_condemned(version):
+    if version in ledger.still_condemned():
         raise BakeryError(f"A prune is removing {recipe}:{version}.", "Choose another version, or build again.")

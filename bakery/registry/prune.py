@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
+from functools import partial
 
-from bakery import aws, progress, tags, times, tracking
+from bakery import aws, process, progress, tags, times, tracking
 from bakery.errors import BadInput, BakeryError
 from bakery.files import Json
 from bakery.registry import images, ledger, pointers, resolve, usage
@@ -15,6 +16,7 @@ from bakery.registry.record import Record
 
 # Few enough to be removed well before the ledger's mark on them lapses.
 _BATCH = 50
+_CHECKS_AT_ONCE = 4  # more would use up EC2's request rate, which the account shares
 
 
 @dataclass(frozen=True)
@@ -103,9 +105,8 @@ def gather(record: Record, recipe: str, policy: Policy) -> Facts:
         try:
             users |= usage.users(cloud, recipe)
             for raw in images.own_amis(cloud, {f"tag:{tags.HOME}": home.region, f"tag:{tags.RECIPE}": recipe}):
-                if (version := versions.get(tags.of(raw).get(tags.SOURCE, ""))) and raw[
-                    "Name"
-                ] == f"{recipe}-{version}":
+                version = versions.get(tags.of(raw).get(tags.SOURCE, ""))
+                if version and raw["Name"] == f"{recipe}-{version}":
                     copies[version].append((region, raw))
         except aws.ERRORS as error:
             failure = aws.explain(error)
@@ -114,8 +115,10 @@ def gather(record: Record, recipe: str, policy: Policy) -> Facts:
     facts = Facts(originals, book, children, copies, users)
     # The one call for each image, and so only for those that would go.
     going = [] if policy.include_shared else [d.image for d in choose(facts, policy) if not d.reasons]
-    amis = (ami for image in going for ami in facts.amis(image))
-    return replace(facts, shared={raw["ImageId"] for region, raw in amis if _is_shared(home.in_region(region), raw)})
+    amis = [ami for image in going for ami in facts.amis(image)]
+    with process.side_by_side(_CHECKS_AT_ONCE) as start:
+        checks = {raw["ImageId"]: start(partial(_is_shared, home.in_region(region), raw)) for region, raw in amis}
+        return replace(facts, shared={ami_id for ami_id, check in checks.items() if check.result()})
 
 
 def _is_shared(cloud: aws.Cloud, raw: Json) -> bool:
@@ -151,10 +154,10 @@ def prune(record: Record, recipe: str, policy: Policy, act: bool) -> list[Json]:
                 "deprecated" if policy.deprecate else "removed": done,
             }
             tracking.record(record.cloud.settings, tracking.Run("prune", f"prune {recipe}", recipe, config))
-    action = "deprecate" if policy.deprecate else "delete"
+    action, gone = "deprecate" if policy.deprecate else "delete", set(done)
     return [
         d.image.summary()
-        | {"action": "keep" if d.reasons else action, "reasons": list(d.reasons), "done": version in done}
+        | {"action": "keep" if d.reasons else action, "reasons": list(d.reasons), "done": version in gone}
         | {"copies": {region: raw["ImageId"] for region, raw in facts.copies.get(version, ())}}
         for version, d in decisions.items()
     ]

@@ -156,7 +156,8 @@ def _copy(cloud: aws.Cloud, image: Image, key: str | None, result: Published) ->
 
 
 def _start_copy(cloud: aws.Cloud, image: Image, key: str | None) -> None:
-    kept = {name: value for name, value in image.tags.items() if not name.startswith("aws:")}
+    # A bake that was cut short may have left its run's tags, by which a sweep would take the copy.
+    kept = {name: value for name, value in image.tags.items() if not name.startswith(("aws:", *tags.TEMPORARY))}
     marks = kept | {tags.STATE: tags.COPYING, tags.HOME: image.region, tags.SOURCE: image.ami_id}
     cloud.ec2.copy_image(
         SourceImageId=image.ami_id,

@@ -10,7 +10,6 @@ from bakery.registry.images import Image
 from bakery.registry.record import Record, folder
 
 _NOT_YET = ("InvalidAMIID.NotFound", "InvalidAMIID.Unavailable", "InvalidSnapshot.NotFound")
-_TEMPORARY = (tags.RUN, tags.EXPIRES, tags.LEASE, tags.ROLE)
 
 
 def identity_tags(manifest: Json) -> dict[str, str]:
@@ -50,7 +49,7 @@ def mark_ready(cloud: aws.Cloud, raw: Json) -> Image:
     """From here on the image resolves and is never swept."""
     cloud.ec2.create_tags(Resources=[raw["ImageId"]], Tags=tags.listed({tags.STATE: tags.READY}))
     resources = [raw["ImageId"], *images.snapshots_of(raw)]
-    cloud.ec2.delete_tags(Resources=resources, Tags=[{"Key": key} for key in _TEMPORARY])
+    cloud.ec2.delete_tags(Resources=resources, Tags=[{"Key": key} for key in tags.TEMPORARY])
 
     def listed() -> Image | None:
         current = images.describe(cloud, raw["ImageId"])

@@ -16,7 +16,10 @@ from tests.project import BIN, until
 
 TRACKED = {"WANDB_MODE": ""}
 AWKWARD = """${x} %{y} {{ z }} $(id) "q" 'é' \\n"""
-SECRET = "planted-secret-value-123"
+SECRET = "planted_secret_value_123"
+# Real-looking credentials and a profile that does not exist: --local must ignore both.
+PLANTED = {"AWS_ACCESS_KEY_ID": "A", "AWS_SECRET_ACCESS_KEY": SECRET, "AWS_PROFILE": "none", "MY_SECRET": SECRET}
+PLANTED |= {"WANDB_API_KEY": SECRET.ljust(40, "0"), "WANDB_MODE": "offline"}
 
 
 def tags_of(resource):
@@ -49,9 +52,7 @@ def image(cloud):
     git = ["git", "-c", "user.name=t", "-c", "user.email=t@example.invalid"]
     for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "Start"]):
         subprocess.run([*git, *command], cwd=cloud.dir, check=True)
-    # Real-looking credentials and a profile that does not exist: --local must ignore both.
-    planted = {"AWS_ACCESS_KEY_ID": "A", "AWS_SECRET_ACCESS_KEY": SECRET, "AWS_PROFILE": "none", "MY_SECRET": SECRET}
-    return cloud.build("tiny", env=TRACKED | planted)
+    return cloud.build("tiny", env=PLANTED)
 
 
 def test_the_image_is_registered_private_encrypted_and_tagged(cloud, image):
@@ -106,7 +107,9 @@ def test_the_wandb_run_reads_back(cloud, image):
 
 def test_no_secret_is_stored_anywhere(cloud, image):
     places = [cloud.state / name for name in ("wandb", "wandb-data", "local/objects", "local/logs", "local/state")]
-    assert subprocess.run(["grep", "-rl", SECRET, *places], capture_output=True).returncode == 1
+    cloud.run("render", "tiny", "--set", "vars.api_token=none", "--out", cloud.home / "rendered", env=PLANTED)
+    found = subprocess.run(["grep", "-rl", SECRET, *places, cloud.home / "rendered"], capture_output=True)
+    assert (found.returncode, found.stdout) == (1, b"")
 
 
 def test_a_second_build_launches_nothing_and_applies_new_tags(cloud, image):

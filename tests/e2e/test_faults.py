@@ -12,11 +12,29 @@ from tests.project import until
 from tests.proxy import LOSE_REPLY, Proxy
 
 SIGNALS = {"ctrl-c": signal.SIGINT, "sigterm": signal.SIGTERM, "sigkill": signal.SIGKILL}
-FAULTS = [*SIGNALS, "throttling", "http-500", "expired", "lost-reply"]
-# A stage is the first call of its kind.
+# The exit codes that each fault may give. A call that cannot be repeated fails after a lost reply.
+EXITS = {
+    "ctrl-c": [130],
+    "sigterm": [130],
+    "sigkill": [-signal.SIGKILL],
+    "throttling": [0],
+    "http-500": [0],
+    "expired": [1],
+    "lost-reply": [0, 1],
+}
+# A stage is the first call of its kind, or with a number a later one.
 STAGES = {
-    "build": ["ImportKeyPair", "RunInstances", "CreateImage", "ModifyImageAttribute", "PutParameter"],
-    "publish": ["CopyImage", "DeleteTags", "PutParameter"],
+    "build": [
+        "PutObject",  # the version's claim
+        "ImportKeyPair",
+        "RunInstances",
+        "CreateImage",
+        "RunInstances-2",  # the boot test
+        "PutObject-3",  # the manifest
+        "DeleteTags",  # just after `ready`
+        "PutParameter",
+    ],
+    "publish": ["PutObject", "CopyImage", "DeleteTags", "PutParameter-3"],
     "promote": ["PutObject", "PutParameter"],
     "prune": ["PutObject", "DeregisterImage"],
     "cluster": ["CreateSecurityGroup", "RunInstances", "AllocateAddress", "CreateTags"],
@@ -27,12 +45,12 @@ DEFAULT = {
     ("cluster", "AllocateAddress", "sigkill"),
     ("prune", "DeregisterImage", "throttling"),
     ("promote", "PutParameter", "http-500"),
-    ("publish", "DeleteTags", "expired"),
+    ("cluster", "CreateTags", "expired"),
     ("publish", "CopyImage", "lost-reply"),
 }
 CASES = [
     pytest.param(*case, marks=() if case in DEFAULT else pytest.mark.slow)
-    for fault in FAULTS
+    for fault in EXITS
     for command, stages in STAGES.items()
     for case in itertools.product([command], stages, [fault])
 ]
@@ -101,10 +119,13 @@ def require_good_channels(cloud):
 @pytest.mark.parametrize(("command", "stage", "fault"), CASES)
 def test_a_fault_at_a_stage(cloud, image, command, stage, fault):
     arguments, is_done = scenario(cloud, image, command)
+    action, _, number = stage.partition("-")
     started, injected = [], []
 
     def inject(call):
-        if call.action != stage or injected:
+        if injected:  # credentials stay expired
+            return call.error("ExpiredToken") if fault == "expired" else None
+        if call.action != action or proxy.count(action) < int(number or 1):
             return None
         injected.append(call)
         if fault in SIGNALS:
@@ -117,12 +138,12 @@ def test_a_fault_at_a_stage(cloud, image, command, stage, fault):
         started.append(cloud.start(*arguments, env=proxy.env | {"BAKERY_RUN_ID": "faulty"}))
         done = cloud.finish(started[0], code=None)
         assert injected
-        if fault == "sigkill":
+        if (command, stage, fault) == ("cluster", "CreateTags", "expired"):  # SSH can still end the nodes
+            until(lambda: not cloud.instances(["running"]), 30)
+        if fault in ("sigkill", "expired"):
             cloud.run("sweep", "--run", "faulty", "--yes")
-    if fault in ("throttling", "http-500"):
-        assert done.returncode == 0, done.stderr
-    if fault in ("ctrl-c", "sigterm"):
-        assert done.returncode == 130, done.stderr
+    assert done.returncode in EXITS[fault], done.stderr
+    assert fault != "expired" or "expired" in done.stderr.lower()
     require_good_channels(cloud)
     if done.returncode:
         assert cloud.leftovers() == []
@@ -131,17 +152,30 @@ def test_a_fault_at_a_stage(cloud, image, command, stage, fault):
     assert cloud.leftovers() == []
 
 
+def test_a_with_block_that_outlasts_its_credentials_still_ends_its_nodes(cloud, image):
+    script = "import bakery\nwith bakery.Cluster.launch('late', image='tiny', nodes=1): open('expired', 'w')"
+    with Proxy(cloud, lambda call: call.error("ExpiredToken") if (cloud.dir / "expired").exists() else None) as proxy:
+        assert "1 of 1 nodes were ended over SSH" in cloud.python(script, env=proxy.env).stderr
+    until(lambda: not cloud.instances(["running"]), 30)
+    cloud.run("cluster", "down", "late", "--yes")
+    assert cloud.leftovers() == []
+
+
 @pytest.mark.parametrize("accident", ["spot builder reclaimed", "local cloud killed"])
 def test_an_accident_during_a_role(cloud, image, accident):
-    cloud.recipe("unlucky", "os: debian13\nbuilder: {spot: true}", shell="sleep 600")
-    build = cloud.start("build", "unlucky")
-    next(line for line in build.stderr if "Script of unlucky" in line)
+    name = f"case{next(COUNTER)}"
+    cloud.recipe(name, "os: debian13\nbuilder: {spot: true}", shell="sleep {{ lookup('env', 'NAP') or 0 }}")
+    build = cloud.start("build", name, env={"NAP": "600"})
+    next(line for line in build.stderr if "Script of" in line)
     if accident == "local cloud killed":
         os.kill(cloud.json("local", "status")["pid"], signal.SIGKILL)
     else:
         cloud.client().terminate_instances(InstanceIds=[cloud.instances(["running"])[0]["InstanceId"]])
-    assert "Script of unlucky' failed" in cloud.finish(build, code=1).stderr
+    assert f"Script of {name}' failed" in cloud.finish(build, code=1).stderr
     assert cloud.leftovers() == []
+    require_good_channels(cloud)
+    if accident == "local cloud killed":  # the one that may damage state
+        assert cloud.build(name)["ami_id"] == cloud.json("resolve", name)["ami_id"]
 
 
 def test_an_image_that_appears_after_packer_gave_up_is_removed(cloud, image):

@@ -259,6 +259,19 @@ def test_prune_spares_all_that_is_in_use_and_says_why(cloud, series):
     ec2.delete_launch_template(LaunchTemplateName="fleet")
 
 
+def test_images_and_prune_make_no_call_for_each_image_but_a_sharing_check(cloud, series):
+    def calls(*command):
+        with Proxy(cloud) as proxy:
+            cloud.run(*command, env=proxy.env)
+        checks = proxy.count("DescribeImageAttribute")
+        return len(proxy.calls) - checks, checks
+
+    series("crowd", range(3))
+    listing, pruning = calls("images", "crowd"), calls("prune", "crowd", "--keep", "1")
+    series("crowd", range(3, 23))
+    assert (calls("images", "crowd"), calls("prune", "crowd", "--keep", "20")) == (listing, (pruning[0], 3))
+
+
 def test_a_promotion_cannot_take_an_image_that_a_prune_is_removing(cloud, series):
     ids, refusals = series("doomed", [1, 2]), []
 
