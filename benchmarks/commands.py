@@ -38,7 +38,10 @@ def _measured(project: Project, *arguments: str) -> tuple[float, int]:
     peak: list[int] = []
 
     def work() -> None:
-        child = subprocess.Popen(["bakery", *arguments], cwd=project.folder, env=project.env, stdout=subprocess.DEVNULL)
+        quiet = subprocess.DEVNULL
+        child = subprocess.Popen(
+            ["bakery", *arguments], cwd=project.folder, env=project.env, stdout=quiet, stderr=quiet
+        )
         _, status, usage = os.wait4(child.pid, 0)
         assert status == 0
         peak.append(usage.ru_maxrss >> 10)
@@ -46,17 +49,20 @@ def _measured(project: Project, *arguments: str) -> tuple[float, int]:
     return timed(work), peak[0]
 
 
+def _crowd(project: Project, count: int) -> dict[str, tuple[float, int]]:
+    """Registered without snapshots or a bake. The last command leaves ten."""
+    recipe = f"crowd{count}"
+    for number in range(count):
+        marks = {tags.RECIPE: recipe, tags.VERSION: f"20260101.{number}", tags.STATE: tags.READY}
+        name = f"{recipe}-20260101.{number}"
+        project.ec2.register_image(Name=name, TagSpecifications=tags.specifications(marks, "image"))
+    project.bakery("prune", recipe, "--keep", str(count))  # the server loads its services
+    prune = ("prune", recipe, "--keep", "10")
+    commands = {"`images`": ("images", recipe), "`prune`, listing": prune, "`prune --yes`": (*prune, "--yes")}
+    return {name: _measured(project, *command) for name, command in commands.items()}
+
+
 def scale(project: Project) -> Iterator[Row]:
-    commands = {"`images`": ("images", "crowd"), "`prune`, listing": ("prune", "crowd", "--keep", "10")}
-    found = []
-    for numbers in (range(500), range(500, 5000)):
-        for number in numbers:
-            marks = {tags.RECIPE: "crowd", tags.VERSION: f"20260101.{number}", tags.STATE: tags.READY}
-            project.ec2.register_image(
-                Name=f"crowd-20260101.{number}", TagSpecifications=tags.specifications(marks, "image")
-            )
-        project.bakery("prune", "crowd", "--keep", "9999")  # the server loads its services
-        found.append({name: _measured(project, *command) for name, command in commands.items()})
-    for name in commands:
-        (few, _), (many, peak) = found[0][name], found[1][name]
-        yield Row(f"{name}, 5,000 images against 500", many, few, 12, f"{peak} MB")
+    few, many = _crowd(project, 500), _crowd(project, 5000)
+    for name, (seconds, peak) in many.items():
+        yield Row(f"{name}, 5,000 images against 500", seconds, few[name][0], 12, f"{peak} MB")
