@@ -10,10 +10,10 @@ demo: setup  ## Set everything up and bake efa-debian13-base on the local cloud
 
 test: setup lint  ## Every check that CI runs
 	$(SUDO) scripts/system-packages chromium gnupg
-	$(SUDO) $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
+	$(SUDO) $(BIN)/pytest -n 3 --dist loadgroup --no-loadscope-reorder
 
 quick: .venv/ready  ## The tests that boot no instance
-	$(BIN)/pytest -n 2 --dist loadfile tests/unit
+	$(BIN)/pytest -n 2 --dist loadgroup tests/unit
 
 slow: setup  ## The tests outside the default run
 	$(SUDO) $(BIN)/pytest -m slow

@@ -11,6 +11,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share baked images run on one worker, so that nothing is baked twice."""
+    on_lab = {item.path for item in items if "lab" in item.fixturenames}
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group("lab" if item.path in on_lab else item.path.stem))
+
+
 @pytest.fixture(scope="session", autouse=True)
 def isolation(tmp_path_factory):
     """The test process itself gets no credentials, and can connect to this machine only."""
