@@ -157,23 +157,28 @@ class Project:
         def described(state):
             return next((i for i in self.instances([state]) if i["InstanceId"] == id), None)
 
-        def ssh(command, code=0):
+        def attempt(command):
             address = until(lambda: described("running"), 180)["PublicIpAddress"]
             options = [
                 "-F/dev/null",
-                "-oServerAliveInterval=1",
+                "-oServerAliveInterval=5",
                 "-oConnectTimeout=10",
                 "-oStrictHostKeyChecking=no",
                 "-oUserKnownHostsFile=/dev/null",
                 "-oLogLevel=error",
             ]
             target = [f"-i{key}", f"-p{self.variables()['BAKERY_SSH_PORT']}", f"{image['ssh_user']}@{address}"]
-            done = subprocess.run(["ssh", *options, *target, command], capture_output=True, text=True, timeout=300)
-            assert code is None or done.returncode == code, done.stdout + done.stderr
+            return subprocess.run(["ssh", *options, *target, command], capture_output=True, text=True, timeout=300)
+
+        def ssh(command, code=0):
+            done = attempt(command)
+            assert code is None or done.returncode == code, done
             return done.stdout.strip()
 
         ssh.id = id
         try:
+            # As on EC2, sshd answers a moment before it lets users in.
+            until(lambda: attempt("true").returncode == 0, 180)
             yield ssh
         finally:
             ec2.terminate_instances(InstanceIds=[id])
