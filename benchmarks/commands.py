@@ -1,6 +1,7 @@
 """Commands that should be quick, or should scale."""
 
 import os
+import statistics
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ from bakery import tags
 from benchmarks.bench import Project, Row, paired, timed
 
 PAIRS = 5
+CROWD_PAIRS = 3
 
 
 def start_up(project: Project) -> Iterator[Row]:
@@ -49,9 +51,8 @@ def _measured(project: Project, *arguments: str) -> tuple[float, int]:
     return timed(work), peak[0]
 
 
-def _crowd(project: Project, count: int) -> dict[str, tuple[float, int]]:
+def _crowd(project: Project, recipe: str, count: int) -> dict[str, tuple[float, int]]:
     """Registered without snapshots or a bake. The last command leaves ten."""
-    recipe = f"crowd{count}"
     for number in range(count):
         marks = {tags.RECIPE: recipe, tags.VERSION: f"20260101.{number}", tags.STATE: tags.READY}
         name = f"{recipe}-20260101.{number}"
@@ -63,6 +64,8 @@ def _crowd(project: Project, count: int) -> dict[str, tuple[float, int]]:
 
 
 def scale(project: Project) -> Iterator[Row]:
-    few, many = _crowd(project, 500), _crowd(project, 5000)
-    for name, (seconds, peak) in many.items():
-        yield Row(f"{name}, 5,000 images against 500", seconds, few[name][0], 12, f"{peak} MB")
+    pairs = [(_crowd(project, f"many{n}", 5000), _crowd(project, f"few{n}", 500)) for n in range(CROWD_PAIRS)]
+    for name in pairs[0][0]:
+        many, few = (statistics.median(pair[side][name][0] for pair in pairs) for side in (0, 1))
+        peak = max(pair[0][name][1] for pair in pairs)
+        yield Row(f"{name}, 5,000 images against 500", many, few, 12, f"{peak} MB")
