@@ -91,7 +91,8 @@ def test_the_manifest_records_base_commit_packages_checks_and_times(cloud, image
     assert ("greets", "passed") in {(check["name"], check["status"]) for check in shown["checks"]}
     assert shown["timings"]["roles"]["mine"] > 0
     assert "passed      mine: greets" in cloud.run("show", "tiny").stdout
-    assert "[redacted] [redacted]" in cloud.run("show", "tiny", "--log").stdout
+    log = cloud.run("show", "tiny", "--log").stdout
+    assert "[redacted] [redacted]" in log and "[ERROR]" not in log
 
 
 def test_the_wandb_run_reads_back(cloud, image):
