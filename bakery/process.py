@@ -50,6 +50,12 @@ def collect_less() -> None:
     atexit.register(gc.freeze)
 
 
+def restart_in_utf8() -> None:
+    """bakery's files and output are UTF-8 in any locale, and Python takes that setting only as it starts."""
+    if sys.getfilesystemencoding() != "utf-8":
+        os.execve(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]], os.environ | {"PYTHONUTF8": "1"})
+
+
 def find(program: str) -> str | None:
     """Prefers bakery's own environment, whose scripts need not be on PATH."""
     return shutil.which(program, path=sysconfig.get_path("scripts")) or shutil.which(program)

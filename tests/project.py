@@ -15,6 +15,7 @@ ROOT = Path(__file__).resolve().parent.parent
 BIN = Path(sys.executable).parent
 # Shared by all tests, since a base takes half a minute to make.
 CACHE = Path(os.environ.get("BAKERY_TEST_CACHE") or ROOT / ".cache")
+ASCII_LOCALE = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
 LIVE = ["pending", "running", "stopping", "stopped", "shutting-down"]
 
 

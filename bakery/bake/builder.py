@@ -29,7 +29,8 @@ def _environment(cloud: aws.Cloud, packer: Packer, folder: Path) -> dict[str, st
     scratch = folder / "tmp"
     scratch.mkdir(exist_ok=True)
     env |= dict.fromkeys(("TMPDIR", "ANSIBLE_LOCAL_TEMP", "ANSIBLE_SSH_CONTROL_PATH_DIR"), str(scratch))
-    env["LC_ALL"] = os.environ.get("LC_ALL") or ("C.UTF-8" if os.uname().sysname == "Linux" else "en_US.UTF-8")
+    if "utf" not in os.environ.get("LC_ALL", "").lower():  # Ansible refuses any other encoding
+        env["LC_ALL"] = "C.UTF-8" if os.uname().sysname == "Linux" else "en_US.UTF-8"
     mitogen = importlib.util.find_spec("ansible_mitogen") if cloud.settings.mitogen else None
     if mitogen and mitogen.origin:
         env["ANSIBLE_STRATEGY_PLUGINS"] = str(Path(mitogen.origin).parent / "plugins" / "strategy")

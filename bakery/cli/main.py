@@ -26,6 +26,7 @@ def _explain(error: Exception) -> BakeryError:
 
 
 def main() -> None:
+    process.restart_in_utf8()
     process.collect_less()
     display.attach()
     try:

@@ -12,7 +12,7 @@ from datetime import datetime
 
 import pytest
 
-from tests.project import BIN, until
+from tests.project import ASCII_LOCALE, BIN, until
 
 TRACKED = {"WANDB_MODE": ""}
 AWKWARD = """${x} %{y} {{ z }} $(id) "q" 'é' \\n"""
@@ -52,7 +52,7 @@ def image(cloud):
     git = ["git", "-c", "user.name=t", "-c", "user.email=t@example.invalid"]
     for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "Start"]):
         subprocess.run([*git, *command], cwd=cloud.dir, check=True)
-    return cloud.build("tiny", env=PLANTED)
+    return cloud.build("tiny", env=PLANTED | ASCII_LOCALE)
 
 
 def test_the_image_is_registered_private_encrypted_and_tagged(cloud, image):

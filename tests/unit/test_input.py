@@ -16,6 +16,7 @@ from bakery.errors import BadInput
 from bakery.recipe import lockfile, yamlfile
 from bakery.recipe.load import load
 from tests.nccl_logs import log
+from tests.project import ASCII_LOCALE
 
 FORMS = {
     "UTF-8 with a mark": lambda text: text.encode("utf-8-sig"),
@@ -111,3 +112,8 @@ def test_real_packer_reads_every_escaped_string_back(project, texts):
         [tool.path, "console", "t.pkr.hcl"], input="jsonencode(local.texts)", capture_output=True, text=True
     )
     assert json.loads(done.stdout) == texts
+
+
+def test_accents_survive_an_ascii_locale(project):
+    project.write("recipes/r.yaml", "os: debian13\ntags: {équipe: Zoë}\n")
+    assert project.json("recipes", "r", env=ASCII_LOCALE)["tags"] == {"équipe": "Zoë"}
