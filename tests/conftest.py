@@ -9,14 +9,18 @@ from tests.project import Project, isolated_environment
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+# These start first, so that no worker is left to finish one alone.
+LONGEST = ["test_systems", "lab", "test_stack", "test_faults", "test_build", "test_registry"]
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Tests that share baked images run on one worker, so that nothing is baked twice."""
     on_lab = {item.path for item in items if "lab" in item.fixturenames}
-    for item in items:
-        item.add_marker(pytest.mark.xdist_group("lab" if item.path in on_lab else item.path.stem))
+    groups = {item: "lab" if item.path in on_lab else item.path.stem for item in items}
+    for item, group in groups.items():
+        item.add_marker(pytest.mark.xdist_group(group))
+    items.sort(key=lambda item: [*LONGEST, groups[item]].index(groups[item]))
 
 
 @pytest.fixture(scope="session", autouse=True)
