@@ -3,6 +3,7 @@
 import ipaddress
 import socket
 from dataclasses import dataclass
+from functools import partial
 
 from bakery import aws, process
 from bakery.errors import BadInput, BakeryError, NoCapacity
@@ -96,6 +97,10 @@ def _own_address(subnet: Subnet, private: bool) -> ipaddress.IPv4Address:
         raise BakeryError("Cannot find out this machine's address.", remedy, str(error)) from error
 
 
+def first(cloud: aws.Cloud, operation: str, key: str, wanted: dict[str, str]) -> Json | None:
+    return next(cloud.pages("ec2", operation, key, Filters=aws.filters(wanted)), None)
+
+
 def security_group(cloud: aws.Cloud, name: str, vpc_id: str, tag_specifications: list[Json]) -> str:
     """Create it, or find the one that an earlier try made."""
     with aws.tolerating("InvalidGroup.Duplicate"):
@@ -103,11 +108,7 @@ def security_group(cloud: aws.Cloud, name: str, vpc_id: str, tag_specifications:
             GroupName=name, Description="Made by bakery", VpcId=vpc_id, TagSpecifications=tag_specifications
         )
         return str(created["GroupId"])
-    wanted = aws.filters({"group-name": name, "vpc-id": vpc_id})
-
-    def listed() -> Json | None:
-        return next(cloud.pages("ec2", "describe_security_groups", "SecurityGroups", Filters=wanted), None)
-
+    listed = partial(first, cloud, "describe_security_groups", "SecurityGroups", {"group-name": name, "vpc-id": vpc_id})
     return str(process.wait_for(listed, f"the security group {name} to be listed", 120)["GroupId"])
 
 

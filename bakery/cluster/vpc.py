@@ -20,10 +20,6 @@ def zones(cloud: aws.Cloud) -> list[str]:
     )
 
 
-def _first(cloud: aws.Cloud, operation: str, key: str, wanted: dict[str, str]) -> Json | None:
-    return next(cloud.pages("ec2", operation, key, Filters=aws.filters(wanted)), None)
-
-
 def _ours(cloud: aws.Cloud) -> str:
     """A lost reply or a racing launch may have made two, and EC2 lists them in no fixed order."""
     if found := [vpc["VpcId"] for vpc in cloud.pages("ec2", "describe_vpcs", "Vpcs", Filters=aws.filters(_OURS))]:
@@ -34,7 +30,9 @@ def _ours(cloud: aws.Cloud) -> str:
 
 
 def _gateway(cloud: aws.Cloud, vpc_id: str) -> str:
-    if attached := _first(cloud, "describe_internet_gateways", "InternetGateways", {"attachment.vpc-id": vpc_id}):
+    if attached := network.first(
+        cloud, "describe_internet_gateways", "InternetGateways", {"attachment.vpc-id": vpc_id}
+    ):
         return str(attached["InternetGatewayId"])
     ours = cloud.pages("ec2", "describe_internet_gateways", "InternetGateways", Filters=aws.filters(_OURS))
     marks = tags.specifications(_MARKS, "internet-gateway")
@@ -53,7 +51,7 @@ def ensure(cloud: aws.Cloud) -> list[Subnet]:
     way = {"DestinationCidrBlock": "0.0.0.0/0", "GatewayId": _gateway(cloud, vpc_id)}
 
     # Not the VPC's main table: that has no tag, and a policy could not tell it from other people's.
-    table = _first(cloud, "describe_route_tables", "RouteTables", _OURS | {"vpc-id": vpc_id})
+    table = network.first(cloud, "describe_route_tables", "RouteTables", _OURS | {"vpc-id": vpc_id})
     marks = tags.specifications(_MARKS, "route-table")
     table = table or ec2.create_route_table(**here, TagSpecifications=marks)["RouteTable"]
     routes = {"RouteTableId": table["RouteTableId"]}
@@ -73,12 +71,12 @@ def ensure(cloud: aws.Cloud) -> list[Subnet]:
 
 def _main_table(cloud: aws.Cloud, vpc_id: str) -> Json:
     wanted = {"vpc-id": vpc_id, "association.main": "true"}
-    return _first(cloud, "describe_route_tables", "RouteTables", wanted) or {}
+    return network.first(cloud, "describe_route_tables", "RouteTables", wanted) or {}
 
 
 def way_out(cloud: aws.Cloud, subnet: Subnet) -> str | None:
     """`gateway`, which needs a public address; `nat`, for any other default route; or None."""
-    own = _first(cloud, "describe_route_tables", "RouteTables", {"association.subnet-id": subnet.id})
+    own = network.first(cloud, "describe_route_tables", "RouteTables", {"association.subnet-id": subnet.id})
     for route in (own or _main_table(cloud, subnet.vpc_id)).get("Routes", []):
         if route.get("DestinationCidrBlock") == "0.0.0.0/0" and route.get("State") != "blackhole":
             return "gateway" if route.get("GatewayId", "").startswith("igw-") else "nat"
