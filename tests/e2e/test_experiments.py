@@ -142,4 +142,5 @@ def test_real_frameworks_see_both_nodes(lab, frameworks, launcher, program):
     experiment = {"image": "frameworks", "env": "pytorch", "code": {"sync": "job"}, "launcher": launcher}
     lab.write("real.yaml", json.dumps(experiment | {"command": "python main.py"}))
     assert "[0] nodes 2" in lab.run("run", "real.yaml").stdout
-    assert not any("RAY_AUTH_TOKEN" in path.read_text() for path in lab.dir.glob("runs/*-real/command.txt"))
+    commands = [path.read_text() for path in lab.dir.glob("runs/*-real/command.txt")]
+    assert commands and not any("RAY_AUTH_TOKEN" in text for text in commands)

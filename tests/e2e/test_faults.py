@@ -29,6 +29,7 @@ STAGES = {
         "ImportKeyPair",
         "RunInstances",
         "CreateImage",
+        "ModifyImageAttribute",
         "RunInstances-2",  # the boot test
         "PutObject-3",  # the manifest
         "DeleteTags",  # just after `ready`
