@@ -111,7 +111,7 @@ async def _connect_once(host: Host) -> "SSHClientConnection":
         connect_timeout=20,
         keepalive_interval=4,
         keepalive_count_max=5,
-        **({"agent_path": None} if host.key else {}),
+        agent_path=None if host.key else (),  # () is asyncssh's default: the user's agent
     )
     if host.known_hosts and not known and (seen := connection.get_server_host_key()):
         host.known_hosts.parent.mkdir(parents=True, exist_ok=True)
