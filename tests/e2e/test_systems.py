@@ -5,30 +5,11 @@ import subprocess
 
 import pytest
 
-from bakery.facts.systems import SYSTEMS
 from tests import standins
-from tests.project import until
+from tests.standins.system import bases
+from tests.standins.system.bases import disguised
 
-# What the stand-in package managers would install, so that they only have to say yes or no.
-TOOLBOX = """cmake dkms g++-13 gnupg libfabric-bin libfabric-dev libhwloc-dev libopenmpi-dev linux-headers-cloud-amd64
-linux-image-cloud-amd64 openmpi-bin"""
-
-
-@pytest.fixture(scope="module")
-def toolbox(cloud):
-    components = {"devtools": {"packages": TOOLBOX.split()}, "cuda": {"version": "13.0"}}
-    files = {str(standins.HERE / "system"): "/opt/standin"}
-    cloud.write("recipes/toolbox.yaml", json.dumps({"os": "debian13", "components": components, "files": files}))
-    return cloud.build("toolbox")
-
-
-def disguised(cloud, toolbox, name):
-    system, ec2 = SYSTEMS[name], cloud.client()
-    with cloud.instance(toolbox) as ssh:
-        ssh(f"cloud-init status --wait; sudo /opt/standin/disguise {name} {' '.join(system.release)} {system.ssh_user}")
-        ami_id = ec2.create_image(InstanceId=ssh.id, Name=f"like-{name}", NoReboot=False)["ImageId"]
-        until(lambda: ec2.describe_images(ImageIds=[ami_id])["Images"][0]["State"] == "available")
-    return {"ami": ami_id}
+toolbox = bases.toolbox
 
 
 def override(cloud, name, **keys):
