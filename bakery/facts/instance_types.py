@@ -37,6 +37,11 @@ class InstanceType:
     def nvswitch(self) -> bool:
         return self.gpu is not None and self.gpus == 8 and self.gpu.capability >= 80 and self.name[0] == "p"
 
+    @property
+    def gpudirect(self) -> bool:
+        """Whether a healthy NCCL run over EFA uses GPUDirect RDMA: `gdr_required` in aws-ofi-nccl's platform table."""
+        return self.nvswitch
+
 
 def _family(family: str, gpu: Gpu | None, sizes: dict[str, tuple[int, int]]) -> dict[str, InstanceType]:
     return {f"{family}.{s}": InstanceType(f"{family}.{s}", gpu, *counts) for s, counts in sizes.items()}
