@@ -24,6 +24,8 @@ EXPIRES = "bakery:expires"
 LEASE = "bakery:lease"
 ROLE = "bakery:role"
 TEMPORARY = (RUN, EXPIRES, LEASE, ROLE)
+# On an instance of the local cloud: boot it as a virtual machine, on the kernel that its image holds.
+OWN_KERNEL = "bakery:own-kernel"
 
 BUILDING = "building"
 COPYING = "copying"

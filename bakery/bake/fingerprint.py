@@ -1,18 +1,12 @@
 """The fingerprint: a digest of all that shapes an image, and of nothing else."""
 
-import hashlib
-import json
 from collections.abc import Mapping
 from typing import Any
 
-from bakery import assets
-from bakery.bake import roles, trees
+from bakery import assets, trees
+from bakery.bake import roles
 from bakery.recipe.lockfile import Pins
 from bakery.recipe.model import Recipe, portable
-
-
-def _digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
 def inputs(recipe: Recipe, pins: Pins, base: str, kms_key: str | None) -> dict[str, str]:
@@ -36,11 +30,11 @@ def inputs(recipe: Recipe, pins: Pins, base: str, kms_key: str | None) -> dict[s
     parts |= {f"role {role.name}": trees.digest(role) for role in roles.shipped(recipe)}
     parts |= {f"archive {name}": pin.sha256 for name, pin in pins.archives.items()}
     parts |= {f"packages of {name}": [pin.conda, pin.pip] for name, pin in pins.environments.items()}
-    return {name: _digest(value) for name, value in parts.items()}
+    return {name: trees.digest_of_data(value) for name, value in parts.items()}
 
 
 def of(parts: Mapping[str, str]) -> str:
-    return _digest(parts)
+    return trees.digest_of_data(parts)
 
 
 def changed(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:

@@ -8,8 +8,8 @@ from importlib import metadata
 from pathlib import Path
 
 from bakery import files, process, redact, tracking
-from bakery.bake.boot_test import Result
 from bakery.bake.plan import Step
+from bakery.checks.model import Result
 from bakery.errors import BakeryError
 from bakery.files import Json
 from bakery.recipe.model import portable
@@ -58,6 +58,7 @@ def opening(step: Step, version: str, parent: Json | None, **facts: object) -> J
         "reason": step.reason,
         "components": redact.data(portable(recipe.components)),
         "left_out": recipe.left_out,
+        "own_kernel": recipe.own_kernel,
         "resolved_recipe": redact.data(recipe.resolved()),
         "lock": redact.data(step.pins.plain()),
         "base": step.base and {key: getattr(step.base, key) for key in ("ami_id", "name", "owner")},

@@ -8,8 +8,8 @@ import tarfile
 from pathlib import Path
 from typing import Any
 
-from bakery import assets, download, files
-from bakery.bake import roles, template, trees
+from bakery import assets, download, files, trees
+from bakery.bake import roles, template
 from bakery.cluster import deadline, ssh
 from bakery.files import Json
 from bakery.recipe import solve

@@ -5,7 +5,7 @@ import re
 import shlex
 import time
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,6 +21,9 @@ warnings.filterwarnings("ignore", module=r"asyncssh\.")
 
 # Cheaper than `cloud-init status --wait`. /run is new at every boot, so the file cannot be an old one.
 AWAIT_FIRST_BOOT = "until [ -e /run/cloud-init/result.json ]; do sleep 0.1; done"
+_KEEPALIVE_SECONDS = 4
+# Containers are a loopback away, so a lost one can be given up sooner.
+_LOCAL_SILENCE = 20
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,8 @@ class Host:
     # an address changes when an instance stops, and is soon someone else's.
     known_hosts: Path | None = None
     alias: str = ""
+    # Seconds without an answer after which the connection counts as lost. A busy node can stall for a minute.
+    silence: int = 120
 
     def options(self) -> dict[str, str]:
         """As in ssh_config."""
@@ -86,6 +91,11 @@ def proxy_command(region: str, profile: str | None, instance: str) -> tuple[str,
 
 
 def host_of(cloud: aws.Cloud, raw: Json, user: str, key: Path, known_hosts: Path | None = None) -> Host:
+    host = _by_route(cloud, raw, user, key, known_hosts)
+    return replace(host, silence=_LOCAL_SILENCE) if cloud.is_local else host
+
+
+def _by_route(cloud: aws.Cloud, raw: Json, user: str, key: Path, known_hosts: Path | None) -> Host:
     id = raw["InstanceId"]
     if route(cloud) == "session_manager":
         return Host(id, 22, user, key, proxy_command(cloud.region, cloud.settings.profile, id), known_hosts, id)
@@ -109,8 +119,8 @@ async def _connect_once(host: Host) -> "SSHClientConnection":
         config=None,
         proxy_command=list(host.proxy) or None,
         connect_timeout=20,
-        keepalive_interval=4,
-        keepalive_count_max=5,
+        keepalive_interval=_KEEPALIVE_SECONDS,
+        keepalive_count_max=host.silence // _KEEPALIVE_SECONDS,
         agent_path=None if host.key else (),  # () is asyncssh's default: the user's agent
     )
     if host.known_hosts and not known and (seen := connection.get_server_host_key()):

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 from bakery.errors import BakeryError
+from bakery.facts.systems import MACHINE, host_arch
 
 _AS_ROOT = 'Run bakery as root for --local, such as `sudo -EH "$(command -v bakery)" build RECIPE --local`.'
 INSTALL = "Install it: `sudo scripts/system-packages` does so on Debian and Ubuntu."
@@ -45,6 +46,25 @@ def instance_problems() -> list[BakeryError]:
             cause = "Podman cannot boot systemd as this user: that takes cgroups v2, and this machine has v1."
             problems.append(BakeryError(cause, _AS_ROOT))
     return problems
+
+
+def qemu_program() -> str:
+    return f"qemu-system-{MACHINE[host_arch()]}"
+
+
+def has_kvm() -> bool:
+    return os.access("/dev/kvm", os.R_OK | os.W_OK)
+
+
+def kernel_problems() -> list[BakeryError]:
+    """What stops it from booting an image on the image's own kernel."""
+    missing = [program for program in (qemu_program(), "mkfs.ext4", "debugfs") if not shutil.which(program)]
+    if not missing:
+        return []
+    package = "qemu-system-arm" if host_arch() == "arm64" else "qemu-system-x86"
+    cause = f"--kernel boots the image under QEMU, and this machine lacks {', '.join(missing)}."
+    remedy = f"Install QEMU and e2fsprogs; on Debian and Ubuntu: `sudo apt-get install {package} e2fsprogs`."
+    return [BakeryError(cause, remedy)]
 
 
 def require(problems: list[BakeryError]) -> None:

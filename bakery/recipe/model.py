@@ -110,7 +110,8 @@ class Recipe:
     instance_type: str
     own: Components  # what this recipe's bake installs
     components: Components  # what its image holds
-    rehearsal: bool = False
+    rehearsal: bool = False  # it is baked on the local cloud
+    own_kernel: bool = False  # that rehearsal installs a kernel, and boots the image on it
 
     @property
     def system(self) -> System:
@@ -128,11 +129,15 @@ class Recipe:
     def for_cloud(self, local: bool) -> "Recipe":
         return replace(self, rehearsal=local, parent=self.parent and self.parent.for_cloud(local))
 
+    def with_own_kernel(self) -> "Recipe":
+        return replace(self, own_kernel=True, parent=self.parent and self.parent.with_own_kernel())
+
     @property
     def left_out(self) -> list[str]:
-        """Components that are of use only to a kernel, which a local instance lacks."""
-        present = self.components.present()
-        return [name for name, component in present.items() if self.rehearsal and component.only_for_a_kernel]
+        """Components that are of use only to a kernel, which a plain rehearsal lacks."""
+        if self.own_kernel or not self.rehearsal:
+            return []
+        return [name for name, component in self.components.present().items() if component.only_for_a_kernel]
 
     def to_install(self) -> dict[str, Component]:
         return {name: component for name, component in self.own.present().items() if name not in self.left_out}

@@ -42,6 +42,10 @@ def walk(top: Path, *, follow: bool, name: str = ".") -> Iterator[Entry]:
             yield from walk(child, follow=follow, name=str(Path(name, child.name)))
 
 
+def digest_of_data(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
 def digest(top: Path, *, follow: bool = True) -> str:
     rows = [
         (
@@ -52,7 +56,7 @@ def digest(top: Path, *, follow: bool = True) -> str:
         )
         for entry in walk(top, follow=follow)
     ]
-    return hashlib.sha256(json.dumps(rows).encode()).hexdigest()
+    return digest_of_data(rows)
 
 
 def copy(top: Path, target: Path) -> None:

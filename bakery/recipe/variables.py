@@ -1,0 +1,33 @@
+"""The variables through which roles and checks learn what an image holds."""
+
+from bakery.facts.systems import MACHINE
+from bakery.files import Json
+from bakery.recipe.components import Components
+from bakery.recipe.model import Recipe
+
+
+def of_components(recipe: Recipe, components: Components) -> Json:
+    return {
+        f"{name}_{key}": value
+        for name, component in components.present().items()
+        for key, value in component.variables(recipe.owner(name).target).items()
+    }
+
+
+def describing(recipe: Recipe) -> Json:
+    """What the image holds, parents' components included."""
+    present = [name for name in recipe.components.present() if name not in recipe.left_out]
+    variables = of_components(recipe, recipe.components)
+    return {
+        "bakery_recipe": recipe.name,
+        "bakery_os": recipe.system.name,
+        "bakery_packager": recipe.system.packager,
+        "bakery_arch": recipe.target.arch,
+        "bakery_machine": MACHINE[recipe.target.arch],
+        "bakery_user": recipe.system.ssh_user,
+        "bakery_python": "/opt/bakery/python/bin/python3" if recipe.system.packager == "yum" else "/usr/bin/python3",
+        "bakery_targets": list(recipe.target.names),
+        "bakery_components": present,
+        "bakery_open_driver": "nvidia_driver" in present and variables["nvidia_driver_flavour"] == "open",
+        **variables,
+    }
