@@ -2,8 +2,9 @@
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo -EH)
 BIN := .venv/bin
 PYTHON ?= python3
+QEMU := $(if $(filter aarch64 arm64,$(shell uname -m)),qemu-system-arm,qemu-system-x86)
 
-.PHONY: demo test quick slow bench lint docs setup system
+.PHONY: demo test quick slow bench lint docs constraints setup system
 
 demo: setup  ## Set everything up and bake efa-debian13-base on the local cloud
 	$(SUDO) $(BIN)/bakery build efa-debian13-base --local
@@ -16,6 +17,7 @@ quick: .venv/ready  ## The tests that boot no instance
 	$(BIN)/pytest -n 2 --dist loadgroup tests/unit
 
 slow: setup  ## The tests outside the default run
+	$(SUDO) scripts/system-packages $(QEMU) e2fsprogs
 	$(SUDO) $(BIN)/pytest -m slow
 
 bench: setup  ## The figures of docs/performance.md
@@ -35,12 +37,20 @@ lint: .venv/ready
 docs: .venv/ready  ## Regenerate the reference tables
 	$(BIN)/python scripts/reference.py
 
+constraints: $(BIN)/uv  ## Fit constraints.txt to pyproject.toml. UPGRADE=--upgrade moves every version.
+	$(BIN)/uv pip compile --quiet pyproject.toml --all-extras --group build $(UPGRADE) \
+		--universal --python-version 3.11 --no-header --no-annotate --output-file constraints.txt
+
 setup: system .venv/ready
 
 system:
 	$(SUDO) scripts/system-packages
 
-.venv/ready: pyproject.toml
-	test -x $(BIN)/uv || { $(PYTHON) -m venv .venv && $(BIN)/pip install --quiet uv; }
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --editable '.[dev]'
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt uv
+
+.venv/ready: pyproject.toml constraints.txt | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode \
+		--constraints constraints.txt --build-constraints constraints.txt --editable '.[dev]'
 	touch $@

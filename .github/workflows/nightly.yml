@@ -14,6 +14,10 @@ on:
 
 permissions: {}
 
+# A second run beside the first would need the quotas twice.
+concurrency:
+  group: nightly
+
 jobs:
   matrix:
     name: List the recipes
@@ -29,9 +33,12 @@ jobs:
           persist-credentials: false
       - name: Install bakery
         run: |
+          bin=$RUNNER_TEMP/bakery/bin pins=.github/bakery-constraints.txt
           python3 -m venv "$RUNNER_TEMP/bakery"
-          "$RUNNER_TEMP/bakery/bin/pip" install --quiet -r .github/bakery-requirements.txt
-          echo "$RUNNER_TEMP/bakery/bin" >>"$GITHUB_PATH"
+          "$bin/pip" install --quiet --constraint "$pins" uv
+          "$bin/uv" pip install --quiet --python "$bin/python" --constraints "$pins" --build-constraints "$pins" \
+            --requirements .github/bakery-requirements.txt
+          echo "$bin" >>"$GITHUB_PATH"
       - name: Group the recipes by their root
         id: matrix
         env:
@@ -48,10 +55,10 @@ jobs:
       id-token: write # to assume the AWS role
     strategy:
       fail-fast: false
+      # Each job needs its own vCPUs and Elastic IPs. `bakery doctor` reads this number and checks the quotas for it.
+      max-parallel: 1
       matrix:
         job: ${{ fromJSON(needs.matrix.outputs.jobs) }}
-    concurrency:
-      group: bake-${{ matrix.job.name }}
     env:
       BAKERY_RUN_ID: gh-${{ github.run_id }}-${{ github.run_attempt }}-${{ matrix.job.name }}
     steps:
@@ -60,9 +67,12 @@ jobs:
           persist-credentials: false
       - name: Install bakery
         run: |
+          bin=$RUNNER_TEMP/bakery/bin pins=.github/bakery-constraints.txt
           python3 -m venv "$RUNNER_TEMP/bakery"
-          "$RUNNER_TEMP/bakery/bin/pip" install --quiet -r .github/bakery-requirements.txt
-          echo "$RUNNER_TEMP/bakery/bin" >>"$GITHUB_PATH"
+          "$bin/pip" install --quiet --constraint "$pins" uv
+          "$bin/uv" pip install --quiet --python "$bin/python" --constraints "$pins" --build-constraints "$pins" \
+            --requirements .github/bakery-requirements.txt
+          echo "$bin" >>"$GITHUB_PATH"
       - name: Log in to AWS for as long as a job can last
         uses: aws-actions/configure-aws-credentials@8df5847569e6427dd6c4fb1cf565c83acfa8afa7 # v6.0.0
         with:
@@ -83,3 +93,17 @@ jobs:
       - name: Sweep what has expired
         if: always()
         run: bakery sweep --yes
+      # By name, because the folder above these also holds SSH keys.
+      - name: Keep the logs and the offline W&B runs
+        if: always()
+        uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+        with:
+          name: logs-${{ matrix.job.name }}-${{ github.run_attempt }}
+          if-no-files-found: ignore
+          retention-days: 30
+          path: |
+            ~/.local/state/bakery/logs
+            ~/.local/state/bakery/results
+            ~/.local/state/bakery/wandb/offline-run-*/*.wandb
+            ~/.local/state/bakery/wandb/offline-run-*/files
+            ~/.local/state/bakery/wandb-data

@@ -23,9 +23,12 @@ jobs:
           persist-credentials: false
       - name: Install bakery
         run: |
+          bin=$RUNNER_TEMP/bakery/bin pins=.github/bakery-constraints.txt
           python3 -m venv "$RUNNER_TEMP/bakery"
-          "$RUNNER_TEMP/bakery/bin/pip" install --quiet -r .github/bakery-requirements.txt
-          echo "$RUNNER_TEMP/bakery/bin" >>"$GITHUB_PATH"
+          "$bin/pip" install --quiet --constraint "$pins" uv
+          "$bin/uv" pip install --quiet --python "$bin/python" --constraints "$pins" --build-constraints "$pins" \
+            --requirements .github/bakery-requirements.txt
+          echo "$bin" >>"$GITHUB_PATH"
       - name: Check that the versions go together
         run: bakery check --all
       - name: Group the recipes by their root
@@ -37,7 +40,7 @@ jobs:
     needs: check
     if: needs.check.outputs.jobs != '[]'
     runs-on: ubuntu-24.04
-    timeout-minutes: 180
+    timeout-minutes: 360
     strategy:
       fail-fast: false
       matrix:
@@ -48,12 +51,49 @@ jobs:
           persist-credentials: false
       - name: Install bakery
         run: |
+          bin=$RUNNER_TEMP/bakery/bin pins=.github/bakery-constraints.txt
           python3 -m venv "$RUNNER_TEMP/bakery"
-          "$RUNNER_TEMP/bakery/bin/pip" install --quiet -r .github/bakery-requirements.txt
-          echo "$RUNNER_TEMP/bakery/bin" >>"$GITHUB_PATH"
+          "$bin/pip" install --quiet --constraint "$pins" uv
+          "$bin/uv" pip install --quiet --python "$bin/python" --constraints "$pins" --build-constraints "$pins" \
+            --requirements .github/bakery-requirements.txt
+          echo "$bin" >>"$GITHUB_PATH"
+      # GitHub promises 14 GB, and a CUDA image is on disk several times: as layers, and as the disk that QEMU boots.
+      - name: Make room on a runner that is thrown away afterwards
+        if: runner.environment == 'github-hosted'
+        run: |
+          sudo rm -rf /usr/local/lib/android /usr/local/.ghcup /usr/share/dotnet /usr/share/swift /opt/hostedtoolcache
+          df -h /
       - name: Install the local cloud's tools
-        run: sudo apt-get update && sudo apt-get install --yes podman crun mmdebstrap debian-archive-keyring
-      - name: Bake on the local cloud
+        run: |
+          packages=(mmdebstrap debian-archive-keyring e2fsprogs)
+          if [ "$(uname -m)" = aarch64 ]; then packages+=(qemu-system-arm); else packages+=(qemu-system-x86); fi
+          # GitHub's runners have a newer Podman than the system's.
+          command -v podman >/dev/null || packages+=(podman crun netavark iptables)
+          sudo apt-get update --quiet || true
+          sudo apt-get install --yes --quiet --no-remove --no-install-recommends "${packages[@]}"
+      # Amazon Linux 2's systemd predates cgroups v2, and crun can only lend it a hierarchy that the host has.
+      - name: Mount systemd's cgroup v1 hierarchy
+        run: |
+          grep -q name=systemd /proc/mounts && exit
+          sudo mkdir -p /sys/fs/cgroup/systemd
+          sudo mount cgroup -t cgroup /sys/fs/cgroup/systemd -o none,name=systemd,xattr
+      - name: Bake on the local cloud, and boot each image on its own kernel
+        timeout-minutes: 345
         env:
           RECIPES: ${{ matrix.job.recipes }}
-        run: xargs sudo -EH "$(command -v bakery)" build --local -- <<<"$RECIPES"
+          BAKERY_HOME: ${{ runner.temp }}/state
+        run: xargs sudo -EH "$(command -v bakery)" build --local --kernel -- <<<"$RECIPES"
+      - name: Copy the logs, which belong to root
+        if: failure()
+        run: |
+          sudo test -d "$RUNNER_TEMP/state/local/logs" || exit 0
+          sudo cp -r "$RUNNER_TEMP/state/local/logs" "$RUNNER_TEMP/logs"
+          sudo chown -R "$(id -u)" "$RUNNER_TEMP/logs"
+      - name: Keep the logs of a failure
+        if: failure()
+        uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+        with:
+          name: logs-${{ matrix.job.name }}-${{ github.run_attempt }}
+          if-no-files-found: ignore
+          retention-days: 30
+          path: ${{ runner.temp }}/logs

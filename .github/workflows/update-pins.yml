@@ -26,14 +26,20 @@ jobs:
           persist-credentials: false
       - name: Install bakery
         run: |
+          bin=$RUNNER_TEMP/bakery/bin pins=.github/bakery-constraints.txt
           python3 -m venv "$RUNNER_TEMP/bakery"
-          "$RUNNER_TEMP/bakery/bin/pip" install --quiet -r .github/bakery-requirements.txt
-          echo "$RUNNER_TEMP/bakery/bin" >>"$GITHUB_PATH"
-      - name: Log in to AWS
+          "$bin/pip" install --quiet --constraint "$pins" uv
+          "$bin/uv" pip install --quiet --python "$bin/python" --constraints "$pins" --build-constraints "$pins" \
+            --requirements .github/bakery-requirements.txt
+          echo "$bin" >>"$GITHUB_PATH"
+      - name: Log in to AWS, only to look images up
         uses: aws-actions/configure-aws-credentials@8df5847569e6427dd6c4fb1cf565c83acfa8afa7 # v6.0.0
         with:
           role-to-assume: ${{ vars.BAKERY_ROLE_ARN }}
           aws-region: ${{ vars.BAKERY_REGION }}
+          inline-session-policy: >-
+            {"Version": "2012-10-17",
+            "Statement": [{"Effect": "Allow", "Action": ["ec2:DescribeImages", "ssm:GetParameter"], "Resource": "*"}]}
       - name: Move the pins
         run: bakery lock --all --update >"$RUNNER_TEMP/moved"
       - name: Open or update the pull request
@@ -49,3 +55,42 @@ jobs:
           head -c 60000 "$RUNNER_TEMP/moved" | sed 's/^/    /' >"$RUNNER_TEMP/body"
           gh pr create --head bakery/update-pins --title 'Update the pins' --body-file "$RUNNER_TEMP/body" ||
             gh pr edit bakery/update-pins --body-file "$RUNNER_TEMP/body"
+
+  constraints:
+    name: Propose newer Python packages
+    runs-on: ubuntu-24.04
+    permissions:
+      contents: write # to push the branch
+      pull-requests: write # to propose it
+    steps:
+      - uses: actions/checkout@9c091bb21b7c1c1d1991bb908d89e4e9dddfe3e0 # v7.0.0
+        with:
+          persist-credentials: false
+      # Without bakery, so that this also mends constraints that no longer fit it.
+      - name: Move the constraints
+        run: |
+          bin=$RUNNER_TEMP/uv/bin pins=.github/bakery-constraints.txt
+          if [ -L "$pins" ] && [ -f Makefile ]; then # bakery's own repository, which pins its test tools too
+            exec make constraints UPGRADE=--upgrade
+          fi
+          python3 -m venv "$RUNNER_TEMP/uv"
+          "$bin/pip" install --quiet --constraint "$pins" uv
+          # hatchling is what builds bakery.
+          echo hatchling | "$bin/uv" pip compile --quiet - .github/bakery-requirements.txt --upgrade \
+            --no-emit-package efa-bakery --universal --python-version 3.11 --no-header --no-annotate --output-file "$pins"
+      - name: Open or update the pull request
+        env:
+          GH_TOKEN: ${{ github.token }}
+        run: |
+          git diff --quiet && exit
+          {
+            echo 'Nothing has run on these versions yet. If no checks start, close and reopen this pull request.'
+            echo
+            git diff --unified=0 | sed -n 's/^[-+][a-z0-9]/    &/p'
+          } >"$RUNNER_TEMP/body"
+          git -c user.name='github-actions[bot]' -c user.email='github-actions[bot]@users.noreply.github.com' \
+            commit --all --message 'Update the Python constraints'
+          gh auth setup-git
+          git push --force origin HEAD:refs/heads/bakery/update-constraints
+          gh pr create --head bakery/update-constraints --title 'Update the Python constraints' --body-file "$RUNNER_TEMP/body" ||
+            gh pr edit bakery/update-constraints --body-file "$RUNNER_TEMP/body"

@@ -14,6 +14,7 @@ from bakery.settings import REGION
 _STARTER = Path(__file__).parent / "starter"
 _WORKFLOWS = ("nightly.yml", "rehearse.yml", "update-pins.yml")
 _REQUIREMENTS = ".github/bakery-requirements.txt"
+_CONSTRAINTS = ".github/bakery-constraints.txt"
 
 
 def _installed_from() -> str | None:
@@ -40,6 +41,7 @@ def init(folder: Path, name: str, region: str | None, source: str | None) -> dic
         "bakery.toml": (_STARTER / "bakery.toml").read_text().replace("@REGION@", region_line),
         "aws/account.yaml": assets.ACCOUNT_TEMPLATE.read_text(),
         _REQUIREMENTS: f"efa-bakery[local] @ {source or 'git+https://example.invalid/YOUR/bakery@COMMIT'}\n",
+        _CONSTRAINTS: assets.CONSTRAINTS.read_text(),
         **{f".github/workflows/{file}": (assets.WORKFLOWS / file).read_text() for file in _WORKFLOWS},
     }
     outcomes = {}

@@ -23,7 +23,9 @@ def init(
     outcomes = starting.init(folder, name, this.flags.get("region"), source)
     lines = [f"{outcome} {path}" for path, outcome in outcomes.items()]
     rows = [{"path": str(path), "outcome": outcome} for path, outcome in outcomes.items()]
-    this.show(rows, "\n".join([*lines, f"Next: bakery build {name} --local"]))
+    lines.append(f"Next: bakery build {name} --local")
+    lines.append("Before the nightly workflow first runs: bakery lock --all, and commit bakery.lock")
+    this.show(rows, "\n".join(lines))
 
 
 @command()
