@@ -6,6 +6,11 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from bakery import times
+
+# Without these reminders, a slow task and a hung one look the same in a log.
+REMINDER_SECONDS = 180.0
+
 log = logging.getLogger("bakery")
 _thread = threading.local()
 
@@ -27,8 +32,62 @@ def warn(message: str) -> None:
     log.warning("%s", message)
 
 
+class _Task:
+    """What a step is doing, and since when."""
+
+    def __init__(self, name: str) -> None:
+        self.reminder = _labelled(f"{name}: still running after")
+        self.started = time.monotonic()
+        self.last_mentioned = self.started
+
+
+class Reminders:
+    """Says what a step is doing, whenever it has been at the same task for REMINDER_SECONDS more."""
+
+    def __init__(self, title: str) -> None:
+        self.task = _Task(title)
+        self.has_inner_step = False
+        self.finished = threading.Event()
+
+    def remind_if_due(self) -> None:
+        task, now = self.task, time.monotonic()
+        if self.has_inner_step or now - task.last_mentioned < REMINDER_SECONDS:
+            return
+        task.last_mentioned = now
+        log.info("%s %s", task.reminder, times.human(now - task.started), extra={"phase": "reminder"})
+
+    def run(self) -> None:
+        while not self.finished.wait(REMINDER_SECONDS / 60):
+            self.remind_if_due()
+
+
+def current_reminders() -> Reminders | None:
+    """Those of this thread's innermost step."""
+    return getattr(_thread, "reminders", None)
+
+
+@contextmanager
+def _reminding(title: str) -> Iterator[None]:
+    outer = current_reminders()
+    reminders = Reminders(title)
+    # A thread of its own, because the step's is the one that is stuck.
+    threading.Thread(target=reminders.run, daemon=True).start()
+    _thread.reminders = reminders
+    if outer:
+        outer.has_inner_step = True
+    try:
+        yield
+    finally:
+        reminders.finished.set()
+        _thread.reminders = outer
+        if outer:
+            outer.has_inner_step = False
+
+
 def detail(message: str) -> None:
     """What the current step is doing now, such as an Ansible task."""
+    if reminders := current_reminders():
+        reminders.task = _Task(message)
     log.info("%s", _labelled(message), extra={"phase": "detail"})
 
 
@@ -39,7 +98,8 @@ def step(title: str, timings: dict[str, float] | None = None, key: str = "") -> 
     started = time.monotonic()
     ok = False
     try:
-        yield
+        with _reminding(title):
+            yield
         ok = True
     finally:
         seconds = time.monotonic() - started

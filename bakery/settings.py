@@ -97,6 +97,8 @@ def load(**flags: Any) -> Settings:
         stored = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise BadInput(f"{FILE}: {error}.", 'Write settings as TOML, such as region = "us-east-1".') from None
+    except RecursionError:
+        raise BadInput(f"{FILE}: nested too deeply.", 'Write plain settings, such as region = "us-east-1".') from None
     if stored.pop("schema", 1) != 1:
         raise BadInput(f"{FILE} has a format that this bakery does not read.", "Upgrade bakery.")
     rehearsal = stored.pop("local") if isinstance(stored.get("local"), dict) else {}

@@ -119,8 +119,10 @@ def load(path: Path, container_image: str | None = None, repository: str | None 
     if path.suffix.lower() == ".json":  # as YAML too, for its line numbers and duplicate keys
         try:
             json.loads(text)
-        except (json.JSONDecodeError, RecursionError) as error:
-            raise BadInput(f"{path}:{getattr(error, 'lineno', 1)}: {error}.", "Correct the JSON there.") from None
+        except json.JSONDecodeError as error:
+            raise BadInput(f"{path}:{error.lineno}: {error}.", "Correct the JSON there.") from None
+        except RecursionError:
+            raise BadInput(f"{path}:1: nested too deeply.", "Simplify it.") from None
     document = yamlfile.read(path, text.replace("\t", " ") if path.suffix.lower() == ".json" else text)
     redact.remember(*redact.secrets_in(document.data.get("variables")))
     data = document.data

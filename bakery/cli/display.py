@@ -28,7 +28,9 @@ class Plain(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         phase = getattr(record, "phase", None)
-        line = _ending(record) if phase == "end" else ("  " if phase == "detail" else "") + _words(record)
+        line = _ending(record) if phase == "end" else _words(record)
+        if phase in ("detail", "reminder"):
+            line = f"  {line}"
         minutes, seconds = divmod(int(record.created - self.started), 60)
         try:
             print(f"[{minutes:02}:{seconds:02}] {line}", file=sys.stderr, flush=True)
@@ -57,6 +59,8 @@ class Live(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         phase, steps = getattr(record, "phase", None), self._steps.setdefault(record.thread, [])
+        if phase == "reminder":  # the live line has a clock of its own
+            return
         if phase == "start":
             self._bar = self._bar or self._start()
             steps.append(self._bar.add_task(record.getMessage(), detail=""))

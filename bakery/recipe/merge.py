@@ -60,6 +60,9 @@ class Override:
         path = tuple(rest.strip().split("."))
         if not equals or not all(path):
             raise BadInput(f"--set {text} is not KEY=VALUE.", "Write it as --set components.nccl.version=2.29.3.")
+        if len(path) > yamlfile.DEEPEST:
+            cause = f"--set {path[0]}: the key is nested too deeply, more than {yamlfile.DEEPEST} levels."
+            raise BadInput(cause, "Simplify it.")
         structured = value.startswith(("[", "{", '"', "'")) and not value.startswith("{{")
         data = yamlfile.parse(value, f"--set {key}").data if structured else yamlfile.scalar(value)
         return cls(f"--set {key}", recipe or None, path, data)

@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
+from ruamel.yaml.composer import Composer
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
+from ruamel.yaml.scanner import Scanner, ScannerError
 
 from bakery import files
 from bakery.errors import BadInput
@@ -39,6 +41,33 @@ def scalar(text: str) -> Any:
         if str(number) == text:
             return number
     return text
+
+
+class _TooMuchError(ScannerError):
+    """Raised while the text is still being read, so that the rest of it costs nothing."""
+
+
+class _ShallowScanner(Scanner):
+    """ruamel looks 1,024 characters ahead, and revisits every open bracket for each token on the way."""
+
+    def fetch_more_tokens(self) -> None:
+        super().fetch_more_tokens()
+        # The outermost collection is level 0.
+        if self.flow_level + len(self.indents) - 1 > DEEPEST:
+            problem = f"nested too deeply, more than {DEEPEST} levels"
+            raise _TooMuchError(problem=problem, problem_mark=self.reader.get_mark())
+
+
+class _CountingComposer(Composer):
+    nodes = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        self.nodes += 1
+        # Each value may have a key, which is a node too.
+        if self.nodes > 2 * MOST_VALUES:
+            problem = f"more than {MOST_VALUES} values"
+            raise _TooMuchError(problem=problem, problem_mark=self.parser.peek_event().start_mark)
+        return super().compose_node(parent, index)
 
 
 class _Reader:
@@ -91,8 +120,13 @@ class _Reader:
 
 def parse(text: str, origin: str) -> Document:
     reader = _Reader(origin)
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Scanner = _ShallowScanner
+    yaml.Composer = _CountingComposer
     try:
-        root = YAML(typ="safe", pure=True).compose(text)
+        root = yaml.compose(text)
+    except _TooMuchError as error:
+        raise BadInput(f"{origin}:{error.problem_mark.line + 1}: {error.problem}.", "Simplify it.") from None
     except MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
         tabbed = "\t" in "".join(text.split("\n")[line : line + 1])
@@ -101,8 +135,8 @@ def parse(text: str, origin: str) -> Document:
     except YAMLError as error:
         line = text.count("\n", 0, getattr(error, "position", 0))
         raise BadInput(f"{origin}:{line + 1}: {str(error).splitlines()[0]}.", "Correct the YAML there.") from None
-    except (RecursionError, AssertionError):
-        raise BadInput(f"{origin}: nested too deeply, or not YAML 1.2.", "Simplify the file.") from None
+    except AssertionError:  # how ruamel refuses the version in a %YAML line
+        raise BadInput(f"{origin}: this is not YAML 1.2.", "Remove its %YAML line.") from None
     reader.document.data = None if root is None else reader.read(root, ())
     return reader.document
 

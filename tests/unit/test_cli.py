@@ -2,7 +2,6 @@ import json
 import socket
 import subprocess
 import sys
-import time
 
 import pytest
 
@@ -11,11 +10,23 @@ from bakery.errors import BadInput
 from bakery.local import host
 
 
-def test_without_credentials_it_says_so_in_seconds_and_suggests_local(project):
-    started = time.monotonic()
-    error = project.run("build", "efa-debian13-base", code=1).stderr
-    assert "no AWS credentials" in error and "--local" in error
-    assert time.monotonic() - started < 10
+def test_without_credentials_it_says_so_before_any_slow_work_and_suggests_local(project):
+    script = """
+        import sys, time
+        from bakery.cli.main import main
+
+        def report(event, arguments):
+            if event in ("socket.connect", "socket.getaddrinfo", "subprocess.Popen"):
+                print(event, arguments)
+
+        sys.addaudithook(report)
+        time.sleep = lambda seconds: print("sleep", seconds)
+        sys.argv = ["bakery", "build", "efa-debian13-base"]
+        main()
+        """
+    done = project.python(script)
+    assert "no AWS credentials" in done.stderr and "--local" in done.stderr
+    assert (done.returncode, done.stdout) == (1, "")
 
 
 def test_without_a_region_it_says_so(project):
@@ -87,10 +98,8 @@ def test_a_wandb_that_hangs_costs_only_its_timeout_and_the_run_is_kept_offline(p
         monkeypatch.delenv("WANDB_MODE")
         monkeypatch.setenv("WANDB_API_KEY", "1" * 40)
         monkeypatch.setenv("WANDB_BASE_URL", f"http://127.0.0.1:{silent.getsockname()[1]}")
-        started = time.monotonic()
         tracking.record(settings.load(home=project.state, wandb_timeout="3s"), tracking.Run("bake", "n", "g", {"a": 1}))
-    assert time.monotonic() - started < 30
-    assert "did not answer" in caplog.text
+    assert "did not answer within 3s" in caplog.text
     assert [run.config["a"] for run in project.wandb_runs()] == [1]
 
 

@@ -2,17 +2,17 @@
 
 import json
 import subprocess
-import time
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from ruamel.yaml.reader import Reader
 
 from bakery import settings as bakery_settings
 from bakery.bake import fingerprint, hcl, packer
 from bakery.bench import experiment
 from bakery.cluster import directory
-from bakery.errors import BadInput
+from bakery.errors import BadInput, BakeryError
 from bakery.recipe import lockfile, yamlfile
 from bakery.recipe.load import load
 from tests.nccl_logs import log
@@ -33,7 +33,8 @@ KINDS = {
     "hosts.txt": ("10.0.0.1\t10.0.0.2 # two\nNode-3,\n", lambda path, project: directory.read_addresses(path)),
     "nccl.log": (log(), lambda path, project: project.json("bench", "parse", path)),
 }
-with_project = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+UNCHECKED = [HealthCheck.function_scoped_fixture, HealthCheck.too_slow]
+with_project = settings(suppress_health_check=UNCHECKED)
 awkward = st.lists(
     st.sampled_from(["${", "%{", "$", "%", "{", "}", '"', "\\", "\n", "$(id)", "é", "😀", " ", "a"])
 ).map("".join)
@@ -73,12 +74,68 @@ def test_letter_case_of_values_does_not_matter(project):
     ],
     ids=["alias bomb", "alias cycle", "depth", "size", "encoding"],
 )
-def test_a_hostile_file_gets_a_quick_refusal(project, content, words):
+def test_a_hostile_file_is_refused(project, content, words):
     project.recipe("r").write_bytes(content)
-    started = time.monotonic()
     with pytest.raises(BadInput, match=words):
         load("r")
-    assert time.monotonic() - started < 10
+
+
+@pytest.fixture
+def characters_read(monkeypatch):
+    """Gives how much text the YAML library has gone through, which is what a refusal costs."""
+    lengths, forward = [], Reader.forward
+
+    def counted(self, length=1):
+        lengths.append(length)
+        forward(self, length)
+
+    monkeypatch.setattr(Reader, "forward", counted)
+    return lambda: sum(lengths)
+
+
+@pytest.mark.parametrize("opening", ["[", "{", "{a: ", "[a: ", "[{", "[\n", "- ", "? ", "- ? ", "[&a ", "[? "])
+def test_deep_nesting_is_refused_without_reading_further(characters_read, opening):
+    with pytest.raises(BadInput, match=r"r\.yaml:\d+: nested too deeply"):
+        yamlfile.parse(opening * 5000, "r.yaml")
+    assert characters_read() <= len(opening) * (yamlfile.DEEPEST + 2)
+
+
+def test_the_deepest_nesting_allowed_is_read():
+    text = "[" * (yamlfile.DEEPEST + 1) + "]" * (yamlfile.DEEPEST + 1)
+    assert yamlfile.parse(text, "r.yaml").data == json.loads(text)
+
+
+def test_too_many_values_are_refused_without_reading_further(characters_read, monkeypatch):
+    monkeypatch.setattr(yamlfile, "MOST_VALUES", 100)
+    assert len(yamlfile.parse("".join(f"k{n}: 1\n" for n in range(99)), "r.yaml").data) == 99
+    with pytest.raises(BadInput, match="more than 100 values"):
+        yamlfile.parse("- 1\n" * 100_000, "r.yaml")
+    assert characters_read() < 2000
+
+
+DEEP = "[" * 5000
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "arguments"),
+    [
+        ("unused", "", ["recipes", "r", "--set", f"vars.x={DEEP}"]),
+        ("unused", "", ["recipes", "r", "--set", f"vars{'.x' * 5000}=1"]),
+        ("e.yaml", f"command: {DEEP}", ["run", "e.yaml"]),
+        ("e.json", f'{{"command": {DEEP}', ["run", "e.json"]),
+        ("bakery.toml", f"region = {DEEP}", ["images"]),
+    ],
+    ids=["--set value", "--set key", "experiment", "JSON experiment", "settings"],
+)
+def test_deep_nesting_is_bad_input_wherever_it_is_given(project, name, text, arguments):
+    project.recipe("r")
+    project.write(name, text)
+    assert "nested too deeply" in project.run(*arguments, code=2).stderr
+
+
+def test_a_deeply_nested_lock_is_called_damaged(project):
+    with pytest.raises(BakeryError, match="nested too deeply"):
+        lockfile.read(project.write("bakery.lock", DEEP))
 
 
 @given(st.text(st.sampled_from("os:-[]{},&*!|>'\"#%@` \n\tdebian13<"), max_size=40))
@@ -103,7 +160,7 @@ def test_variables_load_as_written_and_only_their_content_moves_the_fingerprint(
     assert of(pairs) == of(random.sample(pairs, len(pairs))) != of([*pairs, (pairs[0][0], pairs[0][1] + "x")])
 
 
-@settings(max_examples=3, suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.large_base_example])
+@settings(max_examples=3, suppress_health_check=[*UNCHECKED, HealthCheck.large_base_example])
 @given(st.lists(awkward, min_size=40, max_size=40))
 def test_real_packer_reads_every_escaped_string_back(project, texts):
     project.write("t.pkr.hcl", f"locals {{\n  texts = {hcl.literal(texts)}\n}}\n")
