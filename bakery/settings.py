@@ -12,7 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from bakery import files
 from bakery.errors import BadInput
-from bakery.validation import Duration, KeyPath, Model, matching, validate
+from bakery.validation import Duration, KeyPath, Model, check_duration, matching, validate
 
 FILE = "bakery.toml"
 
@@ -31,6 +31,10 @@ def _pairs(value: Any) -> Any:
 
 def _cidr(text: str) -> str:
     return str(ipaddress.IPv4Network(text, strict=False))
+
+
+def _duration_or_off(text: str) -> str:
+    return "off" if text.lower() == "off" else check_duration(text)
 
 
 Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
@@ -72,6 +76,9 @@ class Settings(Model):
         None, description="Whose clusters are yours. Default: the last part of the caller's ARN."
     )
     bake_timeout: Duration = Field("6h", description="A builder ends itself this long after launch.")
+    gpu_wait: Annotated[str, AfterValidator(_duration_or_off)] = Field(
+        "10m", description="Longest wait for a cluster's GPUs to become usable, or `off`."
+    )
     wandb_project: str = Field("bakery", description="W&B project.")
     wandb_entity: str | None = Field(None, description="W&B team or user.")
     wandb_timeout: Duration = Field("45s", description="Longest wait for W&B before logging offline.")

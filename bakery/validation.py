@@ -63,7 +63,7 @@ def validate(model: type[M], data: Any, where: Callable[[KeyPath], str], remedy:
         raise BadInput("\n".join(lines), remedy) from None
 
 
-def _duration(text: str) -> str:
+def check_duration(text: str) -> str:
     try:
         times.parse_duration(text)
     except BadInput as error:
@@ -71,7 +71,7 @@ def _duration(text: str) -> str:
     return text
 
 
-Duration = Annotated[str, AfterValidator(_duration)]
+Duration = Annotated[str, AfterValidator(check_duration)]
 
 
 def matching(pattern: str, expected: str) -> AfterValidator:

@@ -1,14 +1,16 @@
 """`bakery qualify`: run the recipe's gate, record the verdict, and promote what passed."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext, suppress
-from dataclasses import asdict, replace
+from contextlib import ExitStack, suppress
+from dataclasses import asdict, dataclass, field, replace
 
 from bakery import aws, progress, times, tracking
-from bakery.bench import results
+from bakery.bench import node_checks, results
 from bakery.bench.results import Place
 from bakery.bench.verdict import Reference, Verdict, judge
-from bakery.cluster import network, request
+from bakery.checks import stored
+from bakery.checks.stored import GateChecks
+from bakery.cluster import gpus, network, request
 from bakery.cluster.cluster import Cluster
 from bakery.cluster.remote import NodeFailure
 from bakery.errors import BadInput, BakeryError, NoCapacity
@@ -20,14 +22,15 @@ from bakery.registry import channels, diff, ledger, resolve, verdicts
 from bakery.registry.channels import STABLE
 from bakery.registry.images import Image
 from bakery.registry.record import Record
+from bakery.settings import Settings
 
 
 def gate_of(record: Record, image: Image, sets: Sequence[str]) -> Gate | None:
     """The recipe's as it is now, since a gate is no part of an image; without the recipe, the one it was baked with."""
     if image.recipe in merge.available() or sets:
         return load(image.recipe, sets).spec.gate
-    stored = record.manifest(image.recipe, image.version)["resolved_recipe"].get("gate")
-    return Gate.model_validate(stored) if stored else None
+    baked = record.manifest(image.recipe, image.version)["resolved_recipe"].get("gate")
+    return Gate.model_validate(baked) if baked else None
 
 
 def _reference(record: Record, recipe: str, version: str, result: Json) -> Reference | None:
@@ -42,13 +45,18 @@ def _reference(record: Record, recipe: str, version: str, result: Json) -> Refer
     return Reference(version, chosen[-1]["value"]) if chosen else None
 
 
-def _decide(cloud: aws.Cloud, record: Record, image: Image, gate: Gate, result: Json) -> Verdict:
+def _decide(record: Record, image: Image, gate: Gate, result: Json, efa_devices: int) -> Verdict:
     book = ledger.read(record, image.recipe)
     past = {move.version: _reference(record, image.recipe, move.version, result) for move in book.stack(STABLE)}
     stable = past[target.version] if (target := book.target(STABLE)) else None
     best = max(filter(None, past.values()), key=lambda reference: reference.value, default=None)
-    layout = request.interface_layout(network.describe_type(cloud, result["instance_type"].partition("+")[0]))
-    return judge(gate, result, sum(kind.startswith("efa") for _, _, kind in layout), stable, best)
+    return judge(gate, result, efa_devices, stable, best)
+
+
+def _efa_devices(cluster: Cluster) -> int:
+    """On each node. A gate's nodes are all of one type."""
+    layout = request.interface_layout(network.describe_type(cluster.cloud, cluster.nodes[0].instance_type))
+    return sum(kind.startswith("efa") for _, _, kind in layout)
 
 
 def _check_cluster(cluster: Cluster, image: Image, gate: Gate) -> None:
@@ -66,38 +74,85 @@ def _check_cluster(cluster: Cluster, image: Image, gate: Gate) -> None:
         raise BadInput(cause, "Use another cluster, or --set gate.nodes and gate.instance_type.")
 
 
+@dataclass(frozen=True)
+class _Findings:
+    verdict: Verdict
+    checks: list[Json] = field(default_factory=list)
+    result: Json | None = None  # None if nothing was measured
+
+
 def run(cloud: aws.Cloud, image: Image, gate: Gate, cluster: Cluster | None, place: Place, sets: Sequence[str]) -> Json:
-    """The verdict as it is recorded."""
-    record, settings = Record(cloud.in_region(image.home)), cloud.settings
-    options, result = results.completed(gate), None
+    """The verdict as it is recorded. It is stored before the nodes are ended, which may be slow or fail."""
+    record, options = Record(cloud.in_region(image.home)), results.completed(gate)
     if cluster:
         _check_cluster(cluster, image, gate)
-    try:
-        with (
-            aws.explained(),
-            nullcontext(cluster) if cluster else results.own_cluster(cloud, image, options, place) as nodes,
-        ):
-            result = results.measure(settings, nodes, options, own=not cluster)
-    except NoCapacity as error:
-        verdict = Verdict("untested", [error.message])
-    except NodeFailure as error:
-        verdict = Verdict("failed", [error.message])
-    else:
-        results.keep(settings, record, result)
-        verdict = _decide(cloud, record, image, gate, result)
+    checks = stored.for_gate(record, image.recipe, image.version)
+    with ExitStack() as teardown:
+        try:
+            with aws.explained():
+                nodes = cluster or teardown.enter_context(results.own_cluster(cloud, image, options, place))
+                findings = _examine(record, image, gate, checks, nodes, own=not cluster)
+        except NoCapacity as error:
+            findings = _Findings(Verdict("untested", [error.message]))
+        except NodeFailure as error:
+            findings = _Findings(Verdict("failed", [error.message]))
+        entry = _entry(cloud, gate, findings, sets)
+        verdicts.add(record, image.recipe, image.version, entry)
+        progress.note(f"The verdict on {image.name} is stored: {findings.verdict.verdict}.")
+    _track(cloud.settings, image, findings, entry)
+    changes = _against_stable(record, image) if findings.verdict.verdict == "failed" else None
+    return entry | {"measured": findings.result, "diff": changes}
 
-    entry = asdict(verdict) | {"when": times.iso(), "who": cloud.caller, "gate": gate.model_dump(exclude_none=True)}
-    entry |= {key: result and result[key] for key in ("value", "unit", "cost")} | {"result": result and result["id"]}
+
+def _examine(record: Record, image: Image, gate: Gate, checks: GateChecks, cluster: Cluster, own: bool) -> _Findings:
+    """The image's checks come first: a figure from nodes that fail one is not worth paying for."""
+    settings = cluster.cloud.settings
+    if not own:  # a launch has waited already
+        cluster.select()  # refuses one that has lost a node, or whose key is elsewhere
+        gpus.await_usable(cluster.cloud, cluster.fleet, cluster.found)
+    efa_devices = _efa_devices(cluster)
+    checked = node_checks.run(cluster, checks, efa_devices)
+    if failures := node_checks.failures(checked):
+        return _Findings(Verdict("failed", failures), checked)
+    result = results.measure(settings, cluster, gate, own)
+    results.keep(settings, record, result)
+    return _Findings(_decide(record, image, gate, result, efa_devices), checked, result)
+
+
+def _entry(cloud: aws.Cloud, gate: Gate, findings: _Findings, sets: Sequence[str]) -> Json:
+    result = findings.result or {}
+    entry = asdict(findings.verdict) | {
+        "when": times.iso(),
+        "who": cloud.caller,
+        "gate": gate.model_dump(exclude_none=True),
+        "value": result.get("value"),
+        "unit": result.get("unit"),
+        "cost": result.get("cost"),
+        "result": result.get("id"),
+        "overridden": bool(sets),
+        "checks": findings.checks,
+    }
     if sets:  # for whoever reads the history
-        entry["reasons"] = [*verdict.reasons, f"The gate was changed by --set {' '.join(sets)}."]
-    entry["overridden"] = bool(sets)
-    verdicts.add(record, image.recipe, image.version, entry)
-    changes = _against_stable(record, image) if verdict.verdict == "failed" else None
-    base = results.as_run(settings, result) if result else tracking.Run("", "", image.recipe, image.summary())
-    alert = (f"{image.name} failed its gate", "\n".join(verdict.reasons)) if verdict.verdict == "failed" else None
-    tracked = replace(base, job_type="gate", name=f"gate {image.name}", summary=base.summary | entry, alert=alert)
-    tracking.record(settings, replace(tracked, failed=bool(alert)))
-    return entry | {"measured": result, "diff": changes}
+        entry["reasons"].append(f"The gate was changed by --set {' '.join(sets)}.")
+    return entry
+
+
+def _track(settings: Settings, image: Image, findings: _Findings, entry: Json) -> None:
+    if findings.result:
+        run = results.as_run(settings, findings.result)
+    else:
+        run = tracking.Run("", "", image.recipe, image.summary())
+    failed = findings.verdict.verdict == "failed"
+    run = replace(
+        run,
+        job_type="gate",
+        name=f"gate {image.name}",
+        summary=run.summary | {key: value for key, value in entry.items() if key != "checks"},
+        tables=run.tables | {"checks": findings.checks},
+        alert=(f"{image.name} failed its gate", "\n".join(findings.verdict.reasons)) if failed else None,
+        failed=failed,
+    )
+    tracking.record(settings, run)
 
 
 def _against_stable(record: Record, image: Image) -> Json | None:
@@ -133,4 +188,4 @@ def qualify(
             promoted = True
         except channels.MovedOn as refusal:
             progress.warn(str(refusal))
-    return image.summary() | {"measured": None, "diff": None} | outcome | {"promoted": promoted}
+    return image.summary() | {"measured": None, "diff": None, "checks": []} | outcome | {"promoted": promoted}

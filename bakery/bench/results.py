@@ -180,6 +180,7 @@ def on_cluster(settings: Settings, cluster: Cluster, options: Benchmark) -> Json
 def on_image(cloud: aws.Cloud, image: Image, options: Benchmark, place: Place) -> Json:
     with own_cluster(cloud, image, completed(options), place) as cluster:
         result = measure(cloud.settings, cluster, options, own=True)
-    keep(cloud.settings, Record(cloud.in_region(image.home)), result)
+        # Before the nodes are ended, which may be slow or fail.
+        keep(cloud.settings, Record(cloud.in_region(image.home)), result)
     tracking.record(cloud.settings, as_run(cloud.settings, result))
     return result

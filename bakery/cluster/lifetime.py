@@ -4,7 +4,7 @@ import base64
 from datetime import datetime
 
 from bakery import aws, process, progress, tags, times
-from bakery.cluster import deadline, directory, instances, lease, network, remote, ssh
+from bakery.cluster import deadline, directory, gpus, instances, lease, network, remote, ssh
 from bakery.cluster.model import Found
 from bakery.cluster.remote import Fleet
 from bakery.errors import BadInput, BakeryError
@@ -83,4 +83,11 @@ def start(cloud: aws.Cloud, fleet: Fleet, cluster: Found, ttl: str | None) -> No
         if ssh.route(cloud) == "public":
             running = instances.with_addresses(cloud, ids)
         admit_caller(cloud, running[0])
-        _move_deadline(fleet, directory.of_instances(cloud, running), expires, patience=90 if cloud.is_local else 1200)
+        started = directory.of_instances(cloud, running)
+        _move_deadline(fleet, started, expires, patience=90 if cloud.is_local else 1200)
+        try:
+            gpus.await_usable(cloud, fleet, started)
+        except BakeryError as error:
+            # Its disks may hold work, so it is not ended as a failed launch is.
+            error.remedy += f"\n{cluster.name} runs until {times.iso(expires)}, unless you stop it or take it down."
+            raise

@@ -3,7 +3,7 @@
 import shlex
 
 from bakery import aws, files, progress
-from bakery.cluster import config, instances, jobs, lease, remote, ssh
+from bakery.cluster import config, gpus, instances, jobs, lease, remote, ssh
 from bakery.cluster.model import Found, Node
 from bakery.cluster.remote import Fleet
 from bakery.errors import BakeryError
@@ -40,6 +40,7 @@ def await_first_boot(cloud: aws.Cloud, fleet: Fleet, cluster: Found) -> None:
         if all(outcome.lost for outcome in outcomes):
             raise
         raise remote.NodeFailure(error.message, error.remedy, error.details) from None
+    gpus.await_usable(cloud, fleet, cluster)
 
 
 def unwire_script(cluster: Found) -> str:
