@@ -37,9 +37,13 @@ def build(
     refresh_base: bool = False,
     channel: str | None = None,
     jobs: int = 1,
+    kernel: bool = False,
     **options: Any,
 ) -> "list[Built]":
-    """Bake or reuse each recipe and its parents. Gives their images, parents first."""
+    """Bake or reuse each recipe and its parents. Gives their images, parents first.
+
+    With `kernel`, a bake on the local cloud builds the kernel modules too, and boots the image on its own kernel.
+    """
     from bakery.bake import build as building
     from bakery.recipe import check
     from bakery.recipe.load import load_all
@@ -48,11 +52,16 @@ def build(
     if channel and channels.check_name(channel) == channels.STABLE:
         raise BadInput("A build cannot move `stable`, which needs a passed gate.", "Name another channel.")
     chosen, loaded = settings.load(**options), load_all(recipes, set)
+    if kernel and not chosen.local:
+        raise BadInput("--kernel is for rehearsals: on AWS an image always boots its own kernel.", "Add --local.")
     check.require(loaded)
     with aws.explained(), process.interruptible():
         if chosen.local:
             from bakery.local import host
 
             host.require(host.endpoint_problems() or host.instance_problems())
+            if kernel:
+                host.require(host.kernel_problems())
+                loaded = [recipe.with_own_kernel() for recipe in loaded]
         how = building.Options(force, keep_builder, refresh_base, bool(set), channel, jobs)
         return building.build(connect(chosen), loaded, how)

@@ -124,6 +124,16 @@ def end_group(child: subprocess.Popen[bytes], grace: float) -> None:
     child.wait()
 
 
+def await_end(pid: int) -> None:
+    """Of any process, not only a child. Linux only."""
+    with suppress(ProcessLookupError):
+        handle = os.pidfd_open(pid)
+        poller = select.poll()
+        poller.register(handle, select.POLLIN)
+        poller.poll()
+        os.close(handle)
+
+
 def stream(
     argv: Argv, on_line: Callable[[str], None], *, cwd: Path, env: Mapping[str, str], timeout: float, grace: float = 1
 ) -> int:

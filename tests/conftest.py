@@ -2,12 +2,19 @@ import os
 import socket
 
 import pytest
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 
 from tests import policy
 from tests.project import Project, isolated_environment
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=60,
+    suppress_health_check=[HealthCheck.too_slow],
+)
 settings.load_profile("seeded")
 # These start first, so that no worker is left to finish one alone.
 LONGEST = ["test_systems", "lab", "test_stack", "test_faults", "test_build", "test_registry"]

@@ -121,7 +121,7 @@ def _examine(record: Record, image: Image, gate: Gate, checks: GateChecks, clust
 
 def _entry(cloud: aws.Cloud, gate: Gate, findings: _Findings, sets: Sequence[str]) -> Json:
     result = findings.result or {}
-    entry = asdict(findings.verdict) | {
+    entry: Json = asdict(findings.verdict) | {
         "when": times.iso(),
         "who": cloud.caller,
         "gate": gate.model_dump(exclude_none=True),

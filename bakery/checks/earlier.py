@@ -12,7 +12,7 @@ from bakery.files import Json
 from bakery.recipe import load as recipes
 from bakery.recipe.component import Target
 from bakery.recipe.components import Components
-from bakery.recipe.model import Recipe, RecipeFile
+from bakery.recipe.model import Base, Recipe, RecipeFile
 
 
 def rebuild(manifest: Json) -> tuple[list[Check], list[tuple[str, str]]]:
@@ -44,7 +44,7 @@ def _as_baked(link: Json, parent: Recipe | None, local: bool) -> Recipe:
     return Recipe(
         name=link["recipe"],
         path=Path(),
-        spec=RecipeFile(vars=resolved["vars"], roles=_unchanged_roles(link)),
+        spec=RecipeFile(base=Base(**resolved["base"]), vars=resolved["vars"], roles=_unchanged_roles(link)),
         parent=parent,
         target=Target(SYSTEMS[resolved["os"]], resolved["arch"], tuple(resolved["targets"])),
         disk_gib=resolved["builder"]["disk_gib"],

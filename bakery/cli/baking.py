@@ -152,6 +152,9 @@ def build(
     jobs: Annotated[
         int | None, typer.Option("--jobs", "-j", min=1, metavar="N", help="Bakes at once. Default: 1, or 4 with --all.")
     ] = None,
+    kernel: Annotated[
+        bool, typer.Option("--kernel", help="With --local: build the kernel modules too, and boot-test under QEMU.")
+    ] = False,
 ) -> None:
     """Bake, boot-test and register images, parents first. Reuses an image if nothing changed."""
     from bakery import api
@@ -161,6 +164,7 @@ def build(
         "keep_builder": keep_builder,
         "refresh_base": refresh_base,
         "channel": channel,
+        "kernel": kernel,
         "jobs": jobs or (4 if all else 1),
     }
     built = api.build(*chosen(recipes, all), set=set or (), **{**how, **this.flags})

@@ -6,7 +6,6 @@ import json
 import logging
 import os
 import secrets
-import select
 import shutil
 import socket
 import threading
@@ -17,12 +16,13 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
 
-from bakery import times
+from bakery import process, tags, times
 from bakery.errors import BakeryError
 from bakery.local import bases, podman
 from bakery.local.disks import Disks
 from bakery.local.gateway import Gateway
 from bakery.local.layout import Identity
+from bakery.local.qemu import Qemu
 from bakery.local.store import Resource, Store
 
 log = logging.getLogger(__name__)
@@ -30,10 +30,16 @@ log = logging.getLogger(__name__)
 _CODES = {"pending": 0, "running": 16, "shutting-down": 32, "terminated": 48, "stopping": 64, "stopped": 80}
 _REBOOTED = 129  # the container's exit code when the instance reboots itself
 _SSH_WAIT = 45
+_VM_SSH_WAIT = 900  # an emulated CPU takes minutes to boot
 
 
 def state(instance: Resource) -> str:
     return str(instance.data["State"]["Name"])
+
+
+def is_virtual(instance: Resource) -> bool:
+    """Whether it boots its image's own kernel under QEMU, and is not a container."""
+    return tags.OWN_KERNEL in tags.of(instance.data)
 
 
 def loopback_address() -> str:
@@ -49,6 +55,7 @@ class Machines:
         self.runtime = identity.runtime
         self.podman = podman.Podman(identity.id)
         self.disks = Disks(root, cache, self.podman)
+        self.qemu = Qemu(root / "disks")
         self.gateway = Gateway(identity.ssh_port, self._route)
         self._queues: dict[str, ThreadPoolExecutor] = defaultdict(lambda: ThreadPoolExecutor(1))
         self._boots: dict[str, int] = defaultdict(int)
@@ -56,6 +63,9 @@ class Machines:
 
     def live(self) -> list[Resource]:
         return [instance for instance in self.store.all("instance") if state(instance) != "terminated"]
+
+    def _engine(self, instance: Resource) -> podman.Podman | Qemu:
+        return self.qemu if is_virtual(instance) else self.podman
 
     def free_addresses(self) -> list[str]:
         taken = {instance.data.get("PrivateIpAddress") for instance in self.live()}
@@ -84,6 +94,9 @@ class Machines:
         """Calls `done` under the store's lock, with the layers, or with None on failure."""
 
         def work(instance: Resource) -> None:
+            if is_virtual(instance):  # what it changed is in its disk's file, and no layer
+                with self.store.lock:
+                    return done(None)
             layer, running = f"layer-{secrets.token_hex(8)}", state(instance) == "running"
             if running and reboot:
                 self._halt(instance, grace=30)
@@ -176,26 +189,23 @@ class Machines:
         self.runtime.mkdir(mode=0o700, exist_ok=True)
         self.disks.mount(instance.id, instance.private["layers"], folder / "root")
         self._write_seed(instance, folder / "lent")
-        address = instance.data["PrivateIpAddress"]
-        self.podman.start(
-            instance.id,
-            folder / "root",
-            folder / "lent",
-            address,
-            instance.private["hostname"],
-            instance.private["layers"][0],
-        )
+        root, lent, hostname = folder / "root", folder / "lent", instance.private["hostname"]
+        if is_virtual(instance):
+            self.qemu.start(instance.id, root, lent / "seed", hostname, instance.private["disk"]["VolumeSize"])
+        else:
+            address, base = instance.data["PrivateIpAddress"], instance.private["layers"][0]
+            self.podman.start(instance.id, root, lent, address, hostname, base)
         self._adopt(instance)
 
     def _adopt(self, instance: Resource) -> None:
-        if not (pid := self.podman.pid(instance.id)):
+        if not (pid := self._engine(instance).pid(instance.id)):
             with self.store.lock:
                 if state(instance) in ("pending", "running"):
                     self._lose(instance)
             return
         self._boots[instance.id] += 1
         threading.Thread(target=self._watch, args=(instance, pid, self._boots[instance.id]), daemon=True).start()
-        self._sshd[instance.id] = self.podman.ssh_address(instance.id, instance.data["PrivateIpAddress"])
+        self._sshd[instance.id] = self._engine(instance).ssh_address(instance.id, instance.data["PrivateIpAddress"])
         self._await_sshd(instance, pid)
         with self.store.lock:
             if state(instance) in ("pending", "running"):
@@ -205,25 +215,23 @@ class Machines:
 
     def _await_sshd(self, instance: Resource, pid: int) -> None:
         """Packer pauses for seconds if its first try fails, so `running` waits for sshd, within reason."""
-        deadline = time.monotonic() + _SSH_WAIT
+        deadline = time.monotonic() + (_VM_SSH_WAIT if is_virtual(instance) else _SSH_WAIT)
         while time.monotonic() < deadline and state(instance) == "pending" and os.path.exists(f"/proc/{pid}"):
             with suppress(OSError), socket.create_connection(self._sshd[instance.id], timeout=2) as sshd:
                 if sshd.recv(4) == b"SSH-":
                     return
             time.sleep(0.05)
+        if is_virtual(instance) and state(instance) == "pending":
+            console = self.qemu.last_words(instance.id)
+            raise BakeryError("The image did not boot on its own kernel. Its console ends:", details=console)
 
     def _watch(self, instance: Resource, pid: int, boot: int) -> None:
-        with suppress(ProcessLookupError):
-            handle = os.pidfd_open(pid)
-            poller = select.poll()
-            poller.register(handle, select.POLLIN)
-            poller.poll()
-            os.close(handle)
+        process.await_end(pid)
 
         def ended(instance: Resource) -> None:
             if self._boots[instance.id] != boot:
                 return
-            if self.podman.exit_code(instance.id) == _REBOOTED:
+            if self._engine(instance).exit_code(instance.id) == _REBOOTED:
                 self._halt(instance, grace=0)
                 self._boot(instance)
                 return
@@ -239,7 +247,7 @@ class Machines:
     def _halt(self, instance: Resource, grace: int) -> None:
         self._boots[instance.id] += 1
         self._sshd.pop(instance.id, None)
-        self.podman.remove(instance.id, grace)
+        self._engine(instance).remove(instance.id, grace)
         folder = self.runtime / instance.id
         self.disks.unmount(folder / "root")
         shutil.rmtree(folder, ignore_errors=True)

@@ -18,6 +18,7 @@ def describing(recipe: Recipe) -> Json:
     """What the image holds, parents' components included."""
     present = [name for name in recipe.components.present() if name not in recipe.left_out]
     variables = of_components(recipe, recipe.components)
+    base = recipe.chain[0].spec.base
     return {
         "bakery_recipe": recipe.name,
         "bakery_os": recipe.system.name,
@@ -27,6 +28,7 @@ def describing(recipe: Recipe) -> Json:
         "bakery_user": recipe.system.ssh_user,
         "bakery_python": "/opt/bakery/python/bin/python3" if recipe.system.packager == "yum" else "/usr/bin/python3",
         "bakery_targets": list(recipe.target.names),
+        "bakery_own_base": bool(base.ssm or base.name or base.ami),
         "bakery_components": present,
         "bakery_open_driver": "nvidia_driver" in present and variables["nvidia_driver_flavour"] == "open",
         **variables,

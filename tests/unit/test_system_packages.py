@@ -11,7 +11,7 @@ from tests.project import ROOT
 pytestmark = pytest.mark.skipif(not shutil.which("apt-get"), reason="needs apt")
 
 PLAIN = "crun debian-archive-keyring git iptables mmdebstrap netavark openssh-client python3-venv rsync runc"
-ARCHIVE = {name: "" for name in PLAIN.split()} | {
+ARCHIVE = dict.fromkeys(PLAIN.split(), "") | {
     "podman": "Depends: crun | runc\n",
     "rival-of-docker": "Conflicts: docker-ce\n",
 }
