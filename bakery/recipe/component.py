@@ -79,6 +79,8 @@ class Archive:
     url: str
     sha256: str | None = None
     signed: bool = False
+    # Another file of the same release. A lock that pinned it keeps it until it is updated.
+    alternative: str | None = None
 
 
 class Download(Model):

@@ -63,6 +63,8 @@ class Pinner:
             progress.warn(f"{recipe.name}: {name} is not pinned. {error.message}")
 
     def _archive(self, recipe: Recipe, name: str, archive: Archive, old: ArchivePin | None) -> ArchivePin:
+        if old and old.source == archive.alternative and not self.update:
+            return old
         path = download.local_path(archive.url)
         # Neither this machine's folders nor a URL's token belong in the lock.
         source = f"file:{path.name}" if path else redact.text(archive.url.partition("?")[0])

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from bakery.bake import checks
+from bakery.checks import load as checks
 from bakery.recipe import check, merge
 from bakery.recipe.load import load
 from bakery.recipe.rules import RULES
