@@ -11,9 +11,11 @@ from datetime import timedelta
 from pathlib import Path
 
 from bakery import aws, prices, process, progress, tags, times, tracking
-from bakery.bake import boot_test, builder, checks, manifest, packer, template, workspace
+from bakery.bake import boot_test, builder, manifest, packer, template, workspace
 from bakery.bake.plan import Step
 from bakery.bake.transcript import Transcript
+from bakery.checks import load as load_checks
+from bakery.checks import stored as stored_checks
 from bakery.cluster import deadline, instances, lease, network, ssh
 from bakery.errors import BadInput, BakeryError, NoCapacity
 from bakery.facts.systems import DEBIAN
@@ -32,7 +34,7 @@ class Oven:
         self.cloud, self.step, self.recipe, self.base, self.keep = cloud, step, step.recipe, step.base, keep
         self.started = time.monotonic()
         self.timings: dict[str, float] = {}
-        self.checks = checks.of(self.recipe)
+        self.checks = load_checks.of(self.recipe)
         ssh.require_route(cloud)
         if ssh.route(cloud) == "session_manager" and self.base.owner == DEBIAN:
             remedy = 'Set ssh = "private", or bake on a base of your own that has the agent.'
@@ -128,7 +130,7 @@ class Oven:
             key = self.folder / "boot-test.key"
             instance = self._launch_test_instance(raw["ImageId"], key)
             host = ssh.host_of(cloud, instance, self.recipe.system.ssh_user, key)
-            report = boot_test.run(host, self.checks, cloud.is_local)
+            report = boot_test.run(host, self.checks, cloud.is_local, own_kernel=self.recipe.own_kernel)
             for result in report.results:
                 self.transcript.write(f"boot test {result.status}: {result.role}: {result.name}\n{result.detail}")
             found = {name: report.manifest[name] for name in ("packages", "builder", "kernel")}
@@ -140,6 +142,7 @@ class Oven:
     def _launch_test_instance(self, ami_id: str, key: Path) -> Json:
         cloud, own = self.cloud, replace(self.lease, expires=times.now() + _TEST_LIFETIME)
         marks = self.recipe.spec.tags | own.tags | self._marks("boot-test") | {"Name": f"{self.name} boot test"}
+        marks |= boot_test.instance_tags(self.recipe)
         request = {
             "ImageId": ami_id,
             "InstanceType": self.recipe.instance_type,
@@ -168,6 +171,7 @@ class Oven:
             self.lease.end_instances()
             self.manifest = self._timed_manifest() | {"ami_id": raw["ImageId"]}
             log = self.log.read_text(errors="replace")
+            stored_checks.store(self.record, self.recipe.name, self.version, self.checks)
             return register.register(self.record, raw, self.manifest, log, self.recipe.spec.tags)
 
     def _fail(self, error: BaseException) -> BaseException:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from bakery import aws, files, process, progress, times
-from bakery.cluster import config, directory, instances, jobs, launch, lease, lifetime, remote, transfer, wiring
+from bakery.cluster import config, directory, gpus, instances, jobs, launch, lease, lifetime, remote, transfer, wiring
 from bakery.cluster.model import Found, Node, Spec
 from bakery.cluster.remote import Fleet, OnLine, Outcome
 from bakery.errors import BadInput, BakeryError, suggest
@@ -41,6 +41,7 @@ class Cluster:
             if cluster.found.state == "running":
                 lifetime.admit_caller(cloud, instances.describe(cloud, [cluster.nodes[0].id])[0])
                 cluster.exec("true")
+                gpus.await_usable(cloud, fleet, cluster.found)
             else:
                 cluster.start(spec.ttl)
             return cluster
