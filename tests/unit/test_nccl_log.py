@@ -36,7 +36,7 @@ def test_the_real_logs_give_their_recorded_values(project):
 def test_a_clean_log():
     assert (CLEAN["transport"], CLEAN["problems"], len(CLEAN["ranks"]), CLEAN["validated"]) == ("efa", [], 16, True)
     assert CLEAN["efa_devices"] == {"ip-10-0-0-0": 4, "ip-10-0-0-1": 4}
-    assert CLEAN["rows"][1]["in_place"] == {"time": 17895.7, "algbw": 30.0, "busbw": 60.0, "wrong": 0}
+    assert CLEAN["rows"][1]["in_place"] == {"time": 35791.4, "algbw": 30.0, "busbw": 60.0, "wrong": 0}
 
 
 @given(
@@ -58,7 +58,7 @@ def test_a_clean_log():
     ),
     ending=st.sampled_from(["\n", "\r\n"]),
     squeeze=st.booleans(),
-    cut=st.sampled_from([None, 12, 26, 36, 52, 84]),
+    cut=st.sampled_from([None, 12, 26, 36, 52, 85]),
     host=st.sampled_from(["ip-10-0-0-1", "worker7"]),
 )
 def test_prefixes_line_ends_spacing_and_info_inside_rows_change_nothing(prefix, ending, squeeze, cut, host):
@@ -76,7 +76,7 @@ def test_damage_never_raises(noise, at, length):
     assert len(damaged.rows) <= 2 and json.dumps(damaged.summary(), allow_nan=False)
 
 
-@pytest.mark.parametrize("cut", [52, 84])
+@pytest.mark.parametrize("cut", [52, 85])
 @pytest.mark.parametrize("foreign", ["NCCL version 2.29.3+cuda13.0", "[node:12] 15 more processes have sent help"])
 def test_another_programs_line_inside_a_row_costs_no_row(cut, foreign):
     last = row(1 << 30, 60.0)
@@ -86,7 +86,7 @@ def test_another_programs_line_inside_a_row_costs_no_row(cut, foreign):
 def test_a_row_that_cannot_be_read_is_a_problem_and_one_without_its_second_half_is_not():
     last = row(1 << 30, 60.0)
     assert parse(log().replace(last, last[:52])).problems() == ["1 rows could not be read."]
-    halved = parse(log().replace(last, last[:84]))
+    halved = parse(log().replace(last, last[:85]))
     assert (halved.rows[-1]["in_place"], halved.rows[-1]["busbw"], halved.problems()) == (None, 60, [])
 
 
@@ -97,7 +97,7 @@ def only_row(header, line):
 
 def test_blank_cells_exponents_and_newer_columns():
     assert only_row(HEADER, row(1024, 2, redop=""))["redop"] is None
-    in_place_only = row(1024, 2)[:52] + " " * 32 + row(1024, 2)[84:]
+    in_place_only = row(1024, 2)[:52] + " " * 32 + row(1024, 2)[85:]
     assert (only_row(HEADER, in_place_only)["out_of_place"], only_row(HEADER, in_place_only)["busbw"]) == (None, 2)
     half = "1.2e+07 3.00 4.00 N/A 1.0 2.0 1.9 0.5"
     newer = HEADER.replace("#wrong", "#wrong i_min i_max i_p99 i_cv%").replace("time", "cputime") + " timestamp"
@@ -119,7 +119,7 @@ def test_blank_cells_exponents_and_newer_columns():
         (log(provider="tcp"), "other"),
         (log(network="IB"), "other"),
         (log(network="AWS Libfabric"), "efa"),
-        (re.sub(".*Using network.*", "", log()), "unknown"),
+        (re.sub(".*(Using network|via NET).*", "", log()), "unknown"),
         (re.sub(".*Selected provider.*", "", log()), "unknown"),
     ],
 )
