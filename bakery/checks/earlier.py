@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from bakery import trees
+from bakery import redact, trees
 from bakery.checks import load
 from bakery.checks.model import Check
 from bakery.errors import BadInput
@@ -25,7 +25,8 @@ def rebuild(manifest: Json) -> tuple[list[Check], list[tuple[str, str]]]:
         recipe = _as_baked(link, recipe, manifest["local"])
     assert recipe
     # A check that needs a secret would get the manifest's mask in its place.
-    todays = {(check.role, check.name): check for check in load.of(recipe) if not check.holds_secret}
+    usable = [check for check in load.of(recipe) if redact.MASK not in check.script]
+    todays = {(check.role, check.name): check for check in usable}
     runnable, lost = [], []
     for row in manifest["checks"]:
         check = todays.get((row["role"], row["name"]))
