@@ -1,19 +1,17 @@
 """A copy of what happened, for Weights & Biases. It can neither fail nor hang the work."""
 
 import json
-import netrc
 import os
 import subprocess
 import tempfile
-from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from bakery import process, progress, redact, times
 from bakery.errors import BakeryError
 from bakery.files import Json
 from bakery.settings import Settings
+from bakery.tracking_writer import MODE_FILE, RUN_FILE
 
 _OFFLINE_SECONDS = 60
 
@@ -33,49 +31,54 @@ class Run:
     failed: bool = False
 
 
-def _has_key() -> bool:
-    host = urlsplit(os.environ.get("WANDB_BASE_URL", "https://api.wandb.ai")).netloc
-    with suppress(OSError, netrc.NetrcParseError):
-        if host in netrc.netrc(os.environ.get("NETRC")).hosts:
-            return True
-    return bool(os.environ.get("WANDB_API_KEY"))
-
-
 def record(settings: Settings, run: Run) -> None:
-    """Online if there is a key, else offline; offline too if W&B does not answer in time."""
-    mode = os.environ.get("WANDB_MODE") or ("online" if _has_key() else "offline")
+    """Online if wandb has credentials, else offline; offline too if W&B fails or does not answer in time."""
+    mode = os.environ.get("WANDB_MODE") or None
     if mode == "disabled":
-        return None
+        return
     try:
-        if mode == "online":
+        if mode in (None, "online"):
             try:
-                return _send(settings, run, mode, times.parse_duration(settings.wandb_timeout).total_seconds())
+                _send(settings, run, mode)
+                return
             except BakeryError as error:
                 progress.warn(f"{error.message} Logging offline instead.")
-        _send(settings, run, "offline", _OFFLINE_SECONDS)
+        _send(settings, run, "offline")
     except (BakeryError, OSError) as error:
         progress.warn(f"Not logged to W&B: {error}")
-    return None
 
 
-def _send(settings: Settings, run: Run, mode: str, timeout: float) -> None:
-    """In a process of its own, since only that can be stopped at a deadline."""
+def _environment(settings: Settings) -> dict[str, str]:
     # An offline run names its staged files by path, so they must last until `wandb sync`.
-    folders = {"WANDB_DIR": settings.home, "WANDB_DATA_DIR": settings.home / "wandb-data"}
+    folders = {
+        "WANDB_DIR": settings.home,
+        "WANDB_DATA_DIR": settings.home / "wandb-data",
+        "WANDB_CACHE_DIR": settings.cache / "wandb",
+    }
     env = {name: str(folder) for name, folder in folders.items()} | dict(os.environ)
-    env |= {"WANDB_MODE": mode, "WANDB_ERROR_REPORTING": "false", "WANDB_SILENT": "true"}
-    env.setdefault("WANDB_CACHE_DIR", str(settings.cache / "wandb"))
-    for name in ("WANDB_RUN_ID", "WANDB_SERVICE"):  # of a run that called us
+    env |= {"WANDB_ERROR_REPORTING": "false", "WANDB_SILENT": "true"}
+    # The writer is told its mode, and must not join a run that called us.
+    for name in ("WANDB_MODE", "WANDB_RUN_ID", "WANDB_SERVICE"):
         env.pop(name, None)
+    # A workflow passes a secret that is not set as an empty variable.
+    if not env.get("WANDB_API_KEY"):
+        env.pop("WANDB_API_KEY", None)
+    return env
+
+
+def _send(settings: Settings, run: Run, mode: str | None) -> None:
+    """In a process of its own, since only that can be stopped at a deadline. With no mode, that process chooses."""
+    env = _environment(settings)
+    if mode:
+        env["WANDB_MODE"] = mode
     Path(env["WANDB_DIR"]).mkdir(parents=True, exist_ok=True)
     payload = {**redact.data(asdict(run)), "project": settings.wandb_project, "entity": settings.wandb_entity}
-    with tempfile.TemporaryDirectory(prefix="bakery-") as folder, tempfile.TemporaryFile() as output:
-        Path(folder, "run.json").write_text(json.dumps(payload))
-        writer = process.spawn(process.python("bakery.tracking_writer"), output, Path(folder), env)
+    with tempfile.TemporaryDirectory(prefix="bakery-") as scratch, tempfile.TemporaryFile() as output:
+        folder = Path(scratch)
+        (folder / RUN_FILE).write_text(json.dumps(payload))
+        writer = process.spawn(process.python("bakery.tracking_writer"), output, folder, env)
         try:
-            writer.wait(timeout)
-        except subprocess.TimeoutExpired:
-            raise BakeryError(f"W&B did not answer within {times.human(timeout)}.") from None
+            _await(writer, folder / MODE_FILE, times.parse_duration(settings.wandb_timeout).total_seconds())
         finally:
             process.end_group(writer, grace=1)
         output.seek(0)
@@ -83,3 +86,19 @@ def _send(settings: Settings, run: Run, mode: str, timeout: float) -> None:
     if writer.returncode:
         raise BakeryError(f"W&B failed: {last}")
     progress.note(f"W&B: {last}")
+
+
+def _await(writer: subprocess.Popen[bytes], mode_file: Path, online_seconds: float) -> None:
+    """`wandb_timeout` limits the wait for the server, so it counts only once the writer has gone online."""
+
+    def chosen_mode() -> str | None:
+        if writer.poll() is not None:
+            return "ended"
+        return mode_file.read_text() if mode_file.exists() else None
+
+    mode = process.wait_for(chosen_mode, "wandb to start", _OFFLINE_SECONDS)
+    timeout = online_seconds if mode == "online" else _OFFLINE_SECONDS
+    try:
+        writer.wait(timeout)
+    except subprocess.TimeoutExpired:
+        raise BakeryError(f"W&B did not answer within {times.human(timeout)}.") from None

@@ -1,18 +1,39 @@
 """Writes `run.json` of the working directory to W&B, and prints where it went."""
 
 import json
+import os
 from contextlib import suppress
 from pathlib import Path
+from typing import Literal
 
 from bakery import process
 from bakery.files import Json
 
+RUN_FILE = "run.json"
+# Written once the mode is chosen, for the process that keeps the deadline.
+MODE_FILE = "mode"
 
-def write(payload: Json) -> str:
+Mode = Literal["online", "offline"]
+
+
+def choose_mode() -> Mode:
+    """Only wandb knows all the places where it keeps a host and its credentials. Asking it sends nothing."""
+    import wandb
+
+    asked = os.environ.get("WANDB_MODE")
+    if asked == "offline":
+        return "offline"
+    if asked == "online" or wandb.login(prompt=False, verify=False):
+        return "online"
+    return "offline"
+
+
+def write(payload: Json, mode: Mode) -> str:
     import wandb
 
     # W&B gathers nothing by itself: what it gets has been through bakery's allow-lists.
     settings = wandb.Settings(
+        mode=mode,
         console="off",
         disable_code=True,
         disable_git=True,
@@ -51,4 +72,6 @@ def write(payload: Json) -> str:
 
 if __name__ == "__main__":
     process.collect_less()
-    print(write(json.loads(Path("run.json").read_text())))
+    chosen = choose_mode()
+    Path(MODE_FILE).write_text(chosen)
+    print(write(json.loads(Path(RUN_FILE).read_text()), chosen))
