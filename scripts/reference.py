@@ -15,6 +15,8 @@ from pydantic.fields import FieldInfo
 from bakery.bench.experiment import Experiment
 from bakery.cli import main  # noqa: F401 (it adds the commands)
 from bakery.cli.app import app
+from bakery.facts.gpus import GPUS
+from bakery.facts.instance_types import TYPES
 from bakery.recipe.model import RecipeFile
 from bakery.recipe.rules import RULES
 from bakery.settings import Settings
@@ -72,11 +74,27 @@ def rules() -> str:
     return table(("Rule", "What it asks", "Source"), rows)
 
 
+def gpus() -> str:
+    rows = []
+    for name, gpu in GPUS.items():
+        families = dict.fromkeys(kind.family for kind in TYPES.values() if kind.gpu == gpu)
+        driver, cuda = span(gpu.first_driver, gpu.last_driver), span(gpu.first_cuda, gpu.last_cuda)
+        rows.append((name.removeprefix("NVIDIA "), ", ".join(families), driver, cuda, span(gpu.first_nccl, None)))
+    return table(("GPU", "Families", "Driver", "CUDA", "NCCL"), rows)
+
+
+def span(first: str, last: str | None) -> str:
+    if first == "0":
+        return f"up to {last}" if last else "any"
+    return f"{first} to {last}" if last else f"from {first}"
+
+
 PARTS: dict[str, Callable[[], str]] = {
     "settings": lambda: table(("Setting", "Meaning"), keys(Settings)),
     "recipe keys": lambda: table(("Key", "Meaning"), keys(RecipeFile)),
     "experiment keys": lambda: table(("Key", "Meaning"), keys(Experiment)),
     "rules": rules,
+    "gpus": gpus,
     "commands": lambda: "\n".join(commands(typer.main.get_command(app), "bakery")),
 }
 

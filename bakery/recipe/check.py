@@ -1,15 +1,19 @@
 """`bakery check`: every finding of every rule, for a recipe and its parents."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from bakery import progress
 from bakery.errors import BadInput, suggest
+from bakery.recipe import env_libraries, lockfile
 from bakery.recipe.load import load, load_all
+from bakery.recipe.lockfile import Pins
 from bakery.recipe.model import Recipe
-from bakery.recipe.rules import RULES
+from bakery.recipe.rules import RULES, envs
+from bakery.recipe.rules.rule import Rule
+from bakery.recipe.rules.stack import Stack
 
 
 @dataclass(frozen=True)
@@ -27,14 +31,30 @@ class Finding:
 
 def findings(recipe: Recipe) -> list[Finding]:
     names = [rule.name for rule in RULES]
-    waived = {name for link in recipe.chain for name in link.spec.waive}
-    found = [
+    misspelt = [
         Finding("waive", "error", f"There is no rule '{name}' to waive.", suggest(name, names))
-        for name in sorted(waived - set(names))
+        for name in sorted(_waived(recipe) - set(names))
     ]
+    return misspelt + _apply(RULES, recipe, _locked(recipe))
+
+
+def _waived(recipe: Recipe) -> set[str]:
+    return {name for link in recipe.chain for name in link.spec.waive}
+
+
+def _locked(recipe: Recipe) -> Mapping[str, Pins]:
+    """Rules look at the pins of envs alone, so other recipes are checked without reading the lock."""
+    conda = recipe.components.conda
+    return lockfile.read(lockfile.FILE) if conda and conda.envs else {}
+
+
+def _apply(rules: Sequence[Rule], recipe: Recipe, pins: Mapping[str, Pins]) -> list[Finding]:
+    waived = _waived(recipe)
+    found = []
     for link in recipe.chain:  # a parent is baked as it stands, even where a child replaces a part
-        for rule in RULES:
-            for problem in rule.test(link):
+        stack = Stack(link, env_libraries.of(link, pins))
+        for rule in rules:
+            for problem in rule.test(stack):
                 if rule.name in waived:
                     found.append(Finding(rule.name, "waived", problem.message, problem.fix, rule.source))
                 elif not problem.warning:
@@ -65,13 +85,37 @@ def text(name: str, found: list[Finding]) -> str:
 
 def require(recipes: list[Recipe]) -> None:
     """Warn of warnings, and refuse errors."""
+    _enforce([(recipe.name, finding) for recipe in recipes for finding in findings(recipe)])
+
+
+def require_pinned(recipe: Recipe, pins: Mapping[str, Pins]) -> None:
+    """As `require`, for what fresh pins show and the lock did not."""
+    fresh = _apply(envs.RULES, recipe, pins)
+    if fresh:
+        known = _apply(envs.RULES, recipe, _locked(recipe))
+        _enforce([(recipe.name, finding) for finding in fresh if finding not in known])
+
+
+def warn_of_envs(recipe: Recipe, pins: Mapping[str, Pins]) -> None:
+    """Say what is wrong with the envs as pinned, and refuse nothing."""
+    for finding in _apply(envs.RULES, recipe, pins):
+        if finding.severity == "error":
+            progress.warn(f"{_one_line(recipe.name, finding)} Until then, a build is refused.")
+        elif finding.severity == "warning":
+            progress.warn(_one_line(recipe.name, finding))
+
+
+def _one_line(name: str, finding: Finding) -> str:
+    return f"{name}: [{finding.rule}] {finding.message} {finding.fix}"
+
+
+def _enforce(found: list[tuple[str, Finding]]) -> None:
     refused = []
-    for recipe in recipes:
-        found = findings(recipe)
-        refused += [f"{recipe.name}: {finding}" for finding in found if finding.severity == "error"]
-        for finding in found:
-            if finding.severity == "warning":
-                progress.warn(f"{recipe.name}: [{finding.rule}] {finding.message} {finding.fix}")
+    for name, finding in found:
+        if finding.severity == "error":
+            refused.append(f"{name}: {finding}")
+        elif finding.severity == "warning":
+            progress.warn(_one_line(name, finding))
     if refused:
         remedy = "Apply the fixes, or waive a rule that does not hold for you: `waive: [RULE]`."
         raise BadInput("These versions do not go together; nothing was launched.", remedy, "\n".join(refused))

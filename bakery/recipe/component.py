@@ -1,6 +1,5 @@
 """What all components have in common."""
 
-import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, ClassVar, Self
@@ -8,9 +7,11 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Self
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from bakery.facts import downloads
-from bakery.facts.instance_types import TYPES, Gpu, InstanceType
+from bakery.facts.gpus import Gpu
+from bakery.facts.instance_types import TYPES, InstanceType
 from bakery.facts.systems import Arch, System
 from bakery.files import Json
+from bakery.recipe.versions import numbers as numbers
 from bakery.validation import Model, matching
 
 if TYPE_CHECKING:
@@ -25,11 +26,6 @@ AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) 
 InstanceTypeName = Annotated[
     str, AnyCase, matching(r"[a-z][a-z0-9-]*\.[a-z0-9-]+", "an instance type, such as p5.48xlarge")
 ]
-
-
-def numbers(version: str) -> tuple[int, ...]:
-    """Padded, so that 12.8 and 12.8.0 compare as equal."""
-    return (*map(int, re.findall(r"\d+", version)), 0, 0, 0)[:3]
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,13 @@
 """Following the lock, and pinning what it lacks."""
 
-import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from bakery import aws, download, progress, redact
 from bakery.errors import BadInput, BakeryError
-from bakery.recipe import base_image, lockfile, solve
+from bakery.recipe import base_image, check, lockfile, solve
 from bakery.recipe.base_image import BaseImage
 from bakery.recipe.component import Archive, Environment
 from bakery.recipe.lockfile import ArchivePin, BasePin, EnvironmentPin, Pins
@@ -25,6 +24,8 @@ class Pinner:
     # For commands that bake nothing: what cannot be pinned now is left out, with a warning.
     lenient: bool = False
     downloads: bool = True
+    # By recipe. A child's driver and plugin must suit its parents' envs too, whose pins may not be saved yet.
+    found: dict[str, Pins] = field(default_factory=dict, init=False, compare=False)
 
     @property
     def _local_bases(self) -> Path | None:
@@ -38,6 +39,13 @@ class Pinner:
         return pins
 
     def pin(self, recipe: Recipe) -> tuple[Pins, BaseImage | None]:
+        """As `resolve`, but refuses envs whose packages turn out not to suit the image. Pin parents first."""
+        pins, base = self.resolve(recipe)
+        if self.downloads:  # a rendering need not refuse what a build would
+            check.require_pinned(recipe, self.found)
+        return pins, base
+
+    def resolve(self, recipe: Recipe) -> tuple[Pins, BaseImage | None]:
         """The recipe's pins, and its base unless that is a parent's image."""
         old = self.stored(recipe)
         base_pin, base = self._base(recipe, old.base)
@@ -49,6 +57,7 @@ class Pinner:
         for name, wanted in recipe.environments().items():
             with self._excusing(recipe, name):
                 pins.environments[name] = self._environment(recipe, name, wanted, old.environments.get(name))
+        self.found[recipe.name] = pins
         return pins, base
 
     @contextmanager
@@ -112,17 +121,11 @@ class Pinner:
     def _environment(
         self, recipe: Recipe, name: str, wanted: Environment, old: EnvironmentPin | None
     ) -> EnvironmentPin:
-        # conda-forge offers its GPU builds only to a system that says it has CUDA.
-        cuda = recipe.components.cuda.release if recipe.components.cuda and name.startswith("envs/") else None
-        parts = [*solve.conda_specs(wanted), f"for {recipe.target.arch}", f"glibc {recipe.system.glibc}"]
-        parts += [f"CUDA {cuda}"] if cuda else []
-        if lines := solve.pip_lines(wanted):  # as a digest, since they may name an index
-            parts.append(f"pip {hashlib.sha256(chr(10).join(sorted(lines)).encode()).hexdigest()[:12]}")
-        request = redact.text(", ".join(parts))
+        request = solve.request(recipe, name, wanted)
         if old and old.request == request and not self.update:
             return old
         progress.detail(f"Solving {name} for {recipe.name}")
-        conda, pip = solve.solve(wanted, recipe.target, cuda, self.settings.cache)
+        conda, pip = solve.solve(wanted, recipe.target, solve.cuda_for(recipe, name), self.settings.cache)
         return EnvironmentPin(request=request, conda=tuple(conda), pip=tuple(pip))
 
 
@@ -133,5 +136,8 @@ def complete(recipe: Recipe, pins: Pins) -> bool:
 
 def lock(pinner: Pinner, recipes: list[Recipe]) -> dict[str, list[str]]:
     """What moved, by recipe. Nothing is written unless all can be pinned."""
-    pinned = [(recipe, pinner.pin(recipe)[0]) for recipe in recipes]
+    pinned = [(recipe, pinner.resolve(recipe)[0]) for recipe in recipes]
+    # Pins that do not suit the image are written all the same, so that `check` sees them and a waiver can keep them.
+    for recipe in recipes:
+        check.warn_of_envs(recipe, pinner.found)
     return {recipe.name: pinner.save(recipe, pins) for recipe, pins in pinned}

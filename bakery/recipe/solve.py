@@ -2,6 +2,7 @@
 
 import asyncio
 import atexit
+import hashlib
 import os
 import re
 import sys
@@ -12,10 +13,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bakery import files, process
+from bakery import files, process, redact
 from bakery.errors import BadInput, BakeryError
 from bakery.facts.systems import MACHINE
 from bakery.recipe.component import Environment, Target
+from bakery.recipe.model import Recipe
 from bakery.recipe.packages import CHANNEL, CondaPackage
 
 if TYPE_CHECKING:
@@ -55,6 +57,24 @@ def conda_specs(environment: Environment) -> list[str]:
     if environment.pip or environment.requirements or not specs:
         specs += [spec for spec in (DEFAULT_PYTHON, "pip") if spec.partition("=")[0] not in names]
     return sorted(specs)
+
+
+def cuda_for(recipe: Recipe, name: str) -> str | None:
+    """The CUDA that the solver is told of. conda-forge offers its GPU builds only to a system that has one."""
+    if recipe.components.cuda and name.startswith("envs/"):
+        return recipe.components.cuda.release
+    return None
+
+
+def request(recipe: Recipe, name: str, wanted: Environment) -> str:
+    """All that a solve depends on, in one line. A pin holds for as long as this stays the same."""
+    parts = [*conda_specs(wanted), f"for {recipe.target.arch}", f"glibc {recipe.system.glibc}"]
+    if cuda := cuda_for(recipe, name):
+        parts.append(f"CUDA {cuda}")
+    if lines := pip_lines(wanted):  # as a digest, since they may name an index
+        digest = hashlib.sha256("\n".join(sorted(lines)).encode()).hexdigest()
+        parts.append(f"pip {digest[:12]}")
+    return redact.text(", ".join(parts))
 
 
 def conda_records(specs: Sequence[str], subdir: str, virtual: dict[str, str], cache: Path) -> list["RepoDataRecord"]:

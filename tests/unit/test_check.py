@@ -15,16 +15,41 @@ CASES = [
     ("target-efa", "error", "efa-amzn2023-base", "targets=[g5.xlarge]"),
     ("target-efa", "error", "efa-amzn2023-base", "targets=[t3.micro]"),
     ("target-efa", "warning", "efa-amzn2023-base", "targets=[p9.48xlarge]"),
+    ("target-efa", "error", "efa-amzn2023-base", "targets=[m7i.24xlarge]"),
+    ("target-accelerator", "warning", "efa-amzn2023-base", "targets=[trn1.32xlarge]"),
+    ("target-plugin", "warning", "efa-amzn2023-base", "targets=[g7e.48xlarge] components.efa.version=1.44.0"),
+    ("target-plugin", "warning", "efa-amzn2023-base", "targets=[p6-b300.48xlarge] components.efa.version=1.43.3"),
+    ("target-plugin", "warning", "efa-debian13", "targets=[p5.4xlarge] components.aws_ofi_nccl.version=1.16.1"),
+    ("target-plugin", "warning", "efa-debian13", "targets=[p5e.48xlarge] components.aws_ofi_nccl.version=1.10.0"),
+    ("target-kernel", "warning", "efa-amzn2-base", "targets=[p6-b200.48xlarge]"),
+    ("base-versions", "warning", "efa-ubuntu2204-dlami", "components.nccl.version=2.18.1"),
+    ("release", "error", "efa-amzn2", "components.aws_ofi_nccl.version=1.6.0"),
+    ("release", "error", "efa-debian13", "B.efa_driver.version=1.11.1"),
+    ("release", "warning", "efa-amzn2023", "components.nccl.version=2.29"),
+    ("release", "warning", "efa-amzn2023", "B.nvidia_driver.version=580"),
     ("requires", "error", "efa-amzn2023", "B.cuda=null"),
     ("requires", "error", "efa-amzn2023", "targets=[]"),
     ("driver-cuda", "error", "efa-ubuntu2204", "B.nvidia_driver.version=570.195.03"),
     ("gpu-cuda", "error", "efa-amzn2023-base", "targets=[p3dn.24xlarge]"),
     ("gpu-cuda", "error", "efa-amzn2023-base", "targets=[p6-b300.48xlarge] components.cuda.version=12.8"),
     ("gpu-driver", "error", "efa-amzn2", "B.nvidia_driver.version=595.91.07"),
+    ("gpu-driver", "error", "efa-amzn2-base", "targets=[p6-b300.48xlarge]"),
+    ("gpu-driver", "error", "efa-amzn2-base", "targets=[g7e.8xlarge]"),
+    ("gpu-driver", "error", "efa-amzn2-base", "targets=[p5en.48xlarge] components.nvidia_driver.version=535.183.01"),
+    ("gpu-driver", "error", "efa-amzn2-base", "targets=[g6e.8xlarge] components.nvidia_driver.version=525.147.05"),
+    ("gpu-cuda", "error", "efa-amzn2-base", "targets=[g7.8xlarge]"),
+    ("gpu-cuda", "error", "efa-amzn2023-base", "targets=[p7-rubin.48xlarge]"),
+    ("gpu-nccl", "error", "efa-amzn2", "targets=[g7e.8xlarge] components.nccl.version=2.24.3"),
+    ("gpu-nccl", "error", "efa-amzn2023", "components.nccl.version=2.17.1"),
+    ("gpu-nccl", "error", "efa-amzn2023", "targets=[p7-rubin.48xlarge]"),
+    ("driver-flavour", "error", "efa-amzn2-base", "targets=[p4d.24xlarge] components.nvidia_driver.version=470.182.03"),
     ("driver-flavour", "error", "efa-amzn2023", "B.nvidia_driver.flavour=proprietary"),
     ("driver-flavour", "error", "efa-amzn2", "targets=[p4d.24xlarge]"),
     ("mixed-targets", "error", "efa-amzn2-base", "targets=[p3dn.24xlarge,p5.48xlarge]"),
     ("module-kernel", "error", "efa-ubuntu2404", "B.gdrcopy.version=2.5.1"),
+    ("module-kernel", "warning", "efa-ubuntu2404", "B.efa.version=1.47.0"),
+    ("module-kernel", "error", "efa-debian13", "B.gdrcopy.version=2.3.1"),
+    ("gdrcopy-cuda", "warning", "efa-amzn2023", "B.gdrcopy.version=2.4.4"),
     ("gdrcopy-cuda", "error", "efa-amzn2023", "B.gdrcopy.version=2.4.1"),
     ("cuda-glibc", "error", "efa-amzn2", "B.cuda.version=12.8"),
     ("cuda-glibc", "error", "efa-debian13", "B.cuda.version=12.9"),
@@ -34,7 +59,13 @@ CASES = [
     ("efa-os", "error", "efa-amzn2", "B.efa.version=1.50.0"),
     ("efa-os", "error", "efa-ubuntu2204-base", "components.efa.source=distro"),
     ("efa-os", "warning", "efa-debian13-base", "components.efa_driver=null"),
+    ("efa-os", "error", "efa-ubuntu2404", "B.efa.version=1.32.0"),
+    ("efa-os", "error", "efa-debian13", "B.efa.source=installer B.efa.version=1.45.1"),
+    ("efa-os", "warning", "efa-debian13", "B.efa.source=installer B.efa.version=1.50.0"),
     ("efa-gpudirect", "error", "efa-amzn2023", "B.efa.version=1.43.0"),
+    ("efa-gpudirect", "error", "efa-debian13", "B.efa_driver.version=2.17.2"),
+    ("efa-gpudirect", "error", "efa-amzn2-base", "targets=[p4d.24xlarge] components.efa.version=1.28.0"),
+    ("efa-nccl", "error", "efa-amzn2023", "B.efa.version=1.47.0 components.aws_ofi_nccl.version=1.17.2"),
     ("efa-nccl", "error", "efa-amzn2023", "B.efa.version=1.34.0"),
     ("efa-nccl", "error", "efa-amzn2023", "components.nccl.version=2.16.5"),
     ("efa-nccl", "warning", "efa-amzn2023", "B.efa.version=1.45.0"),
@@ -42,6 +73,12 @@ CASES = [
     ("plugin-nccl", "error", "efa-amzn2", "components.nccl.version=2.16.5"),
     ("plugin-nccl", "warning", "efa-debian13", "components.aws_ofi_nccl.version=1.17.3"),
     ("plugin-libfabric", "error", "efa-amzn2", "B.efa.version=1.34.0"),
+    ("plugin-libfabric", "error", "efa-amzn2", "B.efa.version=1.36.0"),
+    ("plugin-libfabric", "error", "efa-amzn2", "B.efa.version=1.22.1 components.aws_ofi_nccl.version=1.8.1"),
+    ("plugin-faults", "error", "efa-amzn2", "components.aws_ofi_nccl.version=1.12.0"),
+    ("plugin-faults", "error", "efa-amzn2", "components.aws_ofi_nccl.version=1.9.0"),
+    ("env-cuda", "error", "efa-amzn2", "B.conda.envs.pytorch.pip=[torch==2.9.0+cu130]"),
+    ("env-nccl", "error", "efa-amzn2", "B.conda.envs.pytorch.pip=[torch==2.0.1]"),
     ("plugin-compiler", "error", "efa-amzn2", "components.aws_ofi_nccl.version=1.21.1"),
     ("plugin-compiler", "error", "efa-debian13", "components.aws_ofi_nccl.version=1.16.3"),
     ("unknown-version", "warning", "efa-amzn2023", "components.nccl.version=2.40.1"),
@@ -62,9 +99,49 @@ def test_every_rule_has_a_case():
     assert {rule.name for rule in RULES} == {case[0] for case in CASES}
 
 
-def test_the_shipped_recipes_have_no_finding_but_amazon_linux_2s_age(project):
+def test_the_shipped_recipes_have_no_finding_but_an_old_system_and_a_hidden_base(project):
     results = {row["recipe"]: [f["rule"] for f in row["findings"]] for row in project.json("check", "--all")}
-    assert results == {name: ["os-support"] * (load(name).system.name == "amzn2") for name in merge.available()}
+    assert results == {name: [] for name in merge.available()} | {
+        "efa-amzn2": ["os-support"],
+        "efa-amzn2-base": ["os-support"],
+        "efa-ubuntu2204-dlami": ["base-versions"],
+    }
+
+
+@pytest.mark.parametrize(
+    ("parts", "hidden"),
+    [
+        (
+            "efa: {source: base}, nccl: {version: 2.18.1}",
+            "the NVIDIA driver, CUDA, the EFA installer, the aws-ofi-nccl plugin",
+        ),
+        ("cuda: {version: '13.0'}, efa: {version: 1.50.0}", "the NVIDIA driver"),
+        ("efa: {source: base}", "the EFA installer"),
+        ("aws_ofi_nccl: {version: 1.19.2}", "the NVIDIA driver, CUDA, the EFA installer, NCCL"),
+        ("conda: {envs: {e: {pip: [torch==2.9.0+cu130]}}}", "the NVIDIA driver"),
+        ("devtools: {}", None),
+        ("nvidia_driver: {version: 580.167.08}, cuda: {version: '13.0'}, efa: {version: 1.50.0}", None),
+    ],
+)
+def test_a_base_of_ones_own_is_said_to_hide_just_what_the_recipe_leaves_to_it(project, parts, hidden):
+    project.recipe("p", "os: ubuntu2204\nbase: {ami: ami-0123456789abcdef0}")
+    project.recipe("c", f"base: {{recipe: p}}\ncomponents: {{{parts}}}")
+    said = [f.message.partition("these: ")[2] for f in check.findings(load("c")) if f.rule == "base-versions"]
+    assert said == ([f"{hidden}."] if hidden else [])
+
+
+@pytest.mark.parametrize(
+    ("target", "words"),
+    [
+        ("p9.48xlarge", "p9.48xlarge is a type unknown to bakery"),
+        ("trn2.48xlarge", "no GPU of trn2.48xlarge"),
+        ("c5n.18xlarge", "no GPU of c5n.18xlarge"),
+    ],
+)
+def test_a_recipe_that_has_targets_is_never_told_to_add_them(project, target, words):
+    report = check.text("r", check.findings(load("efa-amzn2023", [f"targets=[{target}]"])))
+    assert words in report
+    assert "Add `targets`" not in report
 
 
 def test_a_child_may_not_add_the_driver_after_efa(project):

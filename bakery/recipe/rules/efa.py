@@ -1,0 +1,158 @@
+"""Rules about EFA's software, and the plugin that takes NCCL over it."""
+
+import re
+from collections.abc import Iterator
+
+from bakery.facts import releases
+from bakery.recipe.rules.rule import Problem, Rules
+from bakery.recipe.rules.stack import Stack
+from bakery.recipe.versions import after_series, at_least, before, look_up, numbers
+
+RULES = Rules()
+
+COMPILE_A_PLUGIN = "Compile one: `aws_ofi_nccl: {version: 1.19.2}`."
+
+
+@RULES.add("The EFA installer's changelog; Debian's packages")
+def efa_os(stack: Stack) -> Iterator[Problem]:
+    """The source of EFA supports the system, and only one source installs the `efa` module."""
+    efa, system = stack.components.efa, stack.system
+    if not efa:
+        return
+    if efa.source == "distro" and system.name != "debian13":
+        yield Problem(f"Only Debian 13's libfabric is known to have EFA, not {system.title}'s.", "Use the installer.")
+    if efa.source == "distro" and not stack.components.efa_driver and not stack.on_own_base:
+        cause = "Debian's kernels have no efa module, so on AWS the boot test will fail."
+        yield Problem(cause, "Add `efa_driver: {version: 3.1.0}`.", warning=True)
+    if efa.source == "installer" and stack.components.efa_driver:
+        cause = "efa_driver and the EFA installer both register an efa module with DKMS."
+        yield Problem(cause, "Remove efa_driver.", warning=True)
+    if efa.source == "base" and not stack.on_own_base:
+        yield Problem(f"{system.title}'s own image has no EFA software.", "Use the installer, or set `base`.")
+    if system.name == "amzn2" and at_least(efa.version, "1.50"):
+        yield Problem(f"EFA installer {efa.version} has dropped Amazon Linux 2.", "Use 1.49.0 or older.")
+    if before(efa.version, first := releases.FIRST_INSTALLER_OF_SYSTEM.get(system.name)):
+        yield Problem(f"EFA installer {efa.version} predates {system.title}.", f"Use {first} or newer.")
+
+
+@RULES.add("The changelogs of the EFA installer and of amzn/amzn-drivers; awslabs/amazon-eks-ami#2672")
+def efa_gpudirect(stack: Stack) -> Iterator[Problem]:
+    """EFA's module knows the driver, and is built after it."""
+    if at_least(stack.driver, "580"):
+        yield from _no_gpudirect(stack, f"driver {stack.driver}", first_installer="1.43.3", first_module="2.17.3")
+    elif stack.driver_flavour == "open":
+        yield from _no_gpudirect(stack, "the open driver", first_installer="1.29.0", first_module="2.6.0")
+
+    recipe = stack.recipe
+    for name in ("efa", "efa_driver"):
+        if stack.driver and stack.version(name):
+            owner = recipe.owner(name)
+            if len(owner.chain) < len(recipe.owner("nvidia_driver").chain):
+                cause = f"{owner.name} builds EFA's modules before there is a driver."
+                yield Problem(cause, f"Move the driver to {owner.name}.")
+
+
+def _no_gpudirect(stack: Stack, driver: str, first_installer: str, first_module: str) -> Iterator[Problem]:
+    if before(stack.installer, first_installer):
+        cause = f"EFA installer {stack.installer} has no GPUDirect with {driver}."
+        yield Problem(cause, f"Use {first_installer} or newer.")
+    if before(module := stack.version("efa_driver"), first_module):
+        yield Problem(f"efa_driver {module} has no GPUDirect with {driver}.", f"Use {first_module} or newer.")
+
+
+@RULES.add("The EFA installer's changelog; aws-ofi-nccl's release notes and #584")
+def efa_nccl(stack: Stack) -> Iterator[Problem]:
+    """A plugin connects NCCL to EFA, and the installer's libfabric and plugin suit NCCL."""
+    efa, plugin = stack.components.efa, stack.components.aws_ofi_nccl
+    if not efa or efa.source == "base":
+        return
+    yield from installer_and_nccl(stack, stack.nccl, f"NCCL {stack.nccl}")
+    if stack.compiled_plugin:
+        return
+
+    bundled = stack.bundled_plugin
+    if not bundled and (plugin or stack.components.nccl_tests or (stack.nccl and efa.version)):
+        cause = f"EFA {efa.version or 'from the distribution'} brings no NCCL plugin here, so NCCL would use TCP."
+        yield Problem(cause, COMPILE_A_PLUGIN, warning=not plugin)
+    if bundled and plugin and plugin.version and numbers(plugin.version) != numbers(bundled) and _is_known(stack):
+        cause = f"EFA installer {efa.version} brings plugin {bundled}, not {plugin.version}."
+        yield Problem(cause, "Remove the plugin's `version`, or compile it.")
+    yield from plugin_and_nccl(stack, stack.nccl, f"NCCL {stack.nccl}")
+
+
+def _is_known(stack: Stack) -> bool:
+    """Whether the tables reach as far as the installer."""
+    return at_least(max(releases.LIBFABRIC_OF_INSTALLER, key=numbers), stack.installer)
+
+
+def installer_and_nccl(stack: Stack, nccl: str | None, subject: str) -> Iterator[Problem]:
+    """`subject` names this NCCL, which may be the image's or an env's."""
+    if at_least(nccl, "2.19") and before(stack.installer, "1.29.0"):
+        cause = f"With {subject}, the libfabric of EFA installer {stack.installer} cannot register GPU memory."
+        yield Problem(cause, "Use installer 1.29.0 or newer.")
+
+
+def plugin_and_nccl(stack: Stack, nccl: str | None, subject: str) -> Iterator[Problem]:
+    """`subject` names this NCCL, which may be the image's or an env's."""
+    first = look_up(releases.FIRST_NCCL_OF_PLUGIN, stack.plugin)
+    if before(nccl, first):
+        yield Problem(f"{stack.plugin_title} needs NCCL {first} or newer, not {subject}.", "Use a newer NCCL.")
+    newest = look_up(releases.NEWEST_NCCL_OF_PLUGIN, stack.plugin)
+    if after_series(nccl, newest) and (stack.compiled_plugin or _is_known(stack)):
+        cause = f"{stack.plugin_title} was tested up to NCCL {newest}, not with {subject}."
+        yield Problem(cause, "Use a newer plugin.", warning=True)
+
+
+@RULES.add("aws-ofi-nccl's release notes")
+def plugin_nccl(stack: Stack) -> Iterator[Problem]:
+    """The plugin accepts this NCCL. An NCCL newer than it was tested with is a warning."""
+    if stack.compiled_plugin:
+        yield from plugin_and_nccl(stack, stack.nccl, f"NCCL {stack.nccl}")
+
+
+@RULES.add("aws-ofi-nccl's release notes; the EFA installer's changelog")
+def plugin_libfabric(stack: Stack) -> Iterator[Problem]:
+    """libfabric is new enough for the plugin."""
+    plugin, efa = stack.compiled_plugin, stack.components.efa
+    if needed := look_up(releases.FIRST_LIBFABRIC_OF_PLUGIN, plugin):
+        first = _first_installer_with(needed)
+        if before(stack.installer, first):
+            cause = f"aws-ofi-nccl {plugin} needs libfabric {needed}, which EFA installer {stack.installer} predates."
+            yield Problem(cause, f"Use installer {first} or newer.")
+    if efa and plugin and efa.source == "distro" and stack.system.name == "debian12":
+        yield Problem(f"Debian 12's libfabric 1.17 is too old for aws-ofi-nccl {plugin}.", "Use the installer.")
+
+
+def _first_installer_with(libfabric: str) -> str:
+    def order(version: str) -> list[int]:
+        """Unlike `numbers`, this counts AWS's revision too, as in 1.22.0amzn4.0."""
+        return [int(number) for number in re.findall(r"\d+", version)]
+
+    table = releases.LIBFABRIC_OF_INSTALLER
+    return min((installer for installer in table if order(table[installer]) >= order(libfabric)), key=numbers)
+
+
+@RULES.add("aws-ofi-nccl's `configure.ac` and release notes")
+def plugin_compiler(stack: Stack) -> Iterator[Problem]:
+    """The system's gcc and CUDA can compile the plugin."""
+    plugin = stack.compiled_plugin
+    if at_least(plugin, "1.21") and stack.system.gcc < 10:
+        yield Problem(f"aws-ofi-nccl {plugin} is C++20, beyond gcc {stack.system.gcc}.", "Use 1.20.0 or older.")
+    if at_least(stack.cuda, "13") and before(plugin, "1.17"):
+        yield Problem(f"aws-ofi-nccl {plugin} predates CUDA {stack.cuda}.", "Use 1.17 or newer.")
+
+
+@RULES.add("The notes of aws-ofi-nccl 1.9.1 and 1.12.1")
+def plugin_faults(stack: Stack) -> Iterator[Problem]:
+    """The plugin is not a release that its maintainers replaced for a fault that applies here."""
+    plugin = stack.components.aws_ofi_nccl
+    if not plugin or not stack.compiled_plugin:
+        return
+    release = numbers(stack.compiled_plugin)
+    # Installer 1.35.0 has efa_driver 2.12.1.
+    newer_module = at_least(stack.installer, "1.35.0") or at_least(stack.version("efa_driver"), "2.12.1")
+    if release == (1, 12, 0) and newer_module:
+        cause = "aws-ofi-nccl 1.12.0 crashes or is slow with the efa module of EFA installer 1.35.0 and later."
+        yield Problem(cause, "Use plugin 1.12.1 or newer.")
+    if release == (1, 9, 0) and not plugin.url:
+        yield Problem("The release archive of aws-ofi-nccl 1.9.0 lacks headers.", "Use 1.9.1 or newer.")

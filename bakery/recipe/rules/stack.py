@@ -1,0 +1,89 @@
+"""What the rules look at: the versions that a recipe's image will hold. None means absent or not known."""
+
+from dataclasses import dataclass
+
+from bakery.facts import releases
+from bakery.facts.gpus import Gpu
+from bakery.facts.systems import System
+from bakery.recipe.components import Components
+from bakery.recipe.env_libraries import EnvLibraries
+from bakery.recipe.model import Recipe
+from bakery.recipe.versions import at_least, look_up
+
+
+@dataclass(frozen=True)
+class Stack:
+    recipe: Recipe
+    envs: list[EnvLibraries]
+
+    @property
+    def components(self) -> Components:
+        return self.recipe.components
+
+    @property
+    def system(self) -> System:
+        return self.recipe.system
+
+    @property
+    def gpus(self) -> list[Gpu]:
+        return self.recipe.target.gpus
+
+    def version(self, component: str) -> str | None:
+        return getattr(getattr(self.components, component), "version", None)
+
+    @property
+    def driver(self) -> str | None:
+        return self.version("nvidia_driver")
+
+    @property
+    def cuda(self) -> str | None:
+        return self.version("cuda")
+
+    @property
+    def nccl(self) -> str | None:
+        return self.version("nccl")
+
+    @property
+    def installer(self) -> str | None:
+        return self.version("efa")
+
+    @property
+    def driver_flavour(self) -> str | None:
+        """The kernel modules, as the recipe that installs the driver chooses them for its own targets."""
+        driver = self.components.nvidia_driver
+        return driver.flavour_for(self.recipe.owner("nvidia_driver").target) if driver else None
+
+    @property
+    def compiled_plugin(self) -> str | None:
+        plugin = self.components.aws_ofi_nccl
+        return plugin.version if plugin and plugin.source == "source" else None
+
+    @property
+    def bundled_plugin(self) -> str | None:
+        """The installer's plugin, if that is the one in use. For an installer newer than known, the newest known."""
+        first = releases.FIRST_INSTALLER_WITH_PLUGIN[self.recipe.target.arch].get(self.system.name)
+        if self.compiled_plugin or not at_least(self.installer, first):
+            return None
+        return look_up(releases.PLUGIN_OF_INSTALLER, self.installer)
+
+    @property
+    def plugin(self) -> str | None:
+        return self.compiled_plugin or self.bundled_plugin
+
+    @property
+    def plugin_title(self) -> str:
+        if self.compiled_plugin:
+            return f"aws-ofi-nccl {self.compiled_plugin}"
+        return f"aws-ofi-nccl {self.bundled_plugin}, which EFA installer {self.installer} brings,"
+
+    @property
+    def uses_nccl(self) -> bool:
+        components = self.components
+        in_envs = any(env.nccl for env in self.envs)
+        return bool(components.nccl or components.aws_ofi_nccl or components.nccl_tests or in_envs)
+
+    @property
+    def on_own_base(self) -> bool:
+        """A base that is not the system's own image may hold any part of the stack."""
+        base = self.recipe.chain[0].spec.base
+        return bool(base.ssm or base.name or base.ami)

@@ -1,0 +1,147 @@
+"""The CUDA and NCCL that an env brings, from its specs and from its pins."""
+
+import json
+
+import pytest
+
+from bakery import settings
+from bakery.errors import BadInput
+from bakery.recipe import check, env_libraries, lockfile, solve
+from bakery.recipe.load import load
+from bakery.recipe.lockfile import EnvironmentPin, Pins
+from bakery.recipe.pinning import Pinner
+from tests.project import CACHE
+
+WHEELS = "https://wheels.example/whl"
+
+
+def write(project, env, system="amzn2023", driver="570.195.03", targets=("p5.48xlarge",), **more):
+    components = {"conda": {"envs": {"e": env}}, "nvidia_driver": {"version": driver}}
+    recipe = {"os": system, "targets": targets, "components": components, **more}
+    project.recipe("r", json.dumps(recipe))
+    return load("r")
+
+
+def lock(recipe, pip=(), conda=()):
+    """`conda` is file names without their ending."""
+    request = solve.request(recipe, "envs/e", recipe.environments()["envs/e"])
+    lines = [f"conda-forge/linux-64/{name}.conda sha256:{'0' * 64}" for name in conda]
+    pins = Pins(environments={"envs/e": EnvironmentPin(request=request, conda=lines, pip=pip)})
+    lockfile.write(lockfile.FILE, recipe.name, pins)
+    return {recipe.name: pins}
+
+
+def found(recipe):
+    return {(f.rule, f.severity) for f in check.findings(recipe) if f.rule.startswith("env-")}
+
+
+@pytest.mark.parametrize(
+    ("env", "cuda", "nccl", "certain"),
+    [
+        ({"pip": ["torch==2.4.1"]}, "12.1", "2.20.5", True),
+        ({"pip": ["Torch[opt-einsum] == 2.11.*"]}, "13.0", "2.28.9", True),
+        ({"pip": ["torch==2.9.0+cu130"]}, "13.0", None, True),
+        ({"pip": ["torch==2.7.1+cu118 --hash=sha256:00"]}, "11.8", None, True),
+        ({"pip": ["torch==2.11.0+cpu"]}, None, None, True),
+        ({"pip": [f"torch @ {WHEELS}/torch-2.9.0%2Bcu130-cp312-cp312-linux_x86_64.whl"]}, "13.0", None, True),
+        ({"pip": [f"--index-url {WHEELS}/cu128", "torch"]}, "12.8", None, True),
+        ({"pip": [f"--extra-index-url={WHEELS}/cu130/", "torch==2.9.0"]}, "13.0", None, True),
+        ({"pip": [f"--extra-index-url {WHEELS}/cu128", "torch"]}, "12.8", None, False),
+        ({"pip": ["torch<2.11"]}, "12.8", "2.27.5", False),
+        ({"pip": ["torch>=2.4.1,<2.5"]}, "12.1", "2.20.5", False),
+        ({"pip": ["torch==2.99.0"]}, "13.0", "2.30.7", False),
+        ({"pip": ["torch==2.11.0; sys_platform == 'darwin'"]}, None, None, True),
+        ({"pip": ["torchmetrics==1.8.2", "not a requirement!"]}, None, None, True),
+        ({"pip": ["nvidia-nccl-cu12==2.21.5", "nvidia_cuda_runtime_cu12==12.4.127"]}, "12.4.127", "2.21.5", True),
+        ({"conda": ["pytorch=*=cuda129*"]}, "12.9", None, True),
+        ({"conda": ["pytorch-gpu", "cuda-version=13.0", "nccl=2.28.9.1"]}, "13.0", "2.28.9", True),
+        ({"conda": ["pytorch-lightning", "cuda-version>=12.0"]}, None, None, True),
+    ],
+)
+def test_specs_tell_the_cuda_and_nccl(project, env, cuda, nccl, certain):
+    [libraries] = env_libraries.of(write(project, env), {})
+    assert (libraries.cuda, libraries.nccl, libraries.certain) == (cuda, nccl, certain)
+
+
+@pytest.mark.parametrize(
+    ("pins", "cuda", "nccl", "cpu_only"),
+    [
+        (
+            {"pip": ["torch==2.11.0", "nvidia-cuda-runtime==13.0.96", "nvidia-nccl-cu13==2.28.9"]},
+            "13.0.96",
+            "2.28.9",
+            False,
+        ),
+        ({"pip": ["torch==2.6.0", "nvidia-cuda-runtime-cu12==12.4.127"]}, "12.4.127", None, False),
+        ({"pip": ["cuda-toolkit==13.0.2"]}, "13.0.2", None, False),
+        ({"pip": ["torch==2.9.0+cu130 --hash=sha256:00"]}, "13.0", None, False),
+        ({"pip": ["torch==2.9.0+cpu"]}, None, None, True),
+        ({"pip": ["torch==2.10.0"]}, None, None, True),
+        ({"conda": ["pytorch-2.8.0-cuda129_mkl_py312_0", "nccl-2.27.7.1-h0_0"]}, "12.9", "2.27.7", False),
+        ({"conda": ["pytorch-2.8.0-cpu_mkl_py312_0"]}, None, None, True),
+        ({"conda": ["cuda-version-13.0-h0_0", "cuda-cudart-13.0.96-h0_0"]}, "13.0", None, False),
+        ({"conda": ["cuda-version-13.0-h0_0"]}, None, None, False),
+    ],
+)
+def test_pins_tell_the_cuda_and_nccl(project, pins, cuda, nccl, cpu_only):
+    recipe = write(project, {"pip": ["anything"]})
+    [libraries] = env_libraries.of(recipe, lock(recipe, **pins))
+    assert (libraries.cuda, libraries.nccl, libraries.cpu_only) == (cuda, nccl, cpu_only)
+
+
+@pytest.mark.parametrize(
+    ("torch", "more", "expected"),
+    [
+        ("torch==2.9.0+cu130", {"driver": "575.57.08"}, {("env-cuda", "error")}),
+        ("torch==2.9.0+cu130", {"driver": "580.167.08"}, set()),
+        ("torch", {}, {("env-cuda", "warning")}),
+        ("torch", {"system": "amzn2"}, set()),  # its glibc takes 2.6 at most
+        ("torch<2.11", {}, set()),
+        ("torch==2.11.0", {"driver": "580.167.08", "targets": ["p3dn.24xlarge"]}, {("env-cuda", "error")}),
+        ("torch==2.6.0", {"targets": ["p6-b200.48xlarge"]}, {("env-cuda", "error"), ("env-nccl", "error")}),
+        ("torch==2.8.0", {"targets": ["p6-b300.48xlarge"]}, set()),  # which runs the B200's code
+        ("torch==2.9.0+cpu", {}, {("env-cuda", "warning")}),
+        ("torch==2.11.0", {"waive": ["env-cuda"]}, {("env-cuda", "waived")}),
+    ],
+)
+def test_pytorch_must_suit_the_driver_and_the_targets(project, torch, more, expected):
+    assert found(write(project, {"pip": [torch]}, **more)) == expected
+
+
+def test_a_requirements_file_counts_as_specs(project):
+    project.write("recipes/needs.txt", f"-i {WHEELS}/cu130  # for Blackwell\ntorch\n")
+    assert found(write(project, {"requirements": "needs.txt"})) == {("env-cuda", "error")}
+
+
+def test_pins_count_only_while_the_recipe_asks_for_the_same(project):
+    recipe = write(project, {"pip": ["vllm"]})
+    lock(recipe, pip=["torch==2.11.0", "nvidia-cuda-runtime==13.0.96"])
+    assert found(recipe) == {("env-cuda", "error")}
+    assert found(write(project, {"pip": ["vllm", "torch==2.10.0"]})) == set()
+
+
+def test_an_envs_nccl_without_a_plugin_is_said_to_use_tcp(project):
+    project.recipe("r", "base: {recipe: efa-debian13-base}\ncomponents: {conda: {envs: {e: {pip: [torch==2.11.0]}}}}")
+    [finding] = check.findings(load("r"))
+    assert "NCCL 2.28.9 of env e would use TCP" in finding.message
+
+
+def test_solved_pytorch_that_a_childs_driver_cannot_run_stops_a_build_and_is_reported_by_lock(project):
+    """The real solver. Before it has run, the range gives only a warning."""
+    env = "{conda: {envs: {e: {pip: ['torch>=2.14,<2.15']}}}}"
+    project.recipe("p", f"os: amzn2023\nbase: {{ami: ami-0123456789abcdef0}}\ncomponents: {env}")
+    project.write("recipes/driver.run", "")
+    project.recipe(
+        "c", "base: {recipe: p}\ncomponents: {nvidia_driver: {version: 570.195.03, url: 'file://./driver.run'}}"
+    )
+    child = load("c")
+    assert found(child) == {("env-cuda", "warning")}
+
+    pinner = Pinner(settings.load(cache=CACHE), None)
+    pins, _ = pinner.pin(child.parent)
+    with pytest.raises(BadInput, match=r"PyTorch for CUDA 13\.0, which needs driver 580 or newer, not 570\.195\.03"):
+        pinner.pin(child)
+
+    pinner.save(child.parent, pins)
+    assert "a build is refused" in project.run("lock", "c").stderr
+    assert found(child) == {("env-cuda", "error")}
