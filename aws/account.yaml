@@ -44,12 +44,14 @@ Conditions:
   HasKeys: !Not [!Equals [!Join ["", !Ref KmsKeyArns], ""]]
   HasParameters: !Not [!Equals [!Join ["", !Ref ImageParameterArns], ""]]
   HasInstanceRole: !Not [!Equals [!Ref InstanceRoleArn, ""]]
+  InGovCloud: !Equals [!Ref AWS::Partition, aws-us-gov]
 
 Resources:
   Bucket:
     Type: AWS::S3::Bucket
     Condition: MakesBucket
-    DeletionPolicy: Retain
+    # A first deployment that fails must take its empty bucket along, or the second could not make it.
+    DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
       BucketName: !Sub bakery-${AWS::AccountId}-${AWS::Region}
@@ -125,8 +127,6 @@ Resources:
               - ec2:CreateNetworkInterface
               - ec2:DescribeNetworkInterfaces
               - elasticfilesystem:CreateFileSystem
-              - elasticfilesystem:CreateMountTarget
-              - elasticfilesystem:TagResource
             Resource: "*"
           - Sid: TagWhileMaking
             Effect: Allow
@@ -134,6 +134,19 @@ Resources:
             Resource: "*"
             Condition:
               "Null": {ec2:CreateAction: "false"}
+          - Sid: TagAFileSystemWhileMaking
+            Effect: Allow
+            Action: [elasticfilesystem:TagResource]
+            Resource: "*"
+            Condition:
+              StringEquals: {elasticfilesystem:CreateAction: CreateFileSystem}
+          # A mount target opens a file system to the whole VPC.
+          - Sid: MountOurFileSystems
+            Effect: Allow
+            Action: [elasticfilesystem:CreateMountTarget]
+            Resource: "*"
+            Condition:
+              StringEquals: {aws:ResourceTag/bakery:role: efs}
           - Sid: ChangeWhatIsLeased
             Effect: Allow
             Action:
@@ -170,13 +183,23 @@ Resources:
           # These calls also name a resource that has no tag of ours; the statements above guard the other one.
           - Sid: UntaggedHalves
             Effect: Allow
-            Action: [ec2:AssociateAddress, ec2:CreateRouteTable, ec2:CreateSubnet, ssm:StartSession]
+            Action: [ec2:CreateRouteTable, ec2:CreateSubnet, ssm:StartSession]
             Resource:
-              - !Sub arn:${AWS::Partition}:ec2:*:${AWS::AccountId}:network-interface/*
               - !Sub arn:${AWS::Partition}:ec2:*:${AWS::AccountId}:subnet/*
               - !Sub arn:${AWS::Partition}:ec2:*:${AWS::AccountId}:route-table/*
               - !Sub arn:${AWS::Partition}:ssm:*::document/AWS-StartSSHSession
               - !Sub arn:${AWS::Partition}:ssm:*::document/AWS-StartPortForwardingSession
+          # session-manager-plugin makes these calls. A channel opens only with the token of its session.
+          - Sid: OpenSessionChannels
+            Effect: Allow
+            Action: [ssmmessages:OpenDataChannel]
+            Resource: "*"
+          - Sid: KeepOwnSessions
+            Effect: Allow
+            Action: [ssm:ResumeSession, ssm:TerminateSession]
+            Resource: !Sub arn:${AWS::Partition}:ssm:*:${AWS::AccountId}:session/*
+            Condition:
+              StringLike: {ssm:resourceTag/aws:ssmmessages:session-id: "${aws:userid}*"}
           - Effect: Allow
             Action: [iam:CreateServiceLinkedRole]
             Resource: "*"
@@ -208,6 +231,8 @@ Resources:
             - Effect: Allow
               Action: [iam:PassRole]
               Resource: !Ref InstanceRoleArn
+              Condition:
+                StringEquals: {iam:PassedToService: ec2.amazonaws.com}
             - !Ref AWS::NoValue
 
   BakePolicy:
@@ -241,12 +266,23 @@ Resources:
             Resource:
               - !Sub arn:${AWS::Partition}:ec2:*::image/*
               - !Sub arn:${AWS::Partition}:ec2:*::snapshot/*
-          - Sid: PackerTagsTheseAfterASpotLaunch
+          # Packer tags a spot builder's instance and volumes at launch, but its spot request only afterwards.
+          - Sid: PackerTagsItsSpotRequest
             Effect: Allow
             Action: [ec2:CreateTags]
-            Resource:
-              - !Sub arn:${AWS::Partition}:ec2:*:${AWS::AccountId}:volume/*
-              - !Sub arn:${AWS::Partition}:ec2:*:${AWS::AccountId}:spot-instances-request/*
+            Resource: !Sub arn:${AWS::Partition}:ec2:*:${AWS::AccountId}:spot-instances-request/*
+          - !If
+            - InGovCloud
+            # There Packer makes the image without tags, and adds them afterwards.
+            - Sid: PackerTagsANewImage
+              Effect: Allow
+              Action: [ec2:CreateTags]
+              Resource:
+                - !Sub arn:${AWS::Partition}:ec2:*::image/*
+                - !Sub arn:${AWS::Partition}:ec2:*::snapshot/*
+              Condition:
+                StringEquals: {aws:RequestTag/bakery:state: building}
+            - !Ref AWS::NoValue
           - Sid: ChangeOurImages
             Effect: Allow
             Action:
@@ -273,9 +309,6 @@ Resources:
             Resource:
               - !Sub arn:${AWS::Partition}:ssm:*:${AWS::AccountId}:parameter/bakery/*
               - !Sub arn:${AWS::Partition}:ssm:*:${AWS::AccountId}:parameter/bakery-regions/*
-          - Effect: Allow
-            Action: [ssm:TerminateSession]
-            Resource: !Sub arn:${AWS::Partition}:ssm:*:${AWS::AccountId}:session/*
           - Effect: Allow
             Action: [s3:CreateBucket, s3:PutBucketPublicAccessBlock, s3:PutObject]
             Resource:
