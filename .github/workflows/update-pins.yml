@@ -75,8 +75,8 @@ jobs:
           fi
           python3 -m venv "$RUNNER_TEMP/uv"
           "$bin/pip" install --quiet --constraint "$pins" uv
-          # hatchling is what builds bakery.
-          echo hatchling | "$bin/uv" pip compile --quiet - .github/bakery-requirements.txt --upgrade \
+          # hatchling builds bakery, and setuptools builds packer-py.
+          printf '%s\n' hatchling setuptools | "$bin/uv" pip compile --quiet - .github/bakery-requirements.txt --upgrade \
             --no-emit-package efa-bakery --universal --python-version 3.11 --no-header --no-annotate --output-file "$pins"
       - name: Open or update the pull request
         env:
