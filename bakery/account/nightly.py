@@ -11,8 +11,9 @@ from bakery.bench import gate
 from bakery.errors import BadInput
 from bakery.facts.systems import host_arch
 from bakery.files import Json
-from bakery.recipe import check
+from bakery.recipe import check, lockfile
 from bakery.recipe.load import load
+from bakery.recipe.lockfile import Pins
 from bakery.recipe.model import Recipe
 from bakery.registry import channels, diff, images, pointers, prune, publish, resolve, verdicts
 from bakery.registry.diff import markdown_cell
@@ -47,6 +48,11 @@ class Outcome:
     published: list[str] = field(default_factory=list)
     pruned: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def warn(self, message: str) -> None:
+        self.warnings.append(message)
+        progress.warn(f"{self.recipe}: {message}")
 
     @contextmanager
     def attempting(self, what: str) -> Iterator[None]:
@@ -91,7 +97,8 @@ def _build_and_qualify(cloud: aws.Cloud, recipe: Recipe, outcome: Outcome, quali
     record, earlier = Record(cloud), images.ready(cloud, recipe.name)
     check.require([recipe])
     # A parent has had its turn, and its base must not move again under its children.
-    image = build.build(cloud, [recipe], build.Options(refresh_base=recipe.parent is None))[-1]
+    with _noticing_new_pins(outcome):
+        image = build.build(cloud, [recipe], build.Options(refresh_base=recipe.parent is None))[-1]
     outcome.image = image.summary()
     if earlier and not image.reused:
         outcome.diff = diff.compare(*(record.manifest(recipe.name, each.version) for each in (earlier[-1], image)))
@@ -100,6 +107,28 @@ def _build_and_qualify(cloud: aws.Cloud, recipe: Recipe, outcome: Outcome, quali
         with outcome.attempting("qualify"):
             outcome.verdict = gate.qualify(cloud, image, promote=True, again=False)
             outcome.gate_cost = outcome.verdict["cost"] if outcome.verdict["measured"] else 0
+            if outcome.verdict["verdict"] == "untested":
+                outcome.warn("Its gate did not run, so stable stays where it is.")
+
+
+@contextmanager
+def _noticing_new_pins(outcome: Outcome) -> Iterator[None]:
+    """A runner's lock is lost with it, so what a build pins there is chosen afresh every night."""
+
+    def pins() -> dict[str, object]:
+        # Without the base, which the nightly moves on purpose.
+        stored = lockfile.read(lockfile.FILE).get(outcome.recipe, Pins())
+        return {**stored.archives, **stored.environments}
+
+    before = pins()
+    try:
+        yield
+    finally:
+        if new := sorted(name for name, pin in pins().items() if before.get(name) != pin):
+            outcome.warn(
+                f"{lockfile.FILE} did not pin {', '.join(new)}. Until it does, no checksum guards them, and any new "
+                f"release causes a bake and a gate. Run `bakery lock --all`, and commit {lockfile.FILE}."
+            )
 
 
 def _publish(cloud: aws.Cloud, outcome: Outcome) -> None:
@@ -120,14 +149,16 @@ def markdown(outcomes: list[Outcome]) -> str:
             outcome.recipe,
             "{name} ({ami_id})".format(**image) if image else "failed",
             image.get("reason"),
-            verdict.get("verdict", "none") + ", and stable" * verdict.get("promoted", False),
+            f"{verdict['verdict']}, and stable" if verdict.get("promoted") else verdict.get("verdict", "none"),
             times.human(image.get("seconds", 0)),
             units.dollars(None if None in costs else sum(filter(None, costs))),
         ]
         lines.append("| " + " | ".join(map(markdown_cell, cells)) + " |")
-        said = [*outcome.errors, *verdict.get("reasons", []), *verdict.get("warnings", [])]
-        said += [f"Published in {', '.join(outcome.published)}."] * bool(outcome.published)
-        said += [f"Pruned {', '.join(outcome.pruned)}."] * bool(outcome.pruned)
+        said = [*outcome.errors, *outcome.warnings, *verdict.get("reasons", []), *verdict.get("warnings", [])]
+        if outcome.published:
+            said.append(f"Published in {', '.join(outcome.published)}.")
+        if outcome.pruned:
+            said.append(f"Pruned {', '.join(outcome.pruned)}.")
         notes += ["", *(f"- {markdown_cell(outcome.recipe)}: {markdown_cell(words)}" for words in said)]
         for changes in filter(None, (outcome.diff, verdict.get("diff"))):
             notes += ["", diff.markdown(changes)[:_LONGEST_DIFF]]

@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+
+import asyncssh
 
 from bakery import aws, tags, times
 from bakery.cluster import network, ssh, vpc
@@ -52,13 +53,14 @@ def permissions(cloud: aws.Cloud) -> str:
             **({"SubnetId": subnets[0].id} if subnets else {}),
         )
 
+    key = asyncssh.generate_private_key("ssh-ed25519").export_public_key()
     group = {"GroupName": "bakery-doctor", "Description": "-", **({"VpcId": subnets[0].vpc_id} if subnets else {})}
     probes: dict[str, Callable[[], object]] = {
         "ec2:RunInstances": launch,
         "ec2:CreateSecurityGroup": lambda: ec2.create_security_group(
             DryRun=True, **group, TagSpecifications=tags.specifications(marks, "security-group")
         ),
-        "ec2:ImportKeyPair": lambda: ec2.import_key_pair(DryRun=True, KeyName="bakery-doctor", PublicKeyMaterial=b"-"),
+        "ec2:ImportKeyPair": lambda: ec2.import_key_pair(DryRun=True, KeyName="bakery-doctor", PublicKeyMaterial=key),
         "ec2:DescribeImages": lambda: ec2.describe_images(DryRun=True, Owners=["self"]),
         "ec2:DescribeInstances": lambda: ec2.describe_instances(DryRun=True),
         "ssm:GetParametersByPath": lambda: pointers.listed(cloud, "doctor"),
@@ -66,35 +68,23 @@ def permissions(cloud: aws.Cloud) -> str:
             "autoscaling"
         ).describe_launch_configurations(),
     }
-    denied = []
+    denied, refused = [], []
     for action, probe in probes.items():
         try:
             probe()
         except aws.ClientError as error:
-            denied += [action] * (aws.code(error) in aws.DENIED)
+            if aws.code(error) in aws.DENIED:
+                denied.append(action)
+            elif aws.code(error) != "DryRunOperation":  # EC2's word for "this would have worked"
+                refused.append(f"{action}: {aws.code(error)}: {error.response['Error'].get('Message')}")
+
+    causes, remedies = [], []
     if denied:
-        raise BakeryError(f"The caller may not: {', '.join(denied)}.", "Attach the policies of aws/account.yaml.")
+        causes.append(f"The caller may not: {', '.join(denied)}.")
+        remedies.append("Attach the policies of aws/account.yaml.")
+    if refused:
+        causes.append(f"AWS refused {'; '.join(refused)}")
+        remedies.append("Resolve what AWS names; only AWS Support can lift a block or finish a verification.")
+    if causes:
+        raise BakeryError(" ".join(causes), " ".join(remedies))
     return f"{len(probes)} actions tried, none denied"
-
-
-@dataclass(frozen=True)
-class Quota:
-    purpose: str
-    code: str
-    needed: int
-    what: str
-
-
-QUOTAS = (
-    Quota("builders", "L-1216C47A", 32, "on-demand standard vCPUs, for a default builder and its boot test"),
-    Quota("gates", "L-417A185B", 192, "on-demand P vCPUs, for two p4d nodes"),
-    Quota("addresses", vpc.ADDRESS_QUOTA, 2, "Elastic IPs, for two nodes with several interfaces"),
-)
-
-
-def quota(cloud: aws.Cloud, which: Quota) -> str:
-    value = vpc.quota(cloud, which.code)
-    if value < which.needed:
-        ask = f"aws service-quotas request-service-quota-increase --service-code ec2 --quota-code {which.code}"
-        raise BakeryError(f"{value} of the {which.needed} {which.what}.", f"{ask} --desired-value {which.needed}")
-    return f"{value} {which.what}"

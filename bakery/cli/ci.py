@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from typing import Annotated
 
 import typer
@@ -16,6 +17,13 @@ def _append_to(variable: str, text: str) -> None:
     if path := os.environ.get(variable):
         with open(path, "a") as file:
             file.write(text)
+
+
+def _annotate(message: str) -> None:
+    """Show a warning on the run's page, since nobody opens the log of a job that passed."""
+    if os.environ.get("GITHUB_ACTIONS") == "true":
+        escaped = message.replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A")
+        print(f"::warning::{escaped}", file=sys.stderr)
 
 
 def _words(arguments: list[str] | None) -> list[str]:
@@ -53,6 +61,9 @@ def nightly(
     from bakery.recipe import merge
 
     outcomes = night.run(this.cloud(), _words(recipes) or merge.of_project(), qualify, keep)
+    for outcome in outcomes:
+        for warning in outcome.warnings:
+            _annotate(redact.text(f"{outcome.recipe}: {warning}"))
     summary = redact.text(night.markdown(outcomes))
     _append_to("GITHUB_STEP_SUMMARY", summary)
     this.show(redact.data(list(map(asdict, outcomes))), summary)

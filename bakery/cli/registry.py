@@ -109,10 +109,10 @@ def history(recipe: Recipe, channel: Annotated[str | None, typer.Argument(help="
     from bakery.registry.record import Record
 
     rows = channels.history(Record(this.cloud()), recipe, channel)
-    lines = (
-        [r["when"], r["channel"], r["action"] + " (forced)" * r["forced"], r["version"], r["who"], r["reason"]]
-        for r in rows
-    )
+    lines = []
+    for row in rows:
+        action = f"{row['action']} (forced)" if row["forced"] else row["action"]
+        lines.append([row["when"], row["channel"], action, row["version"], row["who"], row["reason"]])
     this.show(rows, table(("when", "channel", "action", "version", "who", "why"), lines))
 
 

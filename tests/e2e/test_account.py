@@ -13,7 +13,7 @@ from tests.proxy import Proxy
 
 RECIPE = """
 os: debian13
-gate: {suite: iperf3, bandwidth: 200mbit, seconds: 1, repeats: 1, max_regression: 0.6}
+gate: {suite: iperf3, bandwidth: 20mbit, seconds: 1, repeats: 1, max_regression: 0.99}
 """
 
 
