@@ -8,8 +8,9 @@ from bakery.facts.systems import SYSTEMS
 from tests import standins
 from tests.project import until
 
-# What the stand-in package managers would install, so that they only have to say yes or no.
-TOOLBOX = """autoconf automake cmake dkms g++-13 gnupg libfabric-bin libfabric-dev libhwloc-dev libopenmpi-dev libtool
+# The real rpm and dnf, and the files that their stub packages stand for.
+TOOLBOX = """createrepo-c dnf dnf-plugins-core rpm
+autoconf automake cmake dkms g++-13 gnupg libfabric-bin libfabric-dev libhwloc-dev libopenmpi-dev libtool
 linux-headers-cloud-amd64 linux-image-cloud-amd64 openmpi-bin"""
 
 

@@ -9,6 +9,13 @@ checks:
   - name: python and pip are on the PATH
     run: python -c 'import ssl' && pip --version
 
+  - name: amazon-linux-extras keeps the system's Python
+    when: bakery_packager == 'yum'
+    run: |
+      command -v amazon-linux-extras >/dev/null || { echo "it is not installed" && exit; }
+      said=$(PATH=/usr/local/bin:$PATH amazon-linux-extras help 2>&1) || true
+      [[ $said != *"No module named"* ]] || fail "with /usr/local/bin first on the PATH: $said"
+
   - name: the env activates and is whole
     each: conda_envs + conda_aliases | list
     run: |

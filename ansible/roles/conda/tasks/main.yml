@@ -38,6 +38,24 @@
       /usr/local/bin/pip: /opt/conda/bin/pip
       /etc/profile.d/conda.sh: /opt/conda/etc/profile.d/conda.sh
 
+# Amazon Linux 2 has a `python` of its own, on which its tools depend. Services and user data have /usr/local/bin
+# first on their PATH.
+- name: Leave the system's tools their own Python
+  when: bakery_packager == 'yum'
+  block:
+    - name: Choose the Python by the script
+      ansible.builtin.copy:
+        src: python
+        dest: /usr/local/bin/python
+        mode: "0755"
+        follow: false
+
+    - name: Give amazon-linux-extras the system's PATH
+      ansible.builtin.copy:
+        dest: /usr/local/etc/amazon-linux-extras.conf
+        content: "# It runs the first python on the PATH, and puts this folder in front.\nENVROOT=/usr/bin\n"
+        mode: "0644"
+
 # Only files that are not the user's yet: changing the rest would copy a parent's envs into this layer.
 - name: Give conda to the login user
   ansible.builtin.command: "find /opt/conda ! -user {{ bakery_user }} -exec chown -h {{ bakery_user }}: {} +"

@@ -23,6 +23,7 @@ checks:
           dpkg-query -W -f '${db:Status-Status} ${Package} ${Provides}\n' | grep ^installed |
             tr -s ' ,' '\n' | grep -x -- "$(sed 's/[=:].*//; s/\./\\./g; s/\*/.*/g' <<<"$package")" >/dev/null
         else
-          rpm -q --whatprovides "$package" >/dev/null || [ -n "$(rpm -qa "$package")" ]
+          rpm -q "$package" >/dev/null || rpm -q --whatprovides "$package" >/dev/null ||
+            [ -n "$(rpm -qa "$package")" ]
         fi || fail "$package is not installed"
       done

@@ -16,6 +16,9 @@ checks:
       [ -e "/lib/modules/$kernel/build/Makefile" ] || fail "$kernel has no headers"
       sudo test -s "/boot/initrd.img-$kernel" -o -s "/boot/initramfs-$kernel.img" || fail "$kernel has no initramfs"
       module_info ib_uverbs filename
+      if [ "$bakery_packager" = dnf ]; then
+        record "kernel headers" "$(rpm -qa 'kernel*-headers' | xargs)"
+      fi
 
   - name: DKMS has installed each of its modules
     needs: [modules]
