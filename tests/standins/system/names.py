@@ -20,7 +20,8 @@ BY_SOURCE = {
         "AMI": f"{_BOTH_AMIS} amazon-linux-extras curl gnupg2 make pkgconfig python",
         "REPOS": f"{_BOTH_REPOSITORIES} cmake3",
         "PC": "libtool patch yum-plugin-versionlock",
-        "PUBLIC": "docker tmux",
+        "PUBLIC": "docker",
+        "unconfirmed": "tmux",
         # REPOS has gcc10, the compiler of AL2's kernel. This kernel's is 14.
         "adapted": "gcc14",
     },
@@ -34,8 +35,9 @@ BY_SOURCE = {
     "ubuntu": {
         "PC": "autoconf automake curl dkms iproute2 libhwloc-dev libtool python3",
         "RUNNER": "file g++ gcc make openssh-client pkg-config rsync tar unzip xz-utils",
-        "PUBLIC": """build-essential bzip2 ca-certificates cmake docker.io git gnupg infiniband-diags kmod libibumad3
-            nfs-common patch psmisc tmux""",
+        "PUBLIC": "ca-certificates docker.io git nfs-common tmux",
+        # Debian has these names, and Ubuntu takes its packages from there.
+        "unconfirmed": "build-essential bzip2 cmake gnupg infiniband-diags kmod libibumad3 patch psmisc",
     },
 }
 
