@@ -7,7 +7,13 @@ from pathlib import Path
 from benchmarks import baking, commands
 from benchmarks.bench import Project
 
-PARTS = {"start-up": commands.start_up, "cluster": commands.cluster, "baking": baking.rows, "scale": commands.scale}
+PARTS = {
+    "start-up": commands.start_up,
+    "refusals": commands.refusals,
+    "cluster": commands.cluster,
+    "baking": baking.rows,
+    "scale": commands.scale,
+}
 
 with tempfile.TemporaryDirectory(prefix="bakery-bench-") as folder:
     project = Project(Path(folder))

@@ -26,6 +26,25 @@ def start_up(project: Project) -> Iterator[Row]:
     yield Row("`--help`, against the same", *paired(lambda: project.run("bakery", "--help"), boto, PAIRS), 1)
 
 
+def refusals(project: Project) -> Iterator[Row]:
+    """How soon a command that cannot work says so."""
+    # No way to find credentials, the metadata address included.
+    env = {name: value for name, value in project.env.items() if not name.startswith("AWS_")}
+    env |= {"HOME": str(project.folder), "AWS_EC2_METADATA_DISABLED": "true", "BAKERY_LOCAL": "0"}
+    (project.folder / "deep.yaml").write_text("vars: " + "[" * 5000)
+
+    def refused(words: str, *arguments: str) -> None:
+        done = subprocess.run(["bakery", *arguments], cwd=project.folder, env=env, capture_output=True, text=True)
+        if words not in done.stderr:
+            sys.exit(f"bakery {arguments} did not say '{words}':\n{done.stderr}")
+
+    good = partial(project.bakery, "recipes", "tiny")
+    deep = partial(refused, "nested too deeply", "recipes", "deep.yaml")
+    yield Row("Refusing 5,000 nested `[`, against reading a small recipe", *paired(deep, good, PAIRS), 1.5)
+    keyless = partial(refused, "no AWS credentials", "build", "tiny")
+    yield Row("Refusing to `build` without credentials, against the same", *paired(keyless, good, PAIRS), 4)
+
+
 def cluster(project: Project) -> Iterator[Row]:
     for nodes in ("1", "16"):
         project.bakery("cluster", "up", f"n{nodes}", "--image", "tiny", "--nodes", nodes)

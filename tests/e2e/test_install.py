@@ -13,6 +13,8 @@ from tests.project import BIN, CACHE, ROOT
 
 # The shipped recipe, with the parts that are slow and have tests of their own taken out.
 SMALLER = [f"--set=components.{name}=null" for name in ("devtools", "conda", "efa", "nccl", "cuda")]
+# So that a dependency's new release cannot break this test. The weekly workflow tries those.
+CONSTRAINTS = ROOT / "constraints.txt"
 
 
 def newest_python():
@@ -42,10 +44,12 @@ def source(tmp_path_factory):
 @pytest.mark.parametrize("kind", ["wheel", "git"])
 def test_an_install_bakes_a_shipped_recipe_in_an_empty_folder(cloud, source, tmp_path, kind):
     if kind == "wheel":
-        uv("build", "--out-dir", tmp_path, cwd=source)  # by way of the source distribution
+        # By way of the source distribution.
+        uv("build", "--build-constraints", CONSTRAINTS, "--out-dir", tmp_path, cwd=source)
     origin = next(tmp_path.glob("*.whl")).as_uri() if kind == "wheel" else f"git+{source.as_uri()}"
     uv("venv", "--python", newest_python() if kind == "wheel" else sys.executable, tmp_path / "venv")
-    uv("pip", "install", "--python", tmp_path / "venv", f"efa-bakery[local] @ {origin}")
+    constrained = ["--constraints", CONSTRAINTS, "--build-constraints", CONSTRAINTS]
+    uv("pip", "install", *constrained, "--python", tmp_path / "venv", f"efa-bakery[local] @ {origin}")
     cloud.run("local", "down")  # so that the installed code runs the cloud too
     (empty := tmp_path / "empty").mkdir()
     env = {**cloud.env, "PATH": os.defpath + ":/usr/sbin:/sbin", "PYTHONPATH": ""}
