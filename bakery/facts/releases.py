@@ -163,5 +163,7 @@ TORCH_WHEELS = {
     "2.12": TorchWheel("13.0", "2.29.7", "2.28"),
     "2.13": TorchWheel("13.0", "2.29.7", "2.28"),
     "2.14": TorchWheel("13.0", "2.30.7", "2.28"),
+    "2.15": TorchWheel("13.2", "2.30.7", "2.28"),
+    "2.16": TorchWheel("13.2", "2.32.3", "2.28"),
 }
 FIRST_TORCH_WITH_CUDA_ON_ARM = "2.11"

@@ -3,10 +3,8 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 from urllib.parse import unquote
-
-from packaging.requirements import InvalidRequirement, Requirement
-from packaging.utils import canonicalize_name
 
 from bakery.errors import BadInput
 from bakery.facts.releases import FIRST_TORCH_WITH_CUDA_ON_ARM, TORCH_WHEELS
@@ -16,6 +14,9 @@ from bakery.recipe.lockfile import EnvironmentPin, Pins
 from bakery.recipe.model import Recipe
 from bakery.recipe.packages import CondaPackage, pip_name_and_version
 from bakery.recipe.versions import at_least, before, numbers
+
+if TYPE_CHECKING:
+    from packaging.requirements import Requirement
 
 _RUNTIME_WHEEL = r"nvidia-cuda-runtime(-cu\d+)?|cuda-toolkit"
 _NCCL_WHEEL = r"nvidia-nccl(-cu\d+)?"
@@ -55,7 +56,7 @@ def of(recipe: Recipe, pins: Mapping[str, Pins]) -> list[EnvLibraries]:
 
 def _from_pin(name: str, pin: EnvironmentPin) -> EnvLibraries:
     conda = {package.name: package for package in map(CondaPackage.parse, pin.conda)}
-    pip = {str(canonicalize_name(package)): version for package, version in map(pip_name_and_version, pin.pip)}
+    pip = dict(map(pip_name_and_version, pin.pip))
 
     cuda, nccl = _newest(pip, _RUNTIME_WHEEL), _newest(pip, _NCCL_WHEEL)
     # cuda-version alone is only a constraint, which CPU packages bring too.
@@ -90,7 +91,7 @@ def _from_specs(name: str, conda_specs: Sequence[str], pip_lines: list[str], tar
     return EnvLibraries(name, cuda, nccl)
 
 
-def _pip_torch(name: str, torch: Requirement, lines: list[str], target: Target) -> EnvLibraries:
+def _pip_torch(name: str, torch: "Requirement", lines: list[str], target: Target) -> EnvLibraries:
     """What the solver will choose for this requirement, as far as that can be told without it."""
     env = EnvLibraries(name, pytorch=True)
     if torch.url:
@@ -115,7 +116,7 @@ def _pip_torch(name: str, torch: Requirement, lines: list[str], target: Target) 
     return built
 
 
-def _newest_series(torch: Requirement, target: Target) -> str | None:
+def _newest_series(torch: "Requirement", target: Target) -> str | None:
     """The newest known series of PyPI's torch that fits the requirement and installs on the system."""
     installable = [series for series, wheel in TORCH_WHEELS.items() if at_least(target.system.glibc, wheel.glibc)]
     if version := _exact_version(torch):
@@ -148,8 +149,12 @@ def _with_build(env: EnvLibraries, build: re.Match[str] | None) -> EnvLibraries:
     return replace(env, cuda=f"{build['major']}.{build['minor']}")
 
 
-def _requirements(lines: list[str]) -> dict[str, Requirement]:
+def _requirements(lines: list[str]) -> dict[str, "Requirement"]:
     """By name. Options are left out, and so are lines with a marker, which only the solver can judge."""
+    # Slow to import, and a locked env never needs them.
+    from packaging.requirements import InvalidRequirement, Requirement
+    from packaging.utils import canonicalize_name
+
     found = {}
     for line in lines:
         try:
@@ -161,7 +166,7 @@ def _requirements(lines: list[str]) -> dict[str, Requirement]:
     return found
 
 
-def _exact_version(requirement: Requirement) -> str | None:
+def _exact_version(requirement: "Requirement") -> str | None:
     """Of `==2.9.0`, and of `==2.9.*` too, since a series has one CUDA."""
     for clause in requirement.specifier:
         if clause.operator in ("==", "===") and re.match(r"\d+\.\d", clause.version):

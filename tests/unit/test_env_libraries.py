@@ -49,7 +49,7 @@ def found(recipe):
         ({"pip": [f"--extra-index-url {WHEELS}/cu128", "torch"]}, "12.8", None, False),
         ({"pip": ["torch<2.11"]}, "12.8", "2.27.5", False),
         ({"pip": ["torch>=2.4.1,<2.5"]}, "12.1", "2.20.5", False),
-        ({"pip": ["torch==2.99.0"]}, "13.0", "2.30.7", False),
+        ({"pip": ["torch==2.99.0"]}, "13.2", "2.32.3", False),
         ({"pip": ["torch==2.11.0; sys_platform == 'darwin'"]}, None, None, True),
         ({"pip": ["torchmetrics==1.8.2", "not a requirement!"]}, None, None, True),
         ({"pip": ["nvidia-nccl-cu12==2.21.5", "nvidia_cuda_runtime_cu12==12.4.127"]}, "12.4.127", "2.21.5", True),
@@ -118,6 +118,14 @@ def test_pins_count_only_while_the_recipe_asks_for_the_same(project):
     lock(recipe, pip=["torch==2.11.0", "nvidia-cuda-runtime==13.0.96"])
     assert found(recipe) == {("env-cuda", "error")}
     assert found(write(project, {"pip": ["vllm", "torch==2.10.0"]})) == set()
+
+
+def test_an_nccl_newer_than_the_plugin_was_tested_with_is_reported_once_it_is_certain(project):
+    recipe = "base: {{recipe: efa-amzn2023}}\ncomponents: {{conda: {{envs: {{e: {{pip: ['{}']}}}}}}}}"
+    project.recipe("open", recipe.format("torch"))
+    project.recipe("exact", recipe.format("torch==2.16.0"))
+    assert found(load("open")) == set()
+    assert found(load("exact")) == {("env-nccl", "warning")}
 
 
 def test_an_envs_nccl_without_a_plugin_is_said_to_use_tcp(project):

@@ -15,11 +15,11 @@ RULES = Rules()
 
 
 def _as_sure_as(env: EnvLibraries, problems: Iterable[Problem]) -> Iterator[Problem]:
-    """A guess at what the solver will choose gives only warnings."""
+    """On a guess at what the solver will choose, an error is only a warning, and a warning waits for the lock."""
     for problem in problems:
         if env.certain:
             yield problem
-        else:
+        elif not problem.warning:
             cause = f"{problem.message} That assumes the newest torch that fits; `bakery lock` will tell."
             yield replace(problem, message=cause, warning=True)
 
