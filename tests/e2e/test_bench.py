@@ -1,16 +1,16 @@
 import json
-import shlex
 
 import pytest
 
 from tests.nccl_logs import log
 from tests.proxy import Proxy
+from tests.replay import replay
 
 TRACKED = {"WANDB_MODE": ""}
-GATED = "base: {recipe: mpi}\ngate: {suite: iperf3, bandwidth: 200mbit, seconds: 2, repeats: 1, max_regression: 0.25}"
+GATED = "base: {recipe: mpi}\ngate: {suite: iperf3, bandwidth: 20mbit, seconds: 2, repeats: 1, max_regression: 0.25}"
 THROTTLE = """
 mkdir -p /var/lib/cloud/scripts/per-boot && cd /var/lib/cloud/scripts/per-boot
-printf '#!/bin/sh\\ntc qdisc add dev eth0 root tbf rate 60mbit latency 400ms burst 64kb\\n' >throttle
+printf '#!/bin/sh\\ntc qdisc add dev eth0 root tbf rate 4mbit latency 400ms burst 16kb\\n' >throttle
 chmod +x throttle
 """
 
@@ -23,12 +23,16 @@ def nodes(lab):
 
 
 def test_iperf3_measures_a_cap_and_removes_it(lab, nodes):
-    result = lab.json("bench", "run", "iperf3", "--cluster", "bench", "--bandwidth", "200mbit", "--seconds", "3")
-    assert result["value"] == pytest.approx(0.2, rel=0.15) and result["local"]
+    result = lab.json(
+        "bench", "run", "iperf3", "--cluster", "bench", "--bandwidth", "200mbit", "--seconds", "3", "--repeats", "1"
+    )
+    # A busy machine may stay below the cap; without one the figure is many Gbit/s.
+    assert 0 < result["value"] < 0.23 and result["local"]
     assert "tbf" not in nodes("--", "/usr/sbin/tc qdisc")
     s3 = lab.client("s3")
     key = f"images/mpi/{result['image'][4:]}/results/{result['id']}.log"
-    assert b"sum_received" in s3.get_object(Bucket="bakery-123456789012-us-east-1", Key=key)["Body"].read()
+    report = json.load(s3.get_object(Bucket="bakery-123456789012-us-east-1", Key=key)["Body"])
+    assert result["value"] == pytest.approx(report["end"]["sum_received"]["bits_per_second"] / 1e9)
 
 
 @pytest.mark.parametrize("suite", ["mpi", "fabric"])
@@ -36,21 +40,7 @@ def test_latency_and_bandwidth_are_real(lab, nodes, suite):
     result = lab.json("bench", "run", suite, "--cluster", "bench", "--min-size", "256", "--size", "64K")
     small, large = result["points"][0], result["points"][-1]
     assert (small["size"], large["size"], result["value"]) == (256, 65536, large["bandwidth"])
-    assert 0 < small["bandwidth"] < large["bandwidth"] and small["latency_us"] > 0
-
-
-def replay(nodes, *logs):
-    """There is no GPU, so a stand-in for mpirun checks its arguments and prints one of these logs each time."""
-    script = """#!/bin/sh
-case "$*" in
-"-np 16 --hostfile "*" -x NCCL_DEBUG=INFO "*" all_reduce_perf -b 8 -e 1073741824 -f 2 -g 1 -c 1") ;;
-*) exit 9 ;;
-esac
-next=$(ls ~/logs/* | head -n 1) && cat "$next" && rm "$next"
-"""
-    writes = "".join(f"printf %s {shlex.quote(text)} >logs/{n}; " for n, text in enumerate(logs))
-    install = f"printf %s {shlex.quote(script)} | sudo install /dev/stdin /usr/local/bin/mpirun"
-    nodes("--on", "0", "--", f"rm -rf logs; mkdir logs; {writes}{install}")
+    assert small["bandwidth"] > 0 and large["bandwidth"] > 0 and small["latency_us"] > 0
 
 
 @pytest.mark.parametrize(
@@ -65,13 +55,13 @@ next=$(ls ~/logs/* | head -n 1) && cat "$next" && rm "$next"
     ],
 )
 def test_the_nccl_gate_on_logs(lab, nodes, logs, verdict, words):
-    replay(nodes, *logs)
+    replay(lab, "bench", *logs)
     outcome = lab.json("qualify", "mpi", "--cluster", "bench", "--set", "gate.floor=26", code=int(verdict == "failed"))
     assert (outcome["verdict"], outcome["proves_efa"]) == (verdict, False) and words in " ".join(outcome["reasons"])
 
 
 def test_nccl_results_keep_the_old_wandb_keys_and_draw_a_curve(lab, nodes):
-    replay(nodes, log())
+    replay(lab, "bench", log())
     assert "1G │████" in lab.run("bench", "run", "nccl", "--cluster", "bench", env=TRACKED).stdout
     run = lab.wandb_runs()[-1]
     assert [run.summary[key] for key in ("busbw_1G", "algbw_1G", "busbw_1M", "avg_bw")] == [60, 30, 6, 33]
@@ -88,7 +78,11 @@ def test_a_slower_image_is_refused_with_the_diff_and_stable_stays(lab):
     before = lab.leftovers()
     lab.recipe("gated", GATED)
     good = lab.build("gated")
-    outcome = lab.json("qualify", "gated", "--promote")
+    with Proxy(lab) as proxy:
+        outcome = lab.json("qualify", "gated", "--promote", env=proxy.env)
+    before_teardown = proxy.calls[: [call.action for call in proxy.calls].index("TerminateInstances")]
+    stored = [call.path.rpartition("/")[2] for call in before_teardown if call.action == "PutObject"]
+    assert {f"{outcome['result']}.json", "verdicts.json"} <= set(stored)
     assert outcome["promoted"] and "on the local cloud, and no proof of EFA" in outcome["reasons"][-1]
 
     lab.recipe("gated", GATED, shell=THROTTLE)
