@@ -87,9 +87,12 @@ def _pack(archive: tarfile.TarFile, recipe: Recipe, pins: Pins, manifest: Json) 
         add_tree(f"files/{index}", source)
     for name, item in recipe.archives().items():
         expected = "signed" if item.signed else pins.archives[name].sha256 if name in pins.archives else None
-        path = download.local_path(item.url)
+        url = item.url
+        if name in pins.archives and pins.archives[name].source == item.alternative:
+            url = pins.archives[name].source  # the lock's checksum is of that file
+        path = download.local_path(url)
         if expected:
-            add_text(f"downloads/{name}", f"{path.name if path else item.url}\n{expected}\n", 0o600)
+            add_text(f"downloads/{name}", f"{path.name if path else url}\n{expected}\n", 0o600)
         if path:
             add_tree(f"archives/{name}", path)
     for name, wanted in recipe.environments().items():

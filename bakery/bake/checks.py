@@ -1,3 +1,0 @@
-from bakery.checks.load import of
-
-__all__ = ["of"]
