@@ -56,12 +56,14 @@ jobs:
           gh pr create --head bakery/update-pins --title 'Update the pins' --body-file "$RUNNER_TEMP/body" ||
             gh pr edit bakery/update-pins --body-file "$RUNNER_TEMP/body"
 
-  constraints:
-    name: Propose newer Python packages
+  # This runs code of releases that nobody has looked at, so it may only read, and hands a patch to the next job.
+  resolve:
+    name: Find newer Python packages
     runs-on: ubuntu-24.04
     permissions:
-      contents: write # to push the branch
-      pull-requests: write # to propose it
+      contents: read
+    outputs:
+      patch: ${{ steps.patch.outputs.patch }}
     steps:
       - uses: actions/checkout@9c091bb21b7c1c1d1991bb908d89e4e9dddfe3e0 # v7.0.0
         with:
@@ -71,20 +73,41 @@ jobs:
         run: |
           bin=$RUNNER_TEMP/uv/bin pins=.github/bakery-constraints.txt
           if [ -L "$pins" ] && [ -f Makefile ]; then # bakery's own repository, which pins its test tools too
-            exec make constraints UPGRADE=--upgrade
+            make constraints UPGRADE=--upgrade
+            # A newer botocore or moto brings instance types. If this fails, the pull request's tests say why.
+            make .venv/ready
+            .venv/bin/python scripts/instance_types.py || true
+            exit
           fi
           python3 -m venv "$RUNNER_TEMP/uv"
           "$bin/pip" install --quiet --constraint "$pins" uv
           # hatchling builds bakery, and setuptools builds packer-py.
           printf '%s\n' hatchling setuptools | "$bin/uv" pip compile --quiet - .github/bakery-requirements.txt --upgrade \
             --no-emit-package efa-bakery --universal --python-version 3.11 --no-header --no-annotate --output-file "$pins"
+      - name: Hand the change on
+        id: patch
+        run: echo "patch=$(git diff | base64 --wrap=0)" >>"$GITHUB_OUTPUT"
+
+  constraints:
+    name: Propose newer Python packages
+    needs: resolve
+    if: needs.resolve.outputs.patch != ''
+    runs-on: ubuntu-24.04
+    permissions:
+      contents: write # to push the branch
+      pull-requests: write # to propose it
+    steps:
+      - uses: actions/checkout@9c091bb21b7c1c1d1991bb908d89e4e9dddfe3e0 # v7.0.0
+        with:
+          persist-credentials: false
       - name: Open or update the pull request
         env:
           GH_TOKEN: ${{ github.token }}
+          PATCH: ${{ needs.resolve.outputs.patch }}
         run: |
-          git diff --quiet && exit
+          base64 --decode <<<"$PATCH" | git apply --include='*constraints.txt' --include=bakery/facts/instance_types.csv
           {
-            echo 'Nothing has run on these versions yet. If no checks start, close and reopen this pull request.'
+            echo 'These versions are not tested yet. If no checks start, close and reopen this pull request.'
             echo
             git diff --unified=0 | sed -n 's/^[-+][a-z0-9]/    &/p'
           } >"$RUNNER_TEMP/body"

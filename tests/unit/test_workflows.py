@@ -77,6 +77,7 @@ def test_the_weekly_job_proposes_constraints_that_a_users_workflows_can_install(
     gh = repository.write(scratch / "bin/gh", '#!/bin/sh\necho "$*" >>"$RUNNER_TEMP/gh"\n')
     gh.chmod(0o755)
     env = repository.env | {"RUNNER_TEMP": str(scratch), "GITHUB_PATH": str(scratch / "path")}
+    env["GITHUB_OUTPUT"] = str(scratch / "output")
     env |= {"PATH": f"{gh.parent}:{env['PATH']}", "UV_CACHE_DIR": str(CACHE / "uv")}
 
     def bash(script, folder=repository.dir):
@@ -85,9 +86,17 @@ def test_the_weekly_job_proposes_constraints_that_a_users_workflows_can_install(
     for folder in (source, repository.dir):
         bash("git init -q; git add .; git -c user.name=t -c user.email=t@example.invalid commit -qm Start", folder)
     bash(f"git init -q --bare {origin}; git remote add origin {origin}")
-    weekly = [step["run"] for step in steps(repository, "update-pins", "constraints").values() if "run" in step]
-    for script in weekly * 2:  # the second week has nothing to propose
-        bash(script)
+
+    def resolve():
+        (scratch / "output").write_text("")
+        for step in steps(repository, "update-pins", "resolve").values():
+            bash(step.get("run", ""))
+        return (scratch / "output").read_text().strip().removeprefix("patch=")
+
+    env["PATCH"] = resolve()
+    bash("git checkout -q .")  # the next job has a checkout of its own
+    bash(steps(repository, "update-pins", "constraints")["Open or update the pull request"]["run"])
+    assert resolve() == "", "once that is merged, there is nothing to propose"
 
     proposed = bash(f"git show bakery/update-constraints:{CONSTRAINTS}", origin)
     assert "://" not in proposed and "-requests==2.32.3" in (scratch / "body").read_text()
