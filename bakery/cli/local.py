@@ -29,7 +29,22 @@ def status() -> None:
 
     found = control.status(this.settings(local=True))
     state = f"running at {found['endpoint']} (process {found['pid']})" if found["running"] else "stopped"
-    this.show(found, f"The local cloud is {state}. Its state is in {found['state']}.")
+    words = f"The local cloud is {state}. Its state is in {found['state']}."
+    if found["misbehaviour_seed"] is not None:
+        words += f" It misbehaves, with the seed {found['misbehaviour_seed']}."
+    this.show(found, words)
+
+
+@command(local)
+def misbehave(
+    seed: Annotated[int, typer.Option(metavar="N", help="The same seed makes the same choices.")] = 1,
+    off: Annotated[bool, typer.Option("--off", help="Behave well again.")] = False,
+) -> None:
+    """Make its EC2 as bad as AWS can be: listings lag and go backwards, instances end slowly, spot fleets fail."""
+    from bakery.local import control
+
+    control.misbehave(this.settings(local=True), None if off else seed)
+    status()
 
 
 @command(local)

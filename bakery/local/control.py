@@ -98,6 +98,16 @@ def reset(settings: Settings) -> None:
         process.run(host.as_owner(["rm", "-rf", "--one-file-system", "--", str(layout.root)]))
 
 
+def misbehave(settings: Settings, seed: int | None) -> None:
+    """Make EC2 misbehave from its next request on, or with None behave again. It lasts across restarts."""
+    layout = Layout(settings.home)
+    if seed is None:
+        layout.misbehaviour_file.unlink(missing_ok=True)
+        return
+    layout.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+    files.write_atomic(layout.misbehaviour_file, files.dump_versioned({"seed": seed}))
+
+
 def status(settings: Settings) -> Json:
     layout = Layout(settings.home)
     pid = _pid(layout)
@@ -107,4 +117,5 @@ def status(settings: Settings) -> Json:
         "endpoint": f"http://127.0.0.1:{layout.identity().port}" if pid else None,
         "state": str(layout.root),
         "log": str(layout.log),
+        "misbehaviour_seed": layout.misbehaviour_seed(),
     }

@@ -5,6 +5,7 @@ import hmac
 import os
 import secrets
 import tempfile
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -53,6 +54,16 @@ class Layout:
     @property
     def log(self) -> Path:
         return self.root / "server.log"
+
+    @property
+    def misbehaviour_file(self) -> Path:
+        return self.root / "misbehaviour.json"
+
+    def misbehaviour_seed(self) -> int | None:
+        """None while the cloud behaves well."""
+        with suppress(FileNotFoundError):
+            return int(files.load_versioned(self.misbehaviour_file.read_text(), self.misbehaviour_file)["seed"])
+        return None
 
     def identity(self) -> Identity:
         return Identity(**files.load_versioned(self.identity_file.read_text(), self.identity_file))

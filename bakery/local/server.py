@@ -44,7 +44,7 @@ class Application:
         self.machines = Machines(self.store, identity, layout.root, cache)
         self.s3 = S3(self.store, self.moto, layout.root / "objects")
         self.ssm = Ssm(self.store, self.moto)
-        self.ec2 = Ec2(self.store, self.machines, self.moto, self.ssm.value)
+        self.ec2 = Ec2(self.store, self.machines, self.moto, self.ssm.value, layout.misbehaviour_seed)
 
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         request = Request(environ)

@@ -63,6 +63,20 @@ def test_it_refuses_launches_that_aws_refuses(cloud, base, change, code):
     assert refused(cloud.client().run_instances, **request | change) == code
 
 
+def test_a_fleet_that_cannot_launch_answers_with_errors(cloud, base):
+    ec2 = cloud.client()
+    ec2.create_launch_template(LaunchTemplateName="many", LaunchTemplateData={"ImageId": base["ami_id"]})
+    template = {"LaunchTemplateName": "many", "Version": "1"}
+    answer = ec2.create_fleet(
+        Type="instant",
+        LaunchTemplateConfigs=[{"LaunchTemplateSpecification": template, "Overrides": [{"InstanceType": "t3.micro"}]}],
+        TargetCapacitySpecification={"TotalTargetCapacity": 40, "DefaultTargetCapacityType": "spot"},
+    )
+    ec2.delete_launch_template(LaunchTemplateName="many")
+    [error] = answer["Errors"]
+    assert (error["ErrorCode"], error["Lifecycle"], answer["Instances"]) == ("InstanceLimitExceeded", "spot", [])
+
+
 def test_it_refuses_what_aws_refuses_of_images_and_parameters(cloud, image):
     ec2, ssm, id = cloud.client(), cloud.client("ssm"), image["ami_id"]
     assert refused(ec2.register_image, Name=image["name"]) == "InvalidAMIName.Duplicate"

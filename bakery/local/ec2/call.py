@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from bakery import tags, times
 from bakery.files import Json
@@ -13,6 +13,9 @@ from bakery.local.machines import Machines
 from bakery.local.moto_box import Moto
 from bakery.local.protocol import Caller, Refusal
 from bakery.local.store import Resource, Store, new_id
+
+if TYPE_CHECKING:
+    from bakery.local.ec2.misbehaviour import Misbehaviour
 
 
 @dataclass(frozen=True)
@@ -122,6 +125,7 @@ class Call:
     machines: Machines
     moto: Moto
     parameter: Callable[[Caller, str], str]
+    misbehaviour: "Misbehaviour | None" = None
 
     def need(self, name: str) -> Any:
         if name not in self.args:

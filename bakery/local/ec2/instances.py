@@ -1,11 +1,13 @@
 """Instances and their volumes."""
 
 import copy
+import threading
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from bakery.files import Json
-from bakery.local.ec2 import templates
+from bakery.local.ec2 import network, templates
 from bakery.local.ec2.call import Call, action
 from bakery.local.ec2.launch import launch
 from bakery.local.machines import state
@@ -42,8 +44,24 @@ def create_fleet(call: Call) -> Json:
         args["InstanceType"] = override["InstanceType"]
     if capacity.get("DefaultTargetCapacityType") == "spot":
         args["InstanceMarketOptions"] = {"MarketType": "spot"}
-    ids = [instance.id for instance in launch(replace(call, args=args))]
-    return {"FleetId": new_id("fleet"), "Instances": [{"InstanceIds": ids}]}
+    lifecycle = capacity.get("DefaultTargetCapacityType", "on-demand")
+    asked = {"LaunchTemplateSpecification": config["LaunchTemplateSpecification"], "Overrides": override}
+    entry = {"LaunchTemplateAndOverrides": asked, "Lifecycle": lifecycle}
+    try:
+        if call.misbehaviour and lifecycle == "spot":
+            call.misbehaviour.require_spot_capacity(_zone(call, args))
+        ids = [instance.id for instance in launch(replace(call, args=args))]
+    except Refusal as refusal:
+        # A fleet is made even if it can launch nothing, and its answer says why.
+        error = {**entry, "ErrorCode": refusal.code, "ErrorMessage": refusal.message}
+        return {"FleetId": new_id("fleet"), "Errors": [error], "Instances": []}
+    return {"FleetId": new_id("fleet"), "Instances": [{**entry, "InstanceIds": ids}]}
+
+
+def _zone(call: Call, args: Json) -> str:
+    primary: Json = next(iter(args.get("NetworkInterfaces", [])), {})
+    subnet = network.subnet_for(call, primary.get("SubnetId"), args.get("Placement", {}).get("AvailabilityZone"))
+    return str(subnet.data["AvailabilityZone"])
 
 
 @action
@@ -108,7 +126,23 @@ def reboot_instances(call: Call) -> Json:
 @action
 def terminate_instances(call: Call) -> Json:
     live = "pending running stopping stopped"
-    return _transition(call, "TerminatingInstances", call.machines.terminate, live, "shutting-down terminated")
+    return _transition(call, "TerminatingInstances", partial(_terminate, call), live, "shutting-down terminated")
+
+
+def _terminate(call: Call, instance: Resource) -> None:
+    if call.misbehaviour is None:
+        call.machines.terminate(instance)
+        return
+
+    def finish() -> None:
+        with call.store.lock:
+            if state(instance) == "shutting-down":
+                call.machines.terminate(instance)
+
+    # Meanwhile it keeps its groups and its address.
+    instance.data["State"] = {"Code": 32, "Name": "shutting-down"}
+    call.store.save(instance)
+    threading.Timer(call.misbehaviour.termination_seconds(), finish).start()
 
 
 @action

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import timedelta
 from urllib.parse import parse_qsl
 
@@ -11,6 +12,7 @@ from bakery import times
 from bakery.local import bases
 from bakery.local.ec2 import addresses, catalogue, images, instances, network, wire  # noqa: F401 (actions)
 from bakery.local.ec2.call import ACTIONS, Call
+from bakery.local.ec2.misbehaviour import LISTINGS, Misbehaviour
 from bakery.local.machines import Machines, state
 from bakery.local.moto_box import Moto
 from bakery.local.protocol import Caller, Refusal
@@ -22,7 +24,16 @@ _LONGEST_HOLD = 2
 
 
 class Ec2:
-    def __init__(self, store: Store, machines: Machines, moto: Moto, parameter: Callable[[Caller, str], str]) -> None:
+    def __init__(
+        self,
+        store: Store,
+        machines: Machines,
+        moto: Moto,
+        parameter: Callable[[Caller, str], str],
+        misbehaviour_seed: Callable[[], int | None] = lambda: None,
+    ) -> None:
+        self.misbehaviour_seed = misbehaviour_seed
+        self._misbehaviour: Misbehaviour | None = None
         self.store = store
         self.machines = machines
         self.moto = moto
@@ -58,7 +69,8 @@ class Ec2:
         call = Call(caller, wire.parse(name, form), self.store, self.machines, self.moto, self.parameter)
         if call.args.get("DryRun"):
             raise Refusal("DryRunOperation", "Request would have succeeded, but DryRun flag is set.", 412)
-        if name == "DescribeInstances":
+        seed = self.misbehaviour_seed()
+        if name == "DescribeInstances" and seed is None:
             self._let_settle(call.args.get("InstanceIds", []))
         with self.store.lock:
             if caller.region not in self._seeded:
@@ -67,4 +79,18 @@ class Ec2:
             # The default VPC needs moto's zones, which are slow to load; images do without.
             if "Image" not in name:
                 network.seed(call)
+            if seed is None:
+                self._misbehaviour = None
+            else:
+                call = self._misbehave(seed, name, call, [value for _, value in form])
             return Response(wire.serialize(name, ACTIONS[name](call)), content_type="text/xml")
+
+    def _misbehave(self, seed: int, name: str, call: Call, values: list[str]) -> Call:
+        if self._misbehaviour is None or self._misbehaviour.seed != seed:
+            self._misbehaviour = Misbehaviour(seed, self.store)
+        misbehaviour, region = self._misbehaviour, call.caller.region
+        misbehaviour.observe(region)
+        if name in LISTINGS:
+            return replace(call, store=misbehaviour.view(region, name))
+        misbehaviour.refuse_what_is_new(region, name, values)
+        return replace(call, misbehaviour=misbehaviour)
