@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,7 +16,7 @@ from boto3.session import Session
 from botocore import exceptions
 from botocore.config import Config
 
-from bakery import process, redact
+from bakery import process, redact, times
 from bakery.errors import BadInput, BakeryError, NoCapacity
 from bakery.files import Json
 from bakery.settings import Settings
@@ -29,6 +30,7 @@ NO_CAPACITY = (
     "InsufficientReservedInstanceCapacity",
     "ReservationCapacityExceeded",
     "SpotMaxPriceTooLow",
+    "UnfulfillableCapacity",
     "Unsupported",
 )
 NO_QUOTA = ("AddressLimitExceeded", "InstanceLimitExceeded", "MaxSpotInstanceCountExceeded", "VcpuLimitExceeded")
@@ -147,12 +149,29 @@ def _on_ec2() -> bool:
     return os.environ.get("AWS_EC2_METADATA_DISABLED", "").lower() == "false"
 
 
+def fixed_expiry(profile: str | None) -> datetime | None:
+    """When exported credentials expire, if they say so, as those of `aws configure export-credentials` do."""
+    names = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_CREDENTIAL_EXPIRATION")
+    if profile or not all(os.environ.get(name) for name in names):
+        return None
+    text = os.environ["AWS_CREDENTIAL_EXPIRATION"]
+    try:
+        return times.parse_instant(text)
+    except ValueError:
+        remedy = "Export the credentials again, or unset it."
+        raise BadInput(f"AWS_CREDENTIAL_EXPIRATION is '{text}', which is not an ISO 8601 time.", remedy) from None
+
+
 def session(profile: str | None) -> Any:
     """The user's own AWS session."""
     core = botocore.session.Session(profile=profile)
     if not _on_ec2():
         # Elsewhere the metadata address only adds a wait, or belongs to someone else.
         core.get_component("credential_provider").remove("iam-role")
+    if fixed_expiry(profile):
+        # boto3 would try to refresh them once they expire, and crash in the middle of a clean-up. AWS says it in words.
+        keys = os.environ["AWS_ACCESS_KEY_ID"], os.environ["AWS_SECRET_ACCESS_KEY"]
+        core.set_credentials(*keys, os.environ.get("AWS_SESSION_TOKEN"))
     return Session(botocore_session=core)
 
 
@@ -240,6 +259,13 @@ def explain(error: Exception) -> BakeryError:
     if isinstance(error, exceptions.ParamValidationError):
         return BadInput(f"{error}", "Correct that value.")
     return BakeryError(f"{error}", f"{_LOG_IN}, {_REHEARSE}")
+
+
+def is_about_credentials(error: Exception) -> bool:
+    """Whether they have expired or cannot be renewed, as opposed to a denial or a fault of the network."""
+    if isinstance(error, ClientError):
+        return code(error) in _BAD_CREDENTIALS
+    return not isinstance(error, exceptions.ConnectionError | exceptions.HTTPClientError)
 
 
 ERRORS: tuple[type[Exception], ...] = (ClientError, exceptions.BotoCoreError)

@@ -135,9 +135,19 @@ def await_end(pid: int) -> None:
 
 
 def stream(
-    argv: Argv, on_line: Callable[[str], None], *, cwd: Path, env: Mapping[str, str], timeout: float, grace: float = 1
+    argv: Argv,
+    on_line: Callable[[str], None],
+    *,
+    cwd: Path,
+    env: Mapping[str, str],
+    timeout: float,
+    grace: float = 1,
+    on_silence: Callable[[], None] = lambda: None,
 ) -> int:
-    """Run a program, passing on each line as it comes. Whatever happens, none of its processes is left."""
+    """Run a program, passing on each line as it comes. Whatever happens, none of its processes is left.
+
+    `on_silence` is called several times a second while the program prints nothing, and may raise to end it.
+    """
     child = spawn(argv, subprocess.PIPE, cwd, env)
     assert child.stdout
     deadline = time.monotonic() + timeout
@@ -147,6 +157,7 @@ def stream(
             check_cancelled()
             if not select.select([child.stdout], [], [], 0.2)[0]:
                 if child.poll() is None:
+                    on_silence()
                     continue
                 break
             chunk = os.read(child.stdout.fileno(), 65536)

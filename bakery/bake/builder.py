@@ -3,14 +3,14 @@
 import importlib.util
 import json
 import os
-import re
 from pathlib import Path
 
 from bakery import aws, credentials, process, times
+from bakery.bake import expiry, failures
 from bakery.bake.packer import Packer
 from bakery.bake.transcript import Transcript
 from bakery.cluster.lease import Lease
-from bakery.errors import BadInput, BakeryError, NoCapacity
+from bakery.errors import BadInput, BakeryError
 
 # After its deadline the builder is gone, but its snapshot may take hours more.
 _SNAPSHOT_SECONDS = 6 * 3600
@@ -56,26 +56,14 @@ def run(lease: Lease, packer: Packer, folder: Path, transcript: Transcript, keep
     packer.install_plugins(folder)
     argv = [str(packer.path), "build", "-color=false", f"-on-error={'abort' if keep else 'cleanup'}", "."]
     timeout = (lease.expires - times.now()).total_seconds() + _SNAPSHOT_SECONDS
+    env, watch = _environment(lease.cloud, packer, folder), expiry.Watch(lease)
+    transcript.start_run()
     try:
-        code = process.stream(
-            argv, transcript.read, cwd=folder, env=_environment(lease.cloud, packer, folder), timeout=timeout
-        )
+        code = process.stream(argv, transcript.read, cwd=folder, env=env, timeout=timeout, on_silence=watch.check)
     except TimeoutError:
         raise BakeryError(f"Packer did not finish in {times.human(timeout)}.", "Bake again.") from None
     finally:
         transcript.end_role()
-    if code:
-        raise _failure(transcript)
-
-
-def _failure(transcript: Transcript) -> BakeryError:
-    if failure := transcript.failure:
-        output = failure["output"] or transcript.packer_error()
-        return BakeryError(
-            f"The task '{failure['task']}' failed.", "Correct it or the recipe.", process.tail(output, 25)
-        )
-    details = transcript.packer_error()
-    if refused := re.search(rf"\b({'|'.join(aws.NO_CAPACITY + aws.NO_QUOTA)})\b", details):
-        remedy = "Try later, or another `builder.instance_type`."
-        return NoCapacity(f"AWS has no builder to give: {refused[1]}.", remedy, details)
-    return BakeryError("Packer failed.", "Correct what it names, or bake again.", details)
+    # Packer gives up if one listing lacks the image that it has just seen, and leaves that image as it is.
+    if code and not (transcript.ami_id and "Error searching for AMI" in transcript.packer_error()):
+        raise failures.of(transcript)

@@ -7,17 +7,17 @@ import tempfile
 import time
 from contextlib import suppress
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 
 from bakery import aws, prices, process, progress, tags, times, tracking
-from bakery.bake import boot_test, builder, manifest, packer, template, workspace
+from bakery.bake import boot_test, builder, expiry, failures, manifest, packer, plan, template, workspace
 from bakery.bake.plan import Step
 from bakery.bake.transcript import Transcript
 from bakery.checks import load as load_checks
 from bakery.checks import stored as stored_checks
 from bakery.cluster import deadline, instances, lease, network, ssh
-from bakery.errors import BadInput, BakeryError, NoCapacity
+from bakery.errors import BadInput, BakeryError
 from bakery.facts.systems import DEBIAN
 from bakery.files import Json
 from bakery.registry import images, register
@@ -36,6 +36,7 @@ class Oven:
         self.timings: dict[str, float] = {}
         self.checks = load_checks.of(self.recipe)
         ssh.require_route(cloud)
+        expiry.require_time(cloud, lambda: plan.estimate(cloud, step)["seconds"])
         if ssh.route(cloud) == "session_manager" and self.base.owner == DEBIAN:
             remedy = 'Set ssh = "private", or bake on a base of your own that has the agent.'
             raise BadInput("Session Manager needs the SSM agent, which Debian's images lack.", remedy)
@@ -50,7 +51,10 @@ class Oven:
         self.manifest = manifest.opening(
             step, self.version, parent, **facts, client=manifest.client(self.packer.version)
         )
-        self.lease = lease.Lease(cloud, times.now() + times.parse_duration(cloud.settings.bake_timeout))
+        self.lease = lease.Lease(cloud, self._deadline())
+        self.instance_id: str | None = None  # the one that is at work
+        self.ami: Json | None = None
+        self.is_registering = False
         # The local cloud counts versions of its own, so its logs stay apart.
         place = Path("local/logs") if cloud.is_local else Path("logs", f"{cloud.account}-{cloud.region}")
         self.log = cloud.settings.home / place / f"{self.name}.log"
@@ -58,7 +62,7 @@ class Oven:
     def bake(self) -> Image:
         self.log.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix="bakery-") as scratch, self.log.open("w") as log:
-            self.folder, self.transcript = Path(scratch), Transcript(log)
+            self.folder, self.transcript = Path(scratch), Transcript(log, self._note_launch)
             try:
                 raw = self._build()
                 self._test(raw)
@@ -68,6 +72,7 @@ class Oven:
                 if failure is error:
                     raise
                 raise failure from error
+            self.lease.kept.update([raw["ImageId"], *images.snapshots_of(raw)])
             self.lease.try_release()
             return image
 
@@ -84,44 +89,74 @@ class Oven:
     def _marks(self, role: str) -> dict[str, str]:
         return {tags.ROLE: role, tags.RECIPE: self.recipe.name}
 
+    def _image_tags(self) -> dict[str, str]:
+        return register.identity_tags(self.manifest) | {tags.STATE: tags.BUILDING, tags.BUCKET: self.record.bucket}
+
     def _build(self) -> Json:
-        cloud, route = self.cloud, ssh.route(self.cloud)
+        cloud = self.cloud
         with progress.step(f"Bake {self.name} on {self.base.name}", self.timings, "packer"):
             marks = tags.specifications(self.lease.tags, "security-group")
             self.group = network.security_group(cloud, f"bakery-{self.lease.id}", self.subnets[0].vpc_id, marks)
+            self.lease.hold("security group", self.group)
             network.allow_ssh(cloud, self.group, self.subnets[0])
-            launch = template.Launch(
-                region=cloud.region,
-                source_ami=self.base.ami_id,
-                root_device=self.base.root_device,
-                disk_gib=max(self.recipe.disk_gib, self.base.disk_gib),
-                ami_name=self.name,
-                image_tags=register.identity_tags(self.manifest) | {tags.STATE: tags.BUILDING},
-                run_tags=self.lease.tags | self._marks("builder") | {"Name": self.name},
-                expires=times.iso(self.lease.expires),
-                route=route,
-                ssh_port=cloud.ssh_port if route == "public" else 22,
-                subnet=self.subnets[0].id,
-                security_group=self.group,
-                key_pair=self.lease.key_pair("builder", self.folder / "builder.key"),
-                local_endpoint=cloud.ec2.meta.endpoint_url if cloud.is_local else None,
-                external_plugins=self.packer.needs_plugins,
-            )
+            key_pair = self.lease.key_pair("builder", self.folder / "builder.key")
+            launch = self._launch(key_pair, self.subnets[0])
             workspace.write(self.folder, self.recipe, self.step.pins, self.manifest, cloud.settings, launch)
             if self.recipe.spec.roles:
                 builder.check_syntax(cloud, self.packer, self.folder, [role.name for role in self.recipe.spec.roles])
-            while True:
-                try:
-                    builder.run(self.lease, self.packer, self.folder, self.transcript, self.keep)
-                    break
-                except NoCapacity as error:
-                    if len(self.subnets) == 1 or any(code in error.message for code in aws.NO_QUOTA):
-                        raise
-                    progress.warn(f"No {self.recipe.instance_type} in {self.subnets.pop(0).zone}; trying another zone.")
-                    moved = replace(launch, subnet=self.subnets[0].id)
-                    (self.folder / template.FILE).write_text(template.render(self.recipe, cloud.settings, moved))
-            wanted: dict[str, str | list[str]] = {"name": self.name, "state": "available"}
-            return process.wait_for(lambda: images.own_amis(cloud, wanted), f"{self.name} to be listed", 300)[0]
+            self._run_packer(key_pair)
+            self.instance_id = None
+            raw = process.wait_for(self._available_image, f"{self.name} to be listed", 300)
+            self.ami = raw
+            # In GovCloud and China, Packer does not tag an image as it makes it.
+            if tags.LEASE not in tags.of(raw):
+                register.add_tags(cloud, raw, self.lease.tags | self._image_tags())
+            return raw
+
+    def _launch(self, key_pair: str, subnet: network.Subnet) -> template.Launch:
+        cloud, route = self.cloud, ssh.route(self.cloud)
+        return template.Launch(
+            region=cloud.region,
+            source_ami=self.base.ami_id,
+            root_device=self.base.root_device,
+            disk_gib=max(self.recipe.disk_gib, self.base.disk_gib),
+            ami_name=self.name,
+            # The image is born with the run's tags. Packer's step for other tags deletes it if one listing lags.
+            image_tags={},
+            run_tags=self._image_tags() | self.lease.tags | self._marks("builder") | {"Name": self.name},
+            expires=times.iso(self.lease.expires),
+            route=route,
+            ssh_port=cloud.ssh_port if route == "public" else 22,
+            subnet=subnet.id,
+            security_group=self.group,
+            key_pair=key_pair,
+            local_endpoint=cloud.ec2.meta.endpoint_url if cloud.is_local else None,
+            external_plugins=self.packer.needs_plugins,
+        )
+
+    def _run_packer(self, key_pair: str) -> None:
+        retries = failures.Retries(self.cloud, self.subnets, self.recipe.instance_type)
+        while True:
+            try:
+                builder.run(self.lease, self.packer, self.folder, self.transcript, self.keep)
+                return
+            except BakeryError as failure:
+                if not retries.prepare(failure):
+                    raise
+            self.subnets = retries.subnets
+            self.lease = replace(self.lease, expires=self._deadline())  # the wait is not the builder's time
+            launch = self._launch(key_pair, self.subnets[0])
+            (self.folder / template.FILE).write_text(template.render(self.recipe, self.cloud.settings, launch))
+
+    def _deadline(self) -> datetime:
+        return times.now() + times.parse_duration(self.cloud.settings.bake_timeout)
+
+    def _note_launch(self, instance_id: str) -> None:
+        self.instance_id = instance_id
+        self.lease.hold("instance", instance_id)
+
+    def _available_image(self) -> Json | None:
+        return next(iter(images.own_amis(self.cloud, {"name": self.name, "state": "available"})), None)
 
     def _test(self, raw: Json) -> None:
         cloud = self.cloud
@@ -152,7 +187,7 @@ class Oven:
             "KeyName": own.key_pair("boot-test", key),
             "UserData": deadline.user_data(times.iso(own.expires)),
             "InstanceInitiatedShutdownBehavior": "terminate",
-            "TagSpecifications": tags.specifications(marks, "instance", "volume"),
+            "TagSpecifications": tags.specifications(marks, "instance", "volume", "network-interface"),
             **instances.instance_profile(cloud.settings.instance_profile),
             **(instances.spot_market() if self.recipe.spec.builder.spot else {}),
         }
@@ -164,25 +199,33 @@ class Oven:
             return instances.run(cloud, request | {"NetworkInterfaces": [interface | instances.public_address(cloud)]})
 
         ids = aws.retrying(attempt, *aws.NO_CAPACITY, *aws.NO_QUOTA, timeout=5 if cloud.is_local else 900)
+        self._note_launch(ids[0])
+        if ssh.route(cloud) == "public":
+            instances.wait_until(cloud, ids, "running")
+            return instances.with_addresses(cloud, ids)[0]
         return instances.wait_until(cloud, ids, "running")[0]
 
     def _register(self, raw: Json) -> Image:
         with progress.step(f"Register {self.name}"):
-            self.lease.end_instances()
+            self.instance_id = None
+            with suppress(*aws.FAILURES):  # the release tries again, and reports it
+                self.lease.end_instances()
             self.manifest = self._timed_manifest() | {"ami_id": raw["ImageId"]}
             log = self.log.read_text(errors="replace")
             stored_checks.store(self.record, self.recipe.name, self.version, self.checks)
+            self.is_registering = True
             return register.register(self.record, raw, self.manifest, log, self.recipe.spec.tags)
 
     def _fail(self, error: BaseException) -> BaseException:
         """Clean up and record the failure. Gives the error to raise."""
         failure = aws.explain(error) if isinstance(error, aws.ERRORS) else error
-        notes = []
+        notes, kept = [], []
         if isinstance(failure, BakeryError):
-            with suppress(*aws.ERRORS):
-                notes = self._ended_by_others() + (self._keep_instance() if self.keep else [])
-        if not (self.keep and any(note.startswith("Kept") for note in notes)):
-            self.lease.try_release()
+            with suppress(*aws.FAILURES):
+                notes = self._ended_by_others()
+                kept = self._keep_instance() if self.keep else []
+        if not kept:
+            self.lease.try_release(self._unfinished_image(), thorough=True)
         words = str(failure) or "interrupted"
         with suppress(OSError, *aws.FAILURES):
             self.transcript.write(words)
@@ -191,7 +234,7 @@ class Oven:
         if isinstance(failure, BakeryError):
             failure.message = f"{self.name}: {failure.message}"
             hint = "" if self.keep or not failure.details else "--keep-builder keeps the failing instance for a look."
-            failure.remedy = "\n".join(filter(None, [*notes, failure.remedy, hint, f"Log: {self.log}"]))
+            failure.remedy = "\n".join(filter(None, [*notes, *kept, failure.remedy, hint, f"Log: {self.log}"]))
         return failure
 
     def _ended_by_others(self) -> list[str]:
@@ -208,19 +251,31 @@ class Oven:
             )
         return notes
 
+    def _unfinished_image(self) -> list[lease.Leftover]:
+        """The image to remove, by its id, since listings may not show it yet. None once its manifest is written."""
+        ami_id = self.ami["ImageId"] if self.ami else self.transcript.ami_id
+        if self.ami and self.is_registering:
+            try:
+                if register.is_recorded(self.cloud, self.ami):
+                    register.tag_ready(self.cloud, self.ami)
+                    return []
+            except aws.FAILURES:
+                return []  # a sweep decides
+        return [lease.Leftover("image", ami_id)] if ami_id else []
+
     def _keep_instance(self) -> list[str]:
-        running = lease.instances(self.cloud, {f"tag:{tags.LEASE}": self.lease.id, "instance-state-name": "running"})
-        if not running:
+        if self.instance_id is None:
             return []
-        marks = tags.of(running[0])
+        ids = [self.instance_id]
+        [raw] = instances.describe_changed(self.cloud, ids, lambda raw: raw["State"]["Name"] != "pending")
+        if raw["State"]["Name"] != "running":
+            return []
+        marks = tags.of(raw)
         key = self.lease.folder / "login.key"
-        key.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         shutil.copy(self.folder / f"{marks[tags.ROLE]}.key", key)
-        for leftover in self.lease.leftovers():
-            if leftover.kind == "image":
-                images.remove(self.cloud, leftover.raw)
-        host = ssh.host_of(self.cloud, running[0], self.recipe.system.ssh_user, key)
+        self.lease.remove_some(lambda item: item.kind == "image", self._unfinished_image())
+        host = ssh.host_of(self.cloud, raw, self.recipe.system.ssh_user, key)
         return [
-            f"Kept {running[0]['InstanceId']} until {marks[tags.EXPIRES]}:\n  {shlex.join(host.command())}",
+            f"Kept {self.instance_id} until {marks[tags.EXPIRES]}:\n  {shlex.join(host.command())}",
             f"`bakery sweep --run {self.cloud.settings.run_id} --yes` ends it sooner.",
         ]

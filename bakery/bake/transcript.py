@@ -4,6 +4,7 @@ import json
 import re
 import time
 from collections import deque
+from collections.abc import Callable
 from typing import TextIO
 
 from bakery import process, progress, redact
@@ -24,8 +25,12 @@ _QUIET = (
 
 
 class Transcript:
-    def __init__(self, log: TextIO) -> None:
+    def __init__(self, log: TextIO, on_launch: Callable[[str], None] = lambda instance_id: None) -> None:
         self.log = log
+        self.on_launch = on_launch
+        self.instance_id: str | None = None
+        self.ami_id: str | None = None
+        self._expected_id: str | None = "instance"
         self.role_seconds: dict[str, float] = {}
         self.failure: Json | None = None
         self.recent: deque[str] = deque(maxlen=200)
@@ -35,16 +40,34 @@ class Transcript:
         self.log.write(redact.text(text) + "\n")
         self.log.flush()
 
+    def start_run(self) -> None:
+        """Forget what an earlier run of Packer said."""
+        self.recent.clear()
+        self.instance_id, self._expected_id = None, "instance"
+
     def read(self, line: str) -> None:
         prefix = _PREFIX.match(line)
         words = line[prefix.end() :] if prefix else line
         if words.startswith(_EVENT):
             self._event(json.loads(words.removeprefix(_EVENT)))
             return
+        self._read_id(words)
         self.write(line)
         self.recent.append(redact.text(words))
         if prefix and prefix[1] == "==> " and words.endswith("...") and not words.startswith(_QUIET):
             progress.detail(self.recent[-1].rstrip("."))
+
+    def _read_id(self, words: str) -> None:
+        """Only where Packer prints an id. A role may print the same words, about a resource that is not ours."""
+        if self._expected_id == "instance" and (found := re.fullmatch(r"Instance ID: (i-[0-9a-f]+)", words)):
+            self.instance_id, self._expected_id = found[1], None
+            self.on_launch(found[1])
+        elif self._expected_id == "image" and (found := re.fullmatch(r"AMI: (ami-[0-9a-f]+)", words)):
+            self.ami_id, self._expected_id = found[1], None
+        elif words.startswith("Waiting for SSH"):
+            self._expected_id = None
+        elif re.fullmatch(rf"Creating AMI \S+ from instance {self.instance_id}", words):
+            self._expected_id = "image"
 
     def _event(self, event: Json) -> None:
         if event["event"] == "failed":

@@ -288,5 +288,8 @@ def down(name: Name, yes: Yes = False, owner: Owner = None) -> None:
     else:
         confirm(f"{'Terminate' if found.found.lease else 'Forget'} the {len(found.nodes)} nodes of {name}?", yes)
         cost = found.cost()
-        found.down()
+        if not found.down():
+            words = f"{name} is shutting down. Cost since its start: {dollars(cost)}."
+            this.show({"name": name, "state": "shutting-down", "cost": cost}, words)
+            return
     this.show({"name": name, "state": "gone", "cost": cost}, f"{name} is gone. Cost since its start: {dollars(cost)}.")

@@ -6,8 +6,21 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
-from bakery import aws, files, process, progress, times
-from bakery.cluster import config, directory, gpus, instances, jobs, launch, lease, lifetime, remote, transfer, wiring
+from bakery import aws, files, process, progress, tags, times
+from bakery.cluster import (
+    config,
+    directory,
+    gpus,
+    instances,
+    jobs,
+    launch,
+    lease,
+    lifetime,
+    remote,
+    ssh,
+    transfer,
+    wiring,
+)
 from bakery.cluster.model import Found, Node, Spec
 from bakery.cluster.remote import Fleet, OnLine, Outcome
 from bakery.errors import BadInput, BakeryError, suggest
@@ -33,7 +46,9 @@ class Cluster:
         image, owner, fleet = resolve.resolve(cloud, spec.image), directory.me(cloud), Fleet()
         with files.locked(cloud.settings.home / "locks" / directory.lease_id(cloud, owner, spec.name)):
             # One that never became ready was cut short, and is launched again.
-            if not (existing := [found for found in directory.launched(cloud, owner, spec.name) if found.ready]):
+            everyones = directory.launched_by_now(cloud, owner, spec.name)
+            existing = [found for found in everyones if (found.owner, found.name) == (owner, spec.name) and found.ready]
+            if not existing:
                 return cls(cloud, launch.Launcher(cloud, spec, image).launch(fleet), fleet)
             launch.refuse_if_different(existing[0], spec, image)
             cluster = cls(cloud, existing[0], fleet)
@@ -59,7 +74,7 @@ class Cluster:
         if not owner and (hosts := directory.adopted(settings, name)):
             return cls(None, hosts[0])
         cloud = connect()
-        everyones = directory.launched(cloud, None)
+        everyones = directory.launched_by_now(cloud, owner or directory.me(cloud), name)
         known = [found for found in everyones if found.owner == (owner or directory.me(cloud))]
         known += [] if owner else directory.adopted(settings)
         matches = [f for f in known if f.name == name] or [f for f in known if fragment and name in f.name]
@@ -185,42 +200,62 @@ class Cluster:
     @aws.explained()
     def extend(self, by: str) -> None:
         lifetime.extend(self.cloud, self.fleet, self.found, by)
-        self._refresh()
+        self._refresh(lambda raw: tags.of(raw).get(tags.EXPIRES) != self.found.expires)
 
     @aws.explained()
     def stop(self) -> None:
         self.fleet.disconnect()
-        lifetime.stop(self.cloud, self.found)
-        self._refresh()
+        try:
+            lifetime.stop(self.cloud, self.found)
+        except instances.StillStopping as slow:
+            progress.warn(f"{slow.message} {slow.remedy}")
+            self._refresh(lambda raw: True)
+        else:
+            self._refresh(lambda raw: raw["State"]["Name"] == "stopped" and tags.EXPIRES not in tags.of(raw))
 
     @aws.explained()
     def start(self, ttl: str | None = None) -> None:
         lifetime.start(self.cloud, self.fleet, self.found, ttl)
-        self._refresh()
 
-    def _refresh(self) -> None:
-        self.found = directory.of_instances(
-            self.cloud, instances.describe(self.cloud, [node.id for node in self.nodes])
-        )
+        def has_started(raw: Json) -> bool:
+            is_reachable = "PublicIpAddress" in raw or ssh.route(self.cloud) != "public"
+            return raw["State"]["Name"] == "running" and tags.EXPIRES in tags.of(raw) and is_reachable
+
+        self._refresh(has_started)
+
+    def _refresh(self, has_changed: Callable[[Json], bool]) -> None:
+        ids = [node.id for node in self.nodes]
+        self.found = directory.of_instances(self.cloud, instances.describe_changed(self.cloud, ids, has_changed))
 
     @aws.explained()
-    def down(self) -> None:
-        """Terminate it and free all that it used. Adopted hosts only lose the cluster's key."""
-        with process.shielded(), progress.step(f"End {self.name}"):
+    def down(self) -> bool:
+        """Terminate it and free all that it used. Adopted hosts only lose the cluster's key.
+
+        Raises if AWS does not accept the termination. If the rest is slow or fails, it warns and gives False.
+        """
+        with progress.step(f"End {self.name}"):
             if self.found.lease:
-                try:
-                    lease.Lease(self.cloud, times.now(), self.found.lease).release()
-                except aws.ERRORS:
-                    lifetime.power_off(self.fleet, self.found)
-                    raise
-                finally:
-                    self.fleet.disconnect()
-                return
-            for outcome in self.fleet.run(dict.fromkeys(self.nodes, wiring.unwire_script(self.found)), timeout=30):
-                if not outcome.ok:
-                    progress.warn(f"{outcome}; the cluster's key may be left in its authorized_keys.")
+                return self._terminate(self.found.lease)
+            with process.shielded():
+                self._forget()
+            return True
+
+    def _terminate(self, lease_id: str) -> bool:
+        remains = lease.Lease(self.cloud, times.now(), lease_id, freed_by=f"bakery cluster down {self.name}")
+        try:
+            return remains.release(also=[lease.Leftover("instance", node.id) for node in self.nodes])
+        except aws.FAILURES:
+            lifetime.power_off(self.fleet, self.found)
+            raise
+        finally:
             self.fleet.disconnect()
-            shutil.rmtree(self.found.folder, ignore_errors=True)
+
+    def _forget(self) -> None:
+        for outcome in self.fleet.run(dict.fromkeys(self.nodes, wiring.unwire_script(self.found)), timeout=30):
+            if not outcome.ok:
+                progress.warn(f"{outcome}; the cluster's key may be left in its authorized_keys.")
+        self.fleet.disconnect()
+        shutil.rmtree(self.found.folder, ignore_errors=True)
 
     def __enter__(self) -> Self:
         self._signals.enter_context(process.interruptible())
@@ -237,7 +272,9 @@ class NoSuchCluster(BadInput):
 
 def free_remains(cloud: aws.Cloud, name: str, owner: str | None) -> bool:
     """After its nodes have ended themselves, a cluster's addresses, groups and key are still there."""
-    remains = lease.Lease(cloud, times.now(), directory.lease_id(cloud, owner or directory.me(cloud), name))
-    found = bool(remains.leftovers())
-    remains.release()
+    lease_id = directory.lease_id(cloud, owner or directory.me(cloud), name)
+    remains = lease.Lease(cloud, times.now(), lease_id, freed_by=f"bakery cluster down {name}")
+    was_launched_here = remains.folder.exists()
+    found = bool(remains.held() or remains.leftovers())
+    remains.release(thorough=was_launched_here)
     return found

@@ -3,11 +3,12 @@
 import getpass
 import hashlib
 import re
+import time
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from bakery import aws, files, prices, tags, times
+from bakery import aws, files, lag, prices, tags, times
 from bakery.cluster import lease, ssh
 from bakery.cluster.model import DEFAULT_GROUP, Found, Node, check_name
 from bakery.errors import BadInput
@@ -23,6 +24,7 @@ SIZE = "bakery:size"
 GPUS = "bakery:gpus"
 TTL = "bakery:ttl"
 KEY = "login.key"
+_READY_NODES = "ready-nodes"
 
 
 def me(cloud: aws.Cloud) -> str:
@@ -33,6 +35,36 @@ def me(cloud: aws.Cloud) -> str:
 def lease_id(cloud: aws.Cloud, owner: str, name: str) -> str:
     """The same each time, so that what an earlier cluster of this name left can be found."""
     return hashlib.sha256(f"{cloud.is_local} {cloud.account} {cloud.region} {owner} {name}".encode()).hexdigest()[:12]
+
+
+def is_ready(raw: Json) -> bool:
+    return tags.of(raw).get(tags.STATE) == tags.READY
+
+
+def note_ready(cluster: Found) -> None:
+    files.write_atomic(cluster.folder / _READY_NODES, " ".join(node.id for node in cluster.nodes))
+
+
+def _just_launched(cloud: aws.Cloud, owner: str, name: str) -> list[str]:
+    """The nodes of a cluster that this machine launched so lately that a listing may not show them as ready."""
+    note = lease.folder(cloud.settings, lease_id(cloud, owner, name)) / _READY_NODES
+    if note.exists() and time.time() - note.stat().st_mtime < 2 * lag.longest(cloud):
+        return note.read_text().split()
+    return []
+
+
+def launched_by_now(cloud: aws.Cloud, owner: str, name: str) -> list[Found]:
+    """Everyone's clusters, from a listing that has caught up with this machine's launch of the named one."""
+    expected = set(_just_launched(cloud, owner, name))
+    for _ in lag.rounds(cloud, lag.longest(cloud)):
+        clusters = launched(cloud, None)
+        missing = expected - {node.id for cluster in clusters if cluster.ready for node in cluster.nodes}
+        if missing:
+            ended = {"instance-id": sorted(missing), "instance-state-name": ["shutting-down", "terminated"]}
+            missing -= {raw["InstanceId"] for raw in lease.instances(cloud, ended)}
+        if not missing:
+            break
+    return clusters
 
 
 def launched(cloud: aws.Cloud, owner: str | None, name: str | None = None) -> list[Found]:
@@ -69,7 +101,7 @@ def of_instances(cloud: aws.Cloud, instances: list[Json]) -> Found:
         zone=first["Placement"]["AvailabilityZone"],
         size=int(marks[SIZE]),
         spot=first.get("InstanceLifecycle") == "spot",
-        ready=marks.get(tags.STATE) == tags.READY,
+        ready=all(map(is_ready, instances)),
         ttl=marks[TTL],
         expires=marks.get(tags.EXPIRES),
     )

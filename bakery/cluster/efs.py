@@ -1,10 +1,10 @@
 """A shared file system. It holds users' data, so bakery makes it and never deletes it."""
 
-from bakery import aws, process, tags
+from bakery import aws, lag, process, tags
 from bakery.cluster import network
 from bakery.cluster.model import check_name
 from bakery.cluster.network import Subnet
-from bakery.errors import BadInput
+from bakery.errors import BadInput, BakeryError
 from bakery.files import Json
 
 MOUNT_POINT = "/efs"
@@ -26,7 +26,8 @@ def ensure(cloud: aws.Cloud, name: str) -> str:
             raise BadInput(f"There is no {name} in {cloud.region}.", "Correct the id, or give a name to create.")
         with aws.tolerating("FileSystemAlreadyExists"):
             token = check_name(name, "file system")
-            efs.create_file_system(CreationToken=token, Encrypted=True, Tags=tags.listed({"Name": name}))
+            marks = tags.listed({"Name": name, tags.ROLE: "efs"})
+            efs.create_file_system(CreationToken=token, Encrypted=True, Tags=marks)
 
     def available() -> str | None:
         found = find()
@@ -37,7 +38,6 @@ def ensure(cloud: aws.Cloud, name: str) -> str:
 
 def mount_address(cloud: aws.Cloud, file_system: str, subnet: Subnet) -> str:
     """Of the zone's mount target. An address, because its DNS name takes 90 s to appear."""
-    efs = cloud.client("efs")
     in_zone = {s.id for s in network.find_subnets(cloud, {"vpc-id": subnet.vpc_id, "availability-zone": subnet.zone})}
 
     def target() -> Json | None:
@@ -52,13 +52,27 @@ def mount_address(cloud: aws.Cloud, file_system: str, subnet: Subnet) -> str:
         network.allow(
             cloud, group, {"IpProtocol": "tcp", "FromPort": 2049, "ToPort": 2049, "IpRanges": [{"CidrIp": cidr}]}
         )
-        efs.create_mount_target(FileSystemId=file_system, SubnetId=subnet.id, SecurityGroups=[group])
+        _create_mount_target(cloud, file_system, subnet, group)
 
     def available() -> str | None:
         found = target()
         return found["IpAddress"] if found and found["LifeCycleState"] == "available" else None
 
     return process.wait_for(available, f"a mount target of {file_system}", 600)
+
+
+def _create_mount_target(cloud: aws.Cloud, file_system: str, subnet: Subnet, group: str) -> None:
+    def create() -> None:
+        cloud.client("efs").create_mount_target(FileSystemId=file_system, SubnetId=subnet.id, SecurityGroups=[group])
+
+    try:
+        with aws.tolerating("MountTargetConflict"):  # another launch has just made it
+            lag.retrying(cloud, create)
+    except aws.ClientError as error:
+        if aws.code(error) not in aws.DENIED:
+            raise
+        remedy = f"Make a mount target in {subnet.zone}, or tag {file_system} with {tags.ROLE}=efs to let bakery do so."
+        raise BakeryError(aws.explain(error).message, remedy) from error
 
 
 def mount_script(address: str) -> str:

@@ -1,9 +1,9 @@
 """Launching instances and waiting for them."""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from bakery import aws, process
+from bakery import aws, lag, process, times
 from bakery.cluster import ssh
 from bakery.errors import BakeryError
 from bakery.files import Json
@@ -11,10 +11,18 @@ from bakery.files import Json
 # What was made a moment ago may not be known to RunInstances yet.
 _TOO_NEW = (
     "InvalidAMIID.NotFound",
+    "InvalidAMIID.Unavailable",
     "InvalidGroup.NotFound",
     "InvalidKeyPair.NotFound",
     "InvalidPlacementGroup.Unknown",
+    "InvalidSubnetID.NotFound",
 )
+_LONGEST_START = 1200
+_LONGEST_STOP = 2 * 3600  # GPU instances stop as slowly as they end
+
+
+class StillStopping(BakeryError):
+    """AWS has accepted a stop, and is slow to carry it out."""
 
 
 def run(cloud: aws.Cloud, request: Json) -> list[str]:
@@ -40,16 +48,36 @@ def why_ended(raw: Json) -> str:
     return f"{raw['InstanceId']} is {raw['State']['Name']}: {reason}"
 
 
-def wait_until(cloud: aws.Cloud, ids: Sequence[str], state: str, timeout: float = 1200) -> list[Json]:
+def describe_changed(cloud: aws.Cloud, ids: Sequence[str], has_changed: Callable[[Json], bool]) -> list[Json]:
+    """After a change of ours: the first listing that shows it on each instance, or at last any."""
+    for _ in lag.rounds(cloud, lag.longest(cloud)):
+        found = describe(cloud, ids)
+        if len(found) == len(ids) and all(has_changed(raw) or has_ended(raw) for raw in found):
+            break
+    return found
+
+
+def has_ended(raw: Json) -> bool:
+    return raw["State"]["Name"] in ("shutting-down", "terminated")
+
+
+def wait_until(cloud: aws.Cloud, ids: Sequence[str], state: str, timeout: float | None = None) -> list[Json]:
     def reached() -> list[Json] | None:
         found = describe(cloud, ids)
-        for raw in found:
-            if raw["State"]["Name"] in ("shutting-down", "terminated"):
-                remedy = "An instance that ends at once often may not use its KMS key, or is over a volume quota."
-                raise BakeryError(why_ended(raw), "" if cloud.is_local else remedy)
+        for raw in filter(has_ended, found):
+            remedy = "An instance that ends at once often may not use its KMS key, or is over a volume quota."
+            raise BakeryError(why_ended(raw), "" if cloud.is_local else remedy)
         return found if [raw["State"]["Name"] for raw in found] == [state] * len(ids) else None
 
-    return process.wait_for(reached, f"{', '.join(ids)} to be {state}", timeout, 0.2 if cloud.is_local else 5)
+    if state != "stopped":
+        pause = 0.2 if cloud.is_local else 5
+        return process.wait_for(reached, f"{', '.join(ids)} to be {state}", timeout or _LONGEST_START, pause)
+    seconds = timeout or (90 if cloud.is_local else _LONGEST_STOP)
+    for _ in lag.rounds(cloud, seconds):
+        if found := reached():
+            return found
+    cause = f"AWS is still stopping {', '.join(ids)} after {times.human(seconds)}."
+    raise StillStopping(cause, "`bakery cluster ls` shows when it is done.")
 
 
 def public_address(cloud: aws.Cloud) -> Json:
@@ -69,6 +97,7 @@ def spot_market(most: float | None = None) -> Json:
 def with_addresses(cloud: aws.Cloud, ids: Sequence[str]) -> list[Json]:
     def listed() -> list[Json] | None:
         found = describe(cloud, ids)
-        return found if all("PublicIpAddress" in raw for raw in found) else None
+        reachable = [raw for raw in found if raw["State"]["Name"] == "running" and "PublicIpAddress" in raw]
+        return found if len(reachable) == len(ids) else None
 
     return process.wait_for(listed, "the nodes' public addresses", 300)

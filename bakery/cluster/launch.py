@@ -1,9 +1,23 @@
 """Launching a cluster: all of its nodes, ready for work, or nothing."""
 
+import secrets
 from dataclasses import replace
 
-from bakery import aws, process, progress, tags, times
-from bakery.cluster import directory, efs, instances, lease, lifetime, network, remote, request, ssh, vpc, wiring
+from bakery import aws, lag, progress, tags, times
+from bakery.cluster import (
+    directory,
+    efs,
+    instances,
+    lease,
+    lifetime,
+    network,
+    remote,
+    request,
+    reservation,
+    ssh,
+    vpc,
+    wiring,
+)
 from bakery.cluster.model import Found, Spec
 from bakery.cluster.network import Subnet
 from bakery.cluster.remote import Fleet
@@ -20,7 +34,8 @@ class Launcher:
     def __init__(self, cloud: aws.Cloud, spec: Spec, image: Image) -> None:
         """Reads, and refuses what it can; makes nothing."""
         self.cloud, self.image = cloud, image
-        self.reservation = self._find_reservation(spec.capacity_reservation)
+        self.reservation = reservation.find(cloud, spec.capacity_reservation) if spec.capacity_reservation else {}
+        self.reserved_placement = reservation.placement(cloud, self.reservation)
         self.zone = spec.zone or self.reservation.get("AvailabilityZone")
         if self.zone and self.zone not in (zones := vpc.zones(cloud)):
             raise BadInput(f"{self.zone} is not a zone of {cloud.region}.", f"Choose from {', '.join(zones)}.")
@@ -39,25 +54,25 @@ class Launcher:
         self.owner = directory.me(cloud)
         expires = times.now() + times.parse_duration(spec.ttl)
         self.lease = lease.Lease(cloud, expires, directory.lease_id(cloud, self.owner, spec.name))
-        self.name = f"bakery-{spec.name}-{self.lease.id}"
+        # New at each launch: the key and groups of an earlier cluster of this name may be unlisted or slow to go.
+        self.name = f"bakery-{spec.name}-{self.lease.id}-{secrets.token_hex(3)}"
         self.marks = self.lease.tags | {directory.NAME: spec.name, directory.OWNER: self.owner, "Name": spec.name}
 
-    def _find_reservation(self, id: str | None) -> Json:
-        if id is None:
-            return {}
-        with aws.tolerating("NotFound", "Malformed", "UnsupportedOperation"):
-            [found] = self.cloud.ec2.describe_capacity_reservations(CapacityReservationIds=[id])["CapacityReservations"]
-            if found["State"] != "active":
-                raise NoCapacity(f"The reservation {id} is {found['State']}.", "Try again once it is active.")
-            return dict(found)
-        raise BadInput(f"There is no capacity reservation {id} in {self.cloud.region}.", "Correct the id or region.")
+    def _own_placement_group(self, subnet: Subnet) -> str | None:
+        """A reservation has its place already."""
+        return None if self.spec.capacity_reservation else f"{self.name}-{subnet.zone}"
 
     def _requests(self, subnet: Subnet, security_group: str, public: bool) -> list[Json]:
         spec = self.spec
-        # A reservation has its place already.
-        placement = None if spec.capacity_reservation else f"{self.name}-{subnet.zone}"
-        block = self.reservation.get("ReservationType") == "capacity-block"
-        site = request.Site(subnet.id, security_group, self.name, placement, public, block)
+        site = request.Site(
+            subnet_id=subnet.id,
+            security_group=security_group,
+            key_name=self.name,
+            placement_group=self._own_placement_group(subnet),
+            public=public,
+            capacity_block=reservation.is_block(self.reservation),
+            reserved_placement=self.reserved_placement,
+        )
         common = {directory.IMAGE: self.image.name, tags.SSH_USER: self.image.ssh_user, directory.TTL: spec.ttl}
         common |= self.marks | {directory.SIZE: str(sum(group.count for group in spec.groups))}
         requests, rank = [], 0
@@ -89,7 +104,8 @@ class Launcher:
         self.preview()
         file_system = efs.ensure(cloud, spec.efs) if spec.efs else None
         subnets = self._usable(network.own_subnets(cloud) or vpc.ensure(cloud))
-        self.lease.release()  # what an earlier cluster of this name left when it ended itself
+        # What an earlier cluster of this name left, when it ended itself or its launch was killed.
+        self.lease.release(thorough=self.lease.folder.exists())
         cluster = None
         try:
             with progress.step(f"Launch {spec.name} from {self.image.name}"):
@@ -99,7 +115,7 @@ class Launcher:
                 self._prepare(fleet, cluster, mount)
                 return self._mark_ready(cluster)
         except BaseException:
-            if not self.lease.try_release() and cluster:
+            if not self.lease.try_release(thorough=True) and cluster:
                 lifetime.power_off(fleet, cluster)
             raise
 
@@ -116,23 +132,23 @@ class Launcher:
 
     def _mark_ready(self, cluster: Found) -> Found:
         """Waits for the tag to show, or the next `up` would take the cluster for one that was cut short."""
-        ids, ready = [node.id for node in cluster.nodes], {tags.STATE: tags.READY}
-        self.cloud.ec2.create_tags(Resources=ids, Tags=tags.listed(ready))
-        wanted = {f"tag:{tags.LEASE}": self.lease.id, f"tag:{tags.STATE}": tags.READY}
-        process.wait_for(lambda: len(lease.instances(self.cloud, wanted)) >= len(ids), "the nodes to be listed", 300)
+        cloud, ids = self.cloud, [node.id for node in cluster.nodes]
+        lag.retrying(cloud, lambda: cloud.ec2.create_tags(Resources=ids, Tags=tags.listed({tags.STATE: tags.READY})))
+        directory.note_ready(cluster)
+        instances.describe_changed(cloud, ids, directory.is_ready)
         return replace(cluster, ready=True)
 
     def _start(self, subnets: list[Subnet]) -> tuple[Subnet, list[Json]]:
-        cloud, several = self.cloud, 0
+        cloud = self.cloud
         public = vpc.require_way_out(cloud, subnets[0], ssh.route(cloud) == "public")
-        for group, kind in zip(self.spec.groups, self.kinds, strict=True):
-            several += group.count * (len(request.interface_layout(kind)) > 1)
-        if public and several:
-            vpc.require_addresses(cloud, several)
+        # Before the launch: another job may take the last address while our nodes are booting and billed.
+        addresses = self._allocate_addresses() if public else []
 
         lease.import_key(cloud, self.name, lease.new_key(self.lease.folder / directory.KEY), self.marks)
+        self.lease.hold("key pair", self.name)
         marks = tags.specifications(self.marks, "security-group")
         security_group = network.security_group(cloud, self.name, subnets[0].vpc_id, marks)
+        self.lease.hold("security group", security_group)
         # EFA needs the group named in both directions; the default rule to anywhere does not count.
         itself = {"IpProtocol": "-1", "UserIdGroupPairs": [{"GroupId": security_group}]}
         network.allow(cloud, security_group, itself)
@@ -140,35 +156,58 @@ class Launcher:
         network.allow_ssh(cloud, security_group, subnets[0])
 
         subnet, ids = self._run_in_some_zone(subnets, security_group, public)
-        running, attached = instances.wait_until(cloud, ids, "running"), set()
-        for raw in running:
-            if public and len(raw["NetworkInterfaces"]) > 1:
-                attached.add(vpc.attach_address(cloud, raw, self.marks))
-        if attached:  # a reply that was lost leaves an address too many
-            lease.remove(
-                cloud, lambda: [i for i in self.lease.leftovers() if i.kind == "address" and i.id not in attached]
-            )
+        running = instances.wait_until(cloud, ids, "running")
+        if addresses:
+            unreachable = [raw for raw in running if raw["InstanceType"] in self._types_with_several_interfaces()]
+            for raw, address in zip(unreachable, addresses, strict=True):
+                vpc.attach_address(cloud, raw, address)
+            # A reply that was lost leaves an address too many.
+            self.lease.remove_some(lambda item: item.kind == "address" and item.id not in addresses)
         return subnet, instances.with_addresses(cloud, ids) if public else running
 
+    def _types_with_several_interfaces(self) -> set[str]:
+        """AWS gives their instances no public address."""
+        return {kind["InstanceType"] for kind in self.kinds if len(request.interface_layout(kind)) > 1}
+
+    def _allocate_addresses(self) -> list[str]:
+        types = self._types_with_several_interfaces()
+        groups = zip(self.spec.groups, self.kinds, strict=True)
+        needed = sum(group.count for group, kind in groups if kind["InstanceType"] in types)
+        if needed:
+            vpc.require_addresses(self.cloud, needed)
+        addresses = []
+        for _ in range(needed):
+            addresses.append(vpc.allocate_address(self.cloud, self.marks))
+            self.lease.hold("address", addresses[-1])
+        return addresses
+
     def _run_in_some_zone(self, subnets: list[Subnet], security_group: str, public: bool) -> tuple[Subnet, list[str]]:
-        cloud, refusals = self.cloud, []
+        refusals = []
         for subnet in subnets:
             progress.detail(f"Launching in {subnet.zone}")
-            requests = self._requests(subnet, security_group, public)
-            for name in {found["Placement"]["GroupName"] for found in requests if "Placement" in found}:
-                with aws.tolerating("InvalidPlacementGroup.Duplicate"):
-                    marks = tags.specifications(self.marks, "placement-group")
-                    cloud.ec2.create_placement_group(GroupName=name, Strategy="cluster", TagSpecifications=marks)
             try:
-                return subnet, [id for found in requests for id in instances.run(cloud, found)]
+                return subnet, self._run_in(subnet, security_group, public)
             except aws.ClientError as error:
                 if aws.code(error) not in aws.NO_CAPACITY:
                     raise
                 refusals.append(f"{subnet.zone}: {aws.code(error)}")
-
-                lease.remove(cloud, lambda: [item for item in self.lease.leftovers() if item.kind in _ZONAL])
+                self.lease.remove_some(lambda item: item.kind in _ZONAL)
         cause = f"No zone has capacity for {', '.join(kind['InstanceType'] for kind in self.kinds)}."
         raise NoCapacity(cause, "Try later, another region, or a capacity reservation.", "\n".join(refusals))
+
+    def _run_in(self, subnet: Subnet, security_group: str, public: bool) -> list[str]:
+        requests, name = self._requests(subnet, security_group, public), self._own_placement_group(subnet)
+        if name and any("Placement" in found for found in requests):
+            with aws.tolerating("InvalidPlacementGroup.Duplicate"):
+                marks = tags.specifications(self.marks, "placement-group")
+                self.cloud.ec2.create_placement_group(GroupName=name, Strategy="cluster", TagSpecifications=marks)
+            self.lease.hold("placement group", name)
+        ids: list[str] = []
+        for found in requests:
+            launched = instances.run(self.cloud, found)
+            self.lease.hold("instance", *launched)
+            ids += launched
+        return ids
 
 
 def refuse_if_different(cluster: Found, spec: Spec, image: Image) -> None:

@@ -1,21 +1,23 @@
-"""Temporary resources: tagged when they are made, and found again by that tag to be removed."""
+"""Temporary resources: tagged when they are made, and removed by their ids and by that tag."""
 
 import re
 import secrets
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Any
 
-from bakery import aws, files, process, progress, tags, times
-from bakery.files import Json
-from bakery.registry import images
+from bakery import aws, files, lag, process, progress, tags, times
+from bakery.cluster.leftovers import LIVE, Leftover, find, instances
+from bakery.cluster.removal import NotTerminated, Removal
 from bakery.settings import Settings
 
-LIVE = ["pending", "running", "stopping", "stopped", "shutting-down"]
-_IN_USE = ("DependencyViolation", "InUse")
+__all__ = ["LIVE", "Lease", "Leftover", "find", "folder", "import_key", "instances", "new_key", "remove"]
+
+# By then every listing shows a resource.
+_NEW_FOR = timedelta(minutes=15)
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,8 @@ class Lease:
     cloud: aws.Cloud
     expires: datetime
     id: str = field(default_factory=lambda: secrets.token_hex(6))
+    kept: set[str] = field(default_factory=set)  # ids that outlive it, whatever tags a listing shows on them
+    freed_by: str = ""  # the command that finishes a release that was cut short, if not a sweep of this run
 
     @property
     def tags(self) -> dict[str, str]:
@@ -32,40 +36,112 @@ class Lease:
     def folder(self) -> Path:
         return folder(self.cloud.settings, self.id)
 
+    def hold(self, kind: str, *ids: str) -> None:
+        """Note what was just made, since listings may not show it yet. On disk, for the next command too."""
+        notes = self.folder / "made"
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        notes.mkdir(exist_ok=True)
+        for id in ids:
+            (notes / id).write_text(kind)
+
+    def held(self) -> list[Leftover]:
+        """What `hold` noted lately."""
+        since = (times.now() - _NEW_FOR).timestamp()
+        notes = [note for note in sorted(self.folder.glob("made/*")) if note.stat().st_mtime > since]
+        return [Leftover(kind, note.name) for note in notes if (kind := note.read_text())]
+
+    def _forget(self, removed: Iterable[Leftover]) -> None:
+        for item in removed:
+            with suppress(OSError):
+                (self.folder / "made" / item.id).unlink()
+
     def key_pair(self, purpose: str, private_file: Path) -> str:
         """A new key pair, whose private half never leaves this machine."""
         name = f"bakery-{self.id}-{purpose}"
         import_key(self.cloud, name, new_key(private_file), self.tags)
+        self.hold("key pair", name)
         return name
 
-    def leftovers(self) -> list["Leftover"]:
-        return find(self.cloud, {f"tag:{tags.LEASE}": self.id})
+    def leftovers(self) -> list[Leftover]:
+        return [item for item in find(self.cloud, {f"tag:{tags.LEASE}": self.id}) if item.id not in self.kept]
 
-    def end_instances(self) -> None:
-        """The one step that stops the bill, for when there may be no time for the rest."""
-        _terminate(self.cloud, [raw["InstanceId"] for raw in instances(self.cloud, {f"tag:{tags.LEASE}": self.id})])
+    def end_instances(self, thorough: bool = False) -> None:
+        """The one step that stops the bill, for when there may be no time for the rest.
 
-    def release(self) -> None:
-        self.end_instances()
-        remove(self.cloud, self.leftovers)
-        shutil.rmtree(self.folder, ignore_errors=True)
+        Be `thorough` after a failure or an interrupt, which may have cost us the reply that named an instance.
+        """
 
-    def try_release(self) -> bool:
-        """Clean up without hiding the error that led here. Says whether it could."""
+        def listing() -> list[Leftover]:
+            found = instances(self.cloud, {f"tag:{tags.LEASE}": self.id})
+            return [Leftover("instance", raw["InstanceId"], raw) for raw in found]
+
+        removal = Removal(self.cloud, listing, [item for item in self.held() if item.kind == "instance"])
+        removal.terminate()
+        for _ in lag.looks(self.cloud) if thorough else [None]:
+            removal.look()
+            removal.terminate()
+
+    def remove_some(self, chosen: Callable[[Leftover], bool], also: Sequence[Leftover] = ()) -> None:
+        """Best effort, while the lease goes on. What is slow to go stays for its release."""
+        known = [*also, *filter(chosen, self.held())]
+        removal = Removal(self.cloud, lambda: list(filter(chosen, self.leftovers())), known)
+        removal.finish(60 if self.cloud.is_local else 1200)
+        self._forget(removal.removed)
+
+    def release(self, also: Sequence[Leftover] = (), thorough: bool = False) -> bool:
+        """Remove it all, and say whether it is gone. Raises if instances may still run; after that it only warns."""
+        removal = Removal(self.cloud, self.leftovers, dict.fromkeys([*also, *self.held()]))
+        # GPU instances can take very long to end, so only the first part of the wait is shielded from Ctrl-C.
+        first_wait, second_wait = (30, 60) if self.cloud.is_local else (120, 2 * 3600)
+        is_ending = False
         try:
-            with process.shielded(), progress.step("Clean up"):
-                self.release()
+            with process.shielded():
+                removal.terminate()
+                is_ending = any(item.kind == "instance" for item in removal.removed)
+                if thorough or not is_ending:
+                    self.end_instances(thorough)
+                is_ending = True
+                if thorough:
+                    for _ in lag.looks(self.cloud):
+                        removal.look()
+                if removal.finish(first_wait):
+                    shutil.rmtree(self.folder, ignore_errors=True)
+                    return True
+            progress.note(f"{removal.remainder()} Waiting up to {times.human(second_wait)} to free the rest.")
+            if removal.finish(second_wait):
+                shutil.rmtree(self.folder, ignore_errors=True)
+                return True
+            problem = removal.remainder()
+        except aws.FAILURES as error:
+            if isinstance(error, NotTerminated) or not is_ending:
+                raise
+            problem = aws.explain(error).message
+        finally:
+            self._forget(removal.removed)
+        progress.warn(f"No instance will keep running, but the clean-up is unfinished. {problem} {self._sweep_hint()}")
+        return False
+
+    def try_release(self, also: Sequence[Leftover] = (), thorough: bool = False) -> bool:
+        """Clean up without hiding the error that led here. Says whether AWS is ending the instances."""
+        try:
+            with progress.step("Clean up"):
+                self.release(also, thorough)
         except aws.FAILURES as error:
             progress.warn(
-                f"Could not clean up: {aws.explain(error).message} Instances end themselves at "
-                f"{times.iso(self.expires)}; `bakery sweep --run {self.cloud.settings.run_id} --yes` removes all now."
+                f"Could not clean up: {aws.explain(error).message} Running instances end themselves at "
+                f"{times.iso(self.expires)}. A stopped builder cannot, and its disk and unfinished image are billed "
+                f"until a sweep. {self._sweep_hint()}"
             )
             return False
         return True
 
+    def _sweep_hint(self) -> str:
+        command = self.freed_by or f"bakery sweep --run {self.cloud.settings.run_id} --yes"
+        return f"`{command}` removes what is left."
+
 
 def folder(settings: Settings, lease_id: str) -> Path:
-    """For keys, when a lease's instances outlive the command."""
+    """For keys and ids, when a lease's resources outlive the command."""
     return settings.home / "leases" / re.sub(r"\W", "_", lease_id or "none")
 
 
@@ -87,94 +163,11 @@ def import_key(cloud: aws.Cloud, name: str, public: bytes, marks: dict[str, str]
         )
 
 
-@dataclass(frozen=True)
-class Leftover:
-    kind: str
-    id: str
-    raw: Json = field(compare=False, repr=False)
-
-    @property
-    def tags(self) -> dict[str, str]:
-        return tags.of(self.raw)
-
-    @property
-    def resource_id(self) -> str:
-        """For tagging; `id` is a name for the kinds that are deleted by name."""
-        return str(self.raw.get("KeyPairId") or self.raw.get("GroupId") or self.id)
-
-
-def instances(cloud: aws.Cloud, wanted: dict[str, Any]) -> list[Json]:
-    """Those that are not terminated."""
-    marks = aws.filters({"instance-state-name": LIVE, **wanted})
-    reservations = cloud.pages("ec2", "describe_instances", "Reservations", Filters=marks, MaxResults=1000)
-    return [instance for reservation in reservations for instance in reservation["Instances"]]
-
-
-def find(cloud: aws.Cloud, wanted: dict[str, Any]) -> list[Leftover]:
-    """What carries these tags, in an order in which it can be removed."""
-    ec2, marks = cloud.ec2, aws.filters(wanted)
-    # Packer copies the builder's tags onto the image, so they alone do not make an image temporary.
-    unfinished = [raw for raw in images.own_amis(cloud, wanted) if tags.of(raw).get(tags.STATE) != tags.READY]
-    listings = (
-        ("instance", "InstanceId", instances(cloud, wanted)),
-        ("image", "ImageId", unfinished),
-        ("snapshot", "SnapshotId", _orphans(cloud, marks)),
-        ("address", "AllocationId", ec2.describe_addresses(Filters=marks)["Addresses"]),
-        ("placement group", "GroupName", ec2.describe_placement_groups(Filters=marks)["PlacementGroups"]),
-        ("key pair", "KeyName", ec2.describe_key_pairs(Filters=marks)["KeyPairs"]),
-        (
-            "launch template",
-            "LaunchTemplateId",
-            cloud.pages("ec2", "describe_launch_templates", "LaunchTemplates", Filters=marks),
-        ),
-        ("security group", "GroupId", cloud.pages("ec2", "describe_security_groups", "SecurityGroups", Filters=marks)),
-    )
-    return [
-        Leftover(kind, raw[key], raw)
-        for kind, key, listing in listings
-        for raw in listing
-        if raw.get("State") != "deleted"
-    ]
-
-
-def _orphans(cloud: aws.Cloud, marks: list[Json]) -> list[Json]:
-    """Snapshots that no image uses, as when one was deregistered while it was being made."""
-    found = list(cloud.pages("ec2", "describe_snapshots", "Snapshots", OwnerIds=["self"], Filters=marks))
-    return [raw for raw in found if not images.own_amis(cloud, {"block-device-mapping.snapshot-id": raw["SnapshotId"]})]
-
-
-def _terminate(cloud: aws.Cloud, ids: list[str]) -> None:
-    if ids:
-        aws.retrying(lambda: cloud.ec2.terminate_instances(InstanceIds=ids), "InvalidInstanceID.NotFound")
-
-
-def _delete(cloud: aws.Cloud, leftover: Leftover) -> None:
-    ec2, id = cloud.ec2, leftover.id
-    deleters: dict[str, Callable[[], object]] = {
-        "image": lambda: images.remove(cloud, leftover.raw),
-        "snapshot": lambda: ec2.delete_snapshot(SnapshotId=id),
-        # AWS refuses one that is attached with AuthFailure; its instance's end detaches it.
-        "address": lambda: "AssociationId" in leftover.raw or ec2.release_address(AllocationId=id),
-        "placement group": lambda: leftover.raw["State"] != "available" or ec2.delete_placement_group(GroupName=id),
-        "key pair": lambda: ec2.delete_key_pair(KeyName=id),
-        "launch template": lambda: ec2.delete_launch_template(LaunchTemplateId=id),
-        "security group": lambda: ec2.delete_security_group(GroupId=id),
-    }
-    with aws.tolerating("NotFound", "Unknown", *_IN_USE):
-        deleters[leftover.kind]()
-
-
-def remove(cloud: aws.Cloud, listing: Callable[[], list[Leftover]], timeout: float = 1200) -> None:
-    """Remove until the listing is empty. Listing again also catches what EC2 did not show at first."""
-
-    def gone() -> bool:
-        found = listing()
-        machines = [item for item in found if item.kind == "instance"]
-        _terminate(cloud, [item.id for item in machines if item.raw["State"]["Name"] != "shutting-down"])
-        for item in found:
-            if item.kind != "instance":
-                _delete(cloud, item)
-        # EC2 takes the deletion of a snapshot under way, but lists it until it is complete, hours later.
-        return all(item.kind == "snapshot" and item.raw["State"] == "pending" for item in found)
-
-    process.wait_for(gone, "temporary resources to go", timeout)
+def remove(
+    cloud: aws.Cloud, listing: Callable[[], list[Leftover]], timeout: float = 2 * 3600, known: Iterable[Leftover] = ()
+) -> set[Leftover]:
+    """Remove what is known and what the listing shows, and give what went. Warns of what is slow to go."""
+    removal = Removal(cloud, listing, known)
+    if not removal.finish(timeout):
+        progress.warn(f"{removal.remainder()} Sweep again later to free the rest.")
+    return removal.removed

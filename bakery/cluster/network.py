@@ -5,7 +5,7 @@ import socket
 from dataclasses import dataclass
 from functools import partial
 
-from bakery import aws, process
+from bakery import aws, lag, process
 from bakery.errors import BadInput, BakeryError, NoCapacity
 from bakery.files import Json
 
@@ -115,7 +115,7 @@ def security_group(cloud: aws.Cloud, name: str, vpc_id: str, tag_specifications:
 def allow(cloud: aws.Cloud, group_id: str, rule: Json, *, outbound: bool = False) -> None:
     authorize = cloud.ec2.authorize_security_group_egress if outbound else cloud.ec2.authorize_security_group_ingress
     with aws.tolerating("InvalidPermission.Duplicate"):
-        aws.retrying(lambda: authorize(GroupId=group_id, IpPermissions=[rule]), "InvalidGroup.NotFound")
+        lag.retrying(cloud, lambda: authorize(GroupId=group_id, IpPermissions=[rule]))
 
 
 def allow_ssh(cloud: aws.Cloud, group_id: str, subnet: Subnet) -> None:

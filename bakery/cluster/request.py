@@ -20,6 +20,7 @@ class Site:
     placement_group: str | None
     public: bool
     capacity_block: bool = False
+    reserved_placement: Json | None = None  # RunInstances' `Placement`, for a reservation that is in a group
 
 
 def interface_layout(kind: Json) -> list[tuple[int, int, str]]:
@@ -72,13 +73,15 @@ def run_instances(spec: Spec, group: Group, kind: Json, image: Json, site: Site,
         "UserData": deadline.combined(marks[tags.EXPIRES], spec.user_data),
         "InstanceInitiatedShutdownBehavior": "terminate",
         "MetadataOptions": {"HttpTokens": "required", "HttpPutResponseHopLimit": 2},
-        "TagSpecifications": tags.specifications(marks, "instance", "volume"),
+        "TagSpecifications": tags.specifications(marks, "instance", "volume", "network-interface"),
         **instances.instance_profile(spec.instance_profile),
         **(instances.spot_market(spec.max_price) if spec.spot else {}),
     }
     clusterable = "cluster" in kind.get("PlacementGroupInfo", {}).get("SupportedStrategies", [])
     if site.placement_group and clusterable:
         request["Placement"] = {"GroupName": site.placement_group}
+    if site.reserved_placement:
+        request["Placement"] = site.reserved_placement
     if spec.capacity_reservation:
         target = {"CapacityReservationId": spec.capacity_reservation}
         request["CapacityReservationSpecification"] = {"CapacityReservationTarget": target}

@@ -2,19 +2,25 @@
 
 import shutil
 from collections import defaultdict
+from contextlib import suppress
 
-from bakery import aws, progress, tags, times
-from bakery.cluster import lease
-from bakery.cluster.lease import Leftover
+from bakery import aws, lag, progress, tags, times
+from bakery.cluster import lease, leftovers
+from bakery.cluster.leftovers import Leftover
 from bakery.errors import BadInput
 from bakery.files import Json
+from bakery.registry import register
 
 
-def expired(leftovers: list[Leftover], now: str) -> list[Leftover]:
+def _lease_of(item: Leftover) -> str:
+    return item.tags.get(tags.LEASE, item.id)
+
+
+def expired(found: list[Leftover], now: str) -> list[Leftover]:
     """A lease goes whole or not at all, since its group and key serve an instance that may have longer."""
     leases = defaultdict(list)
-    for item in leftovers:
-        leases[item.tags.get(tags.LEASE, item.id)].append(item)
+    for item in found:
+        leases[_lease_of(item)].append(item)
 
     def is_over(item: Leftover) -> bool:
         try:
@@ -22,29 +28,58 @@ def expired(leftovers: list[Leftover], now: str) -> list[Leftover]:
         except (KeyError, ValueError):
             return False
 
-    return [item for item in leftovers if all(map(is_over, leases[item.tags.get(tags.LEASE, item.id)]))]
+    return [item for item in found if all(map(is_over, leases[_lease_of(item)]))]
+
+
+class _Sweep:
+    """Listings of what to sweep. Tags may have changed since a listing was made, so it remembers what it spared."""
+
+    def __init__(self, cloud: aws.Cloud, run: str | None) -> None:
+        self.cloud, self.run, self.now = cloud, run, times.iso()
+        self.wanted = {"tag-key": tags.RUN} if run is None else {f"tag:{tags.RUN}": run}
+        self.spared: set[str] = set()  # leases
+
+    def listing(self) -> list[Leftover]:
+        found = leftovers.find(self.cloud, self.wanted)
+        if self.run is not None:  # EC2 would take * and ? in the id for wildcards
+            return [item for item in found if item.tags[tags.RUN] == self.run]
+        over = set(expired(found, self.now))
+        self.spared |= {_lease_of(item) for item in found if item not in over}
+        return [item for item in found if _lease_of(item) not in self.spared]
+
+    def careful_listing(self) -> list[Leftover]:
+        """One listing may lack what a killed command has just made, or show a time limit that was just extended."""
+        found: dict[Leftover, None] = {}
+        for _ in lag.looks(self.cloud):
+            found |= dict.fromkeys(self.listing())
+        return [item for item in found if _lease_of(item) not in self.spared]
+
+    def finish_registrations(self) -> None:
+        """A bake that was killed just after it wrote its manifest has left a good image that does not resolve yet."""
+        for raw in leftovers.unready_images(self.cloud, self.wanted):
+            with suppress(*aws.FAILURES):  # `find` has warned if the record cannot be read
+                if register.is_recorded(self.cloud, raw):
+                    register.tag_ready(self.cloud, raw)
 
 
 def sweep(cloud: aws.Cloud, run: str | None, act: bool) -> list[Json]:
     """What has expired, or all of one run. Changes nothing unless `act`."""
     if run == "":
         raise BadInput("--run is empty.", "Give a run's id, or leave --run out to sweep what has expired.")
-    now = times.iso()
-
-    def listing() -> list[Leftover]:
-        if run is None:
-            return expired(lease.find(cloud, {"tag-key": tags.RUN}), now)
-        # EC2 would take * and ? in the id for wildcards.
-        return [item for item in lease.find(cloud, {f"tag:{tags.RUN}": run}) if item.tags[tags.RUN] == run]
-
-    found = listing()
+    search = _Sweep(cloud, run)
+    found = search.careful_listing() if act else search.listing()
+    removed: set[Leftover] = set()
     if act and found:
         with progress.step("Sweep"):
-            lease.remove(cloud, listing)
-        for item in found:
-            shutil.rmtree(lease.folder(cloud.settings, item.tags.get(tags.LEASE, "")), ignore_errors=True)
-    details = {"run": tags.RUN, "expires": tags.EXPIRES, "name": "Name"}
-    return [
-        {"kind": item.kind, "id": item.id, **{key: item.tags.get(tag) for key, tag in details.items()}, "removed": act}
-        for item in found
-    ]
+            removed = lease.remove(cloud, search.listing, known=found)
+        unfinished = {_lease_of(item) for item in found if item not in removed}
+        for lease_id in {_lease_of(item) for item in found} - unfinished:
+            shutil.rmtree(lease.folder(cloud.settings, lease_id), ignore_errors=True)
+    if act:
+        search.finish_registrations()
+    return [_row(item, item in removed) for item in found]
+
+
+def _row(item: Leftover, removed: bool) -> Json:
+    details = {"run": item.tags.get(tags.RUN), "expires": item.tags.get(tags.EXPIRES), "name": item.tags.get("Name")}
+    return {"kind": item.kind, "id": item.id, **details, "removed": removed}

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from bakery import aws, progress, tags
+from bakery import aws, lag, progress, tags
 from bakery.cluster import network
 from bakery.cluster.network import Subnet
 from bakery.errors import BadInput, NoCapacity
@@ -11,6 +11,7 @@ from bakery.files import Json
 _MARKS = {tags.ROLE: "network", "Name": "bakery"}
 _OURS = {f"tag:{tags.ROLE}": "network"}
 ADDRESS_QUOTA = "L-0263D0A3"
+_FEWER_ADDRESSES = 'Raise that quota, or use a `subnet` with a NAT route and ssh = "private" or "session_manager".'
 
 
 def zones(cloud: aws.Cloud) -> list[str]:
@@ -39,7 +40,7 @@ def _gateway(cloud: aws.Cloud, vpc_id: str) -> str:
     spare = next((gateway for gateway in ours if not gateway.get("Attachments")), None)
     id = (spare or cloud.ec2.create_internet_gateway(TagSpecifications=marks)["InternetGateway"])["InternetGatewayId"]
     with aws.tolerating("Resource.AlreadyAssociated"):
-        aws.retrying(lambda: cloud.ec2.attach_internet_gateway(VpcId=vpc_id, InternetGatewayId=id), "NotFound")
+        lag.retrying(cloud, lambda: cloud.ec2.attach_internet_gateway(VpcId=vpc_id, InternetGatewayId=id))
     return str(id)
 
 
@@ -47,25 +48,26 @@ def ensure(cloud: aws.Cloud) -> list[Subnet]:
     """A public subnet in each zone. It costs nothing and stays for the next cluster; a run cut short is finished."""
     ec2, vpc_id = cloud.ec2, _ours(cloud)
     here = {"VpcId": vpc_id}
-    aws.retrying(lambda: ec2.modify_vpc_attribute(**here, EnableDnsHostnames={"Value": True}), "NotFound")
+    lag.retrying(cloud, lambda: ec2.modify_vpc_attribute(**here, EnableDnsHostnames={"Value": True}))
     way = {"DestinationCidrBlock": "0.0.0.0/0", "GatewayId": _gateway(cloud, vpc_id)}
 
     # Not the VPC's main table: that has no tag, and a policy could not tell it from other people's.
     table = network.first(cloud, "describe_route_tables", "RouteTables", _OURS | {"vpc-id": vpc_id})
     marks = tags.specifications(_MARKS, "route-table")
-    table = table or ec2.create_route_table(**here, TagSpecifications=marks)["RouteTable"]
+    table = table or lag.retrying(cloud, lambda: ec2.create_route_table(**here, TagSpecifications=marks))["RouteTable"]
     routes = {"RouteTableId": table["RouteTableId"]}
     with aws.tolerating("RouteAlreadyExists"):
-        aws.retrying(lambda: ec2.create_route(**routes, **way), "NotFound")
+        lag.retrying(cloud, lambda: ec2.create_route(**routes, **way))
 
     subnets = network.find_subnets(cloud, {"vpc-id": vpc_id})
     for zone in sorted(set(zones(cloud)) - {subnet.zone for subnet in subnets}):
         block = {"CidrBlock": f"10.77.{16 * (ord(zone[-1]) - ord('a'))}.0/20", "AvailabilityZone": zone}
-        made = ec2.create_subnet(**here, **block, TagSpecifications=tags.specifications(_MARKS, "subnet"))
+        marks = tags.specifications(_MARKS, "subnet")
+        made = lag.retrying(cloud, partial(ec2.create_subnet, **here, **block, TagSpecifications=marks))
         subnets.append(Subnet.of(made["Subnet"]))
     for subnet_id in {subnet.id for subnet in subnets} - {a.get("SubnetId") for a in table.get("Associations", [])}:
         with aws.tolerating("Resource.AlreadyAssociated"):
-            aws.retrying(partial(ec2.associate_route_table, **routes, SubnetId=subnet_id), "NotFound")
+            lag.retrying(cloud, partial(ec2.associate_route_table, **routes, SubnetId=subnet_id))
     return sorted(subnets, key=lambda subnet: subnet.zone)
 
 
@@ -85,7 +87,7 @@ def way_out(cloud: aws.Cloud, subnet: Subnet) -> str | None:
 
 def require_way_out(cloud: aws.Cloud, subnet: Subnet, public: bool) -> bool:
     """Whether nodes there need public addresses, to be reached or to reach out."""
-    way = way_out(cloud, subnet)
+    way = lag.until(cloud, lambda: way_out(cloud, subnet), expected=False)  # its route may be brand new
     if public and way != "gateway":
         remedy = 'Choose a public `subnet`, or set ssh = "private" or "session_manager".'
         raise BadInput(f"{subnet.id} has no route to an internet gateway, so SSH could not get in.", remedy)
@@ -105,20 +107,29 @@ def require_addresses(cloud: aws.Cloud, needed: int) -> None:
         attributes = cloud.ec2.describe_account_attributes()["AccountAttributes"]
         values = next(a["AttributeValues"] for a in attributes if a["AttributeName"] == "vpc-max-elastic-ips")
         most = int(values[0]["AttributeValue"])
-    if needed > (free := most - len(cloud.ec2.describe_addresses()["Addresses"])):
-        raise NoCapacity(
-            f"Nodes with several interfaces need {needed} Elastic IPs, and {max(free, 0)} of {most} are free.",
-            'Raise that quota, or use a `subnet` with a NAT route and ssh = "private" or "session_manager".',
-        )
+    for _ in lag.looks(cloud):  # addresses that were just released may still be listed
+        free = most - len(cloud.ec2.describe_addresses()["Addresses"])
+        if needed <= free:
+            return
+    cause = f"Nodes with several interfaces need {needed} Elastic IPs, and {max(free, 0)} of {most} are free."
+    raise NoCapacity(cause, _FEWER_ADDRESSES)
 
 
-def attach_address(cloud: aws.Cloud, instance: Json, marks: dict[str, str]) -> str:
+def allocate_address(cloud: aws.Cloud, marks: dict[str, str]) -> str:
+    try:
+        address = cloud.ec2.allocate_address(Domain="vpc", TagSpecifications=tags.specifications(marks, "elastic-ip"))
+    except aws.ClientError as error:
+        if aws.code(error) != "AddressLimitExceeded":
+            raise
+        cause = "Nodes with several interfaces need Elastic IPs, and none is free: AddressLimitExceeded."
+        raise NoCapacity(cause, _FEWER_ADDRESSES) from error
+    return str(address["AllocationId"])
+
+
+def attach_address(cloud: aws.Cloud, instance: Json, allocation_id: str) -> None:
     primary = next(
         interface["NetworkInterfaceId"]
         for interface in instance["NetworkInterfaces"]
         if (interface["Attachment"].get("NetworkCardIndex", 0), interface["Attachment"]["DeviceIndex"]) == (0, 0)
     )
-    address = cloud.ec2.allocate_address(Domain="vpc", TagSpecifications=tags.specifications(marks, "elastic-ip"))
-    which = {"AllocationId": address["AllocationId"], "NetworkInterfaceId": primary}
-    aws.retrying(lambda: cloud.ec2.associate_address(**which), "NotFound")
-    return str(address["AllocationId"])
+    lag.retrying(cloud, lambda: cloud.ec2.associate_address(AllocationId=allocation_id, NetworkInterfaceId=primary))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from bakery import aws
 from bakery.errors import BadInput
+from bakery.facts.systems import AMAZON, CANONICAL, DEBIAN
 from bakery.files import Json
 from bakery.recipe.model import Recipe
 
@@ -40,10 +41,21 @@ def by_id(cloud: aws.Cloud, ami_id: str) -> Json | None:
 
 def _newest(cloud: aws.Cloud, recipe: Recipe, owner: str, pattern: str, **options: bool) -> Json | None:
     wanted = {"name": pattern, "architecture": recipe.target.arch, "state": "available", "root-device-type": "ebs"}
-    images = cloud.pages(
-        "ec2", "describe_images", "Images", Owners=[owner], Filters=aws.filters(wanted), MaxResults=1000, **options
-    )
+    arguments = {"Filters": aws.filters(wanted), "MaxResults": 1000, **options}
+    images = list(cloud.pages("ec2", "describe_images", "Images", Owners=[owner], **arguments))
+    if not images and _is_amazon(recipe, owner):
+        images = list(cloud.pages("ec2", "describe_images", "Images", Owners=["amazon"], **arguments))
     return max(images, key=lambda image: (image["CreationDate"], image["Name"]), default=None)
+
+
+def _is_amazon(recipe: Recipe, owner: str) -> bool:
+    """Amazon publishes from other accounts in opt-in regions and other partitions, all under the alias `amazon`."""
+    base = recipe.spec.base
+    if base.owner:
+        return owner == AMAZON or (base.owner == "amazon" and owner != "amazon")
+    if base.ssm:
+        return base.ssm.startswith("/aws/service/") and owner not in (CANONICAL, DEBIAN)
+    return recipe.system.owner == AMAZON
 
 
 def _by_parameter(cloud: aws.Cloud, name: str) -> Json | None:

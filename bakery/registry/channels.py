@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 
-from bakery import progress, tracking
+from bakery import lag, progress, tracking
 from bakery.errors import BadInput, BakeryError, suggest
 from bakery.files import Json
-from bakery.registry import images, ledger, pointers, verdicts
+from bakery.registry import images, ledger, pointers, resolve, verdicts
 from bakery.registry.images import VERSION, Image
 from bakery.registry.ledger import Ledger, Move
 from bakery.registry.record import Record
@@ -111,7 +111,7 @@ def rollback(record: Record, recipe: str, channel: str, reason: str = "") -> Mov
     cloud, before = record.cloud, ledger.read(record, recipe)
     if not (current := before.target(check_name(channel))):
         raise BakeryError(f"{recipe} has no channel '{channel}' in {cloud.region}.", suggest(channel, before.channels))
-    existing = {image.version: image for image in images.ready(cloud, recipe)}
+    existing = _still_there(record, recipe, before, channel)
     *_, last = history = before.channels[channel]
     if last.action == "rollback" and pointers.value(cloud, pointers.parameter(recipe, channel)) != last.ami_id:
         progress.note("Finishing a rollback that was cut short.")
@@ -130,6 +130,16 @@ def rollback(record: Record, recipe: str, channel: str, reason: str = "") -> Mov
     moved = _spread(record, existing[version], channel, current.version, after.regions)
     _track(record, "rollback", moved, reason)
     return moved
+
+
+def _still_there(record: Record, recipe: str, book: Ledger, channel: str) -> dict[str, Image]:
+    """Images by version. A rollback passes over one that is gone, so one listing without it is not enough."""
+    existing = {image.version: image for image in resolve.current_images(record, recipe)}
+    nearest = book.previous(channel, lambda version: True)
+    if nearest and nearest.version not in existing:
+        for _ in lag.looks(record.cloud):
+            existing |= {image.version: image for image in images.ready(record.cloud, recipe)}
+    return existing
 
 
 def history(record: Record, recipe: str, channel: str | None = None) -> list[Json]:

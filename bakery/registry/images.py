@@ -5,11 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import timedelta
 
-from bakery import aws, prices, tags, times
+from bakery import aws, lag, prices, tags, times
 from bakery.errors import BakeryError
 from bakery.files import Json
 
 VERSION = r"\d{8}\.\d+"
+FAILED = ("failed", "invalid", "error")  # states that an AMI never leaves
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,11 @@ def describe(cloud: aws.Cloud, ami_id: str) -> Json | None:
     return None
 
 
+def ready_by_id(cloud: aws.Cloud, ami_id: str) -> Image | None:
+    raw = describe(cloud, ami_id)
+    return Image.of(raw, cloud.region) if raw else None
+
+
 def snapshots_of(raw: Json) -> list[str]:
     disks = (mapping.get("Ebs", {}) for mapping in raw.get("BlockDeviceMappings", []))
     return [disk["SnapshotId"] for disk in disks if "SnapshotId" in disk]
@@ -113,11 +119,30 @@ def monthly_storage(cloud: aws.Cloud, recipe: str | None) -> Callable[[Image], f
 
 
 def remove(cloud: aws.Cloud, raw: Json) -> None:
-    """Deregister an AMI and delete its snapshots. Safe to repeat."""
-    results: list[Json] = [{"SnapshotId": id} for id in snapshots_of(raw)]
-    with aws.tolerating("InvalidAMIID.NotFound", "InvalidAMIID.Unavailable"):
-        answer = cloud.ec2.deregister_image(ImageId=raw["ImageId"], DeleteAssociatedSnapshots=True)
-        results = answer.get("DeleteSnapshotResults") or results
+    """Deregister an AMI that a listing showed, and delete its snapshots. Safe to repeat."""
+    try:
+        deregister(cloud, raw)
+    except aws.ClientError as error:
+        if not is_gone(cloud, raw["ImageId"], error):
+            raise
+
+
+def is_gone(cloud: aws.Cloud, ami_id: str, refusal: Exception) -> bool:
+    """Whether a call on the AMI was refused because it no longer exists."""
+
+    def is_unlisted() -> bool:
+        raw = describe(cloud, ami_id)
+        return raw is None or raw["State"] == "deregistered"
+
+    if aws.code(refusal) == lag.UNTAGGED:
+        return bool(lag.until(cloud, is_unlisted, expected=False))
+    return aws.code(refusal).endswith(lag.UNKNOWN)
+
+
+def deregister(cloud: aws.Cloud, raw: Json) -> None:
+    """With its snapshots."""
+    answer = cloud.ec2.deregister_image(ImageId=raw["ImageId"], DeleteAssociatedSnapshots=True)
+    results = answer.get("DeleteSnapshotResults") or [{"SnapshotId": id} for id in snapshots_of(raw)]
     for result in results:
         # `skipped` means that another AMI uses the snapshot.
         if result.get("ReturnCode") not in ("success", "skipped"):

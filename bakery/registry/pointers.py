@@ -4,7 +4,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from bakery import aws, process
-from bakery.registry import images, ledger
+from bakery.registry import copies, ledger
 from bakery.registry.record import Record
 
 _REWRITE_AFTER = 10
@@ -53,7 +53,7 @@ def settle(record: Record, recipe: str, channel: str, region: str) -> bool:
         assert target
         wanted = target.ami_id
         if cloud is not record.cloud:
-            if not (copy := images.copy_of(cloud, recipe, target.version, record.cloud.region)):
+            if not (copy := copies.find(record, recipe, target.version, region)):
                 return "lagging"
             wanted = copy.ami_id
         if current == wanted:

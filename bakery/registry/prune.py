@@ -6,13 +6,14 @@ from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import partial
 
-from bakery import aws, process, progress, tags, times, tracking
+from bakery import aws, lag, process, progress, tags, times, tracking
 from bakery.errors import BadInput, BakeryError
 from bakery.files import Json
-from bakery.registry import images, ledger, pointers, resolve, usage
+from bakery.registry import images, ledger, pointers, resolve
 from bakery.registry.images import Image
 from bakery.registry.ledger import Ledger
 from bakery.registry.record import Record
+from bakery.registry.ties import Ties
 
 # Few enough to be removed well before the ledger's mark on them lapses.
 _BATCH = 50
@@ -36,6 +37,10 @@ class Facts:
     users: Mapping[str, str] = field(default_factory=dict)  # by AMI id
     shared: Collection[str] = ()  # AMI ids
 
+    def lasting_versions(self) -> set[str]:
+        """A listing may still show what a prune has just removed, and that must not take a live image's place."""
+        return {image.version for image in self.images} - self.ledger.still_condemned().keys()
+
     def amis(self, image: Image) -> list[tuple[str, Json]]:
         """The copies come first, so that a removal cut short leaves the original to find the rest by."""
         return [*self.copies.get(image.version, ()), (image.region, image.raw)]
@@ -58,12 +63,15 @@ def _held_by_ledger(book: Ledger, versions: Collection[str]) -> dict[str, list[s
 
 
 def choose(facts: Facts, policy: Policy) -> list[Decision]:
-    held = _held_by_ledger(facts.ledger, {image.version for image in facts.images})
-    decisions = []
-    for age, image in enumerate(reversed(facts.images)):
+    lasting = facts.lasting_versions()
+    held = _held_by_ledger(facts.ledger, lasting)
+    decisions, newer = [], 0
+    for image in reversed(facts.images):
         reasons = list(held.get(image.version, []))
-        if age < policy.keep:
+        if newer < policy.keep:
             reasons.append(f"among the newest {policy.keep}")
+        if image.version in lasting:
+            newer += 1
         if policy.before and image.created >= policy.before:
             reasons.append("not old enough")
         if image.version in facts.children:
@@ -80,9 +88,10 @@ def choose(facts: Facts, policy: Policy) -> list[Decision]:
     return decisions
 
 
-def gather(record: Record, recipe: str, policy: Policy) -> Facts:
+def gather(record: Record, recipe: str, policy: Policy, thorough: bool = False) -> Facts:
+    """Be `thorough` before removing anything: it looks several times for a reason to keep an image."""
     home, book = record.cloud, ledger.read(record, recipe)
-    if not (found := images.ready(home, recipe)):
+    if not (found := resolve.current_images(record, recipe)):
         raise resolve.not_found(home, recipe, "")
     if not (originals := [image for image in found if image.home == home.region]):
         raise BadInput(f"The images of {recipe} in {home.region} are copies.", f"Prune in {found[0].home}.")
@@ -93,51 +102,46 @@ def gather(record: Record, recipe: str, policy: Policy) -> Facts:
     if not book.channels and pointers.listed(home, recipe):
         cause = f"{recipe} has channels, but {record.bucket} has no history of them, so nothing is removed."
         raise BakeryError(cause, "Use the `bucket` setting with which it was baked, or restore the ledger.")
-    children = {
-        tags.of(raw)[tags.PARENT].partition(":")[2]: raw["Name"]
-        for raw in images.own_amis(home, {f"tag:{tags.PARENT}": f"{recipe}:*"})
-    }
-    versions = {image.ami_id: image.version for image in originals}
-    copies = defaultdict(list)
-    users: dict[str, str] = {}
-    for region in sorted({*pointers.regions(home, recipe), *book.regions}):
-        cloud = home.in_region(region)
-        try:
-            users |= usage.users(cloud, recipe)
-            for raw in images.own_amis(cloud, {f"tag:{tags.HOME}": home.region, f"tag:{tags.RECIPE}": recipe}):
-                version = versions.get(tags.of(raw).get(tags.SOURCE, ""))
-                if version and raw["Name"] == f"{recipe}-{version}":
-                    copies[version].append((region, raw))
-        except aws.ERRORS as error:
-            failure = aws.explain(error)
-            cause = f"Cannot see what uses images in {region}, so nothing is removed. {failure.message}"
-            raise BakeryError(cause, failure.remedy) from error
-    facts = Facts(originals, book, children, copies, users)
+    ties = Ties(record, recipe, originals, sorted({*pointers.regions(home, recipe), *book.regions}))
+    facts = Facts(originals, book, ties.children, ties.copies, ties.users)
+    ties.look()
+    if thorough and (going := _going(facts, policy)):
+        for _ in lag.looks(home):
+            ties.look()
+        ties.add_recorded_copies(going)
+    if policy.include_shared:
+        return facts
     # The one call for each image, and so only for those that would go.
-    going = [] if policy.include_shared else [d.image for d in choose(facts, policy) if not d.reasons]
-    amis = [ami for image in going for ami in facts.amis(image)]
+    amis = [ami for image in _going(facts, policy) for ami in facts.amis(image)]
     with process.side_by_side(_CHECKS_AT_ONCE) as start:
         checks = {raw["ImageId"]: start(partial(_is_shared, home.in_region(region), raw)) for region, raw in amis}
         return replace(facts, shared={ami_id for ami_id, check in checks.items() if check.result()})
 
 
+def _going(facts: Facts, policy: Policy) -> list[Image]:
+    return [decision.image for decision in choose(facts, policy) if not decision.reasons]
+
+
 def _is_shared(cloud: aws.Cloud, raw: Json) -> bool:
-    if raw["State"] != "available":
+    if raw["State"] not in ("pending", "available"):  # one that is listed as pending may be done by now
         return False
-    answer = cloud.ec2.describe_image_attribute(ImageId=raw["ImageId"], Attribute="launchPermission")
-    return bool(answer.get("LaunchPermissions"))
+    for _ in lag.looks(cloud):
+        with aws.tolerating(*lag.UNKNOWN):
+            answer = cloud.ec2.describe_image_attribute(ImageId=raw["ImageId"], Attribute="launchPermission")
+            return bool(answer.get("LaunchPermissions"))
+    return False  # it is gone or unfinished
 
 
 def prune(record: Record, recipe: str, policy: Policy, act: bool) -> list[Json]:
     """A row for each image, newest first. Changes nothing unless `act`."""
-    facts = gather(record, recipe, policy)
+    facts = gather(record, recipe, policy, thorough=act)
     decisions = {decision.image.version: decision for decision in choose(facts, policy)}
     going = [d.image for d in decisions.values() if not d.reasons and not (policy.deprecate and d.image.deprecated)]
     done: list[str] = []
     try:
         for start in range(0, len(going) if act else 0, _BATCH):
             batch = going[start : start + _BATCH]
-            held = _condemn(record, recipe, batch, decisions.keys() - done)
+            held = _condemn(record, recipe, batch, facts.lasting_versions() - set(done))
             for image in batch:
                 if image.version in held:
                     decisions[image.version] = Decision(image, tuple(held[image.version]))
@@ -175,7 +179,12 @@ def _condemn(record: Record, recipe: str, batch: list[Image], existing: Collecti
 
 
 def _retire(cloud: aws.Cloud, raw: Json, deprecate: bool) -> None:
-    if deprecate:  # AWS takes no time in the past, and rounds to the minute
-        cloud.ec2.enable_image_deprecation(ImageId=raw["ImageId"], DeprecateAt=times.now() + timedelta(minutes=2))
-    else:
+    if not deprecate:
         images.remove(cloud, raw)
+        return
+    try:
+        # AWS takes no time in the past, and rounds to the minute.
+        cloud.ec2.enable_image_deprecation(ImageId=raw["ImageId"], DeprecateAt=times.now() + timedelta(minutes=2))
+    except aws.ClientError as error:
+        if not images.is_gone(cloud, raw["ImageId"], error):
+            raise

@@ -4,10 +4,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from bakery import aws, process, progress, tags
+from bakery import aws, lag, process, progress
 from bakery.errors import BadInput, BakeryError
 from bakery.files import Json
-from bakery.registry import images, ledger, pointers, register
+from bakery.registry import copies, ledger, pointers
+from bakery.registry.copier import Copier
 from bakery.registry.images import Image
 from bakery.registry.record import Record
 from bakery.settings import REGION, Settings
@@ -74,14 +75,17 @@ def publish(record: Record, image: Image, regions: Sequence[str], grantees: Sequ
     # Before any copy exists, so that a prune always knows where to look.
     known = ledger.update(record, image.recipe, enlist)
     if grants:  # those who may use an image may use its earlier copies
-        others += [r for r in known.regions if r not in others and _has_copy(home.in_region(r), image)]
+        unnamed = [region for region in known.regions if region not in others]
+        others += [region for region in unnamed if copies.find(record, image.recipe, image.version, region)]
     if others:
         pointers.announce_regions(home, image.recipe, known.regions)
+
+    copiers = {region: Copier(record, image, region, keys.get(region)) for region in others}
 
     def advance(region: str) -> bool:
         cloud = home.in_region(region)
         try:
-            if not (copy := _copy(cloud, image, keys.get(region), result)):
+            if not (copy := copiers[region].advance()):
                 return False
             _share(cloud, copy.ami_id, grants)
             pointers.announce_regions(cloud, image.recipe, [home.region, *known.regions])
@@ -98,6 +102,7 @@ def publish(record: Record, image: Image, regions: Sequence[str], grantees: Sequ
 
     with progress.step(f"Publish {image.name}"):
         process.wait_for(all_done, "the copies", _COPY_SECONDS, longest_pause=20)
+    result.copied = [region for region, copier in copiers.items() if copier.has_copied]
     return result
 
 
@@ -114,57 +119,13 @@ def _keys(home: aws.Cloud, regions: list[str], sharing: bool) -> dict[str, str |
     return keys
 
 
-def _has_copy(cloud: aws.Cloud, image: Image) -> bool:
-    return images.copy_of(cloud, image.recipe, image.version, image.region) is not None
-
-
 def _share(cloud: aws.Cloud, ami_id: str, grants: list[Json]) -> None:
     if not grants:
         return
     try:
-        cloud.ec2.modify_image_attribute(ImageId=ami_id, LaunchPermission={"Add": grants})
+        lag.retrying(cloud, lambda: cloud.ec2.modify_image_attribute(ImageId=ami_id, LaunchPermission={"Add": grants}))
     except aws.ClientError as error:
         if "encrypted" not in str(error).lower():
             raise
         cause = f"{ami_id} is encrypted with AWS's default key, which no other account can use."
         raise BakeryError(cause, _OWN_KEY, str(error)) from error
-
-
-def _copy(cloud: aws.Cloud, image: Image, key: str | None, result: Published) -> Image | None:
-    """One step towards a ready copy. None while it is under way."""
-    found = images.own_amis(cloud, {"name": image.name})
-    if strangers := [raw for raw in found if tags.of(raw).get(tags.SOURCE) != image.ami_id]:
-        raise BakeryError(f"{strangers[0]['ImageId']} has the name {image.name}, and is not a copy of this image.")
-    failed = [raw for raw in found if raw["State"] not in ("pending", "available")]
-    for raw in failed:
-        images.remove(cloud, raw)
-    if failed and cloud.region in result.copied:
-        result.copied.remove(cloud.region)
-        raise BakeryError(f"The copy failed: {failed[0].get('StateReason', {}).get('Message', 'no reason given')}.")
-    if alive := [raw for raw in found if raw not in failed]:
-        if alive[0]["State"] == "pending":
-            return None
-        if ready := Image.of(alive[0], cloud.region):
-            return ready
-        register.require_imdsv2(cloud, alive[0]["ImageId"])
-        return register.mark_ready(cloud, alive[0])
-    if cloud.region not in result.copied:
-        with aws.tolerating("ResourceLimitExceeded"):  # too many copies are under way there; the next round tries again
-            _start_copy(cloud, image, key)
-            result.copied.append(cloud.region)
-    return None
-
-
-def _start_copy(cloud: aws.Cloud, image: Image, key: str | None) -> None:
-    # A bake that was cut short may have left its run's tags, by which a sweep would take the copy.
-    kept = {name: value for name, value in image.tags.items() if not name.startswith(("aws:", *tags.TEMPORARY))}
-    marks = kept | {tags.STATE: tags.COPYING, tags.HOME: image.region, tags.SOURCE: image.ami_id}
-    cloud.ec2.copy_image(
-        SourceImageId=image.ami_id,
-        SourceRegion=image.region,
-        Name=image.name,
-        Description=register.description(image.fingerprint, image.ssh_user),
-        Encrypted=True,
-        **({"KmsKeyId": key} if key else {}),
-        TagSpecifications=tags.specifications(marks, "image", "snapshot"),
-    )

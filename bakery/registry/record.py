@@ -23,12 +23,13 @@ def folder(recipe: str, version: str) -> str:
 
 
 class Record:
-    def __init__(self, cloud: aws.Cloud) -> None:
+    def __init__(self, cloud: aws.Cloud, bucket: str | None = None) -> None:
         self.cloud = cloud
+        self._bucket = bucket or cloud.settings.bucket
 
     @cached_property
     def bucket(self) -> str:
-        return self.cloud.settings.bucket or f"bakery-{self.cloud.account}-{self.cloud.region}"
+        return self._bucket or f"bakery-{self.cloud.account}-{self.cloud.region}"
 
     @property
     def _s3(self) -> Any:
@@ -116,9 +117,15 @@ class Record:
         claim = {"run": self.cloud.settings.run_id, "at": times.iso(), "claim": secrets.token_hex(8)}
         while True:
             number += 1
+            if self._is_anyones_name(f"{recipe}-{day}.{number}"):
+                continue
             key = f"{folder(recipe, f'{day}.{number}')}/claim.json"
             if self.update(key, lambda holder: holder or claim) == claim:
                 return f"{day}.{number}"
+
+    def _is_anyones_name(self, name: str) -> bool:
+        """Packer refuses a name that any visible AMI has, also a public one or one that another account shares."""
+        return any(self.cloud.pages("ec2", "describe_images", "Images", Filters=aws.filters({"name": name})))
 
     def manifest(self, recipe: str, version: str) -> Json:
         key = f"{folder(recipe, version)}/manifest.json"

@@ -3,13 +3,11 @@
 import re
 from collections.abc import Mapping
 
-from bakery import aws, process, tags
+from bakery import aws, lag, process, tags
 from bakery.files import Json
 from bakery.registry import images
 from bakery.registry.images import Image
 from bakery.registry.record import Record, folder
-
-_NOT_YET = ("InvalidAMIID.NotFound", "InvalidAMIID.Unavailable", "InvalidSnapshot.NotFound")
 
 
 def identity_tags(manifest: Json) -> dict[str, str]:
@@ -36,34 +34,45 @@ def shared_image(raw: Json, region: str) -> Image | None:
 
 
 def require_imdsv2(cloud: aws.Cloud, ami_id: str) -> None:
-    aws.retrying(lambda: cloud.ec2.modify_image_attribute(ImageId=ami_id, ImdsSupport={"Value": "v2.0"}), *_NOT_YET)
+    lag.retrying(cloud, lambda: cloud.ec2.modify_image_attribute(ImageId=ami_id, ImdsSupport={"Value": "v2.0"}))
 
 
 def add_tags(cloud: aws.Cloud, raw: Json, marks: Mapping[str, str]) -> None:
     """To the AMI and its snapshots."""
     resources = [raw["ImageId"], *images.snapshots_of(raw)]
-    aws.retrying(lambda: cloud.ec2.create_tags(Resources=resources, Tags=tags.listed(marks)), *_NOT_YET)
+    lag.retrying(cloud, lambda: cloud.ec2.create_tags(Resources=resources, Tags=tags.listed(marks)))
+
+
+def tag_ready(cloud: aws.Cloud, raw: Json) -> None:
+    """From here on the image resolves."""
+    ec2, resources = cloud.ec2, [raw["ImageId"], *images.snapshots_of(raw)]
+    lag.retrying(cloud, lambda: ec2.create_tags(Resources=[raw["ImageId"]], Tags=tags.listed({tags.STATE: tags.READY})))
+    lag.retrying(cloud, lambda: ec2.delete_tags(Resources=resources, Tags=[{"Key": key} for key in tags.TEMPORARY]))
 
 
 def mark_ready(cloud: aws.Cloud, raw: Json) -> Image:
-    """From here on the image resolves and is never swept."""
-    cloud.ec2.create_tags(Resources=[raw["ImageId"]], Tags=tags.listed({tags.STATE: tags.READY}))
-    resources = [raw["ImageId"], *images.snapshots_of(raw)]
-    cloud.ec2.delete_tags(Resources=resources, Tags=[{"Key": key} for key in tags.TEMPORARY])
-
-    def listed() -> Image | None:
-        current = images.describe(cloud, raw["ImageId"])
-        return Image.of(current, cloud.region) if current else None
-
-    return process.wait_for(listed, f"{raw['ImageId']} to be listed as ready", 300)
+    tag_ready(cloud, raw)
+    ami_id = raw["ImageId"]
+    return process.wait_for(lambda: images.ready_by_id(cloud, ami_id), f"{ami_id} to be listed as ready", 300)
 
 
 def register(record: Record, raw: Json, manifest: Json, log: str, own_tags: Mapping[str, str]) -> Image:
-    """The record comes first, so that no ready image lacks its manifest."""
+    """Writing the manifest is what registers the image: no clean-up takes it after that, and only `ready` is left."""
     cloud, place = record.cloud, folder(manifest["recipe"], manifest["version"])
+    words = description(manifest["fingerprint"], manifest["ssh_user"])
+    lag.retrying(cloud, lambda: cloud.ec2.modify_image_attribute(ImageId=raw["ImageId"], Description={"Value": words}))
+    add_tags(cloud, raw, {"Name": manifest["name"], **own_tags, **identity_tags(manifest), tags.BUCKET: record.bucket})
     record.put(f"{place}/build.log", log)
     record.write(f"{place}/manifest.json", manifest)
-    words = description(manifest["fingerprint"], manifest["ssh_user"])
-    cloud.ec2.modify_image_attribute(ImageId=raw["ImageId"], Description={"Value": words})
-    add_tags(cloud, raw, {"Name": manifest["name"], **own_tags, **identity_tags(manifest), tags.BUCKET: record.bucket})
     return mark_ready(cloud, raw)
+
+
+def is_recorded(cloud: aws.Cloud, raw: Json) -> bool:
+    """Whether this AMI, or the bake that made this snapshot, has a manifest. Unlike EC2's listings, S3 never lags."""
+    marks = tags.of(raw)
+    names = (raw.get("Name", ""), f"{marks.get(tags.RECIPE)}-{marks.get(tags.VERSION)}", marks.get("Name", ""))
+    name = next(filter(None, (re.fullmatch(rf"(.+)-({images.VERSION})", name) for name in names)), None)
+    if name is None:
+        return False
+    manifest = Record(cloud, marks.get(tags.BUCKET)).read(f"{folder(name[1], name[2])}/manifest.json")
+    return manifest is not None and raw.get("ImageId") in (None, manifest["ami_id"])

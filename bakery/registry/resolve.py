@@ -2,11 +2,13 @@
 
 import re
 import shlex
+from contextlib import suppress
+from datetime import timedelta
 
-from bakery import aws
+from bakery import aws, lag, times
 from bakery.errors import BadInput, BakeryError, suggest
 from bakery.files import Json
-from bakery.registry import images, pointers, register
+from bakery.registry import images, ledger, pointers, register
 from bakery.registry.images import VERSION, Image
 from bakery.registry.record import Record, folder
 
@@ -20,8 +22,8 @@ def resolve(cloud: aws.Cloud, spelling: str, owner: str | None = None) -> Image:
         return _by_id(cloud, spelling, spelling)
     recipe, label = split(spelling)
     if re.fullmatch(VERSION, label):
-        if found := images.ready(cloud, recipe, name=f"{recipe}-{label}"):
-            return found[0]
+        if found := _by_version(cloud, recipe, label):
+            return found
     elif ami_id := pointers.value(cloud, pointers.parameter(recipe, label)):
         image = _by_id(cloud, ami_id, f"{recipe}:{label} points at {ami_id}, which")
         if image.recipe == recipe:
@@ -85,9 +87,49 @@ def split(spelling: str) -> tuple[str, str]:
     return found[1] or found[3], found[2] or found[4] or "latest"
 
 
+def _by_version(cloud: aws.Cloud, recipe: str, version: str) -> Image | None:
+    def listed() -> Image | None:
+        return next(iter(images.ready(cloud, recipe, name=f"{recipe}-{version}")), None)
+
+    return listed() or lag.until(cloud, listed, expected=_was_just_baked(cloud, recipe, version))
+
+
+def _was_just_baked(cloud: aws.Cloud, recipe: str, version: str) -> bool:
+    """Whether the record says that a listing without this version is out of date."""
+    if version < (times.now() - timedelta(days=1)).strftime("%Y%m%d"):
+        return False
+    with suppress(*aws.FAILURES):  # resolving needs no access to S3
+        record = Record(cloud)
+        if record.read(f"{folder(recipe, version)}/manifest.json"):
+            return version not in ledger.read(record, recipe).condemned
+    return False
+
+
+def _is_a_channels(cloud: aws.Cloud, ami_id: str) -> bool:
+    with suppress(aws.ClientError):
+        return ami_id in pointers.listed(cloud).values()
+    return False
+
+
+def current_images(record: Record, recipe: str) -> list[Image]:
+    """The recipe's ready images, oldest first, from listings that have caught up with its channels."""
+    cloud, book = record.cloud, ledger.read(record, recipe)
+    needed = {target.ami_id for channel in book.channels if (target := book.target(channel))}
+    seen: dict[str, Image] = {}
+
+    def has_caught_up() -> bool:
+        seen.update({image.ami_id: image for image in images.ready(cloud, recipe)})
+        return needed <= seen.keys()
+
+    lag.until(cloud, has_caught_up)
+    return sorted(seen.values(), key=lambda image: (images.order(image.version), image.created))
+
+
 def _by_id(cloud: aws.Cloud, ami_id: str, subject: str) -> Image:
-    raw = images.describe(cloud, ami_id)
-    if image := raw and Image.of(raw, cloud.region):
+    def listed() -> Image | None:
+        return images.ready_by_id(cloud, ami_id)
+
+    if image := listed() or lag.until(cloud, listed, expected=_is_a_channels(cloud, ami_id)):
         return image
     cause = f"{subject} is not an available, boot-tested bakery image of this account in {cloud.region}."
     raise BakeryError(cause, "`bakery images` lists those that are.")
@@ -105,5 +147,11 @@ def not_found(cloud: aws.Cloud, recipe: str, label: str) -> BakeryError:
 
 
 def launcher_variables(image: Image) -> str:
-    values = {"AMI": image.ami_id, "NCLUSTER_IMAGE": image.name, "NCLUSTER_SSH_USERNAME": image.ssh_user}
-    return "\n".join(f"export {name}={shlex.quote(value)}" for name, value in values.items())
+    """Shell lines for `eval`. NCLUSTER_IMAGE is not exported, because ncluster 0.1.91 would then fail at import."""
+    lines = [
+        f"export AMI={shlex.quote(image.ami_id)}",
+        f"NCLUSTER_IMAGE={shlex.quote(image.name)}",
+        f"export NCLUSTER_SSH_USERNAME={shlex.quote(image.ssh_user)}",
+        f"export AMI_NAME={shlex.quote(image.name)}",
+    ]
+    return "\n".join(lines)

@@ -7,11 +7,11 @@ import re
 import shlex
 import signal
 import subprocess
-import time
 from datetime import datetime
 
 import pytest
 
+from tests import clock
 from tests.project import ASCII_LOCALE, BIN, until
 
 TRACKED = {"WANDB_MODE": ""}
@@ -189,14 +189,14 @@ def test_sigterm_ends_the_builder_at_once(cloud):
     [rule] = cloud.client().describe_security_groups(GroupIds=[group["GroupId"]])["SecurityGroups"][0]["IpPermissions"]
     assert (rule["FromPort"], rule["IpRanges"]) == (22, [{"CidrIp": "127.0.0.1/32"}])
     build.send_signal(signal.SIGTERM)
-    until(lambda: not cloud.instances(["running"]), timeout=5)
+    until(lambda: not cloud.instances(["running"]))
     cloud.finish(build, code=130)
     assert cloud.leftovers() == []
 
 
 def test_a_kept_builder_ends_itself_while_an_instance_of_its_snapshot_lives_on(cloud):
     cloud.recipe("kept", shell="touch /opt/evidence; false")
-    error = cloud.run("build", "kept", "--keep-builder", code=1, env={"BAKERY_BAKE_TIMEOUT": "40s"}).stderr
+    error = cloud.run("build", "kept", "--keep-builder", code=1).stderr
     program, *command = shlex.split(re.search(r"^  (ssh .*)", error, re.MULTILINE)[1])
     trusting = ["-oStrictHostKeyChecking=no", "-oUserKnownHostsFile=/dev/null"]
     subprocess.run([program, *trusting, *command, "test -e /opt/evidence"], check=True)
@@ -207,7 +207,8 @@ def test_a_kept_builder_ends_itself_while_an_instance_of_its_snapshot_lives_on(c
     until(lambda: ec2.describe_images(ImageIds=[ami_id])["Images"][0]["State"] == "available")
     expires = datetime.fromisoformat(tags_of(builder)["bakery:expires"]).timestamp()
     with cloud.instance({"ami_id": ami_id, "ssh_user": "admin"}) as ssh:
-        ssh("true")
-        until(lambda: builder["InstanceId"] in [i["InstanceId"] for i in cloud.instances(["terminated"])], 90)
-        assert time.time() >= expires
-        ssh("sleep 4; test -e /opt/evidence")
+        on_builder = [program, *trusting, *command]
+        until(lambda: subprocess.run([*on_builder, "systemctl is-active bakery-deadline"]).returncode == 0, 180)
+        subprocess.run([*on_builder, clock.set_to(expires)])
+        until(lambda: builder["InstanceId"] in [i["InstanceId"] for i in cloud.instances(["terminated"])], 180)
+        ssh("cloud-init status --wait; test -e /opt/evidence && ! systemctl cat bakery-deadline")

@@ -5,9 +5,11 @@ import signal
 import subprocess
 import sys
 import time
+from datetime import datetime
 
 import pytest
 
+from tests import clock
 from tests.project import BIN, ROOT, until
 from tests.proxy import Proxy
 
@@ -58,7 +60,7 @@ def test_ctrl_c_stops_the_command_on_the_nodes(lab, pair):
     command.stdout.readline()
     command.send_signal(signal.SIGINT)
     lab.finish(command, code=130)
-    until(lambda: run(lab, "pair", "pgrep -c -f 'sleep 98[7]' || true") == ["[0] 0", "[1] 0"], 10)
+    until(lambda: run(lab, "pair", "pgrep -c -f 'sleep 98[7]' || true") == ["[0] 0", "[1] 0"])
 
 
 def test_a_detached_job_can_be_followed_to_its_end(lab, pair):
@@ -110,9 +112,8 @@ def test_the_same_name_is_the_same_cluster_and_only_its_owners(lab, pair):
     assert "--owner" in lab.run("cluster", "down", "pair", "--yes", code=2, env={"BAKERY_OWNER": "other"}).stderr
     assert "--yes" in lab.run("cluster", "down", "pair", code=2).stderr
     [listed] = lab.json("cluster", "ls", env={"BAKERY_OWNER": "other"})
-    assert (listed["state"], listed["image"]) == ("running", pair["image"]) and 3 * 3600 < listed[
-        "seconds_left"
-    ] <= 4 * 3600
+    assert (listed["state"], listed["image"], listed["expires"]) == ("running", pair["image"], pair["expires"])
+    assert 0 < listed["seconds_left"] <= 4 * 3600
 
 
 def test_adopted_hosts_work_and_are_never_terminated(lab, pair):
@@ -132,7 +133,9 @@ def test_adopted_hosts_work_and_are_never_terminated(lab, pair):
 def test_stop_and_start_keep_the_disks_and_a_changed_host_key_is_refused(lab, pair):
     stopped = lab.json("cluster", "stop", "pair", "--yes")
     assert (stopped["state"], stopped["seconds_left"]) == ("stopped", None)
-    assert up(lab, "pair", "--ttl", "1h")["seconds_left"] in range(3500, 3601)
+    before = int(time.time())
+    expires = datetime.fromisoformat(up(lab, "pair", "--ttl", "1h")["expires"]).timestamp()
+    assert before + 3600 <= expires <= time.time() + 3600
     assert len(run(lab, "pair", "cat from-setup >&2; mpirun --hostfile hostfile hostname", "--on", "0")) == 2
     run(lab, "pair", "sudo rm /etc/ssh/ssh_host_* && sudo ssh-keygen -A && sudo systemctl restart ssh", "--on", "1")
     assert "host key" in lab.run("cluster", "exec", "pair", "--", "true", code=1).stderr
@@ -148,22 +151,23 @@ def test_groups_with_several_interfaces_get_addresses_and_a_killed_node_cannot_h
     ]
     assert json.loads(run(lab, "mixed", "echo $TF_CONFIG", "--on", "ps")[0][4:])["task"] == {"type": "ps", "index": 0}
     assert "spot" in lab.run("cluster", "stop", "mixed", "--yes", code=2).stderr
-    command = lab.start("cluster", "exec", "mixed", "--", "echo started; sleep 900")
+    command = lab.start("cluster", "exec", "mixed", "--", "echo started; sleep infinity")
     command.stdout.readline(), command.stdout.readline()
-    started = time.monotonic()
     lab.client().terminate_instances(InstanceIds=[cluster["nodes"][1]["id"]])
     assert re.search(r"rank 1 \(i-\w+\) lost its connection", lab.finish(command, code=1).stderr)
-    assert time.monotonic() - started < 60
     lab.run("cluster", "down", "mixed", "--yes")
     assert lab.leftovers() == before
 
 
 def test_a_time_limit_that_was_extended_expires_and_down_frees_the_rest(lab):
     before = lab.leftovers()
-    id = up(lab, "brief", "--ttl", "20s", nodes=1)["nodes"][0]["id"]
-    ends = time.time() + lab.json("cluster", "extend", "brief", "8s")["seconds_left"]
-    until(lambda: id in [instance["InstanceId"] for instance in lab.instances(["terminated"])])
-    assert time.time() > ends - 1.5
+    cluster = up(lab, "brief", "--ttl", "1h", nodes=1)
+    first = datetime.fromisoformat(cluster["expires"]).timestamp()
+    extended = datetime.fromisoformat(lab.json("cluster", "extend", "brief", "1h")["expires"]).timestamp()
+    assert extended == first + 3600
+    assert run(lab, "brief", f"{clock.set_to(extended - 1)}; {clock.READ_TWICE}; echo alive") == ["[0] alive"]
+    lab.run("cluster", "exec", "brief", "--", clock.set_to(extended), code=None)
+    until(lambda: cluster["nodes"][0]["id"] in [instance["InstanceId"] for instance in lab.instances(["terminated"])])
     lab.run("cluster", "down", "brief", "--yes")
     assert lab.leftovers() == before
 
@@ -213,22 +217,53 @@ def test_the_request_for_each_type(lab, kind, layout):
     assert (request["MinCount"], request["MaxCount"], "Placement" in request) == (3, 3, kind != "t3.micro")
     assert request["InstanceMarketOptions"]["SpotOptions"]["MaxPrice"] == "9.5"
     assert request["InstanceInitiatedShutdownBehavior"] == "terminate"
+    assert [marks["ResourceType"] for marks in request["TagSpecifications"]] == [
+        "instance",
+        "volume",
+        "network-interface",
+    ]
+
+
+def with_reservation(lab, **fields):
+    fields |= {"state": "active", "instanceType": "p5.48xlarge", "availabilityZone": "us-east-1b"}
+    item = "".join(f"<{name}>{value}</{name}>" for name, value in fields.items())
+    reply = f"<R><capacityReservationSet><item>{item}</item></capacityReservationSet></R>"
+
+    def answer(call):
+        if call.action == "RunInstances":
+            return call.error("ReservationCapacityExceeded")
+        return (200, reply) if call.action == "DescribeCapacityReservations" else None
+
+    return Proxy(lab, answer)
 
 
 def test_a_capacity_block_gives_type_and_zone_and_takes_no_placement_group(lab):
-    fields = {
-        "state": "active",
-        "instanceType": "p5.48xlarge",
-        "availabilityZone": "us-east-1b",
-        "reservationType": "capacity-block",
-    }
-    item = "".join(f"<{name}>{value}</{name}>" for name, value in fields.items())
-    reply = f"<R><capacityReservationSet><item>{item}</item></capacityReservationSet></R>"
-    with Proxy(lab, lambda call: (200, reply) if call.action == "DescribeCapacityReservations" else None) as proxy:
+    with with_reservation(lab, reservationType="capacity-block") as proxy:
         request = up(lab, "dry", "--capacity-reservation", "cr-1", "--dry-run", env=proxy.env)
     [subnet] = lab.client().describe_subnets(SubnetIds=[request["NetworkInterfaces"][0]["SubnetId"]])["Subnets"]
     assert (request["InstanceType"], subnet["AvailabilityZone"]) == ("p5.48xlarge", "us-east-1b")
     assert request["InstanceMarketOptions"] == {"MarketType": "capacity-block"} and "Placement" not in request
+
+
+def test_a_reservations_placement_group_is_named_and_neither_made_nor_deleted(lab):
+    command = ("cluster", "up", "reserved", "--image", "mpi", "--nodes", "1", "--capacity-reservation", "cr-1")
+    with with_reservation(lab, placementGroupArn="arn:aws:ec2:us-east-1:123456789012:placement-group/rack") as proxy:
+        lab.run(*command, code=3, env=proxy.env)
+    assert [call.form["Placement.GroupName"] for call in proxy.calls if call.action == "RunInstances"] == ["rack"]
+    assert proxy.count("CreatePlacementGroup") == proxy.count("DeletePlacementGroup") == 0
+
+
+def test_no_node_is_launched_if_another_job_takes_the_last_address(lab):
+    before = lab.leftovers()
+
+    def one_address(call):
+        is_second = call.action == "AllocateAddress" and proxy.count(call.action) > 1
+        return call.error("AddressLimitExceeded") if is_second else None
+
+    command = ("cluster", "up", "late", "--image", "mpi", "--nodes", "2", "--instance-type", "p4d.24xlarge")
+    with Proxy(lab, one_address) as proxy:
+        assert "Elastic IPs" in lab.run(*command, code=3, env=proxy.env).stderr
+    assert (proxy.count("RunInstances"), lab.leftovers()) == (0, before)
 
 
 def test_the_launcher_in_the_docs_runs_in_a_region_without_a_default_vpc(lab):

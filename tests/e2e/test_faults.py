@@ -5,9 +5,11 @@ import json
 import os
 import signal
 import subprocess
+from types import SimpleNamespace
 
 import pytest
 
+from bakery.local.ec2 import wire
 from tests.project import until
 from tests.proxy import LOSE_REPLY, Proxy
 
@@ -31,7 +33,8 @@ STAGES = {
         "CreateImage",
         "ModifyImageAttribute",
         "RunInstances-2",  # the boot test
-        "PutObject-3",  # the manifest
+        "PutObject-3",  # the log, just before the manifest
+        "PutObject-4",  # the manifest
         "DeleteTags",  # just after `ready`
         "PutParameter",
     ],
@@ -140,7 +143,7 @@ def test_a_fault_at_a_stage(cloud, image, command, stage, fault):
         done = cloud.finish(started[0], code=None)
         assert injected
         if (command, stage, fault) == ("cluster", "CreateTags", "expired"):  # SSH can still end the nodes
-            until(lambda: not cloud.instances(["running"]), 30)
+            until(lambda: not cloud.instances(["running"]))
         if fault in ("sigkill", "expired"):
             cloud.run("sweep", "--run", "faulty", "--yes")
     assert done.returncode in EXITS[fault], done.stderr
@@ -157,7 +160,7 @@ def test_a_with_block_that_outlasts_its_credentials_still_ends_its_nodes(cloud, 
     script = "import bakery\nwith bakery.Cluster.launch('late', image='tiny', nodes=1): open('expired', 'w')"
     with Proxy(cloud, lambda call: call.error("ExpiredToken") if (cloud.dir / "expired").exists() else None) as proxy:
         assert "1 of 1 nodes were ended over SSH" in cloud.python(script, env=proxy.env).stderr
-    until(lambda: not cloud.instances(["running"]), 30)
+    until(lambda: not cloud.instances(["running"]))
     cloud.run("cluster", "down", "late", "--yes")
     assert cloud.leftovers() == []
 
@@ -189,6 +192,66 @@ def test_an_image_that_appears_after_packer_gave_up_is_removed(cloud, image):
 
     with Proxy(cloud, never_ready) as proxy:
         assert "Packer failed" in cloud.run("build", "late", code=1, env=proxy.env).stderr
+    assert cloud.leftovers() == []
+
+
+@pytest.fixture(scope="module")
+def rough_build(cloud, image):
+    """One bake through three troubles: a full quota, an image that Packer loses sight of, and a stale listing."""
+    cloud.recipe("rough")
+    polls_of_the_image = []
+
+    def stale_listing():
+        [found] = cloud.client().describe_images(Filters=[{"Name": "name", "Values": ["rough-*"]}])["Images"]
+        found["Tags"] = [{"Key": "bakery:state", "Value": "building"}]
+        keys = ("ImageId", "Name", "State", "Tags", "BlockDeviceMappings")
+        return 200, wire.serialize("DescribeImages", {"Images": [{key: found[key] for key in keys}]})
+
+    def trouble(call):
+        if call.action == "RunInstances" and proxy.count(call.action) <= 2:
+            return call.error("VcpuLimitExceeded")
+        if call.action != "DescribeImages" or not proxy.count("CreateImage"):
+            return None
+        if proxy.count("DeleteTags") and "tag:bakery:lease" in call.form.values():
+            return stale_listing()
+        if "ImageId.1" in call.form and not proxy.count("ModifyImageAttribute"):
+            ids = [call.form["ImageId.1"]]
+            until(lambda: cloud.client().describe_images(ImageIds=ids)["Images"][0]["State"] == "available")
+            polls_of_the_image.append(call)
+            return call.error("InvalidAMIID.NotFound") if len(polls_of_the_image) > 1 else None
+        return None
+
+    with Proxy(cloud, trouble) as proxy:
+        done = cloud.run("--json", "build", "rough", env=proxy.env)
+    return SimpleNamespace(image=json.loads(done.stdout)[0], stderr=done.stderr, proxy=proxy)
+
+
+def test_a_builder_waits_out_a_full_quota(rough_build):
+    assert "VcpuLimitExceeded. Waiting for other instances to end" in rough_build.stderr
+
+
+def test_a_bake_goes_on_with_an_image_that_packer_lost_sight_of(cloud, rough_build):
+    assert "Error searching for AMI" in cloud.run("show", "rough", "--log").stdout
+
+
+def test_a_stale_listing_after_the_registration_removes_nothing(cloud, rough_build):
+    assert rough_build.proxy.count("DeregisterImage") == rough_build.proxy.count("DeleteSnapshot") == 0
+    assert cloud.json("resolve", "rough")["ami_id"] == rough_build.image["ami_id"]
+    assert cloud.leftovers() == []
+
+
+@pytest.mark.slow
+def test_credentials_that_expire_during_the_snapshot_end_the_bake_and_name_the_sweep(cloud, image):
+    cloud.recipe("lapsed")
+
+    def expire(call):
+        return call.error("RequestExpired") if proxy.count("CreateImage") and call.action != "CreateImage" else None
+
+    with Proxy(cloud, expire) as proxy:
+        error = cloud.run("build", "lapsed", code=1, env=proxy.env | {"BAKERY_RUN_ID": "lapsed"}).stderr
+    assert "expired during the bake" in error
+    assert "A stopped builder cannot" in error and "bakery sweep --run lapsed --yes" in error
+    cloud.run("sweep", "--run", "lapsed", "--yes")
     assert cloud.leftovers() == []
 
 

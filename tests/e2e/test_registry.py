@@ -1,6 +1,5 @@
 import json
 import signal
-import time
 
 import pytest
 from cyclonedx.schema import SchemaVersion
@@ -79,8 +78,8 @@ def test_every_spelling_and_format_resolves(cloud, baked):
     assert cloud.run("resolve", "web", "--format", "name").stdout.strip() == image["name"]
     assert json.loads(cloud.run("resolve", "web", "--format", "regions").stdout) == {"us-east-1": image["ami_id"]}
     assert cloud.run("resolve", "web", "--format", "env").stdout.split() == [
-        *("export", f"AMI={image['ami_id']}", "export", f"NCLUSTER_IMAGE={image['name']}"),
-        *("export", "NCLUSTER_SSH_USERNAME=admin"),
+        *("export", f"AMI={image['ami_id']}", f"NCLUSTER_IMAGE={image['name']}"),
+        *("export", "NCLUSTER_SSH_USERNAME=admin", "export", f"AMI_NAME={image['name']}"),
     ]
     with Proxy(cloud) as proxy:
         cloud.run("resolve", "web:latest", "--format", "regions", env=proxy.env)
@@ -313,7 +312,7 @@ def test_sweep_takes_what_killed_bakes_left_and_never_a_ready_image(cloud, serie
     def kill_with_a_stopped_builder(call):
         if call.action == "CreateImage":
             builds[0].send_signal(signal.SIGKILL)
-            time.sleep(1)
+            builds[0].wait()
 
     with Proxy(cloud, kill_with_a_stopped_builder) as proxy:
         builds.append(cloud.start("build", "killed", env=proxy.env | {"BAKERY_RUN_ID": "night"}))

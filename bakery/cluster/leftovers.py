@@ -1,0 +1,84 @@
+"""Finding temporary resources by their tags."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from bakery import aws, progress, tags
+from bakery.files import Json
+from bakery.registry import images, register
+
+LIVE = ["pending", "running", "stopping", "stopped", "shutting-down"]
+
+
+@dataclass(frozen=True)
+class Leftover:
+    kind: str
+    id: str
+    raw: Json = field(default_factory=dict, compare=False, repr=False)  # empty unless it comes from a listing
+
+    @property
+    def tags(self) -> dict[str, str]:
+        return tags.of(self.raw)
+
+    @property
+    def resource_id(self) -> str:
+        """For tagging; `id` is a name for the kinds that are deleted by name."""
+        return str(self.raw.get("KeyPairId") or self.raw.get("GroupId") or self.id)
+
+
+def instances(cloud: aws.Cloud, wanted: dict[str, Any]) -> list[Json]:
+    """Those that are not terminated, unless `wanted` names the states."""
+    marks = aws.filters({"instance-state-name": LIVE, **wanted})
+    reservations = cloud.pages("ec2", "describe_instances", "Reservations", Filters=marks, MaxResults=1000)
+    return [instance for reservation in reservations for instance in reservation["Instances"]]
+
+
+def find(cloud: aws.Cloud, wanted: dict[str, Any]) -> list[Leftover]:
+    """What carries these tags, in an order in which it can be removed. Never a registered image or its snapshots."""
+    ec2, marks = cloud.ec2, aws.filters(wanted)
+    unfinished = [raw for raw in unready_images(cloud, wanted) if not _may_be_registered(cloud, raw)]
+    listings = (
+        ("instance", "InstanceId", instances(cloud, wanted)),
+        ("image", "ImageId", unfinished),
+        ("snapshot", "SnapshotId", _orphans(cloud, marks)),
+        ("address", "AllocationId", ec2.describe_addresses(Filters=marks)["Addresses"]),
+        ("placement group", "GroupName", ec2.describe_placement_groups(Filters=marks)["PlacementGroups"]),
+        ("key pair", "KeyName", ec2.describe_key_pairs(Filters=marks)["KeyPairs"]),
+        (
+            "launch template",
+            "LaunchTemplateId",
+            cloud.pages("ec2", "describe_launch_templates", "LaunchTemplates", Filters=marks),
+        ),
+        ("security group", "GroupId", cloud.pages("ec2", "describe_security_groups", "SecurityGroups", Filters=marks)),
+    )
+    return [
+        Leftover(kind, raw[key], raw)
+        for kind, key, listing in listings
+        for raw in listing
+        if raw.get("State") not in ("deleting", "deleted", "deregistered")
+    ]
+
+
+def unready_images(cloud: aws.Cloud, wanted: dict[str, Any]) -> list[Json]:
+    """Packer copies the builder's tags onto the image, so they alone do not make an image temporary."""
+    return [raw for raw in images.own_amis(cloud, wanted) if tags.of(raw).get(tags.STATE) != tags.READY]
+
+
+def _may_be_registered(cloud: aws.Cloud, raw: Json) -> bool:
+    """A listing may still show the tags from before the registration, so the record decides."""
+    try:
+        return register.is_recorded(cloud, raw)
+    except aws.FAILURES as error:
+        id = raw.get("ImageId") or raw["SnapshotId"]
+        progress.warn(f"{id} stays, since it may belong to a registered image. {aws.explain(error).message}")
+        return True
+
+
+def _orphans(cloud: aws.Cloud, marks: list[Json]) -> list[Json]:
+    """Snapshots that no image uses, as when one was deregistered while it was being made."""
+    orphans = []
+    for raw in cloud.pages("ec2", "describe_snapshots", "Snapshots", OwnerIds=["self"], Filters=marks):
+        users = images.own_amis(cloud, {"block-device-mapping.snapshot-id": raw["SnapshotId"]})
+        if not users and not _may_be_registered(cloud, raw):
+            orphans.append(raw)
+    return orphans

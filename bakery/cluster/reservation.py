@@ -1,0 +1,33 @@
+"""Capacity reservations and capacity blocks."""
+
+from bakery import aws
+from bakery.errors import BadInput, NoCapacity
+from bakery.files import Json
+
+
+def find(cloud: aws.Cloud, id: str) -> Json:
+    with aws.tolerating("NotFound", "Malformed", "UnsupportedOperation"):
+        [found] = cloud.ec2.describe_capacity_reservations(CapacityReservationIds=[id])["CapacityReservations"]
+        if found["State"] != "active":
+            raise NoCapacity(f"The reservation {id} is {found['State']}.", "Try again once it is active.")
+        return dict(found)
+    raise BadInput(f"There is no capacity reservation {id} in {cloud.region}.", "Correct the id or region.")
+
+
+def is_block(reservation: Json) -> bool:
+    return reservation.get("ReservationType") == "capacity-block"
+
+
+def placement(cloud: aws.Cloud, reservation: Json) -> Json | None:
+    """A reservation in a placement group serves only launches that name the group. The group is not ours to change."""
+    arn = reservation.get("PlacementGroupArn")
+    if not arn or is_block(reservation):
+        return None
+    *_, account, resource = arn.split(":", 5)
+    if account == cloud.account:
+        return {"GroupName": resource.removeprefix("placement-group/")}
+    # A name is looked up in the caller's own account, so a group that another account shares goes by its id.
+    for group in cloud.ec2.describe_placement_groups(Filters=aws.filters({"group-arn": arn}))["PlacementGroups"]:
+        return {"GroupId": group["GroupId"]}
+    cause = f"The reservation is in the placement group {arn}, which this account cannot see."
+    raise BadInput(cause, f"Ask {account} to share that group too.")

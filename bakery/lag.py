@@ -1,0 +1,87 @@
+"""Living with EC2's eventual consistency.
+
+Any listing may show the account as it was a while ago, even right after one that was up to date, and a call on a
+resource that was just made may not find it. So one answer never proves that something is absent or unfinished.
+"""
+
+import time
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+from bakery import aws, process
+
+T = TypeVar("T")
+
+# The ends of the codes with which EC2 says that it does not know a resource.
+UNKNOWN = ("NotFound", "InvalidAMIID.Unavailable", "InvalidPlacementGroup.Unknown")
+# A policy that asks for our tag denies a call on a resource that is gone or not visible yet, since it has no tags.
+UNTAGGED = "UnauthorizedOperation"
+
+_LOOKS = 4
+_FEWEST_TRIES = 6
+
+
+def longest(cloud: aws.Cloud) -> float:
+    """How many seconds to wait for something that is known to exist."""
+    return 8 if cloud.is_local else 120
+
+
+def longest_denial(cloud: aws.Cloud) -> float:
+    """After this many seconds a denial is the policy's last word."""
+    return 3 if cloud.is_local else 30
+
+
+class Patience:
+    """Lasts for some seconds, and on a slow machine still for several tries."""
+
+    def __init__(self, seconds: float) -> None:
+        self._ends = time.monotonic() + seconds
+        self._tries = 0
+
+    def is_spent(self) -> bool:
+        """Ask once after each try."""
+        self._tries += 1
+        return self._tries >= _FEWEST_TRIES and time.monotonic() > self._ends
+
+
+def rounds(cloud: aws.Cloud, seconds: float) -> Iterator[None]:
+    """Yields at once, and then after pauses that grow, since the whole account shares EC2's request rate."""
+    shortest_pause, longest_pause = (0.05, 2) if cloud.is_local else (1, 30)
+    started, patience = time.monotonic(), Patience(seconds)
+    yield
+    while not patience.is_spent():
+        process.check_cancelled()
+        waited = time.monotonic() - started
+        time.sleep(min(longest_pause, shortest_pause + waited / 5))
+        yield
+
+
+def looks(cloud: aws.Cloud) -> Iterator[None]:
+    """Yields a few times over a few seconds, for when nothing but a listing can say what exists."""
+    yield
+    for _ in range(_LOOKS - 1):
+        process.check_cancelled()
+        time.sleep(0.15 if cloud.is_local else 3)
+        yield
+
+
+def until(cloud: aws.Cloud, probe: Callable[[], T | None], *, expected: bool = True) -> T | None:
+    """The probe's first true answer. Waits long only for what is `expected`, so that a typing error fails soon."""
+    for _ in rounds(cloud, longest(cloud)) if expected else looks(cloud):
+        if answer := probe():
+            return answer
+    return None
+
+
+def retrying(cloud: aws.Cloud, call: Callable[[], T]) -> T:
+    """Make a call on a resource that may be too new for EC2 to know."""
+    denials = Patience(longest_denial(cloud))
+    for _ in rounds(cloud, longest(cloud)):
+        try:
+            return call()
+        except aws.ClientError as error:
+            if aws.code(error) == UNTAGGED and not denials.is_spent():
+                continue
+            if not aws.code(error).endswith(UNKNOWN):
+                raise
+    return call()

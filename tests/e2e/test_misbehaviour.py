@@ -1,0 +1,81 @@
+"""The whole life of an image on a cloud whose listings lag and go backwards, and whose instances end slowly."""
+
+from contextlib import contextmanager
+
+import pytest
+
+from tests.project import until
+
+SEEDS = [1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 7))]
+
+
+@contextmanager
+def misbehaving(project, seed):
+    project.run("local", "misbehave", "--seed", seed)
+    try:
+        yield
+    finally:
+        project.run("local", "misbehave", "--off")
+
+
+def older_version(project, recipe):
+    """Something for the prune to remove, without another bake."""
+    ec2, version = project.client(), "20260101.1"
+    tags = {"bakery:recipe": recipe, "bakery:version": version, "bakery:state": "ready"}
+    marks = [{"ResourceType": "image", "Tags": [{"Key": key, "Value": value} for key, value in tags.items()]}]
+    source = {"SourceImageId": project.json("resolve", "mpi")["ami_id"], "SourceRegion": "us-east-1"}
+    id = ec2.copy_image(**source, Name=f"{recipe}-{version}", TagSpecifications=marks)["ImageId"]
+    until(lambda: ec2.describe_images(ImageIds=[id])["Images"][0]["State"] == "available")
+    return id
+
+
+def amis(project, recipe, region):
+    """The recipe's images by id, each with the snapshots of it that exist."""
+    ec2 = project.client(region=region)
+    existing = {snapshot["SnapshotId"] for snapshot in ec2.describe_snapshots()["Snapshots"]}
+    found = ec2.describe_images(Owners=["self"], Filters=[{"Name": "name", "Values": [f"{recipe}-*"]}])["Images"]
+    return {
+        image["ImageId"]: len({disk["Ebs"]["SnapshotId"] for disk in image["BlockDeviceMappings"]} & existing)
+        for image in found
+    }
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_build_qualify_publish_and_prune(lab, seed):
+    name, west = f"rough{seed}", "us-west-2"
+    lab.recipe(name, "base: {recipe: mpi}\nbuilder: {spot: true}\ngate: {suite: iperf3, seconds: 1, repeats: 1}")
+    before = lab.leftovers()
+    old = older_version(lab, name)
+    with misbehaving(lab, seed):
+        done = lab.run("--json", "build", name, env={"BAKERY_RUN_ID": "rough"})
+        assert "trying another zone" in done.stderr
+        lab.run("sweep", "--run", "rough", "--yes")
+        image = lab.json("resolve", name)
+        lab.run("publish", old, "--to-region", west)
+        verdict = lab.json("qualify", image["name"], "--promote")
+        copy = lab.json("publish", f"{name}:stable", "--to-region", west)["regions"][west]
+        again = lab.json("publish", f"{name}:stable", "--to-region", west)
+        rows = lab.json("prune", name, "--keep", "1", "--yes")
+
+    assert (verdict["verdict"], verdict["promoted"]) == ("passed", True)
+    assert (again["copied"], again["regions"][west]) == ([], copy)
+    assert [row["ami_id"] for row in rows if row["done"]] == [old]
+    assert amis(lab, name, "us-east-1") == {image["ami_id"]: 1}
+    assert amis(lab, name, west) == {copy: 1}
+    assert lab.json("resolve", f"{name}:stable", "--region", west)["ami_id"] == copy
+    assert lab.leftovers() == before
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(1, 4))
+def test_a_cluster_through_all_its_states(lab, seed):
+    before = lab.leftovers()
+    up = ("cluster", "up", "rough", "--image", "mpi", "--nodes", "2", "--instance-type", "p4d.24xlarge")
+    with misbehaving(lab, seed):
+        first = lab.json(*up)
+        assert lab.json(*up)["nodes"] == first["nodes"]
+        assert lab.json("cluster", "extend", "rough", "1h")["expires"] > first["expires"]
+        assert lab.json("cluster", "stop", "rough", "--yes")["state"] == "stopped"
+        assert lab.json("cluster", "start", "rough")["state"] == "running"
+        assert lab.json("cluster", "down", "rough", "--yes")["state"] == "gone"
+    assert lab.leftovers() == before
