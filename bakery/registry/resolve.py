@@ -125,6 +125,19 @@ def current_images(record: Record, recipe: str) -> list[Image]:
     return sorted(seen.values(), key=lambda image: (images.order(image.version), image.created))
 
 
+def recent_with_fingerprint(cloud: aws.Cloud, recipe: str, fingerprint: str) -> list[Image]:
+    """The image that was just built from these inputs, for when a listing by fingerprint shows none."""
+    with suppress(*aws.FAILURES):  # a plan can do without S3
+        record = Record(cloud)
+        latest = ledger.read(record, recipe).target("latest")
+        if latest is None or times.now() - times.parse_instant(latest.when) > timedelta(minutes=15):
+            return []
+        if record.manifest(recipe, latest.version)["fingerprint"] == fingerprint:
+            image = lag.until(cloud, lambda: images.ready_by_id(cloud, latest.ami_id))
+            return [image] if image else []
+    return []
+
+
 def _by_id(cloud: aws.Cloud, ami_id: str, subject: str) -> Image:
     def listed() -> Image | None:
         return images.ready_by_id(cloud, ami_id)

@@ -71,6 +71,14 @@ def test_a_version_that_never_existed_is_refused_after_a_few_listings(scripted):
     assert len(scripted.asked("DescribeImages")) < 10
 
 
+@pytest.mark.parametrize(("fingerprint", "found"), [("same", ["ami-1"]), ("other", [])])
+def test_the_image_of_the_last_build_is_awaited_only_for_its_own_fingerprint(scripted, fingerprint, found):
+    scripted.store("recipes/web/ledger.json", asdict(Ledger({"latest": [Move("build", "20260101.1", "ami-1", "ada")]})))
+    scripted.store("images/web/20260101.1/manifest.json", {"fingerprint": "same"})
+    scripted.answers["DescribeImages"] = in_turn({}, {}, images(OLD))
+    assert [image.ami_id for image in resolve.recent_with_fingerprint(scripted.cloud, "web", fingerprint)] == found
+
+
 def test_a_rollback_does_not_pass_over_an_image_that_one_listing_lacks(scripted):
     store_ledger(scripted, [OLD, MIDDLE, NEW])
     list_ready(scripted, [OLD, NEW], [OLD, MIDDLE, NEW], [OLD, NEW])
