@@ -81,6 +81,7 @@ class Cloud:
         self.endpoint = endpoint
         self._clients: dict[str, Any] = {}
         self._regions = {region: self}
+        self.resolved: set[str] = set()  # AMI ids that this command has seen as ready, whatever later listings say
 
     # A session cannot make two clients at once.
     _making_client = threading.Lock()

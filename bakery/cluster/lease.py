@@ -4,20 +4,17 @@ import re
 import secrets
 import shutil
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import datetime
 from pathlib import Path
 
 from bakery import aws, files, lag, process, progress, tags, times
+from bakery.cluster import notes
 from bakery.cluster.leftovers import LIVE, Leftover, find, instances
 from bakery.cluster.removal import NotTerminated, Removal
 from bakery.settings import Settings
 
 __all__ = ["LIVE", "Lease", "Leftover", "find", "folder", "import_key", "instances", "new_key", "remove"]
-
-# By then every listing shows a resource.
-_NEW_FOR = timedelta(minutes=15)
 
 
 @dataclass(frozen=True)
@@ -38,22 +35,11 @@ class Lease:
 
     def hold(self, kind: str, *ids: str) -> None:
         """Note what was just made, since listings may not show it yet. On disk, for the next command too."""
-        notes = self.folder / "made"
-        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        notes.mkdir(exist_ok=True)
         for id in ids:
-            (notes / id).write_text(kind)
+            notes.add(self.cloud, self.folder, Leftover(kind, id))
 
     def held(self) -> list[Leftover]:
-        """What `hold` noted lately."""
-        since = (times.now() - _NEW_FOR).timestamp()
-        notes = [note for note in sorted(self.folder.glob("made/*")) if note.stat().st_mtime > since]
-        return [Leftover(kind, note.name) for note in notes if (kind := note.read_text())]
-
-    def _forget(self, removed: Iterable[Leftover]) -> None:
-        for item in removed:
-            with suppress(OSError):
-                (self.folder / "made" / item.id).unlink()
+        return notes.recent(self.cloud, self.folder)
 
     def key_pair(self, purpose: str, private_file: Path) -> str:
         """A new key pair, whose private half never leaves this machine."""
@@ -65,61 +51,77 @@ class Lease:
     def leftovers(self) -> list[Leftover]:
         return [item for item in find(self.cloud, {f"tag:{tags.LEASE}": self.id}) if item.id not in self.kept]
 
-    def end_instances(self, thorough: bool = False) -> None:
-        """The one step that stops the bill, for when there may be no time for the rest.
+    def end_instances(self) -> None:
+        """The one step that stops the bill, for when there may be no time for the rest."""
+        self._terminate_all(Removal(self.cloud, self.leftovers, self.held()), thorough=False)
 
-        Be `thorough` after a failure or an interrupt, which may have cost us the reply that named an instance.
-        """
-
+    def _end_listed_instances(self, already: set[Leftover], thorough: bool) -> None:
         def listing() -> list[Leftover]:
             found = instances(self.cloud, {f"tag:{tags.LEASE}": self.id})
-            return [Leftover("instance", raw["InstanceId"], raw) for raw in found]
+            machines = [Leftover("instance", raw["InstanceId"], raw) for raw in found]
+            return [machine for machine in machines if machine not in already]
 
-        removal = Removal(self.cloud, listing, [item for item in self.held() if item.kind == "instance"])
-        removal.terminate()
-        for _ in lag.looks(self.cloud) if thorough else [None]:
+        removal = Removal(self.cloud, listing)
+        for _ in lag.looks(self.cloud):
             removal.look()
             removal.terminate()
+            if not thorough:
+                break
 
     def remove_some(self, chosen: Callable[[Leftover], bool], also: Sequence[Leftover] = ()) -> None:
         """Best effort, while the lease goes on. What is slow to go stays for its release."""
         known = [*also, *filter(chosen, self.held())]
         removal = Removal(self.cloud, lambda: list(filter(chosen, self.leftovers())), known)
         removal.finish(60 if self.cloud.is_local else 1200)
-        self._forget(removal.removed)
+        notes.forget(self.folder, removal.removed)
 
     def release(self, also: Sequence[Leftover] = (), thorough: bool = False) -> bool:
-        """Remove it all, and say whether it is gone. Raises if instances may still run; after that it only warns."""
+        """Remove it all, and say whether it is gone. Raises if instances may still run; after that it only warns.
+
+        Be `thorough` after a failure or an interrupt, which may have cost us the reply that named a resource.
+        """
         removal = Removal(self.cloud, self.leftovers, dict.fromkeys([*also, *self.held()]))
         # GPU instances can take very long to end, so only the first part of the wait is shielded from Ctrl-C.
         first_wait, second_wait = (30, 60) if self.cloud.is_local else (120, 2 * 3600)
-        is_ending = False
+        is_accepted = False
         try:
             with process.shielded():
-                removal.terminate()
-                is_ending = any(item.kind == "instance" for item in removal.removed)
-                if thorough or not is_ending:
-                    self.end_instances(thorough)
-                is_ending = True
-                if thorough:
-                    for _ in lag.looks(self.cloud):
-                        removal.look()
-                if removal.finish(first_wait):
-                    shutil.rmtree(self.folder, ignore_errors=True)
+                self._terminate_all(removal, thorough)
+                is_accepted = True
+                if self._finish(removal, first_wait, thorough):
                     return True
-            progress.note(f"{removal.remainder()} Waiting up to {times.human(second_wait)} to free the rest.")
-            if removal.finish(second_wait):
-                shutil.rmtree(self.folder, ignore_errors=True)
+                waiting = f"Waiting up to {times.human(second_wait)}; if you interrupt that, {self._sweep_hint()}"
+                progress.note(f"{removal.remainder()} {waiting}")
+            if self._finish(removal, second_wait):
                 return True
             problem = removal.remainder()
         except aws.FAILURES as error:
-            if isinstance(error, NotTerminated) or not is_ending:
+            if isinstance(error, NotTerminated) or not is_accepted:
                 raise
             problem = aws.explain(error).message
         finally:
-            self._forget(removal.removed)
+            notes.forget(self.folder, removal.removed)
         progress.warn(f"No instance will keep running, but the clean-up is unfinished. {problem} {self._sweep_hint()}")
         return False
+
+    def _terminate_all(self, removal: Removal, thorough: bool) -> None:
+        """Those whose ids we hold come first, and need no listing."""
+        removal.terminate()
+        try:
+            self._end_listed_instances(removal.removed, thorough)
+        except aws.ERRORS:
+            # A listing that fails matters only if it was the one way to learn of instances.
+            if not removal.removed:
+                raise
+
+    def _finish(self, removal: Removal, seconds: float, thorough: bool = False) -> bool:
+        if thorough:
+            for _ in lag.looks(self.cloud):
+                removal.look()
+        if not removal.finish(seconds):
+            return False
+        shutil.rmtree(self.folder, ignore_errors=True)
+        return True
 
     def try_release(self, also: Sequence[Leftover] = (), thorough: bool = False) -> bool:
         """Clean up without hiding the error that led here. Says whether AWS is ending the instances."""

@@ -5,7 +5,7 @@ from collections import defaultdict
 from contextlib import suppress
 
 from bakery import aws, lag, progress, tags, times
-from bakery.cluster import lease, leftovers
+from bakery.cluster import lease, leftovers, notes
 from bakery.cluster.leftovers import Leftover
 from bakery.errors import BadInput
 from bakery.files import Json
@@ -54,6 +54,13 @@ class _Sweep:
             found |= dict.fromkeys(self.listing())
         return [item for item in found if _lease_of(item) not in self.spared]
 
+    def noted(self) -> dict[Leftover, str]:
+        """What the run has just made from this machine, with its lease. No listing need show that yet."""
+        if self.run is None:
+            return {}
+        folders = (self.cloud.settings.home / "leases").glob("*")
+        return {item: folder.name for folder in folders for item in notes.recent(self.cloud, folder, self.run)}
+
     def finish_registrations(self) -> None:
         """A bake that was killed just after it wrote its manifest has left a good image that does not resolve yet."""
         for raw in leftovers.unready_images(self.cloud, self.wanted):
@@ -68,16 +75,19 @@ def sweep(cloud: aws.Cloud, run: str | None, act: bool) -> list[Json]:
         raise BadInput("--run is empty.", "Give a run's id, or leave --run out to sweep what has expired.")
     search = _Sweep(cloud, run)
     found = search.careful_listing() if act else search.listing()
+    if not act:
+        return [_row(item, removed=False) for item in found]
+    leases = {item: _lease_of(item) for item in found}
+    leases |= {item: lease_id for item, lease_id in search.noted().items() if item not in leases}
     removed: set[Leftover] = set()
-    if act and found:
+    if leases:
         with progress.step("Sweep"):
-            removed = lease.remove(cloud, search.listing, known=found)
-        unfinished = {_lease_of(item) for item in found if item not in removed}
-        for lease_id in {_lease_of(item) for item in found} - unfinished:
-            shutil.rmtree(lease.folder(cloud.settings, lease_id), ignore_errors=True)
-    if act:
-        search.finish_registrations()
-    return [_row(item, item in removed) for item in found]
+            removed = lease.remove(cloud, search.listing, known=leases)
+    unfinished = {lease_id for item, lease_id in leases.items() if item not in removed}
+    for lease_id in set(leases.values()) - unfinished:
+        shutil.rmtree(lease.folder(cloud.settings, lease_id), ignore_errors=True)
+    search.finish_registrations()
+    return [_row(item, item in removed) for item in leases]
 
 
 def _row(item: Leftover, removed: bool) -> Json:

@@ -8,7 +8,7 @@ from datetime import timedelta
 from bakery import aws, lag, times
 from bakery.errors import BadInput, BakeryError, suggest
 from bakery.files import Json
-from bakery.registry import images, ledger, pointers, register
+from bakery.registry import copies, images, ledger, pointers, register
 from bakery.registry.images import VERSION, Image
 from bakery.registry.record import Record, folder
 
@@ -16,6 +16,12 @@ _AMI_ID = r"ami-[0-9a-f]{8,17}"
 
 
 def resolve(cloud: aws.Cloud, spelling: str, owner: str | None = None) -> Image:
+    image = _resolve(cloud, spelling, owner)
+    cloud.resolved.add(image.ami_id)
+    return image
+
+
+def _resolve(cloud: aws.Cloud, spelling: str, owner: str | None) -> Image:
     if owner and owner not in ("self", cloud.account):
         return _shared(cloud, spelling, owner)
     if re.fullmatch(_AMI_ID, spelling):
@@ -55,8 +61,15 @@ def manifest(cloud: aws.Cloud, spelling: str) -> tuple[Record, Json]:
 def everywhere(cloud: aws.Cloud, image: Image) -> dict[str, str]:
     """That image's id in each region that has it."""
     regions = [region for region in pointers.regions(cloud, image.recipe) if region != image.region]
-    copies = (images.copy_of(cloud.in_region(region), image.recipe, image.version, image.home) for region in regions)
-    return dict(sorted((found.region, found.ami_id) for found in (image, *copies) if found))
+    found = {image.region: image.ami_id}
+    for region in regions:
+        copy = images.copy_of(cloud.in_region(region), image.recipe, image.version, image.home)
+        if copy is None:
+            with suppress(*aws.FAILURES):  # the record knows of a copy that is not listed yet, but S3 is optional
+                copy = copies.find(Record(cloud.in_region(image.home)), image.recipe, image.version, region)
+        if copy:
+            found[region] = copy.ami_id
+    return dict(sorted(found.items()))
 
 
 def _shared(cloud: aws.Cloud, spelling: str, owner: str) -> Image:
@@ -105,7 +118,10 @@ def _was_just_baked(cloud: aws.Cloud, recipe: str, version: str) -> bool:
     return False
 
 
-def _is_a_channels(cloud: aws.Cloud, ami_id: str) -> bool:
+def _must_exist(cloud: aws.Cloud, ami_id: str) -> bool:
+    """Whether this command has seen it, or a channel points at it."""
+    if ami_id in cloud.resolved:
+        return True
     with suppress(aws.ClientError):
         return ami_id in pointers.listed(cloud).values()
     return False
@@ -142,7 +158,7 @@ def _by_id(cloud: aws.Cloud, ami_id: str, subject: str) -> Image:
     def listed() -> Image | None:
         return images.ready_by_id(cloud, ami_id)
 
-    if image := listed() or lag.until(cloud, listed, expected=_is_a_channels(cloud, ami_id)):
+    if image := listed() or lag.until(cloud, listed, expected=_must_exist(cloud, ami_id)):
         return image
     cause = f"{subject} is not an available, boot-tested bakery image of this account in {cloud.region}."
     raise BakeryError(cause, "`bakery images` lists those that are.")

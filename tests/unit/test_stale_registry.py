@@ -59,6 +59,12 @@ def test_a_channel_resolves_once_listings_show_its_image_as_ready(scripted):
     assert resolve.resolve(scripted.cloud, "web").ami_id == "ami-1"
 
 
+def test_an_image_that_this_command_has_seen_resolves_after_listings_went_backwards(scripted):
+    listed = images(ami("ami-00000001", OLD["Name"]))
+    scripted.answers["DescribeImages"] = in_turn(listed, *["InvalidAMIID.NotFound"] * 10, listed)
+    assert resolve.resolve(scripted.cloud, "ami-00000001") == resolve.resolve(scripted.cloud, "ami-00000001")
+
+
 def test_a_version_with_a_new_manifest_resolves_once_it_is_listed(scripted):
     scripted.store(f"images/web/{TODAY}.1/manifest.json", {"ami_id": "ami-1"})
     list_ready(scripted, *[[]] * 10, [ami("ami-1", f"web-{TODAY}.1")])

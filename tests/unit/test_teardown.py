@@ -94,6 +94,13 @@ def test_a_sweep_finds_an_instance_that_its_first_listing_lacks(scripted):
     assert scripted.asked("TerminateInstances") == [{"InstanceIds": ["i-1"]}]
 
 
+@pytest.mark.parametrize(("run", "terminated"), [("ours", [{"InstanceIds": ["i-1"]}]), ("another", [])])
+def test_a_sweep_of_a_killed_run_ends_its_instance_although_no_listing_shows_it(scripted, lease, run, terminated):
+    lease.hold("instance", "i-1")
+    sweep.sweep(scripted.cloud, run, act=True)
+    assert scripted.asked("TerminateInstances") == terminated
+
+
 @pytest.mark.parametrize("refusal", ["InvalidInstanceID.NotFound", "UnauthorizedOperation"])
 def test_an_instance_that_ec2_does_not_know_yet_is_terminated_by_its_id(scripted, lease, refusal):
     lease.hold("instance", "i-1")
