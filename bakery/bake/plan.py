@@ -11,7 +11,7 @@ from bakery.recipe.base_image import BaseImage
 from bakery.recipe.lockfile import Pins
 from bakery.recipe.model import Recipe
 from bakery.recipe.pinning import Pinner, complete
-from bakery.registry import images
+from bakery.registry import images, resolve
 from bakery.registry.images import Image
 from bakery.registry.record import Record
 
@@ -52,6 +52,8 @@ def decide(cloud: aws.Cloud, recipe: Recipe, pins: Pins, below: BaseImage | Imag
     inputs = fingerprint.inputs(recipe, pins, base.ami_id, key)
     wanted = {f"tag:{tags.FINGERPRINT}": fingerprint.of(inputs)}
     matches = images.ready(cloud, recipe.name, **wanted)
+    if not matches and not force:  # a listing may not show the last build yet
+        matches = resolve.recent_with_fingerprint(cloud, recipe.name, fingerprint.of(inputs))
     usable = [image for image in matches if not image.deprecated and image.home == cloud.region]
     if usable and not force:
         return Step(recipe, pins, base, parent, inputs, usable[-1], f"nothing changed since {usable[-1].version}")
