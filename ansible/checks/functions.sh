@@ -22,19 +22,55 @@ loads_at_boot() {
     grep -qsx "$1" /etc/modules /etc/modules-load.d/* /usr/lib/modules-load.d/* || fail "$1 is not loaded at boot"
 }
 
+# SSH answers before the boot has ended, so a unit may still be waiting for its turn, or starting.
+# With sudo, because only root can ask systemd on a system without D-Bus.
+await_unit() {
+    while [[ $(sudo systemctl list-jobs --no-legend --full) == *" $1 "* ]]; do sleep 1; done
+}
+
+unit_log() { sudo journalctl --boot --no-pager --output=cat --lines=5 --unit="$1"; }
+
+is_running() {
+    await_unit "$1"
+    sudo systemctl is-active --quiet "$1" || fail "$1 is not running: $(unit_log "$1")"
+}
+
+has_not_failed() {
+    await_unit "$1"
+    ! sudo systemctl is-failed --quiet "$1" || fail "$1 failed: $(unit_log "$1")"
+}
+
+# Checks run side by side, and an mpirun that ends removes the session folder that one that starts has just made.
+own_mpi_session() {
+    TMPDIR=$(mktemp -d)
+    export TMPDIR
+}
+
 is_held() {
     { apt-mark showhold || cat /etc/yum/pluginconf.d/versionlock.list || cat /etc/dnf/plugins/versionlock.list; } 2>/dev/null |
         grep -E "^([0-9]+:)?$1" >/dev/null || fail "no package like $1 is held, so an upgrade could replace it"
 }
 
 # Every library and symbol version that the files need is there, without LD_LIBRARY_PATH.
+# Set `may_lack` to a pattern of the libraries that may be missing.
 all_resolve() {
     local file missing
     for file in "$@"; do
         # The driver's libraries come and go with the driver, which has checks of its own.
-        missing=$(env -i /usr/bin/ldd "$file" 2>&1 | grep 'not found' | grep -vE 'libcuda\.so|libnvidia-' || true)
+        missing=$(env -i /usr/bin/ldd "$file" 2>&1 | grep 'not found' | grep -vE "libcuda\.so|libnvidia-${may_lack:+|$may_lack}" || true)
         [ -z "$missing" ] || fail "$file cannot load: $(xargs -d '\n' <<<"$missing")"
     done
+}
+
+# NVIDIA's devices of PCI class 03, which leaves out its switches.
+gpus_on_the_bus() {
+    local device count=0
+    for device in /sys/bus/pci/devices/*; do
+        if grep -qsx 0x10de "$device/vendor" && grep -qs '^0x03' "$device/class"; then
+            count=$((count + 1))
+        fi
+    done
+    echo $count
 }
 
 # nvidia_module SOURCE FLAVOUR: Debian renames the module.

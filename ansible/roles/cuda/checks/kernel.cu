@@ -7,8 +7,9 @@ int main() {
     cudaError_t error = cudaMallocManaged(&value, sizeof *value);
     if (error == cudaSuccess) {
         answer<<<1, 1>>>(value);
-        error = cudaDeviceSynchronize();
+        error = cudaGetLastError();
     }
+    if (error == cudaSuccess) error = cudaDeviceSynchronize();
     std::puts(cudaGetErrorString(error));
     return error != cudaSuccess || *value != 42;
 }

@@ -12,7 +12,9 @@ checks:
     run: env -i "$bakery_python" -c 'import ctypes; ctypes.CDLL("libcudart.so")'
 
   - name: CUDA's libraries need nothing that the system lacks
-    run: all_resolve /usr/local/cuda/lib64/libcu*.so
+    run: |
+      # The full toolkit has optional parts for storage over RDMA, whose libraries come only with efa.
+      may_lack='libibverbs|librdmacm|libmlx5' all_resolve /usr/local/cuda/lib64/libcu*.so
 
   - name: conda's C++ runtime is off the loader's path
     run: |
@@ -21,5 +23,10 @@ checks:
 
   - name: a kernel runs on the GPU
     needs: [gpu]
-    when: "'nvidia_driver' in bakery_components"
-    run: nvcc kernel.cu -o kernel && ./kernel
+    when: "'nvidia_driver' in bakery_components or bakery_own_base"
+    run: |
+      await_unit nvidia-fabricmanager.service
+      # For this very GPU: a driver older than CUDA runs its binaries, but cannot compile its PTX.
+      capabilities=$(nvidia-smi --query-gpu=compute_cap --format=csv,noheader) || fail "nvidia-smi failed: $capabilities"
+      nvcc -arch="sm_$(sed -n '1s/\.//p' <<<"$capabilities")" kernel.cu -o kernel
+      ./kernel

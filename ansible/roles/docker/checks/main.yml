@@ -21,4 +21,5 @@ checks:
   - name: the runtime sees a GPU
     when: docker_gpu
     needs: [gpu]
-    run: nvidia-container-cli info
+    # As root, which is how Docker calls it.
+    run: sudo nvidia-container-cli info

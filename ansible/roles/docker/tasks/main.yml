@@ -3,7 +3,9 @@
   ansible.builtin.command:
     argv: "{{ [bakery_bin ~ '/packages', 'install'] + docker_packages }}"
   vars:
-    docker_packages: "{{ ['docker'] if bakery_packager != 'apt' else ['docker.io'] + ['docker-cli'] * (bakery_os == 'debian13') | int }}"
+    # Debian 13 has the client in a package of its own.
+    docker_apt_packages: "{{ ['docker.io', 'docker-cli'] if bakery_os == 'debian13' else ['docker.io'] }}"
+    docker_packages: "{{ docker_apt_packages if bakery_packager == 'apt' else ['docker'] }}"
   register: docker_installed
   changed_when: "'changed' in docker_installed.stdout_lines"
 

@@ -8,6 +8,7 @@ checks:
 
   - name: an MPI program runs
     run: |
+      own_mpi_session
       mpicc ranks.c -o ranks
       mpirun -np 2 --oversubscribe --bind-to none ./ranks | tee ranks.out
       grep -q 'over 2 ranks' ranks.out || fail "the two ranks did not meet"
@@ -35,7 +36,9 @@ checks:
 
   - name: libfabric opens an EFA device
     needs: [efa]
-    run: fi_info -p efa -t FI_EP_RDM
+    run: |
+      fi_info -p efa -t FI_EP_RDM >devices 2>&1 || fail "libfabric cannot use the EFA device: $(tail -n 3 devices)"
+      grep -w domain: devices | sort -u
 
   - name: the kernel has the efa module
     needs: [kernel]
@@ -58,3 +61,12 @@ checks:
       driver=$(module_info "$(nvidia_module "$nvidia_driver_source" "$nvidia_driver_flavour")" filename)
       [ ! "$driver" -nt "$peer" ] || fail "the driver was rebuilt after efa_nv_peermem, so GPUDirect is at risk"
       loads_at_boot efa_nv_peermem
+
+  - name: the modules that the installer loads at boot exist
+    when: efa_source == 'installer'
+    needs: [modules]
+    run: |
+      for module in $(cat /etc/modules-load.d/efa*.conf 2>/dev/null | grep '^[a-z]'); do
+        /sbin/modprobe --set-version "$(image_kernel)" --show-depends "$module" >/dev/null 2>&1 ||
+          fail "$module is loaded at boot, and the kernel $(image_kernel) has no such module"
+      done

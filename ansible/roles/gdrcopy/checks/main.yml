@@ -14,4 +14,7 @@ checks:
 
   - name: /dev/gdrdrv exists
     needs: [gpu]
-    run: test -c /dev/gdrdrv
+    run: |
+      is_running gdrcopy.service
+      [ -c /dev/gdrdrv ] || fail "/dev/gdrdrv is missing"
+      [ -w /dev/gdrdrv ] || fail "$USER may not open /dev/gdrdrv"

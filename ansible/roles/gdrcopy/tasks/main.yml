@@ -1,4 +1,10 @@
 ---
+- name: Upload the script with which DKMS builds gdrdrv
+  ansible.builtin.copy:
+    src: dkms-make
+    dest: "{{ bakery_build }}/gdrdrv-make"
+    mode: "0755"
+
 - name: Build GDRCopy
   ansible.builtin.script: build {{ gdrcopy_version }} '{{ kernel_release }}' '{{ kernel_compiler }}'
 

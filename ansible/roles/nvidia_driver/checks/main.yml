@@ -22,6 +22,13 @@ checks:
       used=$(readelf -p .comment module.ko | sed -nE 's/.*GCC: \([^)]*\) ([0-9]+)\..*/\1/p' | sort -u)
       grep -qx "$wanted" <<<"$used" || fail "gcc $wanted built the kernel, but gcc ${used:-unknown} built the module"
 
+  - name: modprobe nvidia loads the module
+    needs: [modules]
+    run: |
+      module=$(nvidia_module "$nvidia_driver_source" "$nvidia_driver_flavour")
+      steps=$(/sbin/modprobe --set-version "$(image_kernel)" --show-depends nvidia)
+      grep -E "^(insmod .*/$module\.ko|install modprobe -i $module )" <<<"$steps" || fail "it would not load $module, but run: $steps"
+
   - name: libcuda is the module's version
     run: |
       found=$(/sbin/ldconfig -p | awk '$1 == "libcuda.so.1" { print $NF }' | xargs -r readlink -f)
@@ -44,6 +51,29 @@ checks:
       module_info mlx5_ib filename
       loads_at_boot ib_umad
 
+  - name: the persistence daemon is enabled, and no daemon fails for want of a GPU
+    run: |
+      nvidia-persistenced --version || fail "nvidia-persistenced is missing, so every CUDA program would start slowly"
+      systemctl is-enabled nvidia-persistenced.service || fail "nvidia-persistenced.service is not enabled"
+      has_not_failed bakery-gpu.service
+      has_not_failed nvidia-persistenced.service
+      # Beside a GPU, the fabric manager does fail on the types that have no NVSwitch.
+      [ -e /run/bakery-gpu ] || has_not_failed nvidia-fabricmanager.service
+
   - name: nvidia-smi lists a GPU
     needs: [gpu]
-    run: nvidia-smi -L
+    run: |
+      await_unit nvidia-persistenced.service
+      listing=$(nvidia-smi -L) || fail "nvidia-smi failed: $listing"
+      echo "$listing"
+      # Its exit status does not tell of a GPU that the driver could not start.
+      listed=$(grep -c '^GPU [0-9]' <<<"$listing") || fail "nvidia-smi lists no GPU: $listing"
+      present=$(gpus_on_the_bus)
+      [ "$listed" -ge "$present" ] || fail "the instance has $present GPUs, and nvidia-smi lists $listed"
+
+  - name: every GPU is in persistence mode
+    needs: [gpu]
+    run: |
+      is_running nvidia-persistenced.service
+      modes=$(nvidia-smi --query-gpu=persistence_mode --format=csv,noheader) || fail "nvidia-smi failed: $modes"
+      [ "$(sort -u <<<"$modes")" = Enabled ] || fail "the GPUs' persistence modes are: $(xargs <<<"$modes")"

@@ -11,16 +11,49 @@
   ansible.builtin.script: "{{ item }}"
   loop: "{{ nvidia_driver_extras }}"
 
+- name: Install the unit that loads the driver where there is a GPU
+  ansible.builtin.copy:
+    src: bakery-gpu.service
+    dest: /etc/systemd/system/bakery-gpu.service
+    mode: "0644"
+
+# The runfile brings the daemon but no unit for it. Debian's package has one.
+- name: Install the persistence daemon's unit
+  ansible.builtin.copy:
+    src: nvidia-persistenced.service
+    dest: /etc/systemd/system/nvidia-persistenced.service
+    mode: "0644"
+  when: nvidia_driver_source == 'runfile'
+
+- name: Let NVIDIA's daemons start only where there is a GPU
+  ansible.builtin.copy:
+    src: needs-gpu.conf
+    dest: /etc/systemd/system/{{ item }}.d/
+    mode: "0644"
+    directory_mode: "0755"
+  loop: "{{ nvidia_driver_daemons }}"
+
+- name: Start them at boot
+  ansible.builtin.systemd_service:
+    name: "{{ item }}"
+    enabled: true
+  loop: "{{ nvidia_driver_daemons }}"
+
 - name: Configure the modules
   when: kernel_release | length > 0
   block:
+    # Debian reaches its renamed module through an `install nvidia` rule, which a softdep of that name would cancel.
     - name: Load UVM with the driver, and never nouveau
       ansible.builtin.copy:
         dest: /etc/modprobe.d/bakery-nvidia.conf
         content: |
           blacklist nouveau
+          {% if nvidia_driver_source == 'runfile' %}
           softdep nvidia post: nvidia-uvm
-          {{ 'options nvidia NVreg_EnableGpuFirmware=0' if nvidia_driver_no_gsp else '' }}
+          {% endif %}
+          {% if nvidia_driver_no_gsp %}
+          options {{ 'nvidia' if nvidia_driver_source == 'runfile' else 'nvidia-current' }} NVreg_EnableGpuFirmware=0
+          {% endif %}
         mode: "0644"
 
     - name: Rebuild the initramfs

@@ -6,7 +6,10 @@ checks:
 
   - name: /opt/amazon/efa/bin has mpirun and fi_info
     when: "'efa' in bakery_components"
-    run: /opt/amazon/efa/bin/mpirun -np 1 true && /opt/amazon/efa/bin/fi_info --version
+    run: |
+      own_mpi_session
+      /opt/amazon/efa/bin/mpirun -np 1 true
+      /opt/amazon/efa/bin/fi_info --version
 
   - name: ~/packages has nccl-tests, and /usr/local/cuda/lib has NCCL
     when: "'nccl_tests' in bakery_components"

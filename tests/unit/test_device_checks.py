@@ -1,0 +1,89 @@
+"""The checks of what the tests' images lack, such as a GPU, run against programs that answer as nvidia-smi(1) and systemctl(1) say."""
+
+import os
+import subprocess
+
+import pytest
+
+from bakery.checks import load as checks
+from bakery.recipe.load import load
+
+EIGHT_GPUS = "".join(f"GPU {n}: Tesla V100-SXM2-32GB (UUID: GPU-{n})\\n" for n in range(8))
+# The daemon's job is listed once, and the unit is active only after that.
+STARTING_DAEMON = """
+case $1 in
+list-jobs) [ -e started ] || { touch started && echo "7 nvidia-persistenced.service start running"; } ;;
+is-active) [ -e started ] ;;
+esac"""
+
+
+def run_check(folder, name, programs):
+    check = next(check for check in checks.of(load("efa-amzn2")) if check.name == name)
+    for file in check.files:
+        (folder / file.path).parent.mkdir(exist_ok=True)
+        (folder / file.path).write_bytes(file.content)
+    (folder / "bin").mkdir()
+    defaults = {"sudo": 'exec "$@"', "systemctl": "", "journalctl": "echo Failed to query NVIDIA devices."}
+    for program, script in (defaults | programs).items():
+        (folder / "bin" / program).write_text(f"#!/bin/sh\n{script}\n")
+        (folder / "bin" / program).chmod(0o755)
+    (folder / "checks").mkdir(exist_ok=True)
+    environment = os.environ | {"PATH": f"{folder / 'bin'}:{os.environ['PATH']}"}
+    argv = ["bash", "-c", check.script.replace("/usr/local/cuda", str(folder))]
+    return subprocess.run(argv, cwd=folder / "checks", env=environment, capture_output=True, text=True, check=False)
+
+
+@pytest.mark.parametrize(
+    ("nvidia_smi", "error"),
+    [
+        (f"printf '{EIGHT_GPUS}'", ""),
+        ("echo No devices found.", "nvidia-smi lists no GPU: No devices found.\n"),
+        ("echo NVIDIA-SMI has failed; exit 9", "nvidia-smi failed: NVIDIA-SMI has failed\n"),
+    ],
+)
+def test_nvidia_smi_must_list_the_gpus(project, tmp_path, nvidia_smi, error):
+    done = run_check(tmp_path, "nvidia-smi lists a GPU", {"nvidia-smi": nvidia_smi})
+    assert (done.returncode == 0, done.stderr) == (not error, error)
+
+
+@pytest.mark.parametrize(
+    ("systemctl", "modes", "error"),
+    [
+        (STARTING_DAEMON, "Enabled Enabled", ""),
+        ("", "Enabled Disabled", "the GPUs' persistence modes are: Enabled Disabled\n"),
+        (
+            '[ "$1" != is-active ]',
+            "Enabled",
+            "nvidia-persistenced.service is not running: Failed to query NVIDIA devices.\n",
+        ),
+    ],
+    ids=["still starting", "one GPU is not", "the daemon failed"],
+)
+def test_every_gpu_must_be_in_persistence_mode(project, tmp_path, systemctl, modes, error):
+    programs = {"systemctl": systemctl, "nvidia-smi": f"printf '%s\\n' {modes}"}
+    done = run_check(tmp_path, "every GPU is in persistence mode", programs)
+    assert (done.returncode == 0, done.stderr) == (not error, error)
+
+
+@pytest.mark.parametrize(("capability", "option"), [("7.0", "-arch=sm_70"), ("10.3", "-arch=sm_103")])
+def test_the_kernel_is_compiled_for_the_nodes_own_gpu(project, tmp_path, capability, option):
+    programs = {
+        "nvidia-smi": f"printf '%s\\n' {capability} {capability}",
+        "nvcc": """printf '#!/bin/sh\\necho %s\\n' "$1" >kernel && chmod +x kernel""",
+    }
+    assert run_check(tmp_path, "a kernel runs on the GPU", programs).stdout == f"{option}\n"
+
+
+def test_the_deep_learning_ami_runs_an_all_reduce_although_its_recipe_names_no_driver(project):
+    needs = {check.name: check.needs for check in checks.of(load("efa-ubuntu2204-dlami"))}
+    assert needs["an all-reduce on the GPU gives right values"] == ("gpu",)
+
+
+@pytest.mark.parametrize(("needed", "passes"), [("librdmacm.so.99", True), ("libother.so.99", False)])
+def test_cudas_libraries_may_lack_only_those_of_rdma(project, tmp_path, needed, passes):
+    (tmp_path / "lib64").mkdir()
+    link = ["cc", "-shared", "-xc", os.devnull, "-xnone", "-Wl,--no-as-needed"]
+    subprocess.run([*link, f"-Wl,-soname,{needed}", "-o", tmp_path / needed], check=True)
+    subprocess.run([*link, tmp_path / needed, "-o", tmp_path / "lib64/libcufile_rdma.so"], check=True)
+    done = run_check(tmp_path, "CUDA's libraries need nothing that the system lacks", {})
+    assert (done.returncode == 0, needed in done.stderr) == (passes, not passes)
