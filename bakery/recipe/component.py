@@ -11,7 +11,6 @@ from bakery.facts.gpus import Gpu
 from bakery.facts.instance_types import TYPES, InstanceType
 from bakery.facts.systems import Arch, System
 from bakery.files import Json
-from bakery.recipe.versions import numbers as numbers
 from bakery.validation import Model, matching
 
 if TYPE_CHECKING:

@@ -7,7 +7,8 @@ from pydantic import Field, model_validator
 
 from bakery.facts import downloads
 from bakery.files import Json
-from bakery.recipe.component import Archive, Component, Download, Environment, Name, Target, Url, Version, numbers
+from bakery.recipe.component import Archive, Component, Download, Environment, Name, Target, Url, Version
+from bakery.recipe.versions import numbers
 from bakery.validation import Model, matching
 
 Package = Annotated[str, matching(r"[A-Za-z0-9][\w.+:~=*-]*", "a package name")]
@@ -95,7 +96,11 @@ class NvidiaDriver(_Module):
     @staticmethod
     def extras(target: Target) -> list[str]:
         switched = [kind.gpu.capability for kind in target.types if kind.gpu and kind.nvswitch]
-        return ["fabric_manager", "nvlsm"] if max(switched, default=0) >= 100 else ["fabric_manager"] * bool(switched)
+        if not switched:
+            return []
+        if max(switched) >= 100:
+            return ["fabric_manager", "nvlsm"]
+        return ["fabric_manager"]
 
     def archives(self, target: Target) -> dict[str, Archive]:
         arch = target.arch
@@ -118,7 +123,7 @@ class Gdrcopy(_Module):
     version: Version = Field(description="Such as 2.5.1.")
 
     def archives(self, target: Target) -> dict[str, Archive]:
-        return {"gdrcopy": self.archive(downloads.nvidia_source("gdrcopy", f"v{self.version}"))}
+        return {"gdrcopy": self.archive(downloads.gdrcopy(self.version))}
 
 
 class EfaDriver(_Module):
@@ -248,10 +253,15 @@ class AwsOfiNccl(Component, Download):
     def archives(self, target: Target) -> dict[str, Archive]:
         if self.source == "installer" or self.version is None:
             return {}
+        release_asset = downloads.plugin(self.version)
+        tag_archive = downloads.plugin_tag_archive(self.version)
+        known = downloads.SHA256.get(tag_archive)
         # Where only the tag's archive has a known checksum, that is worth running autotools for.
-        tagged = downloads.plugin_tag_archive(self.version)
-        known = tagged in downloads.SHA256 and self.sha256 in (None, downloads.SHA256[tagged])
-        return {"aws_ofi_nccl": self.archive(tagged if known else downloads.plugin(self.version))}
+        if known and not self.url and not self.sha256:
+            return {"aws_ofi_nccl": Archive(tag_archive, known, alternative=release_asset)}
+        if known and self.sha256 == known:
+            return {"aws_ofi_nccl": self.archive(tag_archive)}
+        return {"aws_ofi_nccl": self.archive(release_asset)}
 
 
 class NcclTests(Component, Download):

@@ -1,0 +1,63 @@
+"""Which of a vendor's files a recipe downloads."""
+
+import json
+import tarfile
+
+import pytest
+
+from bakery.facts import downloads
+
+ASSET = "https://github.com/aws/aws-ofi-nccl/releases/download/v1.17.3/aws-ofi-nccl-1.17.3.tar.gz"
+TAG = "https://github.com/aws/aws-ofi-nccl/archive/v1.17.3.tar.gz"
+TAG_SHA256 = "0b3313e9ad48226cb143c8f1dead60bcd59a8083e582558ee44a438d58cc23c1"
+OTHER_SHA256 = "a" * 64
+
+
+def write_recipe(project, **plugin):
+    components = {"aws_ofi_nccl": {"version": "1.17.3", **plugin}}
+    project.recipe(
+        "r", json.dumps({"os": "debian13", "base": {"ami": "ami-0123456789abcdef0"}, "components": components})
+    )
+
+
+def lock_the_asset(project):
+    pins = {"archives": {"aws_ofi_nccl": {"source": ASSET, "sha256": OTHER_SHA256}}}
+    project.write("bakery.lock", json.dumps({"schema": 1, "recipes": {"r": pins}}))
+
+
+def download_of_the_builder(project):
+    project.run("render", "r", "--out", "rendered")
+    with tarfile.open(next((project.dir / "rendered").rglob("inputs.tar"))) as inputs:
+        return inputs.extractfile("bakery/downloads/aws_ofi_nccl").read().decode().split()
+
+
+@pytest.mark.parametrize(
+    ("plugin", "expected"),
+    [
+        ({}, [TAG, TAG_SHA256]),
+        ({"sha256": TAG_SHA256}, [TAG, TAG_SHA256]),
+        ({"sha256": OTHER_SHA256}, [ASSET, OTHER_SHA256]),
+    ],
+    ids=["no checksum", "the tag's checksum", "another checksum"],
+)
+def test_the_plugin_comes_from_its_tag_unless_the_recipe_pins_another_file(project, plugin, expected):
+    write_recipe(project, **plugin)
+    assert download_of_the_builder(project) == expected
+
+
+def test_a_lock_that_pinned_the_plugins_release_asset_keeps_it(project):
+    write_recipe(project)
+    lock_the_asset(project)
+    assert project.run("lock", "r").stdout == "r: nothing moved\n"
+    assert download_of_the_builder(project) == [ASSET, OTHER_SHA256]
+
+
+def test_an_update_moves_that_lock_to_the_known_checksum(project):
+    write_recipe(project)
+    lock_the_asset(project)
+    assert f"-> {TAG} {TAG_SHA256}" in project.run("lock", "r", "--update").stdout
+
+
+@pytest.mark.parametrize(("version", "tag"), [("2.4.4", "v2.4.4"), ("2.5.0", "v2.5"), ("2.6", "v2.6"), ("2.0", "v2.0")])
+def test_gdrcopys_tags(version, tag):
+    assert downloads.gdrcopy(version).endswith(f"/{tag}.tar.gz")
