@@ -138,6 +138,15 @@ def test_a_package_whose_checksum_no_longer_matches_stops_the_bake(cloud, base):
 
 
 @pytest.mark.slow
+def test_nccl_finds_an_older_plugin_whose_plain_name_is_only_a_link(cloud, base, tmp_path):
+    plugin = standins.archive(tmp_path, "aws_ofi_nccl", "1.16.3") | {"version": "1.16.3"}
+    recipe = {"base": {"recipe": "efa-debian13-base"}, "components": {"aws_ofi_nccl": plugin}}
+    cloud.write("recipes/older.yaml", json.dumps(recipe | {"waive": ["plugin-compiler"]}))
+    cloud.run("build", "older")
+    assert cloud.json("show", "older")["observed"]["aws_ofi_nccl"] == "1.16.3, interface v9"
+
+
+@pytest.mark.slow
 def test_real_pytorch_brings_its_own_nccl(cloud, full):
     cloud.recipe("torch", "base: {recipe: efa-debian13}\ncomponents: {conda: {envs: {t: {pip: [torch, numpy]}}}}")
     image = cloud.build("torch")

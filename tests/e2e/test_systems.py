@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import textwrap
 
 import pytest
 
@@ -17,12 +18,26 @@ def override(cloud, name, **keys):
     cloud.write(f"recipes/{name}.yaml", json.dumps({"extends": name, **keys}))
 
 
-def base_parts(folder, driver, gdrcopy, efa, plugin):
+def requiring(cloud, name, shell):
+    """A recipe's `roles`, which fail the bake unless each line of `shell` holds on the builder."""
+    task = {"name": f"Require {name}", "ansible.builtin.shell": "set -ex\n" + textwrap.dedent(shell)}
+    cloud.write(f"recipes/roles/{name}/tasks/main.yml", json.dumps([task]))
+    return [f"./roles/{name}"]
+
+
+WITHOUT_PEERMEM = """
+    test ! -e /etc/modules-load.d/efa_nv_peermem.conf
+    test "$(dkms status | grep -c efa-nv-peermem)" = 0
+    dkms status | grep '^efa/.*: installed'
+    """
+
+
+def base_parts(folder, driver, gdrcopy, efa):
     manager = standins.archive(folder, "fabric_manager", driver)
     return {
         "nvidia_driver": standins.runfile(folder, "nvidia_driver", driver) | {"fabric_manager": manager},
         "gdrcopy": standins.archive(folder, "gdrcopy", gdrcopy),
-        "efa": standins.archive(folder, "efa", efa, aws_ofi_nccl=plugin),
+        "efa": standins.archive(folder, "efa", efa),
     }
 
 
@@ -44,12 +59,17 @@ def sign(folder, installer):
 
 
 def test_amazon_linux_2(cloud, toolbox, tmp_path):
-    parts = base_parts(tmp_path, "570.195.03", "2.4.1", "1.49.0", "1.20.0")
+    parts = base_parts(tmp_path, "570.195.03", "2.4.4", "1.49.0")
     # An env that brings its own NCCL, as PyTorch does, at a tenth of the size.
     parts["conda"] = {"envs": {"pytorch": {"conda": ["python=3.11", "nccl=2.26.2", "cuda-version=12"], "pip": []}}}
-    override(cloud, "efa-amzn2-base", base=disguised(cloud, toolbox, "amzn2"), components=parts)
+    # The default gcc is not the kernel's here, and a plain make, as efa_nv_peermem runs it, must still take that one.
+    plain_make = """
+    make -C /usr/src/nvidia-570.195.03 KERNEL_UNAME="$(ls /lib/modules)" cc_version_check
+    """
+    roles = requiring(cloud, "proprietary", WITHOUT_PEERMEM + plain_make)
+    override(cloud, "efa-amzn2-base", base=disguised(cloud, toolbox, "amzn2"), components=parts, roles=roles)
     plugin, tests = (
-        standins.archive(tmp_path, "aws_ofi_nccl", "1.17.2"),
+        standins.archive(tmp_path, "aws_ofi_nccl", "1.17.3"),
         standins.archive(tmp_path, "nccl_tests", "2.17.6"),
     )
     override(cloud, "efa-amzn2", components={"aws_ofi_nccl": plugin, "nccl_tests": tests})
@@ -57,19 +77,23 @@ def test_amazon_linux_2(cloud, toolbox, tmp_path):
     observed, passed = outcome(cloud, "efa-amzn2")
     assert (observed["nvidia_driver"], observed["nccl"]) == ("570.195.03 proprietary", "2.26.5")
     assert observed["nccl in env pytorch"].startswith("2.26.2 at /opt/conda/envs/pytorch/")
-    assert observed["aws_ofi_nccl"].startswith("1.17.2")
+    assert observed["aws_ofi_nccl"].startswith("1.17.3")
     assert passed >= {
         "the env activates and is whole (pytorch_p36)",
         "the plugin suits the NCCL that the env loads (pytorch)",
         "the kernel's own compiler built the module",
+        "gdrdrv exists and starts at boot",
+        "DKMS has installed each of its modules",
+        "the persistence daemon is enabled, and no daemon fails for want of a GPU",
         "there is one copy of the plugin",
         "~/anaconda3 has conda",
+        "amazon-linux-extras keeps the system's Python",
     }
     assert "CC=/usr/bin/gcc14-gcc" in cloud.run("show", "efa-amzn2-base", "--log").stdout
 
 
 def test_amazon_linux_2023_with_a_signed_installer_the_full_toolkit_and_nccl_from_source(cloud, toolbox, tmp_path):
-    parts = base_parts(tmp_path, "580.167.08", "2.5.1", "1.50.0", "1.21.1")
+    parts = base_parts(tmp_path, "580.167.08", "2.5.1", "1.50.0")
     signed, fingerprint = sign(tmp_path, parts["efa"])
     parts |= {"efa": parts["efa"] | signed, "cuda": standins.runfile(tmp_path, "cuda", "13.0.2")}
     base = disguised(cloud, toolbox, "amzn2023")
@@ -80,14 +104,18 @@ def test_amazon_linux_2023_with_a_signed_installer_the_full_toolkit_and_nccl_fro
     observed, passed = outcome(cloud, "efa-amzn2023")
     assert (observed["nvidia_driver"], observed["nccl"], observed["efa"]) == ("580.167.08 open", "2.29.7", "1.50.0")
     assert observed["aws_ofi_nccl"] == "1.21.1, interface v9"
+    assert observed["kernel headers"].startswith("kernel6.12-headers-6.12.1-1.")
     assert passed >= {
         "the fabric manager is the driver's exact version, and enabled",
         "gdrdrv exists and starts at boot",
+        "efa_nv_peermem follows the open driver and loads at boot",
+        "the modules that the installer loads at boot exist",
+        "the persistence daemon is enabled, and no daemon fails for want of a GPU",
     }
 
 
 def test_ubuntu_with_a_reboot_b200_and_docker(cloud, toolbox, tmp_path):
-    parts = base_parts(tmp_path, "595.91.07", "2.5.2", "1.50.0", "1.21.1")
+    parts = base_parts(tmp_path, "595.91.07", "2.5.2", "1.50.0")
     parts["nvidia_driver"]["nvlsm"] = standins.archive(tmp_path, "nvlsm", "2025.03.1")
     base = disguised(cloud, toolbox, "ubuntu2404")
     override(cloud, "efa-ubuntu2404-base", base=base, components=parts, targets=["p6-b200.48xlarge"])
@@ -107,14 +135,20 @@ def test_ubuntu_with_a_reboot_b200_and_docker(cloud, toolbox, tmp_path):
 
 def test_debian_gets_both_of_efas_modules_and_no_installer_signed_by_another_key(cloud, toolbox, tmp_path):
     components = {
-        "nvidia_driver": standins.runfile(tmp_path, "nvidia_driver", "580.167.08") | {"version": "580.167.08"},
+        # The oldest of their kinds: no --kernel-module-type, and no folder of scripts.
+        "nvidia_driver": standins.runfile(tmp_path, "nvidia_driver", "550.163.01") | {"version": "550.163.01"},
+        "gdrcopy": standins.archive(tmp_path, "gdrcopy", "2.4.1") | {"version": "2.4.1"},
         "efa_driver": standins.archive(tmp_path, "efa_driver", "3.1.0") | {"version": "3.1.0"},
         "efa": {"source": "distro"},
     }
-    cloud.write("recipes/modules.yaml", json.dumps({"base": {"recipe": "toolbox"}, "components": components}))
+    # With the driver's symbol versions, the module names the driver as a dependency.
+    roles = requiring(cloud, "versions", 'modinfo -k "$(ls /lib/modules)" -F depends efa_nv_peermem | grep -x nvidia')
+    recipe = {"base": {"recipe": "toolbox"}, "components": components, "roles": roles}
+    cloud.write("recipes/modules.yaml", json.dumps(recipe | {"waive": ["driver-cuda", "gdrcopy-cuda"]}))
     cloud.run("build", "modules")
     assert outcome(cloud, "modules")[1] >= {
         "the efa module is the recipe's version",
+        "gdrdrv exists and starts at boot",
         "efa_nv_peermem follows the open driver and loads at boot",
     }
 
@@ -133,6 +167,16 @@ def test_a_base_of_another_system_is_refused(cloud, toolbox):
 
 
 @pytest.mark.slow
+def test_an_image_without_a_driver_does_not_load_nvidia_at_boot(cloud, toolbox, tmp_path):
+    components = {"efa": standins.archive(tmp_path, "efa", "1.50.0") | {"version": "1.50.0"}}
+    roles = requiring(cloud, "driverless", WITHOUT_PEERMEM)
+    recipe = {"base": {"recipe": "toolbox"}, "components": components, "roles": roles}
+    cloud.write("recipes/driverless.yaml", json.dumps(recipe))
+    cloud.run("build", "driverless")
+    assert "the modules that the installer loads at boot exist" in outcome(cloud, "driverless")[1]
+
+
+@pytest.mark.slow
 def test_debians_real_driver_builds_under_dkms(cloud, toolbox):
     # Debian 13's kernels gave this function a fourth argument, which its 550.163.01 driver does not pass.
     bridge = """
@@ -146,4 +190,9 @@ def test_debians_real_driver_builds_under_dkms(cloud, toolbox):
     cloud.run("build", "real-driver")
     observed, passed = outcome(cloud, "real-driver")
     assert observed["nvidia_driver"] == "550.163.01 open"
-    assert passed >= {"the kernel's own compiler built the module", "DKMS has installed each of its modules"}
+    assert passed >= {
+        "the kernel's own compiler built the module",
+        "DKMS has installed each of its modules",
+        "modprobe nvidia loads the module",
+        "the persistence daemon is enabled, and no daemon fails for want of a GPU",
+    }

@@ -1,40 +1,82 @@
 #!/bin/sh
-# Lays Debian's real libfabric and Open MPI out as AWS's installer lays out its own.
+# Lays Debian's real libfabric and Open MPI out as AWS's installer lays out its own. Options, refusals and the order
+# of steps follow efa_installer.sh 1.24.1 (a copy is in vanderlei-filho/efa-installer). The two modules' packages
+# follow rpm/*.spec in amzn/amzn-drivers. Their sources and the plugin's are the other stand-ins, put in this folder.
 set -eu
 refuse() { echo "$*" >&2 && exit 1; }
-yes= kmod=yes
+yes='' kmod=yes
 for option; do
     case $option in
     -y | --yes) yes=yes ;;
-    -k | --skip-kmod) kmod= ;;
-    -n | --no-verify) ;;
+    -k | --skip-kmod) kmod='' ;;
+    -n | --no-verify | -g | --enable-gdr | -l | --skip-limit-conf) ;;
     *) refuse "Unknown option $option" ;;
     esac
 done
 [ -n "$yes" ] || refuse "Refusing to go on without a prompt"
-[ "$(id -u)" = 0 ] && [ -d aws_ofi_nccl ] || refuse "Run as root, in the installer's folder"
+[ "$(id -u)" = 0 ] || refuse "Run as root"
+[ -d aws_ofi_nccl ] || refuse "Please cd into the installer directory."
+# shellcheck disable=SC1091
+system=$(. /etc/os-release && echo "$ID")
+
+# register NAME COMMANDS: tell the package manager of a package, and what its removal does.
+register() {
+    mkdir -p "$1/DEBIAN"
+    if [ "$system" = amzn ]; then
+        printf 'Name: %s\nVersion: 1\nRelease: 1\nSummary: -\nLicense: -\nBuildArch: noarch\n%%description\n%%preun\n%s\n%%files\n' \
+            "$1" "$2" >"$1/spec"
+        # Debian's rpm runs scripts in new namespaces, which a container may not make. Amazon's has no such plugin.
+        mkdir -p /etc/rpm
+        echo '%__transaction_unshare %{nil}' >/etc/rpm/macros.standin
+        rpmbuild --quiet -bb --define "_topdir $PWD/$1" "$1/spec"
+        rpm --install --nodeps "$1"/RPMS/noarch/*.rpm
+    else
+        printf 'Package: %s\nVersion: 1\nArchitecture: all\nMaintainer: -\nDescription: -\n' "$1" >"$1/DEBIAN/control"
+        printf '#!/bin/sh\n%s\n' "$2" | install -m 0755 /dev/stdin "$1/DEBIAN/prerm"
+        dpkg-deb --build "$1"
+        dpkg --install "$1.deb"
+    fi
+}
+
+# install_module NAME: for every kernel that has headers. As in a package's script, a failed build stops nothing.
+install_module() {
+    package=$(echo "$1" | tr _ -) source=efa_driver/kernel/linux/$1
+    version=$(sed -n 's/^PACKAGE_VERSION="\(.*\)"/\1/p' "$source/conf/dkms.conf")
+    mkdir "/usr/src/$package-$version"
+    cp -r "$source/conf/dkms.conf" "$source/conf/configure-dkms.sh" "$source/CMakeLists.txt" "$source/src" "/usr/src/$package-$version/"
+    install -D -m 0644 "$source/conf/$1.conf" "/etc/modules-load.d/$1.conf"
+    dkms add -m "$package" -v "$version"
+    for kernel in /lib/modules/*; do
+        [ ! -e "$kernel/build/Makefile" ] || dkms install --force -m "$package" -v "$version" -k "${kernel##*/}" || true
+    done
+    register "$package" "dkms remove -m $package -v $version --all; rm -r /usr/src/$package-$version /etc/modules-load.d/$1.conf"
+}
 
 lib=lib64
-if [ -x /usr/bin/apt-get.real ]; then
+if [ "$system" != amzn ]; then
     lib=lib
-    apt-get.real install -qy --no-install-recommends openmpi-bin libopenmpi-dev
+    # Not through the Ubuntu stand-in's apt-get, which offers only what the roles may ask for.
+    "$(command -v apt-get.real || echo apt-get)" install -qy --no-install-recommends openmpi-bin libopenmpi-dev
 fi
-mkdir -p /opt/amazon/efa/bin /opt/amazon/efa/$lib /opt/amazon/efa/include /opt/amazon/openmpi/bin
+mkdir -p /opt/amazon/efa/bin /opt/amazon/efa/$lib /opt/amazon/efa/include /opt/amazon/openmpi/bin /opt/amazon/ofi-nccl/$lib
 cp -a /usr/lib/*/libfabric.so* /opt/amazon/efa/$lib/
 cp -a /usr/include/rdma /opt/amazon/efa/include/
 cp /usr/bin/fi_info /opt/amazon/efa/bin/
 ln -s /usr/bin/mpirun /usr/bin/mpicc /opt/amazon/openmpi/bin/
-(cd aws_ofi_nccl && ./configure --prefix=/opt/amazon/ofi-nccl --with-libfabric=/opt/amazon/efa --enable-platform-aws && make install)
-echo /opt/amazon/ofi-nccl/lib >/etc/ld.so.conf.d/100_ofinccl.conf
-[ ! -d /var/lib/standin ] || touch /var/lib/standin/libnccl-ofi
+
+for name in libnccl-net.so libnccl-net-ofi.so; do
+    g++ -shared -fPIC -Wl,-soname,$name -o /opt/amazon/ofi-nccl/$lib/$name aws_ofi_nccl/src/*.cpp \
+        -DPACKAGE_STRING='"aws-ofi-nccl @AWS_OFI_NCCL@"' -L/opt/amazon/efa/$lib -lfabric -lhwloc
+done
+echo /opt/amazon/ofi-nccl/$lib >/etc/ld.so.conf.d/100_ofinccl.conf
+register libnccl-ofi "rm -r /opt/amazon/ofi-nccl /etc/ld.so.conf.d/100_ofinccl.conf"
 echo "# EFA installer version: @VERSION@" >/opt/amazon/efa_installed_packages
 
 [ -n "$kmod" ] || exit 0
-kernel=$(ls /lib/modules)
-[ -e "/lib/modules/$kernel/build" ] || refuse "No headers for $kernel"
-mkdir module "/lib/modules/$kernel/efa"
-echo "obj-m := efa.o efa_nv_peermem.o" >module/Kbuild
-printf '#include <linux/module.h>\nMODULE_LICENSE("GPL");\n' | tee module/efa.c >module/efa_nv_peermem.c
-make -C "/lib/modules/$kernel/build" M="$PWD/module" modules
-cp module/*.ko "/lib/modules/$kernel/efa/"
-depmod "$kernel"
+ls -d /lib/modules/*/build/Makefile || refuse "The kernel's headers cannot be installed. Run again with --skip-kmod."
+install_module efa
+install -D -m 0644 efa_driver/kernel/linux/efa/conf/efa-modprobe.conf /etc/modprobe.d/efa.conf
+install_module efa_nv_peermem
+# The real one does not look at the outcome either.
+modprobe ib_uverbs || true
+modprobe efa || true

@@ -1,9 +1,20 @@
-NUMBERS := $(subst ., ,@VERSION@)
+# After NVIDIA/gdrcopy's Makefile: its targets for the library, and the variables that place it.
+prefix ?= /usr/local
+libdir ?= $(prefix)/lib
+includedir ?= $(prefix)/include
+LIB_MAJOR_VER ?= $(shell awk '/define GDR_API_MAJOR_VERSION/ { print $$3 }' include/gdrapi.h)
+LIB_MINOR_VER ?= $(shell awk '/define GDR_API_MINOR_VERSION/ { print $$3 }' include/gdrapi.h)
+SONAME := libgdrapi.so.$(LIB_MAJOR_VER)
+LIBRARY := $(SONAME).$(LIB_MINOR_VER)
+
+all:
+	$(error The default target also builds the tests, which need CUDA)
 
 lib:
-	echo 'void gdr_runtime_get_version(int *a, int *b) { *a = $(word 1,$(NUMBERS)); *b = $(word 2,$(NUMBERS)); }' | \
-		gcc -x c -shared -fPIC -Wl,-soname,libgdrapi.so.2 -o libgdrapi.so.2 -
+	$(CC) -shared -fPIC -Iinclude -Wl,-soname,$(SONAME) -o src/$(LIBRARY) src/gdrapi.c
 
 lib_install: lib
-	install -D libgdrapi.so.2 $(prefix)/lib/libgdrapi.so.2
-	ln -sf libgdrapi.so.2 $(prefix)/lib/libgdrapi.so
+	install -D -t $(DESTDIR)$(libdir) src/$(LIBRARY)
+	install -D -m 0644 -t $(DESTDIR)$(includedir) include/*
+	ln -sf $(LIBRARY) $(DESTDIR)$(libdir)/$(SONAME)
+	ln -sf $(SONAME) $(DESTDIR)$(libdir)/libgdrapi.so

@@ -1,4 +1,4 @@
-#define NCCL_TESTS_VERSION "@VERSION@"
+#include "common.h"
 #include <cstdio>
 #include <nccl.h>
 #ifdef MPI_SUPPORT

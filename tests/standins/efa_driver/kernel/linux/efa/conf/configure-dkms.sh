@@ -1,2 +1,4 @@
-#!/bin/sh
-cmake --version && echo "obj-m := efa.o" >Kbuild
+#!/bin/bash
+# After amzn/amzn-drivers' file of this path.
+mkdir -p build
+cd build && "$(command -v cmake3 || echo cmake)" -DKERNEL_VER="$1" ..

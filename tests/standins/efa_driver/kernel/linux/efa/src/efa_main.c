@@ -1,3 +1,4 @@
 #include <linux/module.h>
-MODULE_LICENSE("GPL");
+
+MODULE_LICENSE("Dual BSD/GPL");
 MODULE_VERSION("@VERSION@g");

@@ -1,4 +1,4 @@
-// Links what the real plugin links. As in 1.15 and 1.16, libnccl-net.so is only a link to it.
+// Links what the real plugin links, and like it takes its name and version from configure.
 #include <cstdlib>
 #include <hwloc.h>
 #include <rdma/fabric.h>
@@ -20,9 +20,6 @@ struct Interface {
 };
 
 extern "C" {
-Interface ncclNetPlugin_v8 = {"aws-ofi-nccl @VERSION@", init};
-Interface ncclNetPlugin_v9 = {"aws-ofi-nccl @VERSION@", init};
-#ifdef PLATFORM_AWS
-const char *topology = "p4d-24xl-topo.xml";
-#endif
+Interface ncclNetPlugin_v8 = {PACKAGE_STRING, init};
+Interface ncclNetPlugin_v9 = {PACKAGE_STRING, init};
 }

@@ -1,0 +1,2 @@
+# After aws/aws-ofi-nccl's, whose first line is not #! either.
+autoreconf -ivf

@@ -1,0 +1,1 @@
+const char *topology = "p4d-24xl-topo.xml";

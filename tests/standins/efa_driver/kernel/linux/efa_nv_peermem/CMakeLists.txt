@@ -1,0 +1,10 @@
+# After amzn/amzn-drivers' file of this path: Kbuild runs on a copy of the sources, and gets no compiler.
+cmake_minimum_required(VERSION 3.10)
+project(efa_nv_peermem NONE)
+file(COPY src DESTINATION .)
+file(WRITE ${CMAKE_BINARY_DIR}/src/Kbuild "obj-m := efa_nv_peermem.o\nefa_nv_peermem-y := efa_nv_peermem_main.o\n")
+if(NVIDIA_DIR)
+  find_file(SYMVERS Module.symvers PATHS ${NVIDIA_DIR} REQUIRED NO_DEFAULT_PATH)
+  file(APPEND ${CMAKE_BINARY_DIR}/src/Kbuild "KBUILD_EXTRA_SYMBOLS = ${SYMVERS}\n")
+endif()
+add_custom_target(modules ALL COMMAND make -C /lib/modules/${KERNEL_VER}/build M=${CMAKE_BINARY_DIR}/src @QUICK@ modules)

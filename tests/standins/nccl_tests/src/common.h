@@ -1,0 +1,1 @@
+#define NCCL_TESTS_VERSION "@VERSION@"
