@@ -1,4 +1,4 @@
-"""The checks of what the tests' images lack, such as a GPU, run against programs that answer as nvidia-smi(1) and systemctl(1) say."""
+"""Checks of what the tests' images lack, such as a GPU. The programs follow nvidia-smi(1) and systemctl(1)."""
 
 import os
 import subprocess
