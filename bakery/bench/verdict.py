@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from bakery.bench.nccl_log.network import not_efa
+from bakery.facts.instance_types import TYPES
 from bakery.files import Json
 from bakery.recipe.gate import Gate
 
@@ -20,33 +22,66 @@ class Verdict:
     proves_efa: bool = False
 
 
-def _efa_problems(result: Json, devices: int) -> list[str]:
-    """Every node of every repeat must show it: one fallback in three is a broken image."""
+def _transport_problem(repeat: Json) -> str:
+    if repeat["transport"] == "socket":
+        return "NCCL went over TCP sockets."
+    if repeat["transport"] == "unknown":
+        return "NCCL left no proof of EFA in its log."
+    # Older results do not name their networks.
+    others = not_efa(repeat.get("networks", []), repeat["providers"])
+    return f"NCCL did not use EFA, but {', '.join(others) or 'another network'}."
+
+
+def _efa_problem(repeat: Json, nodes: int, devices: int) -> str | None:
+    if repeat["transport"] != "efa":
+        return _transport_problem(repeat)
+    counts = repeat["efa_devices"]
+    if len(counts) != nodes:
+        return f"Only {len(counts)} of {nodes} nodes show that they chose EFA."
+    for host, count in counts.items():
+        if count != devices:
+            return f"{host} found {'an unstated number of' if count is None else count} EFA devices, not {devices}."
+    return None
+
+
+def _gpudirect_problem(repeat: Json, result: Json) -> str | None:
+    """Only a run between nodes can show GPUDirect, and older results and other suites do not record it."""
+    name = result.get("instance_type", "")
+    kinds = [TYPES.get(part) for part in name.split("+")]
+    if "gpudirect" not in repeat or result["nodes"] < 2 or not all(kind and kind.gpudirect for kind in kinds):
+        return None
+    if repeat["gpudirect"] is False:
+        return (
+            f"NCCL did not use GPUDirect RDMA, which {name} has, so its data went through host memory. "
+            "Bake with the open NVIDIA modules, check that efa_nv_peermem loads, and leave NCCL_NET_GDR_LEVEL unset."
+        )
+    if repeat["gpudirect"] is None and result["suite"] == "nccl":
+        return (
+            f"NCCL's log shows no channel over the network, so it is no proof of GPUDirect RDMA, which {name} has. "
+            "Check that the image does not set NCCL_DEBUG_FILE, and that the nodes are not joined by NVLink."
+        )
+    return None
+
+
+def _network_problems(result: Json, devices: int) -> list[str]:
+    """Every node of every repeat must show EFA: one fallback in three is a broken image."""
+    nccl = result["suite"] == "nccl"
+    if not nccl and devices and not result["local"] and result["transport"] in ("tcp", "socket", "other"):
+        return [f"The instance type has EFA, but the run went over {result['transport']}."]
     problems = []
     for repeat in result["repeats"]:
-        counts = repeat["efa_devices"]
-        if repeat["transport"] != "efa":
-            used = {"socket": "went over TCP sockets", "unknown": "left no proof of EFA in its log"}
-            other = f"did not use EFA, but {', '.join(repeat['providers']) or 'another network'}"
-            problems.append(f"NCCL {used.get(repeat['transport'], other)}.")
-        elif len(counts) != result["nodes"]:
-            problems.append(f"Only {len(counts)} of {result['nodes']} nodes show that they chose EFA.")
-        elif wrong := {host: count for host, count in counts.items() if count != devices}:
-            host, count = next(iter(wrong.items()))
-            problems.append(
-                f"{host} found {'an unstated number of' if count is None else count} EFA devices, not {devices}."
-            )
-    return list(dict.fromkeys(problems))
+        problem = _efa_problem(repeat, result["nodes"], devices) if nccl else None
+        problem = problem or _gpudirect_problem(repeat, result)
+        if problem and problem not in problems:
+            problems.append(problem)
+    return problems
 
 
 def judge(gate: Gate, result: Json, devices: int, stable: Reference | None, best: Reference | None) -> Verdict:
     """`devices` is the instance type's number of EFA devices; `stable` and `best` are comparable results."""
     nccl, value, unit = result["suite"] == "nccl", result["value"], result["unit"]
-    if failed := result["problems"] or (_efa_problems(result, devices) if nccl else []):
+    if failed := result["problems"] or _network_problems(result, devices):
         return Verdict("failed", failed)
-
-    if devices and not result["local"] and result["transport"] in ("tcp", "socket", "other") and not nccl:
-        return Verdict("failed", [f"The instance type has EFA, but the run went over {result['transport']}."])
 
     at = f" at {result['settings']['size']}" if result["settings"]["size"] else ""
     figure = f"The median of {len(result['values'])} is {value:.4g} {unit}{at}"
@@ -77,7 +112,10 @@ def judge(gate: Gate, result: Json, devices: int, stable: Reference | None, best
         return Verdict("failed", reasons, warnings)
     proves_efa = nccl and not result["local"] and result["nodes"] > 1
     if proves_efa:
-        reasons.append(f"EFA is proven, with {devices} devices on each of {result['nodes']} nodes.")
+        proof = f"EFA is proven, with {devices} devices on each of {result['nodes']} nodes."
+        if all(repeat.get("gpudirect") for repeat in result["repeats"]):
+            proof += " So is GPUDirect RDMA."
+        reasons.append(proof)
     else:
         ground = (
             "on the local cloud" if result["local"] else "on one node" if nccl else f"of the suite {result['suite']}"

@@ -1,5 +1,6 @@
 """Benchmarks and the gate."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -10,11 +11,13 @@ from bakery.cli.app import Image, app, command, group, this
 from bakery.cli.baking import Sets
 from bakery.cli.cluster import InstanceType, Reservation, Spot, Zone
 from bakery.errors import BadInput, BakeryError, NoCapacity
+from bakery.files import Json
 
 bench = group("Run benchmarks and read their logs.", app, "bench")
 
 OnCluster = Annotated[str | None, typer.Option(metavar="NAME", help="Use this cluster, and leave it running.")]
 _LARGEST_LOG = 512 << 20
+_GPUDIRECT = {True: "yes", False: "no", None: "unknown"}
 
 
 @command(bench, "run")
@@ -67,16 +70,31 @@ def run_suite(
 
 @command(bench)
 def parse(log: Annotated[Path, typer.Argument(help="Text or JSON from nccl-tests; - for standard input.")]) -> None:
-    """Read an nccl-tests log: its rows, whether it finished, and the transport that it used."""
+    """Read an nccl-tests log: its rows, whether it finished, its transport, and whether it used GPUDirect."""
     from bakery import files
     from bakery.bench import curve, nccl_log
 
     parsed = nccl_log.parse(files.read_text(Path("/dev/stdin") if str(log) == "-" else log, _LARGEST_LOG, lenient=True))
     points = [{"size": row["size"], "bandwidth": row["busbw"], "latency_us": row["time"]} for row in parsed.rows]
     closing = f"{len(points)} rows, average bus bandwidth {parsed.avg_busbw}, transport {parsed.transport}"
+    closing += f", GPUDirect {_GPUDIRECT[parsed.gpudirect]}"
     this.show(parsed.summary(), f"{curve.draw(points, 'GB/s')}\n{closing}" if points else "")
     if problems := parsed.problems():
         raise BakeryError(f"{log}: {' '.join(problems)}", "Check that it is the whole output of a run that ended well.")
+
+
+def _check_lines(checks: list[Json]) -> list[str]:
+    """The counts of the image's checks on the gate's nodes, then each one that failed."""
+    if not checks:
+        return []
+    counts = Counter(check["status"] for check in checks)
+    lines = [
+        f"Checks on the nodes: {counts['passed']} passed, {counts['failed']} failed, {counts['untested']} untested"
+    ]
+    for check in checks:
+        if check["status"] == "failed":
+            lines.append(f"  rank {check['rank']}: {check['role']}: {check['name']}: {check['detail']}")
+    return lines
 
 
 @command()
@@ -101,12 +119,12 @@ def qualify(
     nodes = clusters.find(cluster) if cluster else None
     outcome = gate.qualify(cloud, found, set or (), nodes, place, promote=promote, again=not if_needed)
     lines = [curve.of_result(outcome["measured"])] if outcome["measured"] else []
+    lines += _check_lines(outcome.get("checks") or [])
     lines += [f"{found.name}: {outcome['verdict']}", *(f"  {reason}" for reason in outcome["reasons"])]
-    lines += (
-        [diff.text(outcome["diff"])]
-        if outcome["diff"]
-        else [f"{found.recipe}:stable is {found.version}"] * outcome["promoted"]
-    )
+    if outcome["diff"]:
+        lines.append(diff.text(outcome["diff"]))
+    elif outcome["promoted"]:
+        lines.append(f"{found.recipe}:stable is {found.version}")
     this.show(outcome, "\n".join(lines))
     raise typer.Exit(
         {"passed": 0, "failed": BakeryError.exit_code, "untested": NoCapacity.exit_code}[outcome["verdict"]]

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bakery.bench.nccl_log import parse
-from tests.nccl_logs import HEADER, log, row
+from tests.nccl_logs import HEADER, info, log, p3dn_log, row
 
 CLEAN = parse(log()).summary()
 
@@ -31,6 +31,96 @@ def test_the_real_logs_give_their_recorded_values(project):
             parsed["complete"],
             parsed["wrong"],
         ) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "devices"),
+    [
+        (p3dn_log(), 1),
+        (log(nics=2, duplicates=4), 2),
+        (log(nics=32), 32),
+        # Where the platform names no protocol, the plugin tries both, and only the second duplicates devices.
+        (info(0, "NET/OFI Selected Provider is efa (found 1 nics)\n") + p3dn_log(), 1),
+    ],
+    ids=["p3dn", "two duplicated", "p5", "both protocols"],
+)
+def test_devices_are_counted_without_the_plugins_duplicates(text, devices):
+    assert parse(text).efa_devices == {"ip-10-0-0-0": devices, "ip-10-0-0-1": devices}
+
+
+def test_one_hosts_duplicates_do_not_divide_anothers_devices():
+    text = log() + info(0, "NET/OFI DUP_CONNS of 4 changing device count to 4")
+    assert parse(text).efa_devices == {"ip-10-0-0-0": 1, "ip-10-0-0-1": 4}
+
+
+@pytest.mark.parametrize(
+    ("channels", "gpudirect"),
+    [
+        (["Ring 00 : 7 -> 8 [send] via NET/AWS Libfabric/0/GDRDMA"], True),
+        (["Channel 06 : 5[901d0] -> 12[901c0] [receive] via NET/AWS Libfabric/0/GDRDMA"], True),
+        (["Channel 00/1 : 1[1] -> 8[0] [send] via NET/Libfabric/0(0)/GDRDMA/Shared"], True),
+        (["Channel 00/0 : 1[1] -> 8[0] [send] via NET/Libfabric/12/GDRDMA(PCI)"], True),
+        (
+            [
+                "Channel 00/0 : 0[0] -> 8[0] [send] via NET/Libfabric/0",
+                "Channel 00/0 : 8[0] -> 0[0] [receive] via NET/Libfabric/0/GDRDMA",
+            ],
+            True,
+        ),
+        (["Channel 00/1 : 1[1] -> 8[0] [send] via NET/Libfabric/0(0)/Shared"], False),
+        (["Channel 00/0 : 0[0] -> 8[0] [send] via NET/Socket/0"], False),
+        (["Channel 00/0 : 0[0] -> 1[1] via P2P/CUMEM/read"], None),
+        (["NET/Libfabric : GPU Direct RDMA Enabled for HCA 0 'rdmap16s27'"], None),
+    ],
+)
+def test_gpudirect_is_read_from_the_channels(channels, gpudirect):
+    assert parse("\n".join(info(0, channel) for channel in channels)).gpudirect is gpudirect
+
+
+def test_one_host_without_gpudirect_is_a_run_without_it():
+    assert parse(re.sub(r"(?m)^(ip-10-0-0-1:.*)/GDRDMA", r"\1", log())).gpudirect is False
+
+
+@pytest.mark.parametrize(
+    ("text", "value", "words"),
+    [(log(), True, "yes"), (p3dn_log(), False, "no"), (log(ranks=8), None, "unknown")],
+    ids=["p4d", "p3dn", "one node"],
+)
+def test_parse_reports_gpudirect(project, text, value, words):
+    path = project.write("log", text)
+    assert project.json("bench", "parse", path)["gpudirect"] is value
+    assert f"transport efa, GPUDirect {words}" in project.run("bench", "parse", path).stdout
+
+
+@pytest.mark.parametrize(
+    "opening",
+    [
+        "# nccl-tests version 2.19.6 nccl-headers=22907 nccl-library=22907",
+        "# Collective test starting: all_gather_perf",
+        "# nThread 1 nGpus 8 minBytes 8 maxBytes 128 step: 2(factor) warmup iters: 5 iters: 20 validation: 1 ",
+        "nThread 1 nGpus 8 minBytes 8 maxBytes 128 step: 2(factor) warmup iters: 5 iters: 20 validation: 1 ",
+        "# Using devices",
+        "#   Rank  0 Pid   9192 on node-a device  0 [0x00] Tesla K80",
+        "#   Rank  0 uses device  0 [0x04] Tesla K80",
+        HEADER,
+    ],
+)
+def test_a_run_that_began_and_did_not_finish_is_a_problem_wherever_it_stands(opening):
+    unfinished = ["The footer is missing, so the run did not finish."]
+    assert parse(f"{log()}{opening}\n").problems() == unfinished
+    assert parse(f"{opening}\n{log()}").problems() == unfinished
+
+
+def test_runs_that_all_finish_are_complete_even_when_their_lines_alternate():
+    alternating = "".join(line * 2 for line in log().splitlines(keepends=True))
+    for text in (log() * 2, alternating):
+        assert (parse(text).problems(), len(parse(text).rows)) == ([], 4)
+
+
+def test_a_row_that_lacks_a_cell_is_not_read_with_its_columns_shifted():
+    last = row(1 << 30, 60.0)
+    short = " ".join(last.split()[:-1])
+    assert parse(log().replace(last, short)).problems() == ["1 rows could not be read."]
 
 
 def test_a_clean_log():
@@ -117,11 +207,16 @@ def test_blank_cells_exponents_and_newer_columns():
         (log() + "ip-10-0-0-1:1:1 [0] NCCL INFO Channel 00 : 0[0] -> 8[0] [send] via NET/Socket/0", "socket"),
         ("NCCL INFO Using network Socket", "socket"),
         (log(provider="tcp"), "other"),
+        (log(provider="efa;ofi_rxr"), "efa"),
+        (log(provider="tcp;ofi_rxm"), "other"),
+        (log(provider="tcp;efa"), "other"),
+        (log() + '+ grep "Using network Socket" run.log', "efa"),
         (log(network="IB"), "other"),
         (log(network="AWS Libfabric"), "efa"),
         (re.sub(".*(Using network|via NET).*", "", log()), "unknown"),
         (re.sub(".*Selected provider.*", "", log()), "unknown"),
     ],
+    ids=lambda value: value[-30:],
 )
 def test_the_transport_is_the_one_that_was_used(text, transport):
     assert parse(text).transport == transport
@@ -136,6 +231,7 @@ def test_the_transport_is_the_one_that_was_used(text, transport):
         (log(crash=True), 2, "unhandled system error"),
         (log(wrong=3), 2, "values were wrong"),
     ],
+    ids=["no rows", "no footer", "no second footer", "crash", "wrong values"],
 )
 def test_a_bad_run_exits_1_and_still_prints_what_was_read(project, text, rows, words):
     done = project.run("bench", "parse", project.write("log", text), "--json", code=1)

@@ -10,7 +10,9 @@ def measure(trial: Trial) -> Measurement:
     build = f"{place_program('pingpong.c')} && mpicc -O2 .bakery-bench/pingpong.c -o .bakery-bench/pingpong"
     if problems := failures(trial.run(dict.fromkeys(cluster.nodes[:2], build))):
         return Measurement([], problems)
-    mpirun = f"mpirun -np 2 --hostfile {cluster.hostfile} --map-by node --bind-to none"
+    # Docker's bridge has the same address on every node, and MPI over TCP hangs if it tries that.
+    options = "--map-by node --bind-to none --mca btl_tcp_if_exclude lo,docker0"
+    mpirun = f"mpirun -np 2 --hostfile {cluster.hostfile} {options}"
     outcomes = trial.run({cluster.nodes[0]: f"{mpirun} .bakery-bench/pingpong {' '.join(map(str, trial.sizes(4)))}"})
     rows = re.findall(r"^(\d+) bytes ([\d.]+) us$", outcomes[0].stdout, re.MULTILINE)
     points = [

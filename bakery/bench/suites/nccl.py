@@ -8,11 +8,12 @@ from bakery.bench.suite import Measurement, Suite, Trial, failures
 _TRANSPORT = {"efa": ["FI_PROVIDER=efa"], "socket": ["NCCL_NET=Socket"], None: []}
 # MPI only starts the ranks, and must not use a bridge that Docker made.
 _MPI = "--bind-to none --mca pml ^cm --mca btl tcp,self --mca btl_tcp_if_exclude lo,docker0"
+_FACTS = ("transport", "networks", "providers", "efa_devices", "gpudirect", "avg_busbw")
 
 
 def command(trial: Trial) -> str:
     options, sizes = trial.options, trial.sizes(2)
-    variables = ["NCCL_DEBUG=INFO", "NCCL_SOCKET_IFNAME=^docker,lo,veth", *_TRANSPORT[options.transport]]
+    variables = [*nccl_log.VARIABLES, "NCCL_SOCKET_IFNAME=^docker,lo,veth", *_TRANSPORT[options.transport]]
     ranks = sum(node.slots for node in trial.cluster.nodes)
     argv = ["mpirun", "-np", ranks, "--hostfile", trial.cluster.hostfile, *_MPI.split()]
     argv += [word for variable in variables for word in ("-x", variable)]
@@ -38,7 +39,7 @@ def measure(trial: Trial) -> Measurement:
         {"size": row["size"], "bandwidth": row["busbw"], "algbw": row["algbw"], "latency_us": row["time"]}
         for row in log.rows
     ]
-    facts = {name: getattr(log, name) for name in ("transport", "providers", "efa_devices", "avg_busbw")}
+    facts = {name: getattr(log, name) for name in _FACTS}
     return Measurement(points, problems, facts)
 
 

@@ -5,24 +5,34 @@ import re
 from bakery.bench import nccl_log
 from bakery.bench.suite import Measurement, Suite, Trial, failures, place_program
 from bakery.cluster import jobs
+from bakery.files import Json
+
+# Not anchored at the line's end, where another rank's line of NCCL's may follow with no gap.
+_TIMING = re.compile(r"^(\d+) bytes ([\d.]+) us", re.MULTILINE)
+
+
+def _point(size: int, microseconds: float, ranks: int) -> Json:
+    algbw = size / microseconds / 1e3
+    return {"size": size, "latency_us": microseconds, "algbw": algbw, "bandwidth": algbw * 2 * (ranks - 1) / ranks}
 
 
 def measure(trial: Trial) -> Measurement:
-    nodes, sizes = trial.cluster.nodes, " ".join(map(str, trial.sizes(4)))
+    nodes, sizes = trial.cluster.nodes, trial.sizes(4)
     usual = "" if trial.options.env else "[ ! -d /opt/conda/envs/pytorch ] || source activate pytorch\n"
     commands = {
-        node: f"{usual}{place_program('all_reduce.py')} && NCCL_DEBUG=INFO {jobs.torchrun(node.slots)} "
-        f".bakery-bench/all_reduce.py {sizes}"
+        node: f"{usual}{place_program('all_reduce.py')} && {' '.join(nccl_log.VARIABLES)} {jobs.torchrun(node.slots)} "
+        f".bakery-bench/all_reduce.py {' '.join(map(str, sizes))}"
         for node in nodes
     }
     outcomes, ranks = trial.run(commands, trial.options.env), sum(node.slots for node in nodes)
-    points = [
-        {"size": int(size), "latency_us": float(us), "algbw": algbw, "bandwidth": algbw * 2 * (ranks - 1) / ranks}
-        for size, us in re.findall(r"^(\d+) bytes ([\d.]+) us$", outcomes[0].stdout, re.MULTILINE)
-        for algbw in [int(size) / float(us) / 1e3]
-    ]
-    log = nccl_log.parse("".join(outcome.stdout for outcome in outcomes))
-    return Measurement(points, failures(outcomes), {"transport": log.transport if nodes[0].gpus else "gloo"})
+    points = [_point(int(size), float(us), ranks) for size, us in _TIMING.findall(outcomes[0].stdout)]
+    problems = failures(outcomes)
+    if not problems and points and points[-1]["size"] != sizes[-1]:
+        problems.append(f"The largest message was {points[-1]['size']} bytes, not {trial.options.size}.")
+    if not nodes[0].gpus:
+        return Measurement(points, problems, {"transport": "gloo"})
+    log = nccl_log.parse("\n".join(outcome.stdout for outcome in outcomes))
+    return Measurement(points, problems, {"transport": log.transport, "gpudirect": log.gpudirect})
 
 
 SUITE = Suite(measure, sizes=("1K", "64M"), settings=("env",))

@@ -1,0 +1,94 @@
+"""A log as pieces, each of them a line that one rank printed, or a part of one."""
+
+import re
+from dataclasses import dataclass
+
+from bakery.bench.nccl_log import formats
+from bakery.bench.nccl_log.hosts import Hosts
+from bakery.bench.nccl_log.prefixes import Prefixes
+
+# These go first, because they also stand inside lines: colours, mpirun's tags, and NCCL's and nccl-tests' own clocks.
+_CLOCK = r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?:\.\d+)?"
+_COLOUR = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
+_INSERTED = re.compile(rf"\[[^\[\]\s,]*,[^\[\]\s]*\]<std(?:out|err)>:|\[{_CLOCK}\] ?|{_CLOCK}")
+
+
+@dataclass(slots=True)
+class Piece:
+    text: str
+    starts_line: bool  # whether it is known to be the start of what a rank printed
+    cut: bool = False  # whether another rank's text follows it on the same line
+    host: str | None = None  # of a line of NCCL's
+    prefix_length: int = 0  # of the line that it stands in
+    # Where the start is not known, neither is the end of the prefix. These are `text` with other ends.
+    other_readings: tuple[str, ...] = ()
+    left_out: str = ""  # the text that had run into it, once it is mended
+
+    def readings(self) -> tuple[str, ...]:
+        return (self.text, *self.other_readings)
+
+
+def _starts(line: str, hosts: Hosts) -> dict[int, str | None]:
+    """Where the ranks' lines start, other than rows, in order. Each of NCCL's has its host."""
+    starts: dict[int, str | None] = {}
+    for pattern in (formats.COMMENT, formats.VERSION):
+        for found in pattern.finditer(line):
+            starts[found.start()] = None
+    for debug in formats.DEBUG.finditer(line):
+        if host := hosts.before(line, debug.start()):
+            starts[debug.start() - len(host)] = host
+    return dict(sorted(starts.items()))
+
+
+def _learn_prefixes(lines: list[str], starts: list[dict[int, str | None]]) -> Prefixes:
+    of_rank_0, of_any_rank = [], []
+    for line, found in zip(lines, starts, strict=True):
+        for position, host in list(found.items())[:1]:
+            if host:
+                of_any_rank.append(line[:position])
+            else:
+                of_rank_0.append(line[:position])
+    return Prefixes(of_rank_0, of_any_rank)
+
+
+def _split_at_row(piece: Piece) -> list[Piece]:
+    """A row that follows other text is a piece of its own."""
+    row = formats.ROW.search(piece.text)
+    if not row or not piece.text[: row.start()].strip():
+        return [piece]
+    start = max(len(piece.text[: row.start()].rstrip()), min(row.start(), row.end("size") - formats.SIZE_WIDTH))
+    own = Piece(piece.text[start:], starts_line=True, cut=piece.cut, prefix_length=piece.prefix_length)
+    removed = len(own.text)
+    piece.other_readings = tuple(reading[:-removed] for reading in piece.other_readings)
+    piece.text, piece.cut = piece.text[:start], True
+    return [piece, own]
+
+
+def _split(line: str, starts: dict[int, str | None], prefixes: Prefixes) -> list[Piece]:
+    edges = [*starts, len(line)]
+    front = line[: edges[0]]
+    ends = prefixes.ends(front)
+    pieces = []
+    if starts and len(front) in ends:
+        prefix_length = len(front)
+    else:
+        prefix_length = ends[0]
+        others = tuple(front[end:] for end in ends[1:])
+        pieces.append(Piece(front[prefix_length:], False, bool(starts), None, prefix_length, others))
+    for (start, host), end in zip(starts.items(), edges[1:], strict=True):
+        pieces.append(Piece(line[start:end], True, end < len(line), host, prefix_length))
+    return [part for piece in pieces for part in _split_at_row(piece)]
+
+
+class Pieces:
+    """The pieces of a log, without prefixes, and what was learnt in order to find them."""
+
+    def __init__(self, text: str) -> None:
+        plain = _INSERTED.sub("", _COLOUR.sub("", text)).replace("\t", " ").replace("\xa0", " ")
+        self.lines = re.split(r"\r\n|\r|\n", plain)
+        self.hosts = Hosts(self.lines)
+        starts = [_starts(line, self.hosts) for line in self.lines]
+        self.prefixes = _learn_prefixes(self.lines, starts)
+        self.all: list[Piece] = []
+        for line, found in zip(self.lines, starts, strict=True):
+            self.all += _split(line, found, self.prefixes)
