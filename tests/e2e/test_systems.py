@@ -186,6 +186,7 @@ def test_debians_real_driver_builds_under_dkms(cloud, toolbox):
     cloud.recipe("bridged", "base: {recipe: toolbox}", shell=bridge)
     driver = {"source": "distro", "version": "550.163.01", "flavour": "open"}
     recipe = {"base": {"recipe": "bridged"}, "components": {"nvidia_driver": driver}, "waive": ["driver-cuda"]}
+    recipe["roles"] = requiring(cloud, "headless", 'test "$(cat /etc/modules-load.d/* | grep -c ^nvidia)" = 0')
     cloud.write("recipes/real-driver.yaml", json.dumps(recipe))
     cloud.run("build", "real-driver")
     observed, passed = outcome(cloud, "real-driver")
