@@ -58,7 +58,7 @@ def _gpudirect_problem(repeat: Json, result: Json) -> str | None:
     if repeat["gpudirect"] is None and result["suite"] == "nccl":
         return (
             f"NCCL's log shows no channel over the network, so it is no proof of GPUDirect RDMA, which {name} has. "
-            "Check that the image does not set NCCL_DEBUG_FILE, and that the nodes are not joined by NVLink."
+            "Check that the log is whole, and that the ranks ran on several nodes that are not joined by NVLink."
         )
     return None
 

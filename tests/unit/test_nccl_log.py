@@ -123,6 +123,10 @@ def test_a_row_that_lacks_a_cell_is_not_read_with_its_columns_shifted():
     assert parse(log().replace(last, short)).problems() == ["1 rows could not be read."]
 
 
+def test_another_programs_words_after_the_header_are_no_columns():
+    assert parse(log().replace(HEADER, f"{HEADER}Warning: out of time\n")).summary() == CLEAN
+
+
 def test_a_clean_log():
     assert (CLEAN["transport"], CLEAN["problems"], len(CLEAN["ranks"]), CLEAN["validated"]) == ("efa", [], 16, True)
     assert CLEAN["efa_devices"] == {"ip-10-0-0-0": 4, "ip-10-0-0-1": 4}

@@ -54,10 +54,15 @@ class _Columns:
     def __init__(self, header: str) -> None:
         """The header begins at the name of its first column."""
         cells = [cell for cell in re.finditer(r"#?\w+%?", header[:_LONGEST_ROW]) if cell[0] != "timestamp"]
-        self.names = [_SYNONYMS.get(cell[0], cell[0]) for cell in cells]
+        names = [_SYNONYMS.get(cell[0], cell[0]) for cell in cells]
+        self.half_starts = [index for index, name in enumerate(names) if name == "time"][:2]
+        if len(self.half_starts) == 2:
+            # The halves have the same columns, so any further word is another program's.
+            first, second = self.half_starts
+            names = names[: second + (second - first)]
+        self.names = names
         # From the end of the first column, so that indentation does not matter.
-        self.edges = [cell.end() - cells[0].end() for cell in cells]
-        self.half_starts = [index for index, name in enumerate(self.names) if name == "time"]
+        self.edges = [cell.end() - cells[0].end() for cell in cells[: len(names)]]
 
     def by_position(self, line: str) -> _Values | None:
         """Cells are right-aligned, which alone can tell which of them are blank."""
@@ -89,7 +94,7 @@ class _Columns:
         for start, end in zip(self.half_starts, [*self.half_starts[1:], len(self.names)], strict=True):
             half = dict(zip(self.names[start:end], map(number, values[start:end]), strict=True))
             halves.append(half if any(values[start:end]) else None)
-        return make_row(dict(zip(self.names[:lead], values, strict=False)), halves[:2])
+        return make_row(dict(zip(self.names[:lead], values, strict=False)), halves)
 
     def read(self, parts: list[str], whole: bool) -> Json | None:
         """A row that is not `whole` may lack all that follows its first bus bandwidth."""
@@ -116,7 +121,7 @@ class Table:
     def start(self, header: str) -> None:
         self.finish_row()
         columns = _Columns(header)
-        self._columns = columns if "busbw" in columns.names else None
+        self._columns = columns if columns.half_starts and "busbw" in columns.names else None
 
     def finish_row(self) -> None:
         """The row that has begun will get no more parts."""
