@@ -273,8 +273,8 @@ Resources:
             Resource: !Sub arn:${AWS::Partition}:ec2:*:${AWS::AccountId}:spot-instances-request/*
           - !If
             - InGovCloud
-            # There Packer makes the image without tags, and adds them afterwards.
-            - Sid: PackerTagsANewImage
+            # There Packer makes the image without tags, so they are added afterwards.
+            - Sid: TagANewImage
               Effect: Allow
               Action: [ec2:CreateTags]
               Resource:

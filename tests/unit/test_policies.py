@@ -71,8 +71,8 @@ CASES = {
     "sharing our image": Case(True, "ec2:ModifyImageAttribute", "image/ami-1", OURS),
     "sharing another's image": Case(False, "ec2:ModifyImageAttribute", "image/ami-1"),
     "tagging another's image": Case(False, "ec2:CreateTags", "image/ami-1", BUILDING),
-    "Packer's tags on an image in GovCloud": Case(True, "ec2:CreateTags", "image/ami-1", BUILDING, "aws-us-gov"),
-    "Packer's tags on a snapshot in GovCloud": Case(True, "ec2:CreateTags", "snapshot/snap-1", BUILDING, "aws-us-gov"),
+    "the late tags of an image in GovCloud": Case(True, "ec2:CreateTags", "image/ami-1", BUILDING, "aws-us-gov"),
+    "the late tags of a snapshot in GovCloud": Case(True, "ec2:CreateTags", "snapshot/snap-1", BUILDING, "aws-us-gov"),
     "other tags on an image in GovCloud": Case(False, "ec2:CreateTags", "image/ami-1", {}, "aws-us-gov"),
     "passing the role to EC2": launching(
         True, "iam:PassRole", INSTANCE_ROLE, {"iam:PassedToService": "ec2.amazonaws.com"}
