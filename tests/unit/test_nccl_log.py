@@ -127,6 +127,10 @@ def test_another_programs_words_after_the_header_are_no_columns():
     assert parse(log().replace(HEADER, f"{HEADER}Warning: out of time\n")).summary() == CLEAN
 
 
+def test_a_damaged_header_that_names_a_column_twice_does_not_raise():
+    assert only_row(HEADER.replace("redop", "count"), row(1024, 2, redop=""))["count"] == 256
+
+
 def test_a_clean_log():
     assert (CLEAN["transport"], CLEAN["problems"], len(CLEAN["ranks"]), CLEAN["validated"]) == ("efa", [], 16, True)
     assert CLEAN["efa_devices"] == {"ip-10-0-0-0": 4, "ip-10-0-0-1": 4}

@@ -94,7 +94,8 @@ class _Columns:
         for start, end in zip(self.half_starts, [*self.half_starts[1:], len(self.names)], strict=True):
             half = dict(zip(self.names[start:end], map(number, values[start:end]), strict=True))
             halves.append(half if any(values[start:end]) else None)
-        return make_row(dict(zip(self.names[:lead], values, strict=False)), halves)
+        described = dict(zip(self.names[2:lead], values[2:lead], strict=True))
+        return make_row(described | {"size": values[0], "count": values[1]}, halves)
 
     def read(self, parts: list[str], whole: bool) -> Json | None:
         """A row that is not `whole` may lack all that follows its first bus bandwidth."""
