@@ -7,6 +7,8 @@ import textwrap
 import pytest
 
 from tests import standins
+from tests.nccl_logs import p3dn_log
+from tests.replay import replay
 from tests.standins.system import bases
 from tests.standins.system.bases import disguised
 
@@ -58,7 +60,10 @@ def sign(folder, installer):
     return {"signature": True, "key_url": (folder / "key").as_uri()}, fingerprint
 
 
-def test_amazon_linux_2(cloud, toolbox, tmp_path):
+@pytest.fixture(scope="module")
+def efa_amzn2(cloud, toolbox, tmp_path_factory):
+    """Gives what its build said."""
+    tmp_path = tmp_path_factory.mktemp("amzn2")
     parts = base_parts(tmp_path, "570.195.03", "2.4.4", "1.49.0")
     # An env that brings its own NCCL, as PyTorch does, at a tenth of the size.
     parts["conda"] = {"envs": {"pytorch": {"conda": ["python=3.11", "nccl=2.26.2", "cuda-version=12"], "pip": []}}}
@@ -73,7 +78,11 @@ def test_amazon_linux_2(cloud, toolbox, tmp_path):
         standins.archive(tmp_path, "nccl_tests", "2.17.6"),
     )
     override(cloud, "efa-amzn2", components={"aws_ofi_nccl": plugin, "nccl_tests": tests})
-    assert "out of support" in cloud.run("build", "efa-amzn2").stderr
+    return cloud.run("build", "efa-amzn2").stderr
+
+
+def test_amazon_linux_2(cloud, efa_amzn2):
+    assert "out of support" in efa_amzn2
     observed, passed = outcome(cloud, "efa-amzn2")
     assert (observed["nvidia_driver"], observed["nccl"]) == ("570.195.03 proprietary", "2.26.5")
     assert observed["nccl in env pytorch"].startswith("2.26.2 at /opt/conda/envs/pytorch/")
@@ -90,6 +99,16 @@ def test_amazon_linux_2(cloud, toolbox, tmp_path):
         "amazon-linux-extras keeps the system's Python",
     }
     assert "CC=/usr/bin/gcc14-gcc" in cloud.run("show", "efa-amzn2-base", "--log").stdout
+
+
+def test_efa_amzn2_passes_its_own_gate_on_a_healthy_p3dn_log(cloud, efa_amzn2):
+    cloud.run("cluster", "up", "gate", "--image", "efa-amzn2", "--nodes", "2", "--instance-type", "p3dn.24xlarge")
+    replay(cloud, "gate", p3dn_log(), p3dn_log(), p3dn_log())
+    verdict = cloud.json("qualify", "efa-amzn2", "--cluster", "gate", "--promote")
+    cloud.run("cluster", "down", "gate", "--yes")
+    assert (verdict["verdict"], verdict["promoted"]) == ("passed", True)
+    for name in ("nvidia-smi lists a GPU", "/dev/gdrdrv exists", "libfabric opens an EFA device"):
+        assert [check["rank"] for check in verdict["checks"] if check["name"] == name] == [0, 1]
 
 
 def test_amazon_linux_2023_with_a_signed_installer_the_full_toolkit_and_nccl_from_source(cloud, toolbox, tmp_path):
