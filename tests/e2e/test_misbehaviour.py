@@ -5,6 +5,7 @@ from contextlib import contextmanager
 import pytest
 
 from tests.project import until
+from tests.proxy import Proxy
 
 SEEDS = [1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 7))]
 
@@ -76,6 +77,21 @@ def test_a_cluster_through_all_its_states(lab, seed):
         assert lab.json(*up)["nodes"] == first["nodes"]
         assert lab.json("cluster", "extend", "rough", "1h")["expires"] > first["expires"]
         assert lab.json("cluster", "stop", "rough", "--yes")["state"] == "stopped"
-        assert lab.json("cluster", "start", "rough")["state"] == "running"
+        assert lab.json("cluster", "start", "rough", "--yes")["state"] == "running"
         assert lab.json("cluster", "down", "rough", "--yes")["state"] == "gone"
+    assert lab.leftovers() == before
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(1, 4))
+def test_a_launch_that_fails_at_once_leaves_nothing(lab, seed):
+    before = lab.leftovers()
+
+    def no_second_group(call):
+        is_second = call.action == "RunInstances" and call.form["InstanceType"] == "c5n.18xlarge"
+        return call.error("VcpuLimitExceeded") if is_second else None
+
+    up = ("cluster", "up", "half", "--image", "mpi", "--nodes", "1", "--group", "ps=1:c5n.18xlarge")
+    with misbehaving(lab, seed), Proxy(lab, no_second_group) as proxy:
+        lab.run(*up, code=3, env=proxy.env)
     assert lab.leftovers() == before
