@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
-from bakery import aws, files, process, progress, tags, times
+from bakery import aws, process, progress, tags, times
 from bakery.cluster import (
     config,
     directory,
@@ -44,7 +44,7 @@ class Cluster:
         if directory.adopted(cloud.settings, spec.name):
             raise BadInput(f"{spec.name} is an adopted cluster.", "Use another name.")
         image, owner, fleet = resolve.resolve(cloud, spec.image), directory.me(cloud), Fleet()
-        with files.locked(cloud.settings.home / "locks" / directory.lease_id(cloud, owner, spec.name)):
+        with lease.locked(cloud.settings, directory.lease_id(cloud, owner, spec.name)):
             # One that never became ready was cut short, and is launched again.
             everyones = directory.launched_by_now(cloud, owner, spec.name)
             existing = [found for found in everyones if (found.owner, found.name) == (owner, spec.name) and found.ready]
@@ -243,7 +243,7 @@ class Cluster:
     def _terminate(self, lease_id: str) -> bool:
         remains = lease.Lease(self.cloud, times.now(), lease_id, freed_by=f"bakery cluster down {self.name}")
         try:
-            return remains.release(also=[lease.Leftover("instance", node.id) for node in self.nodes])
+            return remains.release(also=[lease.Leftover("instance", node.id) for node in self.nodes], lock=True)
         except aws.FAILURES:
             lifetime.power_off(self.fleet, self.found)
             raise
@@ -276,5 +276,5 @@ def free_remains(cloud: aws.Cloud, name: str, owner: str | None) -> bool:
     remains = lease.Lease(cloud, times.now(), lease_id, freed_by=f"bakery cluster down {name}")
     was_launched_here = remains.folder.exists()
     found = bool(remains.held() or remains.leftovers())
-    remains.release(thorough=was_launched_here)
+    remains.release(thorough=was_launched_here, lock=True)
     return found

@@ -4,6 +4,7 @@ import re
 import secrets
 import shutil
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -14,7 +15,7 @@ from bakery.cluster.leftovers import LIVE, Leftover, find, instances
 from bakery.cluster.removal import NotTerminated, Removal
 from bakery.settings import Settings
 
-__all__ = ["LIVE", "Lease", "Leftover", "find", "folder", "import_key", "instances", "new_key", "remove"]
+__all__ = ["LIVE", "Lease", "Leftover", "find", "folder", "import_key", "instances", "locked", "new_key", "remove"]
 
 
 @dataclass(frozen=True)
@@ -75,19 +76,23 @@ class Lease:
         removal.finish(60 if self.cloud.is_local else 1200)
         notes.forget(self.folder, removal.removed)
 
-    def release(self, also: Sequence[Leftover] = (), thorough: bool = False) -> bool:
+    def release(self, also: Sequence[Leftover] = (), thorough: bool = False, lock: bool = False) -> bool:
         """Remove it all, and say whether it is gone. Raises if instances may still run; after that it only warns.
 
         Be `thorough` after a failure or an interrupt, which may have cost us the reply that named a resource.
+        With `lock`, all but the termination happens under the lease's lock.
         """
         removal = Removal(self.cloud, self.leftovers, dict.fromkeys([*also, *self.held()]))
         # GPU instances can take very long to end, so only the first part of the wait is shielded from Ctrl-C.
         first_wait, second_wait = (30, 60) if self.cloud.is_local else (120, 2 * 3600)
         is_accepted = False
+        held_lock = ExitStack()
         try:
             with process.shielded():
                 self._terminate_all(removal, thorough)
                 is_accepted = True
+                if lock:
+                    held_lock.enter_context(locked(self.cloud.settings, self.id))
                 if self._finish(removal, first_wait, thorough):
                     return True
                 waiting = f"Waiting up to {times.human(second_wait)}; if you interrupt that, {self._sweep_hint()}"
@@ -101,6 +106,7 @@ class Lease:
             problem = aws.explain(error).message
         finally:
             notes.forget(self.folder, removal.removed)
+            held_lock.close()
         progress.warn(f"No instance will keep running, but the clean-up is unfinished. {problem} {self._sweep_hint()}")
         return False
 
@@ -140,6 +146,12 @@ class Lease:
     def _sweep_hint(self) -> str:
         command = self.freed_by or f"bakery sweep --run {self.cloud.settings.run_id} --yes"
         return f"`{command}` removes what is left."
+
+
+def locked(settings: Settings, lease_id: str) -> AbstractContextManager[None]:
+    """Clusters of one name share a lease's id, so a slow release would take the next cluster for its own."""
+    words = "Waiting for another command that is launching or ending this cluster."
+    return files.locked(settings.home / "locks" / lease_id, on_wait=lambda: progress.note(words))
 
 
 def folder(settings: Settings, lease_id: str) -> Path:

@@ -1,5 +1,6 @@
 """Clean-up while listings are stale, instances end slowly, and AWS refuses calls."""
 
+import fcntl
 from datetime import timedelta
 
 import pytest
@@ -202,3 +203,21 @@ def test_a_stop_that_never_ends_only_warns(scripted, cluster, caplog, monkeypatc
     cluster.stop()
     assert "still stopping i-1 after 2h00m" in caplog.text
     assert len(scripted.calls) < 300
+
+
+def test_down_ends_its_nodes_at_once_and_keeps_the_next_up_waiting_until_it_is_done(scripted, cluster):
+    def is_locked():
+        with (scripted.cloud.settings.home / "locks/abc").open("a") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return True
+        return False
+
+    seen = []
+    (scripted.cloud.settings.home / "locks").mkdir(parents=True)
+    scripted.answers["TerminateInstances"] = lambda **asked: seen.append(("terminate", is_locked())) or {}
+    scripted.answers["DescribeSecurityGroups"] = GROUP
+    scripted.answers["DeleteSecurityGroup"] = lambda **asked: seen.append(("delete", is_locked())) or {}
+    assert cluster.down()
+    assert seen == [("terminate", False), ("delete", True)] and not is_locked()
