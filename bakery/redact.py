@@ -17,6 +17,9 @@ _SHAPES = re.compile(
     r"|(?:(?<=X-Amz-Signature=)|(?<=X-Amz-Security-Token=)|(?<=X-Amz-Credential=)|(?<=[?&]token=))[^&\s'\"]+"
     r"|\b(?:AKIA|ASIA)[0-9A-Z]{16}\b"
 )
+_KEYS_AND_TOKENS = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY|\b(?:hf_|gh[pousr]_)[A-Za-z0-9]{30}")
+# A name, and a value that is written out: one that starts with $ comes from elsewhere.
+_ASSIGNMENT = re.compile(r"""(?<![\w.-])([\w.-]+)["']?[ \t]*[=:][ \t]*["']?[^\s$"']{6}""")
 # Masking a shorter value would garble ordinary words and numbers.
 _SHORTEST = 6
 _known: set[str] = set()
@@ -30,7 +33,7 @@ def secrets_in(data: Any, secret: bool = False) -> Iterator[str]:
     """The texts that stand under a key whose name says that they are secret."""
     if isinstance(data, dict):
         for key, value in data.items():
-            yield from secrets_in(value, secret or bool(_SECRET_NAME.search(str(key))))
+            yield from secrets_in(value, secret or is_secret_name(str(key)))
     elif isinstance(data, list | tuple):
         for value in data:
             yield from secrets_in(value, secret)
@@ -44,9 +47,20 @@ def text(words: str) -> str:
     return _SHAPES.sub(MASK, words)
 
 
+def is_secret_name(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name))
+
+
+def holds_secret(source: str) -> bool:
+    """For a script or file, which masking would break, and which is therefore kept whole or not at all."""
+    if text(source) != source or _KEYS_AND_TOKENS.search(source):
+        return True
+    return any(is_secret_name(name) for name in _ASSIGNMENT.findall(source))
+
+
 def data(value: Any, secret: bool = False) -> Any:
     if isinstance(value, dict):
-        return {key: data(item, secret or bool(_SECRET_NAME.search(str(key)))) for key, item in value.items()}
+        return {key: data(item, secret or is_secret_name(str(key))) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [data(item, secret) for item in value]
     if secret and not isinstance(value, bool | None):

@@ -52,9 +52,10 @@ def _read_folder(folder: Path, name: str) -> Iterator[File]:
             yield File(f"{name}/{entry.name}", entry.mode, entry.path.read_bytes())
 
 
-def _holds_secret(given: Json, run: str, files: list[File]) -> bool:
-    texts = [run, *(file.content.decode(errors="replace") for file in files)]
-    return bool(redact.data(given) != given or redact.data(texts) != texts)
+def _mentions_secret(text: str, variables: Json) -> bool:
+    """Whether it names a variable that is secret, or that has a secret inside."""
+    named = {name: variables[name] for name in re.findall(r"\w+", text) if name in variables}
+    return bool(redact.data(named) != named)
 
 
 def _of_role(role: Path, variables: Json) -> Iterator[Check]:
@@ -63,7 +64,6 @@ def _of_role(role: Path, variables: Json) -> Iterator[Check]:
         return
     document = yamlfile.read(path)
     written = validate(_File, document.data, document.where, "See docs/boot-test.md.").checks
-    is_users = not role.is_relative_to(assets.ROLES)
     # Without main.yml, or a secret in one check would be among the files of all.
     own_files = [file for file in _read_folder(path.parent, "checks") if file.path != "checks/main.yml"]
     files = (*own_files, *_read_folder(assets.ANSIBLE / "checks", "shared"))
@@ -77,19 +77,25 @@ def _of_role(role: Path, variables: Json) -> Iterator[Check]:
             items = list(evaluate(check.each or "['']")) if evaluate(check.when) else []
         except (jinja2.TemplateError, TypeError) as error:
             raise BadInput(f"{document.where(('checks', index))}: {error}.", "Correct `when` or `each`.") from None
-        for item in items:
+        has_secret_items = _mentions_secret(check.each or "", variables)
+        sources = [check.run, *(file.content.decode(errors="replace") for file in own_files)]
+        holds_secret = not role.is_relative_to(assets.ROLES) and (
+            has_secret_items or _mentions_secret(check.run, variables) or any(map(redact.holds_secret, sources))
+        )
+        for number, item in enumerate(items, start=1):
+            label = f"item {number}" if has_secret_items else item
             mentioned = set(re.findall(r"\$\{?#?(\w+)", check.run))
             given = {name: value for name, value in {**variables, "item": item}.items() if name in mentioned}
             assignments = "".join(f"{name}={_shell(value)}\n" for name, value in given.items())
             yield Check(
                 role=role.name,
-                name=redact.text(f"{check.name} ({item})" if check.each else check.name),
+                name=redact.text(f"{check.name} ({label})" if check.each else check.name),
                 script=_PRELUDE + assignments + check.run,
                 needs=check.needs,
                 timeout=check.timeout,
                 files=files,
                 on_gate=check.gate,
-                holds_secret=is_users and _holds_secret(given, check.run, own_files),
+                holds_secret=holds_secret,
             )
 
 

@@ -59,6 +59,26 @@ def test_the_gate_gets_the_checks_as_they_were_baked_and_no_secret(project, reci
     assert "hunter2" not in "".join([*record.texts.values(), *contents])
 
 
+@pytest.mark.parametrize(
+    ("check", "file", "is_withheld"),
+    [
+        ({"run": "ssh -i file host"}, "-----BEGIN OPENSSH PRIVATE KEY-----\n", True),
+        ({"run": ". file"}, "HF_TOKEN=written-out\n", True),
+        ({"run": "API_TOKEN=written-out curl x"}, "", True),
+        ({"run": "login $item", "each": "api_token.split(',')"}, "", True),
+        ({"run": 'API_TOKEN="$(cat /etc/token)" curl x'}, "MAX_TOKENS=100000\n", False),
+    ],
+)
+def test_a_secret_in_a_script_a_file_or_an_item_is_not_stored(project, check, file, is_withheld):
+    project.recipe("mine", "os: debian13\nvars: {api_token: 'written-out,second-one'}", shell="true")
+    project.write("recipes/roles/mine/checks/main.yml", json.dumps({"checks": [{"name": "own", **check}]}))
+    project.write("recipes/roles/mine/checks/file", file)
+    record = Record()
+    stored.store(record, "mine", "1", checks.of(load("mine")))
+    assert ("mine" in {check.role for check in stored.for_gate(record, "mine", "1").runnable}) != is_withheld
+    assert "written-out" not in "".join(record.texts.values())
+
+
 def manifest_without_stored_checks(recipe):
     document = None
     for link in recipe.chain:
