@@ -66,8 +66,10 @@ def _gpudirect_problem(repeat: Json, result: Json) -> str | None:
 def _network_problems(result: Json, devices: int) -> list[str]:
     """Every node of every repeat must show EFA: one fallback in three is a broken image."""
     nccl = result["suite"] == "nccl"
-    if not nccl and devices and not result["local"] and result["transport"] in ("tcp", "socket", "other"):
-        return [f"The instance type has EFA, but the run went over {result['transport']}."]
+    if not nccl and devices and not result["local"]:
+        for transport in [result["transport"], *(repeat.get("transport") for repeat in result["repeats"])]:
+            if transport in ("tcp", "socket", "other"):
+                return [f"The instance type has EFA, but the run went over {transport}."]
     problems = []
     for repeat in result["repeats"]:
         problem = _efa_problem(repeat, result["nodes"], devices) if nccl else None

@@ -28,6 +28,7 @@ def test_only_a_real_nccl_run_over_several_nodes_proves_efa():
         ({"value": 57, "stable": 60}, "passed", "-5.0% against stable old"),
         ({"value": 56.9, "stable": 60}, "failed", "a regression beyond"),
         ({"suite": "fabric", "transport": "tcp"}, "failed", "went over tcp"),
+        ({"suite": "fabric", "repeats": [{"transport": "tcp"}, {"transport": "efa"}]}, "failed", "went over tcp"),
         ({"value": 0, "floor": None}, "failed", "is 0 GB/s"),
         ({"second": PROOF | {"transport": "socket"}}, "failed", "over TCP sockets"),
         ({"second": PROOF | {"transport": "other", "networks": ["IB"]}}, "failed", "did not use EFA, but IB."),
