@@ -86,7 +86,8 @@ def copy_of(cloud: aws.Cloud, recipe: str, version: str, home: str) -> Image | N
 def describe(cloud: aws.Cloud, ami_id: str) -> Json | None:
     """One of the account's own AMIs, in any state."""
     with aws.tolerating("InvalidAMIID.NotFound", "InvalidAMIID.Unavailable", "InvalidAMIID.Malformed"):
-        return next(iter(cloud.ec2.describe_images(ImageIds=[ami_id], Owners=["self"])["Images"]), None)
+        found = cloud.ec2.describe_images(ImageIds=[ami_id], Owners=["self"], IncludeDisabled=True)
+        return next(iter(found["Images"]), None)
     return None
 
 

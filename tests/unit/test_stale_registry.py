@@ -111,6 +111,14 @@ def test_a_second_publish_copies_nothing_although_no_listing_by_name_shows_the_c
     assert len(scripted.asked("CopyImage")) == 1
 
 
+def test_a_disabled_copy_is_not_replaced(scripted):
+    disabled = ami("ami-c", OLD["Name"], marks=AS_COPY, State="disabled")
+    scripted.store("recipes/web/copies.json", {"copies": {"20260101.1": {WEST: "ami-c"}}, "spent": []})
+    scripted.answers["DescribeImages"] = lambda **asked: images(disabled) if asked.get("IncludeDisabled") else {}
+    assert "is disabled" in published(scripted).failed[WEST]
+    assert scripted.asked("CopyImage") == []
+
+
 def test_a_failed_copy_that_is_still_listed_does_not_fail_its_replacement(scripted):
     copies = {"ami-bad": ami("ami-bad", OLD["Name"], marks=AS_COPY, State="failed")}
     copies["ami-c"] = ami("ami-c", OLD["Name"], marks=AS_COPY)
