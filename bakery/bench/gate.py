@@ -1,7 +1,7 @@
 """`bakery qualify`: run the recipe's gate, record the verdict, and promote what passed."""
 
-from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
 
 from bakery import aws, progress, times, tracking
@@ -81,13 +81,17 @@ class _Findings:
     result: Json | None = None  # None if nothing was measured
 
 
-def run(cloud: aws.Cloud, image: Image, gate: Gate, cluster: Cluster | None, place: Place, sets: Sequence[str]) -> Json:
-    """The verdict as it is recorded. It is stored before the nodes are ended, which may be slow or fail."""
+@contextmanager
+def _judging(
+    cloud: aws.Cloud, image: Image, gate: Gate, cluster: Cluster | None, place: Place, sets: Sequence[str]
+) -> Iterator[Json]:
+    """Gives the verdict once it is stored. The nodes are ended after the block, since that may be slow or fail."""
     record, options = Record(cloud.in_region(image.home)), results.completed(gate)
     if cluster:
         _check_cluster(cluster, image, gate)
     checks = stored.for_gate(record, image.recipe, image.version)
-    with ExitStack() as teardown:
+    # W&B comes after the teardown, however that ends, so that no GPU waits for an upload.
+    with ExitStack() as at_last, ExitStack() as teardown:
         try:
             with aws.explained():
                 nodes = cluster or teardown.enter_context(results.own_cluster(cloud, image, options, place))
@@ -99,9 +103,9 @@ def run(cloud: aws.Cloud, image: Image, gate: Gate, cluster: Cluster | None, pla
         entry = _entry(cloud, gate, findings, sets)
         verdicts.add(record, image.recipe, image.version, entry)
         progress.note(f"The verdict on {image.name} is stored: {findings.verdict.verdict}.")
-    _track(cloud.settings, image, findings, entry)
-    changes = _against_stable(record, image) if findings.verdict.verdict == "failed" else None
-    return entry | {"measured": findings.result, "diff": changes}
+        at_last.callback(_track, cloud.settings, image, findings, entry)
+        changes = _against_stable(record, image) if findings.verdict.verdict == "failed" else None
+        yield entry | {"measured": findings.result, "diff": changes}
 
 
 def _examine(record: Record, image: Image, gate: Gate, checks: GateChecks, cluster: Cluster, own: bool) -> _Findings:
@@ -174,18 +178,23 @@ def qualify(
 ) -> Json:
     """Unless `again`, a verdict that stands is not paid for twice."""
     record, original = resolve.at_home(cloud, image.ami_id)
-    outcome = verdicts.standing(record, image.recipe, image.version)
-    if again or not outcome or outcome["overridden"]:
-        if not (gate := gate_of(record, image, sets)):
-            raise BadInput(f"The recipe {image.recipe} has no gate.", "Add one, such as `gate: {suite: iperf3}`.")
-        outcome = run(cloud, image, gate, cluster, place or Place(), sets)
+    standing = verdicts.standing(record, image.recipe, image.version)
+    if standing and not again and not standing["overridden"]:
+        return image.summary() | _act_on(record, original, standing, promote)
+    if not (gate := gate_of(record, image, sets)):
+        raise BadInput(f"The recipe {image.recipe} has no gate.", "Add one, such as `gate: {suite: iperf3}`.")
+    with _judging(cloud, image, gate, cluster, place or Place(), sets) as outcome:
+        return image.summary() | _act_on(record, original, outcome, promote)
+
+
+def _act_on(record: Record, image: Image, outcome: Json, promote: bool) -> Json:
     for warning in outcome["warnings"]:
         progress.warn(warning)
     promoted = False
     if promote and outcome["verdict"] == "passed":
         try:
-            channels.promote(record, original, STABLE, " ".join(outcome["reasons"]), automatic=True)
+            channels.promote(record, image, STABLE, " ".join(outcome["reasons"]), automatic=True)
             promoted = True
         except channels.MovedOn as refusal:
             progress.warn(str(refusal))
-    return image.summary() | {"measured": None, "diff": None, "checks": []} | outcome | {"promoted": promoted}
+    return {"measured": None, "diff": None, "checks": []} | outcome | {"promoted": promoted}

@@ -83,6 +83,7 @@ def test_a_slower_image_is_refused_with_the_diff_and_stable_stays(lab):
     before_teardown = proxy.calls[: [call.action for call in proxy.calls].index("TerminateInstances")]
     stored = [call.path.rpartition("/")[2] for call in before_teardown if call.action == "PutObject"]
     assert {f"{outcome['result']}.json", "verdicts.json"} <= set(stored)
+    assert "PutParameter" in [call.action for call in before_teardown]  # the promotion
     assert outcome["promoted"] and "on the local cloud, and no proof of EFA" in outcome["reasons"][-1]
 
     lab.recipe("gated", GATED, shell=THROTTLE)
