@@ -45,6 +45,7 @@ def build(
     With `kernel`, a bake on the local cloud builds the kernel modules too, and boots the image on its own kernel.
     """
     from bakery.bake import build as building
+    from bakery.bake import plan
     from bakery.recipe import check
     from bakery.recipe.load import load_all
     from bakery.registry import channels
@@ -52,8 +53,8 @@ def build(
     if channel and channels.check_name(channel) == channels.STABLE:
         raise BadInput("A build cannot move `stable`, which needs a passed gate.", "Name another channel.")
     chosen, loaded = settings.load(**options), load_all(recipes, set)
-    if kernel and not chosen.local:
-        raise BadInput("--kernel is for rehearsals: on AWS an image always boots its own kernel.", "Add --local.")
+    if kernel:
+        loaded = plan.with_own_kernels(loaded, chosen)
     check.require(loaded)
     with aws.explained(), process.interruptible():
         if chosen.local:
@@ -62,6 +63,5 @@ def build(
             host.require(host.endpoint_problems() or host.instance_problems())
             if kernel:
                 host.require(host.kernel_problems())
-                loaded = [recipe.with_own_kernel() for recipe in loaded]
         how = building.Options(force, keep_builder, refresh_base, bool(set), channel, jobs)
         return building.build(connect(chosen), loaded, how)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from bakery import aws, prices, tags
 from bakery.bake import fingerprint
-from bakery.errors import BakeryError
+from bakery.errors import BadInput, BakeryError
 from bakery.files import Json
 from bakery.recipe.base_image import BaseImage
 from bakery.recipe.lockfile import Pins
@@ -14,6 +14,7 @@ from bakery.recipe.pinning import Pinner, complete
 from bakery.registry import images, resolve
 from bakery.registry.images import Image
 from bakery.registry.record import Record
+from bakery.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,12 @@ def _what_changed(cloud: aws.Cloud, recipe: Recipe, inputs: dict[str, str]) -> s
     if not (last := _last_manifest(cloud, recipe)):
         return "it has no image yet"
     return f"changed since {last['version']}: {', '.join(fingerprint.changed(last['inputs'], inputs))}"
+
+
+def with_own_kernels(recipes: list[Recipe], settings: Settings) -> list[Recipe]:
+    if not settings.local:
+        raise BadInput("--kernel is for rehearsals: on AWS an image always boots its own kernel.", "Add --local.")
+    return [recipe.with_own_kernel() for recipe in recipes]
 
 
 def in_order(recipes: list[Recipe], local: bool) -> list[Recipe]:

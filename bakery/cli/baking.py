@@ -24,6 +24,9 @@ Sets = Annotated[
 ]
 Force = Annotated[bool, typer.Option("--force", help="Bake the named recipes even if nothing changed.")]
 RefreshBase = Annotated[bool, typer.Option("--refresh-base", help="Move the base's pin to the newest image.")]
+Kernel = Annotated[
+    bool, typer.Option("--kernel", help="With --local: build the kernel modules too, and boot-test under QEMU.")
+]
 
 
 def chosen(names: list[str] | None, everything: bool) -> list[str]:
@@ -108,7 +111,12 @@ def lock(
 
 @command()
 def plan(
-    recipes: Names = None, all: All = False, set: Sets = None, force: Force = False, refresh_base: RefreshBase = False
+    recipes: Names = None,
+    all: All = False,
+    set: Sets = None,
+    force: Force = False,
+    refresh_base: RefreshBase = False,
+    kernel: Kernel = False,
 ) -> None:
     """Say what a build would bake or reuse, and why. Changes nothing."""
     from bakery.bake import plan as planning
@@ -117,6 +125,8 @@ def plan(
     from bakery.recipe.pinning import Pinner
 
     loaded = load_all(chosen(recipes, all), set or ())
+    if kernel:
+        loaded = planning.with_own_kernels(loaded, this.settings())
     checking.require(loaded)
     cloud = this.cloud()
     steps = planning.plan(cloud, loaded, Pinner(cloud.settings, cloud, refresh_base=refresh_base, lenient=True), force)
@@ -152,9 +162,7 @@ def build(
     jobs: Annotated[
         int | None, typer.Option("--jobs", "-j", min=1, metavar="N", help="Bakes at once. Default: 1, or 4 with --all.")
     ] = None,
-    kernel: Annotated[
-        bool, typer.Option("--kernel", help="With --local: build the kernel modules too, and boot-test under QEMU.")
-    ] = False,
+    kernel: Kernel = False,
 ) -> None:
     """Bake, boot-test and register images, parents first. Reuses an image if nothing changed."""
     from bakery import api

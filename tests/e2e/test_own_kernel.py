@@ -57,6 +57,7 @@ def test_roles_and_the_boot_test_see_the_images_kernel(image):
 
 def test_it_is_reused_with_the_flag_and_never_without(cloud, image):
     assert cloud.build("booted", "--kernel")["reused"]
+    assert cloud.json("plan", "booted", "--kernel")[0]["action"] == "reuse"
     assert cloud.json("plan", "booted")[0]["action"] == "bake"
 
 
