@@ -48,9 +48,10 @@ def test_latency_and_bandwidth_are_real(lab, nodes, suite):
     [
         ([log(50), log(10), log(60)], "passed", "The median of 3 is 50 GB/s at 1G, above the floor"),
         ([log(), log(network="Socket"), log()], "failed", "over TCP sockets"),
-        ([log(provider="tcp")] * 3, "failed", "did not use EFA, but tcp"),
-        ([log(wrong=2)], "failed", "values were wrong"),
-        ([log(), log(crash=True)], "failed", "crashed"),
+        # Each runs the image's checks again, and unit tests make the same decisions.
+        pytest.param([log(provider="tcp")] * 3, "failed", "did not use EFA, but tcp", marks=pytest.mark.slow),
+        pytest.param([log(wrong=2)], "failed", "values were wrong", marks=pytest.mark.slow),
+        pytest.param([log(), log(crash=True)], "failed", "crashed", marks=pytest.mark.slow),
         ([log(ranks=8)], "failed", "Only 8 of 16 ranks"),
     ],
 )

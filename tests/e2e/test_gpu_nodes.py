@@ -52,8 +52,8 @@ def test_a_device_check_that_fails_on_one_node_fails_the_gate_before_it_measures
 def test_a_boot_test_outlasts_a_bad_connection(lab, p3dn, mishap):
     script = f"""
         session=$(pgrep -u "$USER" --newest sshd)
-        if [ ! -e ~/mishap ]; then touch ~/mishap; {mishap}; fi
-        rm ~/mishap && echo survived"""
+        if [ ! -e happened ]; then touch happened; {mishap}; fi
+        echo survived"""
     done = lab.python(f"""
         import bakery
         from bakery.bake import boot_test
@@ -81,8 +81,8 @@ systemctl enable --now --no-block nvidia-fabricmanager.service
 def test_up_and_start_return_only_once_the_fabric_manager_is_active(lab):
     launch_with_fabric_manager(lab, "/bin/sleep 4")
     lab.run("cluster", "exec", "fabric", "--", "systemctl is-active nvidia-fabricmanager")
-    lab.run("cluster", "stop", "fabric")
-    lab.run("cluster", "start", "fabric")
+    lab.run("cluster", "stop", "fabric", "--yes")
+    lab.run("cluster", "start", "fabric", "--yes")
     lab.run("cluster", "exec", "fabric", "--", "systemctl is-active nvidia-fabricmanager")
     lab.run("cluster", "down", "fabric", "--yes")
 

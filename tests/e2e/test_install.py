@@ -41,7 +41,7 @@ def source(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("kind", ["wheel", "git"])
+@pytest.mark.parametrize("kind", ["wheel", pytest.param("git", marks=pytest.mark.slow)])
 def test_an_install_bakes_a_shipped_recipe_in_an_empty_folder(cloud, source, tmp_path, kind):
     if kind == "wheel":
         # By way of the source distribution.

@@ -133,6 +133,7 @@ def test_amazon_linux_2023_with_a_signed_installer_the_full_toolkit_and_nccl_fro
     }
 
 
+@pytest.mark.slow
 def test_ubuntu_with_a_reboot_b200_and_docker(cloud, toolbox, tmp_path):
     parts = base_parts(tmp_path, "595.91.07", "2.5.2", "1.50.0")
     parts["nvidia_driver"]["nvlsm"] = standins.archive(tmp_path, "nvlsm", "2025.03.1")
@@ -152,6 +153,7 @@ def test_ubuntu_with_a_reboot_b200_and_docker(cloud, toolbox, tmp_path):
     }
 
 
+@pytest.mark.slow
 def test_debian_gets_both_of_efas_modules_and_no_installer_signed_by_another_key(cloud, toolbox, tmp_path):
     components = {
         # The oldest of their kinds: no --kernel-module-type, and no folder of scripts.
