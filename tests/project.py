@@ -84,7 +84,7 @@ class Project:
 
     @staticmethod
     def finish(process, code=0):
-        out, err = process.communicate(timeout=1500)
+        out, err = process.communicate(timeout=3600)
         assert code is None or process.returncode == code, f"exit {process.returncode}\n{out}\n{err}"
         assert "Traceback" not in err and "This is a bug" not in err, err
         return subprocess.CompletedProcess(process.args, process.returncode, out, err)

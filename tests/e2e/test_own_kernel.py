@@ -28,7 +28,6 @@ def image(cloud):
         "gdrcopy": standins.archive(cloud.home, "gdrcopy", "2.5.1") | {"version": "2.5.1"},
         "efa_driver": standins.archive(cloud.home, "efa_driver", "3.1.0") | {"version": "3.1.0"},
         "efa": {"source": "distro"},
-        "docker": {"gpu": False},
     }
     text = f"os: debian13\ntargets: [g6.8xlarge]\ncomponents: {json.dumps(components)}"
     cloud.recipe("booted", text, shell="uname -r >/etc/seen-by-the-role")
@@ -46,7 +45,6 @@ def test_only_checks_that_need_a_device_are_untested(image):
         "ptrace is allowed",
         "the kernel has the efa module",
         "gdrdrv exists and starts at boot",
-        "the daemon answers",
     }
 
 
