@@ -111,6 +111,7 @@ def test_efa_amzn2_passes_its_own_gate_on_a_healthy_p3dn_log(cloud, efa_amzn2):
         assert [check["rank"] for check in verdict["checks"] if check["name"] == name] == [0, 1]
 
 
+@pytest.mark.slow
 def test_amazon_linux_2023_with_a_signed_installer_the_full_toolkit_and_nccl_from_source(cloud, toolbox, tmp_path):
     parts = base_parts(tmp_path, "580.167.08", "2.5.1", "1.50.0")
     signed, fingerprint = sign(tmp_path, parts["efa"])
