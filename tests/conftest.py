@@ -17,7 +17,16 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 # These start first, so that no worker is left to finish one alone.
-LONGEST = ["test_systems", "lab", "test_stack", "test_faults", "test_build", "test_registry", "test_account", "test_pins"]
+LONGEST = [
+    "test_systems",
+    "lab",
+    "test_stack",
+    "test_faults",
+    "test_build",
+    "test_registry",
+    "test_account",
+    "test_pins",
+]
 
 
 @pytest.hookimpl(tryfirst=True)
