@@ -16,10 +16,10 @@ from boto3.session import Session
 from botocore import exceptions
 from botocore.config import Config
 
-from bakery import process, redact, times
-from bakery.errors import BadInput, BakeryError, NoCapacity
-from bakery.files import Json
-from bakery.settings import Settings
+from bakery.core import process, redact, times
+from bakery.core.errors import BadInput, BakeryError, NoCapacity
+from bakery.core.files import Json
+from bakery.core.settings import Settings
 
 T = TypeVar("T")
 ClientError: Any = exceptions.ClientError

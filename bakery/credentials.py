@@ -11,7 +11,7 @@ import sys
 from datetime import timedelta
 from pathlib import Path
 
-from bakery import process, times
+from bakery.core import process, times
 
 _ORIGINAL = "BAKERY_AWS_ENVIRONMENT"
 _ASK_AGAIN = timedelta(minutes=5)

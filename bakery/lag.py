@@ -8,7 +8,8 @@ import time
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
-from bakery import aws, process
+from bakery import aws
+from bakery.core import process
 
 T = TypeVar("T")
 

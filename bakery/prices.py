@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 
-from bakery import aws, files, times
+from bakery import aws
+from bakery.core import files, times
 
 _KEPT_SECONDS = 7 * 86400
 _PRICE_REGION = "us-east-1"  # the Price List API is in only a few

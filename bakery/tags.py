@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from bakery.files import Json
+from bakery.core.files import Json
 
 PREFIX = "bakery:"
 RECIPE = "bakery:recipe"

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from ruamel.yaml import YAML
 
-from bakery import assets, settings
 from bakery.bake import packer
+from bakery.core import assets, settings
 from benchmarks.bench import Project, Row, timed
 
 BASE = "efa-debian13-base"

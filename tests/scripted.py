@@ -10,7 +10,8 @@ import botocore.loaders
 import botocore.session
 import pytest
 
-from bakery import aws, files, settings, tags
+from bakery import aws, tags
+from bakery.core import files, settings
 
 ACCOUNT = "123456789012"
 _MODELS = botocore.loaders.Loader()  # shared, since EC2's takes a second to read

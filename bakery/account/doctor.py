@@ -7,12 +7,13 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from bakery import aws, process
+from bakery import aws
 from bakery.account import quotas, readiness
 from bakery.bake import packer
+from bakery.core import process
+from bakery.core.settings import Settings
 from bakery.local import host
 from bakery.registry.record import Record
-from bakery.settings import Settings
 
 _ENOUGH_GIB = 10
 Severity = Literal["warning", "problem"]

@@ -5,11 +5,11 @@ import re
 from importlib import metadata
 from pathlib import Path
 
-from bakery import assets, progress, redact
-from bakery.errors import BadInput
+from bakery.core import assets, progress, redact
+from bakery.core.errors import BadInput
+from bakery.core.settings import REGION
 from bakery.recipe.component import NAME
 from bakery.recipe.schema import json_schema
-from bakery.settings import REGION
 
 _STARTER = Path(__file__).parent / "starter"
 _WORKFLOWS = ("nightly.yml", "rehearse.yml", "update-pins.yml")

@@ -4,13 +4,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from bakery import aws, progress, times, units
+from bakery import aws
 from bakery.bake import build
 from bakery.bake.plan import in_order
 from bakery.bench import gate
-from bakery.errors import BadInput
+from bakery.core import progress, times, units
+from bakery.core.errors import BadInput
+from bakery.core.files import Json
 from bakery.facts.systems import host_arch
-from bakery.files import Json
 from bakery.recipe import check, lockfile
 from bakery.recipe.load import load
 from bakery.recipe.lockfile import Pins

@@ -11,7 +11,7 @@ from ruamel.yaml.error import YAMLError
 
 from bakery import aws
 from bakery.cluster import network, request, ssh, vpc
-from bakery.errors import BadInput, BakeryError
+from bakery.core.errors import BadInput, BakeryError
 from bakery.recipe import merge
 from bakery.recipe.load import load
 from bakery.recipe.model import Recipe

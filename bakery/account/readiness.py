@@ -5,9 +5,10 @@ from collections.abc import Callable
 
 import asyncssh
 
-from bakery import aws, tags, times
+from bakery import aws, tags
 from bakery.cluster import network, ssh, vpc
-from bakery.errors import BakeryError
+from bakery.core import times
+from bakery.core.errors import BakeryError
 from bakery.facts.instance_types import DEFAULT_BUILDER
 from bakery.facts.systems import SYSTEMS
 from bakery.registry import pointers

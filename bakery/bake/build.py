@@ -5,10 +5,11 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, replace
 from functools import partial
 
-from bakery import aws, process, progress
+from bakery import aws
 from bakery.bake import plan, roles
-from bakery.errors import BakeryError
-from bakery.files import Json
+from bakery.core import process, progress
+from bakery.core.errors import BakeryError
+from bakery.core.files import Json
 from bakery.recipe.model import Recipe
 from bakery.recipe.pinning import Pinner
 from bakery.registry import channels, register

@@ -5,12 +5,13 @@ import json
 import os
 from pathlib import Path
 
-from bakery import aws, credentials, process, times
+from bakery import aws, credentials
 from bakery.bake import expiry, failures
 from bakery.bake.packer import Packer
 from bakery.bake.transcript import Transcript
 from bakery.cluster.lease import Lease
-from bakery.errors import BadInput, BakeryError
+from bakery.core import process, times
+from bakery.core.errors import BadInput, BakeryError
 
 # After its deadline the builder is gone, but its snapshot may take hours more.
 _SNAPSHOT_SECONDS = 6 * 3600

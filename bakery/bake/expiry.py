@@ -7,9 +7,10 @@ import time
 from collections.abc import Callable
 from datetime import timedelta
 
-from bakery import aws, progress, tags, times
+from bakery import aws, tags
 from bakery.cluster.lease import Lease
-from bakery.errors import BakeryError
+from bakery.core import progress, times
+from bakery.core.errors import BakeryError
 
 _SHORTEST_BAKE = timedelta(minutes=15)
 

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterator
 
-from bakery import aws, lag, process, progress
+from bakery import aws, lag
 from bakery.bake.transcript import Transcript
 from bakery.cluster.leftovers import instances
 from bakery.cluster.network import Subnet
-from bakery.errors import BakeryError, NoCapacity
+from bakery.core import process, progress
+from bakery.core.errors import BakeryError, NoCapacity
 
 _LONGEST_QUOTA_WAIT = 3600
 # Of a spot fleet's errors Packer prints only the messages. These parts of them give the codes.

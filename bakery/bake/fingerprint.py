@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from bakery import assets, trees
 from bakery.bake import roles
+from bakery.core import assets, trees
 from bakery.recipe.lockfile import Pins
 from bakery.recipe.model import Recipe, portable
 

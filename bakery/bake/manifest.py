@@ -7,11 +7,12 @@ from dataclasses import asdict
 from importlib import metadata
 from pathlib import Path
 
-from bakery import files, process, redact, tracking
+from bakery import tracking
 from bakery.bake.plan import Step
 from bakery.checks.model import Result
-from bakery.errors import BakeryError
-from bakery.files import Json
+from bakery.core import files, process, redact
+from bakery.core.errors import BakeryError
+from bakery.core.files import Json
 from bakery.recipe.model import portable
 from bakery.registry import describe
 

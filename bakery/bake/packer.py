@@ -9,11 +9,11 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from bakery import files, process, progress
 from bakery.bake import tools
-from bakery.errors import BadInput, BakeryError
+from bakery.core import files, process, progress
+from bakery.core.errors import BadInput, BakeryError
+from bakery.core.settings import Settings
 from bakery.recipe.packages import CHANNEL, CondaPackage
-from bakery.settings import Settings
 
 # The last release with the amazon and ansible plugins built in, and the last under the MPL.
 VERSION = "1.9.5"

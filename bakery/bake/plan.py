@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from bakery import aws, prices, tags
 from bakery.bake import fingerprint
-from bakery.errors import BadInput, BakeryError
-from bakery.files import Json
+from bakery.core.errors import BadInput, BakeryError
+from bakery.core.files import Json
+from bakery.core.settings import Settings
 from bakery.recipe.base_image import BaseImage
 from bakery.recipe.lockfile import Pins
 from bakery.recipe.model import Recipe
@@ -14,7 +15,6 @@ from bakery.recipe.pinning import Pinner, complete
 from bakery.registry import images, resolve
 from bakery.registry.images import Image
 from bakery.registry.record import Record
-from bakery.settings import Settings
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from bakery import assets
-from bakery.errors import BadInput
-from bakery.files import Json
+from bakery.core import assets
+from bakery.core.errors import BadInput
+from bakery.core.files import Json
 from bakery.recipe import variables
 from bakery.recipe.model import Recipe
 

@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 
 import jinja2
 
-from bakery import assets, times
 from bakery.bake import hcl
-from bakery.files import Json
+from bakery.core import assets, times
+from bakery.core.files import Json
+from bakery.core.settings import Settings
 from bakery.recipe.model import Recipe
-from bakery.settings import Settings
 
 FILE = "bake.pkr.hcl"
 _WAIT_SECONDS = 6 * 3600

@@ -5,8 +5,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bakery import download
-from bakery.errors import BakeryError
+from bakery.core import download
+from bakery.core.errors import BakeryError
 from bakery.facts.systems import host_arch
 from bakery.recipe import solve
 from bakery.recipe.packages import CondaPackage

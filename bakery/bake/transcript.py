@@ -7,8 +7,8 @@ from collections import deque
 from collections.abc import Callable
 from typing import TextIO
 
-from bakery import process, progress, redact
-from bakery.files import Json
+from bakery.core import process, progress, redact
+from bakery.core.files import Json
 
 _PREFIX = re.compile(r"(==> |    )amazon-ebs\.image: ?")
 _EVENT = "##bakery "  # from the Ansible callback

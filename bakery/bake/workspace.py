@@ -8,15 +8,15 @@ import tarfile
 from pathlib import Path
 from typing import Any
 
-from bakery import assets, download, files, trees
 from bakery.bake import roles, template
 from bakery.cluster import deadline, ssh
-from bakery.files import Json
+from bakery.core import assets, download, files, trees
+from bakery.core.files import Json
+from bakery.core.settings import Settings
 from bakery.recipe import solve
 from bakery.recipe.lockfile import Pins
 from bakery.recipe.model import Recipe
 from bakery.recipe.packages import CondaPackage
-from bakery.settings import Settings
 
 NAMES = (template.FILE, "ansible", "deadline.sh", "inputs.tar")
 

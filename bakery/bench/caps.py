@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from bakery import progress, units
 from bakery.cluster import remote
 from bakery.cluster.cluster import Cluster
 from bakery.cluster.model import Node
-from bakery.errors import BadInput, BakeryError
+from bakery.core import progress, units
+from bakery.core.errors import BadInput, BakeryError
 
 _HANDLE = "ba4e:"
 

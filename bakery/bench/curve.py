@@ -1,7 +1,7 @@
 """Bandwidth against message size, in the terminal."""
 
-from bakery import units
-from bakery.files import Json
+from bakery.core import units
+from bakery.core.files import Json
 
 _WIDTH = 40
 _EIGHTHS = " ▏▎▍▌▋▊▉"

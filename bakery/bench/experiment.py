@@ -8,14 +8,13 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from bakery import files, redact
 from bakery.cluster.model import DEFAULT_TTL
-from bakery.errors import BadInput
-from bakery.recipe import yamlfile
+from bakery.core import files, redact, yamlfile
+from bakery.core.errors import BadInput
+from bakery.core.validation import Duration, Model, matching, validate
 from bakery.recipe.component import AnyCase, InstanceTypeName, Name
 from bakery.recipe.gate import Rate
 from bakery.recipe.model import Text
-from bakery.validation import Duration, Model, matching, validate
 
 Interface = Annotated[str, matching(r"[\w.-]{1,15}", "a network interface")]
 Variable = Annotated[str, matching(r"[A-Za-z_][A-Za-z0-9_]*", "a variable's name")]

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
 
-from bakery import aws, progress, times, tracking
+from bakery import aws, tracking
 from bakery.bench import node_checks, results
 from bakery.bench.results import Place
 from bakery.bench.verdict import Reference, Verdict, judge
@@ -13,8 +13,10 @@ from bakery.checks.stored import GateChecks
 from bakery.cluster import gpus, network, request
 from bakery.cluster.cluster import Cluster
 from bakery.cluster.remote import NodeFailure
-from bakery.errors import BadInput, BakeryError, NoCapacity
-from bakery.files import Json
+from bakery.core import progress, times
+from bakery.core.errors import BadInput, BakeryError, NoCapacity
+from bakery.core.files import Json
+from bakery.core.settings import Settings
 from bakery.recipe import merge
 from bakery.recipe.gate import Gate
 from bakery.recipe.load import load
@@ -22,7 +24,6 @@ from bakery.registry import channels, diff, ledger, resolve, verdicts
 from bakery.registry.channels import STABLE
 from bakery.registry.images import Image
 from bakery.registry.record import Record
-from bakery.settings import Settings
 
 
 def gate_of(record: Record, image: Image, sets: Sequence[str]) -> Gate | None:

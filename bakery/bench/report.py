@@ -10,10 +10,11 @@ from pathlib import Path
 
 import jinja2
 
-from bakery import aws, times, units
+from bakery import aws
 from bakery.bench import charts, results
 from bakery.bench.charts import Chart, Point
-from bakery.files import Json
+from bakery.core import times, units
+from bakery.core.files import Json
 from bakery.registry import diff, images, ledger, resolve, verdicts
 from bakery.registry.record import Record, folder
 

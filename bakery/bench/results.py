@@ -7,18 +7,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from bakery import aws, files, progress, redact, times, tracking, units
+from bakery import aws, tracking
 from bakery.bench import caps, suites
 from bakery.bench.suite import Measurement, NodeLost, Trial
 from bakery.cluster import directory, model
 from bakery.cluster.cluster import Cluster
-from bakery.errors import BadInput, NoCapacity
-from bakery.files import Json
+from bakery.core import files, progress, redact, times, units
+from bakery.core.errors import BadInput, NoCapacity
+from bakery.core.files import Json
+from bakery.core.settings import Settings
 from bakery.recipe.gate import Benchmark
 from bakery.registry import resolve
 from bakery.registry.images import Image
 from bakery.registry.record import Record, folder
-from bakery.settings import Settings
 
 # The sizes that existing charts have keys for.
 _CHARTED = ("64K", "1M", "16M", "64M", "256M", "1G", "2G", "4G")

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from bakery import aws, files, process, progress, redact, times
+from bakery import aws
 from bakery.bench import caps, scripts
 from bakery.bench.experiment import Hosts, Loaded
 from bakery.bench.scripts import Scripts
@@ -16,9 +16,10 @@ from bakery.cluster import directory, lease, model, remote, transfer
 from bakery.cluster.cluster import Cluster
 from bakery.cluster.model import Found, Node
 from bakery.cluster.remote import OnLine
-from bakery.errors import BakeryError
-from bakery.files import Json
-from bakery.settings import Settings
+from bakery.core import files, process, progress, redact, times
+from bakery.core.errors import BakeryError
+from bakery.core.files import Json
+from bakery.core.settings import Settings
 
 Connect = Callable[[], aws.Cloud]
 

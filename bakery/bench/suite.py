@@ -5,12 +5,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from importlib import resources
 
-from bakery import units
 from bakery.cluster import jobs
 from bakery.cluster.cluster import Cluster
 from bakery.cluster.model import Node
 from bakery.cluster.remote import Outcome
-from bakery.files import Json
+from bakery.core import units
+from bakery.core.files import Json
 from bakery.recipe.gate import Benchmark
 
 _LONGEST = 1800

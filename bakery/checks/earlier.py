@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-from bakery import redact, trees
 from bakery.checks import load
 from bakery.checks.model import Check
-from bakery.errors import BadInput
+from bakery.core import redact, trees
+from bakery.core.errors import BadInput
+from bakery.core.files import Json
 from bakery.facts.systems import SYSTEMS
-from bakery.files import Json
 from bakery.recipe import load as recipes
 from bakery.recipe.component import Target
 from bakery.recipe.components import Components

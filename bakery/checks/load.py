@@ -10,14 +10,13 @@ from typing import Any
 import jinja2.sandbox
 from pydantic import Field
 
-from bakery import assets, redact, trees
 from bakery.checks.model import Capability, Check, File
-from bakery.errors import BadInput
-from bakery.files import Json
-from bakery.recipe import yamlfile
+from bakery.core import assets, redact, trees, yamlfile
+from bakery.core.errors import BadInput
+from bakery.core.files import Json
+from bakery.core.validation import Model, validate
 from bakery.recipe.model import Recipe
 from bakery.recipe.variables import describing
-from bakery.validation import Model, validate
 
 
 class _Written(Model):

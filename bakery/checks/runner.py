@@ -9,9 +9,9 @@ import time
 from collections.abc import Awaitable, Callable, Collection
 from typing import TYPE_CHECKING
 
-from bakery import process, redact
 from bakery.checks.model import Capability, Check, File, Result
-from bakery.errors import BakeryError
+from bakery.core import process, redact
+from bakery.core.errors import BakeryError
 
 if TYPE_CHECKING:
     from asyncssh import SSHClientConnection

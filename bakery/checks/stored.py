@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from bakery.checks import earlier
 from bakery.checks.model import Check, File, Result
-from bakery.files import Json
+from bakery.core.files import Json
 from bakery.registry.record import Record, folder
 
 _HOLDS_SECRET = "needs a secret, which is not stored"

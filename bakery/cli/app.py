@@ -16,7 +16,7 @@ import typer
 
 if TYPE_CHECKING:
     from bakery.aws import Cloud
-    from bakery.settings import Settings
+    from bakery.core.settings import Settings
 
 Command = TypeVar("Command", bound=Callable[..., None])
 
@@ -47,7 +47,7 @@ class Invocation:
             logging.getLogger("bakery").setLevel(logging.DEBUG)
 
     def settings(self, **more: Any) -> "Settings":
-        from bakery import settings
+        from bakery.core import settings
 
         return settings.load(**{**self.flags, **more})
 
@@ -116,7 +116,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 
 def confirm(question: str, yes: bool) -> None:
-    from bakery.errors import BadInput, BakeryError
+    from bakery.core.errors import BadInput, BakeryError
 
     if yes:
         return

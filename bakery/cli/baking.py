@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from bakery.cli.app import command, table, this
-from bakery.errors import BadInput, BakeryError
-from bakery.units import dollars
+from bakery.core.errors import BadInput, BakeryError
+from bakery.core.units import dollars
 
 
 def _recipe_names(incomplete: str) -> list[str]:
@@ -44,7 +44,7 @@ def recipes(
     """List the recipes, or show one with all that it extends and inherits."""
     import json
 
-    from bakery import assets, redact
+    from bakery.core import assets, redact
     from bakery.recipe import merge
     from bakery.recipe.load import load
 

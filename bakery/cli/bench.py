@@ -10,8 +10,8 @@ from bakery.cli import cluster as clusters
 from bakery.cli.app import Image, app, command, group, this
 from bakery.cli.baking import Sets
 from bakery.cli.cluster import InstanceType, Reservation, Spot, Zone
-from bakery.errors import BadInput, BakeryError, NoCapacity
-from bakery.files import Json
+from bakery.core.errors import BadInput, BakeryError, NoCapacity
+from bakery.core.files import Json
 
 bench = group("Run benchmarks and read their logs.", app, "bench")
 
@@ -49,9 +49,9 @@ def run_suite(
     """Run a suite, draw its curve, and record the result with the image and in W&B."""
     given = dict(locals())
     from bakery.bench import curve, results
+    from bakery.core.validation import validate
     from bakery.recipe.gate import Benchmark
     from bakery.registry import resolve
-    from bakery.validation import validate
 
     chosen = {name: given[name] for name in Benchmark.model_fields if given[name] is not None}
     options = results.completed(validate(Benchmark, chosen, lambda path: "", "Correct that option."))
@@ -71,8 +71,8 @@ def run_suite(
 @command(bench)
 def parse(log: Annotated[Path, typer.Argument(help="Text or JSON from nccl-tests; - for standard input.")]) -> None:
     """Read an nccl-tests log: its rows, whether it finished, its transport, and whether it used GPUDirect."""
-    from bakery import files
     from bakery.bench import curve, nccl_log
+    from bakery.core import files
 
     parsed = nccl_log.parse(files.read_text(Path("/dev/stdin") if str(log) == "-" else log, _LARGEST_LOG, lenient=True))
     points = [{"size": row["size"], "bandwidth": row["busbw"], "latency_us": row["time"]} for row in parsed.rows]

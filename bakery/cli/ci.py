@@ -56,8 +56,8 @@ def nightly(
     """Run build --refresh-base, qualify --promote, publish and prune, and write the job's summary."""
     from dataclasses import asdict
 
-    from bakery import redact
     from bakery.account import nightly as night
+    from bakery.core import redact
     from bakery.recipe import merge
 
     outcomes = night.run(this.cloud(), _words(recipes) or merge.of_project(), qualify, keep)

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from bakery.cli.app import Yes, app, command, confirm, group, table, this
-from bakery.files import Json
-from bakery.units import dollars
+from bakery.core.files import Json
+from bakery.core.units import dollars
 
 if TYPE_CHECKING:
     from bakery.cluster.cluster import Cluster
@@ -37,8 +37,8 @@ def print_line(node: "Node", line: str, is_error: bool) -> None:
 
 
 def _show(*clusters: "Found", single: bool = True) -> None:
-    from bakery import times
     from bakery.cluster import directory
+    from bakery.core import times
 
     cloud = this.cloud() if any(found.lease for found in clusters) else None
     rows: list[Json] = [
@@ -79,9 +79,9 @@ def up(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the RunInstances request.")] = False,
 ) -> None:
     """Launch a cluster and wait until it is ready, or reuse the one of that name."""
-    from bakery import files
     from bakery.cluster import launch, model
     from bakery.cluster.cluster import Cluster
+    from bakery.core import files
     from bakery.registry import resolve
 
     groups = model.groups(nodes, instance_type, group or ())
@@ -112,9 +112,9 @@ def up(
 @command(cluster)
 def ls(mine: Annotated[bool, typer.Option("--mine", help="Only your own.")] = False) -> None:
     """List clusters with owner, state, image, age and time left."""
-    from bakery import progress
     from bakery.cluster import directory
-    from bakery.errors import BakeryError
+    from bakery.core import progress
+    from bakery.core.errors import BakeryError
 
     adopted = directory.adopted(this.settings())
     try:
@@ -216,7 +216,7 @@ def config(
     owner: Owner = None,
 ) -> None:
     """Describe the cluster for another tool."""
-    from bakery import files
+    from bakery.core import files
 
     text = find(name, owner).config(format, rank)
     if out:

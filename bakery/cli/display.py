@@ -6,7 +6,7 @@ import sys
 import time
 from typing import TYPE_CHECKING
 
-from bakery import times
+from bakery.core import times
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID

@@ -8,7 +8,7 @@ import typer
 from bakery.cli.app import command, table, this
 from bakery.cli.bench import OnCluster
 from bakery.cli.cluster import print_line
-from bakery.errors import BakeryError
+from bakery.core.errors import BakeryError
 
 
 @command()
@@ -23,9 +23,9 @@ def run(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print each node's commands.")] = False,
 ) -> None:
     """Run your own job on a cluster, with caps and sampling, and archive its logs."""
-    from bakery import redact, times
     from bakery.bench import run as running
     from bakery.bench.experiment import load
+    from bakery.core import redact, times
 
     loaded = load(experiment, container_image, repo, image=image, cluster=cluster)
     if dry_run:
@@ -47,8 +47,8 @@ def report(
     last: Annotated[int, typer.Option(min=1, metavar="N", help="Versions of each recipe. Default: 20.")] = 20,
 ) -> None:
     """Write one self-contained HTML page of benchmarks, bake times, channels, verdicts and diffs."""
-    from bakery import files
     from bakery.bench.report import page
+    from bakery.core import files
 
     files.write_atomic(out, page(this.cloud(), recipes or (), last))
     this.show({"report": str(out)}, str(out))

@@ -5,10 +5,10 @@ import os
 import sys
 import traceback
 
-from bakery import process, redact
 from bakery.cli import account, baking, bench, ci, cluster, display, experiments, local, registry  # noqa: F401 (they add their commands)
 from bakery.cli.app import app, this
-from bakery.errors import BakeryError
+from bakery.core import process, redact
+from bakery.core.errors import BakeryError
 
 
 def _explain(error: Exception) -> BakeryError:

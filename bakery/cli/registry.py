@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 import typer
 
 from bakery.cli.app import Image, Yes, command, table, this
-from bakery.errors import BadInput
-from bakery.files import Json
-from bakery.units import dollars
+from bakery.core.errors import BadInput
+from bakery.core.files import Json
+from bakery.core.units import dollars
 
 Recipe = Annotated[str, typer.Argument(help="A recipe's name.")]
 Channel = Annotated[str, typer.Argument(help="A channel's name, such as stable.")]
@@ -195,7 +195,7 @@ def prune(
     yes: Yes = False,
 ) -> None:
     """Remove a recipe's old images with their snapshots and copies, sparing all in use. Lists only, without --yes."""
-    from bakery import progress, times
+    from bakery.core import progress, times
     from bakery.registry import prune as pruning
     from bakery.registry.record import Record
 
@@ -216,8 +216,8 @@ def sweep(
     yes: Yes = False,
 ) -> None:
     """Remove the expired instances, keys, groups and unfinished images of killed runs. Lists only, without --yes."""
-    from bakery import progress
     from bakery.cluster import sweep as sweeping
+    from bakery.core import progress
 
     rows = sweeping.sweep(this.cloud(), run, yes)
     columns = ("kind", "id", "name", "run", "expires")

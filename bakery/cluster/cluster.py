@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
-from bakery import aws, process, progress, tags, times
+from bakery import aws, tags
 from bakery.cluster import (
     config,
     directory,
@@ -23,10 +23,11 @@ from bakery.cluster import (
 )
 from bakery.cluster.model import Found, Node, Spec
 from bakery.cluster.remote import Fleet, OnLine, Outcome
-from bakery.errors import BadInput, BakeryError, suggest
-from bakery.files import Json
+from bakery.core import process, progress, times
+from bakery.core.errors import BadInput, BakeryError, suggest
+from bakery.core.files import Json
+from bakery.core.settings import Settings
 from bakery.registry import resolve
-from bakery.settings import Settings
 
 
 class Cluster:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from bakery.cluster import ssh
 from bakery.cluster.model import Found, Node
-from bakery.errors import BadInput, BakeryError, suggest
+from bakery.core.errors import BadInput, BakeryError, suggest
 
 HEAD_NAME = "head-name"
 _DEEPPOOL_PORT = 11140

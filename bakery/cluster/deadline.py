@@ -3,7 +3,7 @@
 import base64
 import re
 
-from bakery.errors import BadInput
+from bakery.core.errors import BadInput
 
 _BOUNDARY = "bakery-4f9c1e7a"
 _LARGEST = 16384

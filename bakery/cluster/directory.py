@@ -8,12 +8,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from bakery import aws, files, lag, prices, tags, times
+from bakery import aws, lag, prices, tags
 from bakery.cluster import lease, ssh
 from bakery.cluster.model import DEFAULT_GROUP, Found, Node, check_name
-from bakery.errors import BadInput
-from bakery.files import Json
-from bakery.settings import Settings
+from bakery.core import files, times
+from bakery.core.errors import BadInput
+from bakery.core.files import Json
+from bakery.core.settings import Settings
 
 NAME = "bakery:cluster"
 OWNER = "bakery:owner"

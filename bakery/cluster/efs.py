@@ -1,11 +1,12 @@
 """A shared file system. It holds users' data, so bakery makes it and never deletes it."""
 
-from bakery import aws, lag, process, tags
+from bakery import aws, lag, tags
 from bakery.cluster import network
 from bakery.cluster.model import check_name
 from bakery.cluster.network import Subnet
-from bakery.errors import BadInput, BakeryError
-from bakery.files import Json
+from bakery.core import process
+from bakery.core.errors import BadInput, BakeryError
+from bakery.core.files import Json
 
 MOUNT_POINT = "/efs"
 _OPTIONS = "nfsvers=4.1,rsize=1048576,wsize=1048576,hard,timeo=600,retrans=2,noresvport,_netdev,nofail"

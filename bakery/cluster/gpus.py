@@ -3,10 +3,11 @@
 import time
 from importlib import resources
 
-from bakery import aws, process, progress, times
+from bakery import aws
 from bakery.cluster import remote
 from bakery.cluster.model import Found, Node
 from bakery.cluster.remote import Fleet, Outcome
+from bakery.core import process, progress, times
 from bakery.facts.instance_types import TYPES
 
 # The probe exits with this while there is still hope.

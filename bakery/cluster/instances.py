@@ -3,10 +3,11 @@
 import secrets
 from collections.abc import Callable, Sequence
 
-from bakery import aws, lag, process, times
+from bakery import aws, lag
 from bakery.cluster import ssh
-from bakery.errors import BakeryError
-from bakery.files import Json
+from bakery.core import process, times
+from bakery.core.errors import BakeryError
+from bakery.core.files import Json
 
 # What was made a moment ago may not be known to RunInstances yet.
 _TOO_NEW = (

@@ -5,10 +5,10 @@ import secrets
 import shlex
 from collections.abc import Mapping, Sequence
 
-from bakery import times
 from bakery.cluster import config
 from bakery.cluster.model import Found, Node
-from bakery.errors import BadInput
+from bakery.core import times
+from bakery.core.errors import BadInput
 
 MASTER_PORT = 29500
 _JOBS = "$HOME/.bakery-jobs"

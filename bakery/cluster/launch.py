@@ -3,7 +3,7 @@
 import secrets
 from dataclasses import replace
 
-from bakery import aws, lag, progress, tags, times
+from bakery import aws, lag, tags
 from bakery.cluster import (
     directory,
     efs,
@@ -21,8 +21,9 @@ from bakery.cluster import (
 from bakery.cluster.model import Found, Spec
 from bakery.cluster.network import Subnet
 from bakery.cluster.remote import Fleet
-from bakery.errors import BadInput, BakeryError, NoCapacity
-from bakery.files import Json
+from bakery.core import progress, times
+from bakery.core.errors import BadInput, BakeryError, NoCapacity
+from bakery.core.files import Json
 from bakery.registry.images import Image
 
 # Has one EFA device and no GPU, which is nearest to what a container is.

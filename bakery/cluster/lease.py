@@ -9,11 +9,12 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
-from bakery import aws, files, lag, process, progress, tags, times
+from bakery import aws, lag, tags
 from bakery.cluster import notes
 from bakery.cluster.leftovers import LIVE, Leftover, find, instances
 from bakery.cluster.removal import NotTerminated, Removal
-from bakery.settings import Settings
+from bakery.core import files, process, progress, times
+from bakery.core.settings import Settings
 
 __all__ = ["LIVE", "Lease", "Leftover", "find", "folder", "import_key", "instances", "locked", "new_key", "remove"]
 

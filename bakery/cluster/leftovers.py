@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from bakery import aws, progress, tags
-from bakery.files import Json
+from bakery import aws, tags
+from bakery.core import progress
+from bakery.core.files import Json
 from bakery.registry import images, register
 
 LIVE = ["pending", "running", "stopping", "stopped", "shutting-down"]

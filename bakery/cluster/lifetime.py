@@ -3,12 +3,13 @@
 import base64
 from datetime import datetime
 
-from bakery import aws, process, progress, tags, times
+from bakery import aws, tags
 from bakery.cluster import deadline, directory, gpus, instances, lease, network, remote, ssh
 from bakery.cluster.model import Found
 from bakery.cluster.remote import Fleet
-from bakery.errors import BadInput, BakeryError
-from bakery.files import Json
+from bakery.core import process, progress, times
+from bakery.core.errors import BadInput, BakeryError
+from bakery.core.files import Json
 
 
 def _ids(cluster: Found) -> list[str]:

@@ -5,9 +5,10 @@ import socket
 from dataclasses import dataclass
 from functools import partial
 
-from bakery import aws, lag, process
-from bakery.errors import BadInput, BakeryError, NoCapacity
-from bakery.files import Json
+from bakery import aws, lag
+from bakery.core import process
+from bakery.core.errors import BadInput, BakeryError, NoCapacity
+from bakery.core.files import Json
 
 _ADDRESS_ECHO = "https://checkip.amazonaws.com"
 

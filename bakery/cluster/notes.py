@@ -5,9 +5,10 @@ from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 
-from bakery import aws, files, times
+from bakery import aws
 from bakery.cluster.leftovers import Leftover
-from bakery.files import Json
+from bakery.core import files, times
+from bakery.core.files import Json
 
 _NEW_FOR = timedelta(minutes=15)
 

@@ -10,10 +10,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from bakery import process
 from bakery.cluster import ssh
 from bakery.cluster.model import Node
-from bakery.errors import BakeryError
+from bakery.core import process
+from bakery.core.errors import BakeryError
 
 if TYPE_CHECKING:
     from asyncssh import SSHClientConnection, SSHClientProcess, SSHListener, SSHReader

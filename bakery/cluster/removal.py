@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from bakery import aws, lag
 from bakery.cluster import leftovers
 from bakery.cluster.leftovers import Leftover
-from bakery.errors import BakeryError
+from bakery.core.errors import BakeryError
 from bakery.registry import images
 
 # EC2 refuses to remove these until their instances have ended.

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from bakery import tags
 from bakery.cluster import deadline, instances
 from bakery.cluster.model import Group, Spec
-from bakery.errors import BadInput
-from bakery.files import Json
+from bakery.core.errors import BadInput
+from bakery.core.files import Json
 
 # Its cards share devices in pairs, which DescribeInstanceTypes does not say.
 _GB200_CARDS = [1, 5, 9, 13]

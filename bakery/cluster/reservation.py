@@ -1,8 +1,8 @@
 """Capacity reservations and capacity blocks."""
 
 from bakery import aws
-from bakery.errors import BadInput, NoCapacity
-from bakery.files import Json
+from bakery.core.errors import BadInput, NoCapacity
+from bakery.core.files import Json
 
 
 def find(cloud: aws.Cloud, id: str) -> Json:

@@ -5,7 +5,7 @@ import os
 import sys
 
 from bakery import aws, credentials
-from bakery.errors import BakeryError
+from bakery.core.errors import BakeryError
 
 
 def main(instance: str, region: str, profile: str = "") -> None:

@@ -9,9 +9,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bakery import aws, process, times
-from bakery.errors import BadInput, BakeryError
-from bakery.files import Json
+from bakery import aws
+from bakery.core import process, times
+from bakery.core.errors import BadInput, BakeryError
+from bakery.core.files import Json
 
 if TYPE_CHECKING:
     from asyncssh import SSHClientConnection

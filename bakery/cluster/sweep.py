@@ -4,11 +4,12 @@ import shutil
 from collections import defaultdict
 from contextlib import suppress
 
-from bakery import aws, lag, progress, tags, times
+from bakery import aws, lag, tags
 from bakery.cluster import lease, leftovers, notes
 from bakery.cluster.leftovers import Leftover
-from bakery.errors import BadInput
-from bakery.files import Json
+from bakery.core import progress, times
+from bakery.core.errors import BadInput
+from bakery.core.files import Json
 from bakery.registry import register
 
 

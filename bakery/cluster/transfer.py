@@ -9,11 +9,11 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from bakery import process, progress
 from bakery.cluster import config, remote
 from bakery.cluster.model import Node
 from bakery.cluster.remote import Fleet, Outcome
-from bakery.errors import BadInput, BakeryError
+from bakery.core import process, progress
+from bakery.core.errors import BadInput, BakeryError
 
 
 def _from_home(path: str) -> str:

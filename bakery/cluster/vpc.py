@@ -2,11 +2,12 @@
 
 from functools import partial
 
-from bakery import aws, lag, progress, tags
+from bakery import aws, lag, tags
 from bakery.cluster import network
 from bakery.cluster.network import Subnet
-from bakery.errors import BadInput, NoCapacity
-from bakery.files import Json
+from bakery.core import progress
+from bakery.core.errors import BadInput, NoCapacity
+from bakery.core.files import Json
 
 _MARKS = {tags.ROLE: "network", "Name": "bakery"}
 _OURS = {f"tag:{tags.ROLE}": "network"}

@@ -2,11 +2,12 @@
 
 import shlex
 
-from bakery import aws, files, progress
+from bakery import aws
 from bakery.cluster import config, gpus, instances, jobs, lease, remote, ssh
 from bakery.cluster.model import Found, Node
 from bakery.cluster.remote import Fleet
-from bakery.errors import BakeryError
+from bakery.core import files, progress
+from bakery.core.errors import BakeryError
 
 _FIRST_BOOT = f"""{ssh.AWAIT_FIRST_BOOT}
 tr -d ' \\n' </run/cloud-init/result.json | grep -q '"errors":\\[\\]' ||

@@ -5,8 +5,8 @@ import hashlib
 import shutil
 from pathlib import Path
 
-from bakery import files, process
-from bakery.errors import BakeryError
+from bakery.core import files, process
+from bakery.core.errors import BakeryError
 from bakery.facts.systems import MACHINE, SYSTEMS, Arch, System, host_arch
 from bakery.local.podman import Podman
 from bakery.local.protocol import Caller

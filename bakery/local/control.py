@@ -7,12 +7,13 @@ import threading
 import time
 from contextlib import suppress
 
-from bakery import aws, files, process
-from bakery.errors import BakeryError
-from bakery.files import Json
+from bakery import aws
+from bakery.core import files, process
+from bakery.core.errors import BakeryError
+from bakery.core.files import Json
+from bakery.core.settings import Settings
 from bakery.local import host
 from bakery.local.layout import Identity, Layout
-from bakery.settings import Settings
 
 
 def _pid(layout: Layout) -> int | None:

@@ -6,7 +6,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from bakery.errors import BakeryError
+from bakery.core.errors import BakeryError
 from bakery.facts.systems import MACHINE, host_arch
 
 _AS_ROOT = 'Run bakery as root for --local, such as `sudo -EH "$(command -v bakery)" build RECIPE --local`.'

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from bakery import files
+from bakery.core import files
 
 
 @dataclass(frozen=True)

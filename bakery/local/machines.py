@@ -16,8 +16,9 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
 
-from bakery import process, tags, times
-from bakery.errors import BakeryError
+from bakery import tags
+from bakery.core import process, times
+from bakery.core.errors import BakeryError
 from bakery.local import bases, podman
 from bakery.local.disks import Disks
 from bakery.local.gateway import Gateway

@@ -9,7 +9,7 @@ import subprocess
 from functools import cached_property
 from pathlib import Path
 
-from bakery import process
+from bakery.core import process
 from bakery.local import host
 
 LENT = "/run/local-cloud"

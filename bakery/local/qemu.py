@@ -8,8 +8,8 @@ import socket
 from contextlib import suppress
 from pathlib import Path
 
-from bakery import process
-from bakery.errors import BakeryError
+from bakery.core import process
+from bakery.core.errors import BakeryError
 from bakery.facts.systems import host_arch
 from bakery.local import bases, host
 

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from werkzeug import Request, Response
 
-from bakery import files
+from bakery.core import files
 from bakery.local.moto_box import Moto
 from bakery.local.protocol import Caller, Refusal
 from bakery.local.store import Resource, Store

@@ -15,8 +15,8 @@ from wsgiref.types import StartResponse, WSGIEnvironment
 from werkzeug import Request, Response
 from werkzeug.serving import make_server
 
-from bakery import process
-from bakery.errors import BakeryError
+from bakery.core import process
+from bakery.core.errors import BakeryError
 from bakery.local.ec2.service import Ec2
 from bakery.local.gateway import can_listen
 from bakery.local.layout import Identity, Layout

@@ -6,7 +6,7 @@ import re
 
 from werkzeug import Request, Response
 
-from bakery.files import Json
+from bakery.core.files import Json
 from bakery.local import bases
 from bakery.local.ec2.images import visible_image
 from bakery.local.moto_box import Moto

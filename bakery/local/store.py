@@ -6,8 +6,8 @@ from collections import defaultdict
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from bakery import files
-from bakery.files import Json
+from bakery.core import files
+from bakery.core.files import Json
 from bakery.local.protocol import Caller
 
 

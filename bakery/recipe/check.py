@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from bakery import progress
-from bakery.errors import BadInput, suggest
+from bakery.core import progress
+from bakery.core.errors import BadInput, suggest
 from bakery.recipe import env_libraries, lockfile
 from bakery.recipe.load import load, load_all
 from bakery.recipe.lockfile import Pins

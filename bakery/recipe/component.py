@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from bakery.core.files import Json
+from bakery.core.validation import Model, matching
 from bakery.facts import downloads
 from bakery.facts.gpus import Gpu
 from bakery.facts.instance_types import TYPES, InstanceType
 from bakery.facts.systems import Arch, System
-from bakery.files import Json
-from bakery.validation import Model, matching
 
 if TYPE_CHECKING:
     from bakery.recipe.components import Components

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from bakery import redact
-from bakery.errors import BadInput, suggest
+from bakery.core import redact
+from bakery.core.errors import BadInput, suggest
+from bakery.core.validation import validate
+from bakery.core.yamlfile import Document
 from bakery.facts.instance_types import DEFAULT_BUILDER
 from bakery.facts.systems import SYSTEMS
 from bakery.recipe import merge
@@ -14,8 +16,6 @@ from bakery.recipe.component import NAME, Target
 from bakery.recipe.components import Components
 from bakery.recipe.merge import Override
 from bakery.recipe.model import DEFAULT_DISK_GIB, Recipe, RecipeFile
-from bakery.recipe.yamlfile import Document
-from bakery.validation import validate
 
 
 def load(name: str, sets: Sequence[str] = ()) -> Recipe:

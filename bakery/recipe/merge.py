@@ -7,13 +7,12 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from bakery import assets
-from bakery.errors import BadInput, suggest
-from bakery.files import Json
-from bakery.recipe import yamlfile
+from bakery.core import assets, yamlfile
+from bakery.core.errors import BadInput, suggest
+from bakery.core.files import Json
+from bakery.core.validation import KeyPath
+from bakery.core.yamlfile import Document
 from bakery.recipe.model import RecipeFile
-from bakery.recipe.yamlfile import Document
-from bakery.validation import KeyPath
 
 _SUFFIXES = (".yaml", ".yml")
 _BASE_KINDS = ({"recipe"}, {"ssm"}, {"ami"}, {"name", "owner"})

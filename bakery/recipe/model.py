@@ -7,13 +7,13 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from bakery import tags
-from bakery.errors import suggest
+from bakery.core.errors import suggest
+from bakery.core.files import Json
+from bakery.core.validation import Model, matching
 from bakery.facts.systems import SYSTEMS, Arch, System
-from bakery.files import Json
 from bakery.recipe.component import AnyCase, Archive, Component, Environment, InstanceTypeName, Target
 from bakery.recipe.components import Components
 from bakery.recipe.gate import Gate
-from bakery.validation import Model, matching
 
 DEFAULT_DISK_GIB = 60
 # EC2 allows 50 tags, and bakery needs some.

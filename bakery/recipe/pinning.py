@@ -5,14 +5,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from bakery import aws, download, progress, redact
-from bakery.errors import BadInput, BakeryError
+from bakery import aws
+from bakery.core import download, progress, redact
+from bakery.core.errors import BadInput, BakeryError
+from bakery.core.settings import Settings
 from bakery.recipe import base_image, check, lockfile, solve
 from bakery.recipe.base_image import BaseImage
 from bakery.recipe.component import Archive, Environment
 from bakery.recipe.lockfile import ArchivePin, BasePin, EnvironmentPin, Pins
 from bakery.recipe.model import Recipe
-from bakery.settings import Settings
 
 
 @dataclass(frozen=True)

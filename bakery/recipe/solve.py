@@ -13,8 +13,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bakery import files, process, redact
-from bakery.errors import BadInput, BakeryError
+from bakery.core import files, process, redact
+from bakery.core.errors import BadInput, BakeryError
 from bakery.facts.systems import MACHINE
 from bakery.recipe.component import Environment, Target
 from bakery.recipe.model import Recipe

@@ -1,7 +1,7 @@
 """The variables through which roles and checks learn what an image holds."""
 
+from bakery.core.files import Json
 from bakery.facts.systems import MACHINE
-from bakery.files import Json
 from bakery.recipe.components import Components
 from bakery.recipe.model import Recipe
 

@@ -4,9 +4,10 @@ import re
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 
-from bakery import lag, progress, tracking
-from bakery.errors import BadInput, BakeryError, suggest
-from bakery.files import Json
+from bakery import lag, tracking
+from bakery.core import progress
+from bakery.core.errors import BadInput, BakeryError, suggest
+from bakery.core.files import Json
 from bakery.registry import images, ledger, pointers, resolve, verdicts
 from bakery.registry.images import VERSION, Image
 from bakery.registry.ledger import Ledger, Move

@@ -4,8 +4,8 @@ import hashlib
 import json
 
 from bakery import aws, lag, tags
-from bakery.errors import BakeryError
-from bakery.files import Json
+from bakery.core.errors import BakeryError
+from bakery.core.files import Json
 from bakery.registry import copies, images, register
 from bakery.registry.images import Image
 from bakery.registry.record import Record

@@ -1,7 +1,7 @@
 """The ids of a recipe's copies, kept in the record because a listing may not show a new copy yet."""
 
 from bakery import lag
-from bakery.files import Json
+from bakery.core.files import Json
 from bakery.registry import images
 from bakery.registry.images import Image
 from bakery.registry.record import Record

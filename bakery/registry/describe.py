@@ -1,7 +1,7 @@
 """A manifest in a screenful."""
 
-from bakery import times, units
-from bakery.files import Json
+from bakery.core import times, units
+from bakery.core.files import Json
 
 
 def component_versions(manifest: Json) -> dict[str, str]:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from bakery.files import Json
+from bakery.core.files import Json
 from bakery.registry import describe
 
 SECTIONS = {

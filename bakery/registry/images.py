@@ -5,9 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import timedelta
 
-from bakery import aws, lag, prices, tags, times
-from bakery.errors import BakeryError
-from bakery.files import Json
+from bakery import aws, lag, prices, tags
+from bakery.core import times
+from bakery.core.errors import BakeryError
+from bakery.core.files import Json
 
 VERSION = r"\d{8}\.\d+"
 FAILED = ("failed", "invalid", "error")  # states that an AMI never leaves

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from datetime import timedelta
 
-from bakery import times
-from bakery.errors import BakeryError
-from bakery.files import Json
+from bakery.core import times
+from bakery.core.errors import BakeryError
+from bakery.core.files import Json
 from bakery.registry.record import Record
 
 # A prune that died must not bar an image for good.

@@ -3,7 +3,8 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from bakery import aws, process
+from bakery import aws
+from bakery.core import process
 from bakery.registry import copies, ledger
 from bakery.registry.record import Record
 

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import partial
 
-from bakery import aws, lag, process, progress, tags, times, tracking
-from bakery.errors import BadInput, BakeryError
-from bakery.files import Json
+from bakery import aws, lag, tags, tracking
+from bakery.core import process, progress, times
+from bakery.core.errors import BadInput, BakeryError
+from bakery.core.files import Json
 from bakery.registry import images, ledger, pointers, resolve
 from bakery.registry.images import Image
 from bakery.registry.ledger import Ledger

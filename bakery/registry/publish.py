@@ -4,14 +4,15 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from bakery import aws, lag, process, progress
-from bakery.errors import BadInput, BakeryError
-from bakery.files import Json
+from bakery import aws, lag
+from bakery.core import process, progress
+from bakery.core.errors import BadInput, BakeryError
+from bakery.core.files import Json
+from bakery.core.settings import REGION, Settings
 from bakery.registry import copies, ledger, pointers
 from bakery.registry.copier import Copier
 from bakery.registry.images import Image
 from bakery.registry.record import Record
-from bakery.settings import REGION, Settings
 
 _COPY_SECONDS = 12 * 3600
 _ORGANIZATION = r"arn:aws[\w-]*:organizations::\d{12}:"

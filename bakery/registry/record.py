@@ -9,9 +9,10 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
-from bakery import aws, files, times
-from bakery.errors import BakeryError
-from bakery.files import Json
+from bakery import aws
+from bakery.core import files, times
+from bakery.core.errors import BakeryError
+from bakery.core.files import Json
 from bakery.registry import images
 
 _LOST_RACE = ("PreconditionFailed", "ConditionalRequestConflict")

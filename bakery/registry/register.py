@@ -3,8 +3,9 @@
 import re
 from collections.abc import Mapping
 
-from bakery import aws, lag, process, tags
-from bakery.files import Json
+from bakery import aws, lag, tags
+from bakery.core import process
+from bakery.core.files import Json
 from bakery.registry import images
 from bakery.registry.images import Image
 from bakery.registry.record import Record, folder

@@ -5,9 +5,10 @@ import shlex
 from contextlib import suppress
 from datetime import timedelta
 
-from bakery import aws, lag, times
-from bakery.errors import BadInput, BakeryError, suggest
-from bakery.files import Json
+from bakery import aws, lag
+from bakery.core import times
+from bakery.core.errors import BadInput, BakeryError, suggest
+from bakery.core.files import Json
 from bakery.registry import copies, images, ledger, pointers, register
 from bakery.registry.images import VERSION, Image
 from bakery.registry.record import Record, folder

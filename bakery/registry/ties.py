@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from functools import partial
 
 from bakery import aws, lag, tags
-from bakery.errors import BakeryError
-from bakery.files import Json
+from bakery.core.errors import BakeryError
+from bakery.core.files import Json
 from bakery.registry import copies, images, usage
 from bakery.registry.images import Image
 from bakery.registry.record import Record

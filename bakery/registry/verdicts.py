@@ -1,6 +1,6 @@
 """What gates found about an image."""
 
-from bakery.files import Json
+from bakery.core.files import Json
 from bakery.registry.record import Record, folder
 
 

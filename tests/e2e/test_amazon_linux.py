@@ -6,7 +6,7 @@ import tarfile
 
 import pytest
 
-from bakery import assets
+from bakery.core import assets
 from tests.standins.system import bases
 
 pytestmark = pytest.mark.slow

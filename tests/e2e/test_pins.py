@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from bakery import assets
+from bakery.core import assets
 from tests.project import publish_base
 
 

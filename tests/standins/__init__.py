@@ -11,7 +11,7 @@ from pathlib import Path
 
 import jinja2
 
-from bakery.recipe.versions import numbers
+from bakery.core.versions import numbers
 
 HERE = Path(__file__).parent
 

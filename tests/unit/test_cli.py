@@ -5,8 +5,9 @@ import sys
 
 import pytest
 
-from bakery import credentials, redact, settings, tracking
-from bakery.errors import BadInput
+from bakery import credentials, tracking
+from bakery.core import redact, settings
+from bakery.core.errors import BadInput
 from bakery.local import host
 
 

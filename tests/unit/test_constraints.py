@@ -13,7 +13,8 @@ from botocore.utils import generate_login_cache_key
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from bakery import aws, settings
+from bakery import aws
+from bakery.core import settings
 from tests.project import ROOT
 
 PYPROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())

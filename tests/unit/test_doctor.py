@@ -6,9 +6,10 @@ import pytest
 from botocore.awsrequest import AWSResponse
 from moto import mock_aws
 
-from bakery import aws, settings
+from bakery import aws
 from bakery.account import doctor, init, quotas, readiness
-from bakery.errors import BakeryError
+from bakery.core import settings
+from bakery.core.errors import BakeryError
 from tests.project import ROOT
 
 

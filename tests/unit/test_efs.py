@@ -3,9 +3,10 @@
 import pytest
 from moto import mock_aws
 
-from bakery import aws, settings
+from bakery import aws
 from bakery.cluster import efs, network
-from bakery.errors import BadInput
+from bakery.core import settings
+from bakery.core.errors import BadInput
 
 
 def test_a_file_system_and_its_mount_target_are_made_once(project, monkeypatch):

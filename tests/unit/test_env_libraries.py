@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from bakery import settings
-from bakery.errors import BadInput
+from bakery.core import settings
+from bakery.core.errors import BadInput
 from bakery.recipe import check, env_libraries, lockfile, solve
 from bakery.recipe.load import load
 from bakery.recipe.lockfile import EnvironmentPin, Pins

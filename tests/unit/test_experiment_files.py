@@ -3,7 +3,7 @@ import json
 import pytest
 
 from bakery.bench.experiment import load
-from bakery.errors import BadInput
+from bakery.core.errors import BadInput
 
 RUNNER = {
     "nodes": ["10.0.0.1", "10.0.0.2"],

@@ -8,12 +8,13 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from ruamel.yaml.reader import Reader
 
-from bakery import settings as bakery_settings
 from bakery.bake import fingerprint, hcl, packer
 from bakery.bench import experiment
 from bakery.cluster import directory
-from bakery.errors import BadInput, BakeryError
-from bakery.recipe import lockfile, yamlfile
+from bakery.core import settings as bakery_settings
+from bakery.core import yamlfile
+from bakery.core.errors import BadInput, BakeryError
+from bakery.recipe import lockfile
 from bakery.recipe.load import load
 from tests.nccl_logs import log
 from tests.project import ASCII_LOCALE

@@ -4,9 +4,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from bakery import settings
 from bakery.account import nightly
 from bakery.cli import ci
+from bakery.core import settings
 from bakery.recipe import lockfile
 from bakery.recipe.lockfile import ArchivePin, BasePin, Pins
 

@@ -5,12 +5,13 @@ from datetime import timedelta
 
 import pytest
 
-from bakery import aws, settings, times
+from bakery import aws
 from bakery.bake import expiry, failures
 from bakery.bake.transcript import Transcript
 from bakery.cluster.lease import Lease
 from bakery.cluster.network import Subnet
-from bakery.errors import BakeryError, NoCapacity
+from bakery.core import settings, times
+from bakery.core.errors import BakeryError, NoCapacity
 from tests.scripted import in_turn, instance, refuse, reservations
 
 # As step_run_spot_instance.go and step_run_source_instance.go of packer-plugin-amazon word them.

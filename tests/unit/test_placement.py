@@ -3,7 +3,7 @@
 import pytest
 
 from bakery.cluster import reservation
-from bakery.errors import BadInput
+from bakery.core.errors import BadInput
 from bakery.recipe import base_image
 from bakery.recipe.load import load
 from tests.scripted import ACCOUNT, ami

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from bakery import progress
 from bakery.cli import display
+from bakery.core import progress
 
 
 @pytest.fixture

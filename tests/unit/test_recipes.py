@@ -1,6 +1,6 @@
 import pytest
 
-from bakery.errors import BadInput
+from bakery.core.errors import BadInput
 from bakery.recipe.load import load
 
 

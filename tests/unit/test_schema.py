@@ -2,7 +2,7 @@ import jsonschema
 import pytest
 from ruamel.yaml import YAML
 
-from bakery import assets
+from bakery.core import assets
 
 
 def test_the_schema_takes_every_shipped_file_and_refuses_a_misspelt_key(project):

@@ -4,8 +4,9 @@ from dataclasses import asdict
 
 import pytest
 
-from bakery import tags, times
-from bakery.errors import BakeryError
+from bakery import tags
+from bakery.core import times
+from bakery.core.errors import BakeryError
 from bakery.registry import channels, prune, publish, resolve
 from bakery.registry.images import Image
 from bakery.registry.ledger import Ledger, Move

@@ -7,7 +7,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from bakery import settings, tracking
+from bakery import tracking
+from bakery.core import settings
 from tests.project import BIN
 
 KEY = "1" * 40

@@ -8,8 +8,8 @@ import subprocess
 import pytest
 from ruamel.yaml import YAML
 
-from bakery import settings
 from bakery.account import init
+from bakery.core import settings
 from tests.project import CACHE, ROOT
 
 CONSTRAINTS = ".github/bakery-constraints.txt"

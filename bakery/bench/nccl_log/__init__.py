@@ -8,7 +8,7 @@ from bakery.bench.nccl_log import formats, tears
 from bakery.bench.nccl_log.network import Network
 from bakery.bench.nccl_log.pieces import Pieces
 from bakery.bench.nccl_log.table import HALVES, Table, make_row, number
-from bakery.files import Json
+from bakery.core.files import Json
 
 # What makes NCCL print the lines that are read here, whatever an image's /etc/nccl.conf says.
 VARIABLES = ("NCCL_DEBUG=INFO", "NCCL_DEBUG_SUBSYS=INIT,ENV")

@@ -7,7 +7,7 @@ from typing import Any
 from bakery.bench.nccl_log import formats
 from bakery.bench.nccl_log.pieces import Piece
 from bakery.bench.nccl_log.prefixes import Prefixes
-from bakery.files import Json
+from bakery.core.files import Json
 
 HALVES = ("out_of_place", "in_place")
 

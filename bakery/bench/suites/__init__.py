@@ -4,7 +4,7 @@ import importlib
 import pkgutil
 
 from bakery.bench.suite import Suite
-from bakery.errors import BadInput, suggest
+from bakery.core.errors import BadInput, suggest
 
 
 def find(name: str) -> Suite:

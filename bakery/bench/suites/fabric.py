@@ -3,7 +3,7 @@
 import re
 
 from bakery.bench.suite import Measurement, Suite, Trial, failures
-from bakery.files import Json
+from bakery.core.files import Json
 
 _PORT = 47600
 # From libfabric 2.1 the efa provider offers the fabric efa-direct first, whose messages end at about 8 KiB. It has no

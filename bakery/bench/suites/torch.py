@@ -5,7 +5,7 @@ import re
 from bakery.bench import nccl_log
 from bakery.bench.suite import Measurement, Suite, Trial, failures, place_program
 from bakery.cluster import jobs
-from bakery.files import Json
+from bakery.core.files import Json
 
 # Not anchored at the line's end, where another rank's line of NCCL's may follow with no gap.
 _TIMING = re.compile(r"^(\d+) bytes ([\d.]+) us", re.MULTILINE)

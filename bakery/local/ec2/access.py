@@ -6,7 +6,7 @@ import hashlib
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ed25519, rsa
 
-from bakery.files import Json
+from bakery.core.files import Json
 from bakery.local.ec2.call import Call, action, timestamp
 from bakery.local.machines import state
 from bakery.local.protocol import Refusal

@@ -1,6 +1,6 @@
 """Elastic IP addresses, which are loopback addresses here."""
 
-from bakery.files import Json
+from bakery.core.files import Json
 from bakery.local.ec2.call import Call, action
 from bakery.local.machines import loopback_address, state
 from bakery.local.protocol import Refusal

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from bakery import tags, times
-from bakery.files import Json
+from bakery import tags
+from bakery.core import times
+from bakery.core.files import Json
 from bakery.local.ec2 import wire
 from bakery.local.machines import Machines
 from bakery.local.moto_box import Moto

@@ -5,7 +5,7 @@ from urllib.parse import urlencode
 
 from botocore.parsers import create_parser
 
-from bakery.files import Json
+from bakery.core.files import Json
 from bakery.local.ec2 import wire
 from bakery.local.moto_box import Moto
 from bakery.local.protocol import Caller, Refusal

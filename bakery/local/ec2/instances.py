@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from bakery.files import Json
+from bakery.core.files import Json
 from bakery.local.ec2 import network, templates
 from bakery.local.ec2.call import Call, action
 from bakery.local.ec2.launch import launch

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from bakery.files import Json
+from bakery.core.files import Json
 from bakery.local.ec2 import access, catalogue
 from bakery.local.ec2.call import Call, action
 from bakery.local.machines import state

@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl
 
 from werkzeug import Request, Response
 
-from bakery import times
+from bakery.core import times
 from bakery.local import bases
 from bakery.local.ec2 import addresses, catalogue, images, instances, network, wire  # noqa: F401 (actions)
 from bakery.local.ec2.call import ACTIONS, Call

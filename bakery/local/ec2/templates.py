@@ -4,7 +4,7 @@ import base64
 import binascii
 import copy
 
-from bakery.files import Json
+from bakery.core.files import Json
 from bakery.local.ec2.call import Call, action, timestamp
 from bakery.local.protocol import Refusal
 from bakery.local.store import Resource

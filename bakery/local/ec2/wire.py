@@ -7,7 +7,7 @@ from xml.sax.saxutils import escape
 
 import botocore.session
 
-from bakery.files import Json
+from bakery.core.files import Json
 
 
 @cache

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
+from bakery.core.versions import after_series, at_least, before, look_up, numbers
 from bakery.facts import releases
 from bakery.recipe.rules.rule import Problem, Rules
 from bakery.recipe.rules.stack import Stack
-from bakery.recipe.versions import after_series, at_least, before, look_up, numbers
 
 RULES = Rules()
 

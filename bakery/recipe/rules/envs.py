@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from bakery.core.versions import after_series, before, look_up, numbers
 from bakery.facts import releases
 from bakery.facts.gpus import first_cuda_that_runs_on
 from bakery.recipe.env_libraries import EnvLibraries
 from bakery.recipe.rules import efa
 from bakery.recipe.rules.rule import Problem, Rules
 from bakery.recipe.rules.stack import Stack
-from bakery.recipe.versions import after_series, before, look_up, numbers
 
 RULES = Rules()
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from bakery.core.versions import after_series, at_least, before
 from bakery.facts import releases
 from bakery.recipe.rules.rule import Problem, Rules
 from bakery.recipe.rules.stack import Stack
-from bakery.recipe.versions import after_series, at_least, before
 
 RULES = Rules()
 

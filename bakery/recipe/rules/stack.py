@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
+from bakery.core.versions import at_least, look_up
 from bakery.facts import releases
 from bakery.facts.gpus import Gpu
 from bakery.facts.systems import System
 from bakery.recipe.components import Components
 from bakery.recipe.env_libraries import EnvLibraries
 from bakery.recipe.model import Recipe
-from bakery.recipe.versions import at_least, look_up
 
 
 @dataclass(frozen=True)

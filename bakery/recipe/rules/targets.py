@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator
 
+from bakery.core.versions import before
 from bakery.facts import releases
 from bakery.facts.instance_types import TYPES, InstanceType, arch_of
 from bakery.recipe.rules.rule import Problem, Rules
 from bakery.recipe.rules.stack import Stack
-from bakery.recipe.versions import before
 
 RULES = Rules()
 

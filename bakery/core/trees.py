@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from bakery import download
-from bakery.errors import BadInput
+from bakery.core import download
+from bakery.core.errors import BadInput
 
 # Neither is content, and .git may hold a token.
 _LEFT_OUT = (".git", "__pycache__")

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from bakery import times
+from bakery.core import times
 
 # Without these reminders, a slow task and a hung one look the same in a log.
 REMINDER_SECONDS = 180.0

@@ -10,9 +10,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from bakery import files
-from bakery.errors import BadInput
-from bakery.validation import Duration, KeyPath, Model, check_duration, matching, validate
+from bakery.core import files
+from bakery.core.errors import BadInput
+from bakery.core.validation import Duration, KeyPath, Model, check_duration, matching, validate
 
 FILE = "bakery.toml"
 

@@ -7,11 +7,11 @@ import tempfile
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from bakery import process, progress, redact, times
-from bakery.errors import BakeryError
-from bakery.files import Json
-from bakery.settings import Settings
-from bakery.tracking_writer import MODE_FILE, RUN_FILE
+from bakery.core import process, progress, redact, times
+from bakery.core.errors import BakeryError
+from bakery.core.files import Json
+from bakery.core.settings import Settings
+from bakery.tracking.writer import MODE_FILE, RUN_FILE
 
 _OFFLINE_SECONDS = 60
 
@@ -76,7 +76,7 @@ def _send(settings: Settings, run: Run, mode: str | None) -> None:
     with tempfile.TemporaryDirectory(prefix="bakery-") as scratch, tempfile.TemporaryFile() as output:
         folder = Path(scratch)
         (folder / RUN_FILE).write_text(json.dumps(payload))
-        writer = process.spawn(process.python("bakery.tracking_writer"), output, folder, env)
+        writer = process.spawn(process.python("bakery.tracking.writer"), output, folder, env)
         try:
             _await(writer, folder / MODE_FILE, times.parse_duration(settings.wandb_timeout).total_seconds())
         finally:

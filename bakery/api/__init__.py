@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from bakery import aws, process, settings
-from bakery.errors import BadInput
+from bakery import aws
+from bakery.core import process, settings
+from bakery.core.errors import BadInput
 from bakery.registry import resolve as resolving
 from bakery.registry.images import Image
 

@@ -3,7 +3,7 @@
 import re
 from datetime import UTC, datetime, timedelta
 
-from bakery.errors import BadInput
+from bakery.core.errors import BadInput
 
 _UNITS = {"w": 604800, "d": 86400, "h": 3600, "m": 60, "s": 1}
 _PART = r"(\d{1,7}(?:\.\d+)?)\s*([wdhms])\s*"

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from bakery.errors import BadInput, BakeryError
+from bakery.core.errors import BadInput, BakeryError
 
 Json = dict[str, Any]
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import IO
 from urllib.parse import unquote, urlsplit
 
-from bakery import redact
-from bakery.errors import BadInput, BakeryError
+from bakery.core import redact
+from bakery.core.errors import BadInput, BakeryError
 
 _TRIES = 3
 

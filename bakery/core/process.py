@@ -18,9 +18,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, TypeVar
 
-from bakery import times
-from bakery.errors import BakeryError
-from bakery.progress import log
+from bakery.core import times
+from bakery.core.errors import BakeryError
+from bakery.core.progress import log
 
 T = TypeVar("T")
 Argv = Sequence[str | Path]

@@ -11,9 +11,9 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 from ruamel.yaml.scanner import Scanner, ScannerError
 
-from bakery import files
-from bakery.errors import BadInput
-from bakery.validation import KeyPath
+from bakery.core import files
+from bakery.core.errors import BadInput
+from bakery.core.validation import KeyPath
 
 MOST_VALUES = 20_000
 DEEPEST = 40

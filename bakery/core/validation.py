@@ -7,8 +7,8 @@ from typing import Annotated, Any, TypeVar
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic_core import InitErrorDetails, PydanticCustomError
 
-from bakery import times
-from bakery.errors import BadInput, suggest
+from bakery.core import times
+from bakery.core.errors import BadInput, suggest
 
 KeyPath = tuple[str | int, ...]
 

@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from bakery import process
-from bakery.files import Json
+from bakery.core import process
+from bakery.core.files import Json
 
 RUN_FILE = "run.json"
 # Written once the mode is chosen, for the process that keeps the deadline.

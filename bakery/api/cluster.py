@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any, Self
 
-from bakery import api, aws, process, settings
+from bakery import api, aws
 from bakery.cluster import cluster, model
+from bakery.core import process, settings
 
 
 class Cluster(cluster.Cluster):

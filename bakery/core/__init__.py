@@ -1,0 +1,1 @@
+"""What any part of bakery needs: errors, files, processes, progress, settings and masking."""
