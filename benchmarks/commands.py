@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 from functools import partial
 
-from bakery import tags
+from bakery.aws import tags
 from benchmarks.bench import Project, Row, paired, timed
 
 PAIRS = 5

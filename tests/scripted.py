@@ -10,7 +10,8 @@ import botocore.loaders
 import botocore.session
 import pytest
 
-from bakery import aws, tags
+from bakery import aws
+from bakery.aws import tags
 from bakery.core import files, settings
 
 ACCOUNT = "123456789012"

@@ -10,11 +10,13 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from bakery import aws
-from bakery.cluster import network, request, ssh, vpc
+from bakery.aws import network, vpc
+from bakery.cluster import request
 from bakery.core.errors import BadInput, BakeryError
 from bakery.recipe import merge
 from bakery.recipe.load import load
 from bakery.recipe.model import Recipe
+from bakery.remote import ssh
 
 NIGHTLY = Path(".github/workflows/nightly.yml")
 

@@ -5,13 +5,14 @@ from collections.abc import Callable
 
 import asyncssh
 
-from bakery import aws, tags
-from bakery.cluster import network, ssh, vpc
+from bakery import aws
+from bakery.aws import network, tags, vpc
 from bakery.core import times
 from bakery.core.errors import BakeryError
 from bakery.facts.instance_types import DEFAULT_BUILDER
 from bakery.facts.systems import SYSTEMS
 from bakery.registry import pointers
+from bakery.remote import ssh
 
 
 def expiry(cloud: aws.Cloud) -> str:

@@ -4,15 +4,15 @@ import asyncio
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from bakery import tags
+from bakery.aws import tags
 from bakery.checks import runner
 from bakery.checks.model import Capability, Check, Result, count_by_status
-from bakery.cluster import ssh
 from bakery.core import files, process, progress
 from bakery.core.errors import BakeryError
 from bakery.core.files import Json
 from bakery.local import host as this_machine
 from bakery.recipe.model import Recipe
+from bakery.remote import ssh
 
 if TYPE_CHECKING:
     from asyncssh import SSHClientConnection

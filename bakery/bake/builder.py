@@ -5,11 +5,12 @@ import json
 import os
 from pathlib import Path
 
-from bakery import aws, credentials
+from bakery import aws
+from bakery.aws import credentials
+from bakery.aws.lease import Lease
 from bakery.bake import expiry, failures
 from bakery.bake.packer import Packer
 from bakery.bake.transcript import Transcript
-from bakery.cluster.lease import Lease
 from bakery.core import process, times
 from bakery.core.errors import BadInput, BakeryError
 

@@ -7,8 +7,9 @@ import time
 from collections.abc import Callable
 from datetime import timedelta
 
-from bakery import aws, tags
-from bakery.cluster.lease import Lease
+from bakery import aws
+from bakery.aws import tags
+from bakery.aws.lease import Lease
 from bakery.core import progress, times
 from bakery.core.errors import BakeryError
 

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterator
 
-from bakery import aws, lag
+from bakery import aws
+from bakery.aws import lag
+from bakery.aws.leftovers import instances
+from bakery.aws.network import Subnet
 from bakery.bake.transcript import Transcript
-from bakery.cluster.leftovers import instances
-from bakery.cluster.network import Subnet
 from bakery.core import process, progress
 from bakery.core.errors import BakeryError, NoCapacity
 

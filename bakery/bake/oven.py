@@ -10,13 +10,13 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from bakery import aws, prices, tags, tracking
+from bakery import aws, tracking
+from bakery.aws import deadline, instances, lease, network, prices, tags
 from bakery.bake import boot_test, builder, expiry, failures, manifest, packer, plan, template, workspace
 from bakery.bake.plan import Step
 from bakery.bake.transcript import Transcript
 from bakery.checks import load as load_checks
 from bakery.checks import stored as stored_checks
-from bakery.cluster import deadline, instances, lease, network, ssh
 from bakery.core import process, progress, times
 from bakery.core.errors import BadInput, BakeryError
 from bakery.core.files import Json
@@ -24,6 +24,7 @@ from bakery.facts.systems import DEBIAN
 from bakery.registry import images, register
 from bakery.registry.images import Image
 from bakery.registry.record import Record, folder
+from bakery.remote import ssh
 
 _TEST_LIFETIME = timedelta(hours=1)
 

@@ -3,7 +3,8 @@
 from contextlib import suppress
 from dataclasses import dataclass
 
-from bakery import aws, prices, tags
+from bakery import aws
+from bakery.aws import prices, tags
 from bakery.bake import fingerprint
 from bakery.core.errors import BadInput, BakeryError
 from bakery.core.files import Json

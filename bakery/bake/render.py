@@ -3,15 +3,16 @@
 import shutil
 from pathlib import Path
 
-from bakery import aws, tags
+from bakery import aws
+from bakery.aws import tags
 from bakery.bake import fingerprint, manifest, packer, plan, template, workspace
-from bakery.cluster import ssh
 from bakery.core import progress, times
 from bakery.core.errors import BadInput
 from bakery.core.settings import Settings
 from bakery.recipe.base_image import BaseImage
 from bakery.recipe.model import Recipe
 from bakery.recipe.pinning import Pinner
+from bakery.remote import ssh
 
 _NO_PARENT_YET = "ami-00000000000000000"
 

@@ -8,8 +8,8 @@ import tarfile
 from pathlib import Path
 from typing import Any
 
+from bakery.aws import deadline
 from bakery.bake import roles, template
-from bakery.cluster import deadline, ssh
 from bakery.core import assets, download, files, trees
 from bakery.core.files import Json
 from bakery.core.settings import Settings
@@ -17,6 +17,7 @@ from bakery.recipe import solve
 from bakery.recipe.lockfile import Pins
 from bakery.recipe.model import Recipe
 from bakery.recipe.packages import CondaPackage
+from bakery.remote import ssh
 
 NAMES = (template.FILE, "ansible", "deadline.sh", "inputs.tar")
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from bakery.cluster import remote
+from bakery import remote
 from bakery.cluster.cluster import Cluster
 from bakery.cluster.model import Node
 from bakery.core import progress, units

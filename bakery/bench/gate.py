@@ -5,14 +5,14 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
 
 from bakery import aws, tracking
+from bakery.aws import network
 from bakery.bench import node_checks, results
 from bakery.bench.results import Place
 from bakery.bench.verdict import Reference, Verdict, judge
 from bakery.checks import stored
 from bakery.checks.stored import GateChecks
-from bakery.cluster import gpus, network, request
+from bakery.cluster import gpus, request
 from bakery.cluster.cluster import Cluster
-from bakery.cluster.remote import NodeFailure
 from bakery.core import progress, times
 from bakery.core.errors import BadInput, BakeryError, NoCapacity
 from bakery.core.files import Json
@@ -24,6 +24,7 @@ from bakery.registry import channels, diff, ledger, resolve, verdicts
 from bakery.registry.channels import STABLE
 from bakery.registry.images import Image
 from bakery.registry.record import Record
+from bakery.remote.fleet import NodeFailure
 
 
 def gate_of(record: Record, image: Image, sets: Sequence[str]) -> Gate | None:

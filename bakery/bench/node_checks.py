@@ -8,10 +8,10 @@ from bakery.checks.model import Capability, Result, count_by_status
 from bakery.checks.stored import GateChecks
 from bakery.cluster.cluster import Cluster
 from bakery.cluster.model import Node
-from bakery.cluster.remote import NodeFailure
 from bakery.core import progress
 from bakery.core.errors import BakeryError, NoCapacity
 from bakery.core.files import Json
+from bakery.remote.fleet import NodeFailure
 
 # A node that has dropped its connection gets this many seconds to answer again.
 _PATIENCE = 60

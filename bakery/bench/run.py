@@ -8,18 +8,20 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from bakery import aws
+from bakery import aws, remote
+from bakery.aws import lease
 from bakery.bench import caps, scripts
 from bakery.bench.experiment import Hosts, Loaded
 from bakery.bench.scripts import Scripts
-from bakery.cluster import directory, lease, model, remote, transfer
+from bakery.cluster import directory, model
 from bakery.cluster.cluster import Cluster
 from bakery.cluster.model import Found, Node
-from bakery.cluster.remote import OnLine
 from bakery.core import files, process, progress, redact, times
 from bakery.core.errors import BakeryError
 from bakery.core.files import Json
 from bakery.core.settings import Settings
+from bakery.remote import transfer
+from bakery.remote.fleet import OnLine
 
 Connect = Callable[[], aws.Cloud]
 

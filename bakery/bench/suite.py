@@ -8,10 +8,10 @@ from importlib import resources
 from bakery.cluster import jobs
 from bakery.cluster.cluster import Cluster
 from bakery.cluster.model import Node
-from bakery.cluster.remote import Outcome
 from bakery.core import units
 from bakery.core.files import Json
 from bakery.recipe.gate import Benchmark
+from bakery.remote.fleet import Outcome
 
 _LONGEST = 1800
 

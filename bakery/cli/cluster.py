@@ -137,7 +137,7 @@ def exec_(
     owner: Owner = None,
 ) -> None:
     """Run a command on the nodes at once, with RANK, WORLD_SIZE, MASTER_ADDR and MASTER_PORT set."""
-    from bakery.cluster import remote
+    from bakery import remote
 
     found = find(name, owner)
     if detach:

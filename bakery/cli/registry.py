@@ -216,8 +216,8 @@ def sweep(
     yes: Yes = False,
 ) -> None:
     """Remove the expired instances, keys, groups and unfinished images of killed runs. Lists only, without --yes."""
-    from bakery.cluster import sweep as sweeping
     from bakery.core import progress
+    from bakery.registry import sweep as sweeping
 
     rows = sweeping.sweep(this.cloud(), run, yes)
     columns = ("kind", "id", "name", "run", "expires")

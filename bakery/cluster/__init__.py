@@ -1,1 +1,1 @@
-"""Instances: their network, launch, SSH and removal."""
+"""Clusters: their launch, wiring and lifetime."""

@@ -6,28 +6,17 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
-from bakery import aws, tags
-from bakery.cluster import (
-    config,
-    directory,
-    gpus,
-    instances,
-    jobs,
-    launch,
-    lease,
-    lifetime,
-    remote,
-    ssh,
-    transfer,
-    wiring,
-)
+from bakery import aws, remote
+from bakery.aws import instances, lease, tags
+from bakery.cluster import config, directory, gpus, jobs, launch, lifetime, wiring
 from bakery.cluster.model import Found, Node, Spec
-from bakery.cluster.remote import Fleet, OnLine, Outcome
 from bakery.core import process, progress, times
 from bakery.core.errors import BadInput, BakeryError, suggest
 from bakery.core.files import Json
 from bakery.core.settings import Settings
 from bakery.registry import resolve
+from bakery.remote import ssh, transfer
+from bakery.remote.fleet import Fleet, OnLine, Outcome
 
 
 class Cluster:

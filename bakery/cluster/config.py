@@ -4,9 +4,9 @@ import json
 import shlex
 from collections.abc import Mapping
 
-from bakery.cluster import ssh
 from bakery.cluster.model import Found, Node
 from bakery.core.errors import BadInput, BakeryError, suggest
+from bakery.remote import ssh
 
 HEAD_NAME = "head-name"
 _DEEPPOOL_PORT = 11140

@@ -8,13 +8,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from bakery import aws, lag, prices, tags
-from bakery.cluster import lease, ssh
+from bakery import aws
+from bakery.aws import lag, lease, prices, tags
 from bakery.cluster.model import DEFAULT_GROUP, Found, Node, check_name
 from bakery.core import files, times
 from bakery.core.errors import BadInput
 from bakery.core.files import Json
 from bakery.core.settings import Settings
+from bakery.remote import ssh
 
 NAME = "bakery:cluster"
 OWNER = "bakery:owner"

@@ -1,9 +1,9 @@
 """A shared file system. It holds users' data, so bakery makes it and never deletes it."""
 
-from bakery import aws, lag, tags
-from bakery.cluster import network
+from bakery import aws
+from bakery.aws import lag, network, tags
+from bakery.aws.network import Subnet
 from bakery.cluster.model import check_name
-from bakery.cluster.network import Subnet
 from bakery.core import process
 from bakery.core.errors import BadInput, BakeryError
 from bakery.core.files import Json

@@ -3,12 +3,11 @@
 import time
 from importlib import resources
 
-from bakery import aws
-from bakery.cluster import remote
+from bakery import aws, remote
 from bakery.cluster.model import Found, Node
-from bakery.cluster.remote import Fleet, Outcome
 from bakery.core import process, progress, times
 from bakery.facts.instance_types import TYPES
+from bakery.remote.fleet import Fleet, Outcome
 
 # The probe exits with this while there is still hope.
 _NOT_YET = 75

@@ -3,28 +3,17 @@
 import secrets
 from dataclasses import replace
 
-from bakery import aws, lag, tags
-from bakery.cluster import (
-    directory,
-    efs,
-    instances,
-    lease,
-    lifetime,
-    network,
-    remote,
-    request,
-    reservation,
-    ssh,
-    vpc,
-    wiring,
-)
+from bakery import aws, remote
+from bakery.aws import instances, lag, lease, network, reservation, tags, vpc
+from bakery.aws.network import Subnet
+from bakery.cluster import directory, efs, lifetime, request, wiring
 from bakery.cluster.model import Found, Spec
-from bakery.cluster.network import Subnet
-from bakery.cluster.remote import Fleet
 from bakery.core import progress, times
 from bakery.core.errors import BadInput, BakeryError, NoCapacity
 from bakery.core.files import Json
 from bakery.registry.images import Image
+from bakery.remote import ssh
+from bakery.remote.fleet import Fleet
 
 # Has one EFA device and no GPU, which is nearest to what a container is.
 _LOCAL_TYPE = "c5n.9xlarge"

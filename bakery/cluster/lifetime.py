@@ -3,13 +3,15 @@
 import base64
 from datetime import datetime
 
-from bakery import aws, tags
-from bakery.cluster import deadline, directory, gpus, instances, lease, network, remote, ssh
+from bakery import aws, remote
+from bakery.aws import deadline, instances, lease, network, tags
+from bakery.cluster import directory, gpus
 from bakery.cluster.model import Found
-from bakery.cluster.remote import Fleet
 from bakery.core import process, progress, times
 from bakery.core.errors import BadInput, BakeryError
 from bakery.core.files import Json
+from bakery.remote import ssh
+from bakery.remote.fleet import Fleet
 
 
 def _ids(cluster: Found) -> list[str]:

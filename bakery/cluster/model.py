@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from bakery.cluster.ssh import Host
 from bakery.core import times
 from bakery.core.errors import BadInput
 from bakery.core.files import Json
+from bakery.remote.ssh import Host
 
 DEFAULT_TTL = "4h"
 DEFAULT_GROUP = "worker"

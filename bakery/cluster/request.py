@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from bakery import tags
-from bakery.cluster import deadline, instances
+from bakery.aws import deadline, instances, tags
 from bakery.cluster.model import Group, Spec
 from bakery.core.errors import BadInput
 from bakery.core.files import Json

@@ -2,12 +2,14 @@
 
 import shlex
 
-from bakery import aws
-from bakery.cluster import config, gpus, instances, jobs, lease, remote, ssh
+from bakery import aws, remote
+from bakery.aws import instances, lease
+from bakery.cluster import config, gpus, jobs
 from bakery.cluster.model import Found, Node
-from bakery.cluster.remote import Fleet
 from bakery.core import files, progress
 from bakery.core.errors import BakeryError
+from bakery.remote import ssh
+from bakery.remote.fleet import Fleet
 
 _FIRST_BOOT = f"""{ssh.AWAIT_FIRST_BOOT}
 tr -d ' \\n' </run/cloud-init/result.json | grep -q '"errors":\\[\\]' ||

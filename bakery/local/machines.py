@@ -16,7 +16,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
 
-from bakery import tags
+from bakery.aws import tags
 from bakery.core import process, times
 from bakery.core.errors import BakeryError
 from bakery.local import bases, podman

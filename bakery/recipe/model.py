@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from bakery import tags
+from bakery.aws import tags
 from bakery.core.errors import suggest
 from bakery.core.files import Json
 from bakery.core.validation import Model, matching

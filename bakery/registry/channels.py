@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 
-from bakery import lag, tracking
+from bakery import tracking
+from bakery.aws import lag
 from bakery.core import progress
 from bakery.core.errors import BadInput, BakeryError, suggest
 from bakery.core.files import Json

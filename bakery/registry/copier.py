@@ -3,7 +3,8 @@
 import hashlib
 import json
 
-from bakery import aws, lag, tags
+from bakery import aws
+from bakery.aws import lag, tags
 from bakery.core.errors import BakeryError
 from bakery.core.files import Json
 from bakery.registry import copies, images, register

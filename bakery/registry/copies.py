@@ -1,6 +1,6 @@
 """The ids of a recipe's copies, kept in the record because a listing may not show a new copy yet."""
 
-from bakery import lag
+from bakery.aws import lag
 from bakery.core.files import Json
 from bakery.registry import images
 from bakery.registry.images import Image

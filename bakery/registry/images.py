@@ -5,7 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import timedelta
 
-from bakery import aws, lag, prices, tags
+from bakery import aws
+from bakery.aws import lag, prices, tags
 from bakery.core import times
 from bakery.core.errors import BakeryError
 from bakery.core.files import Json

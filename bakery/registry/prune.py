@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import partial
 
-from bakery import aws, lag, tags, tracking
+from bakery import aws, tracking
+from bakery.aws import lag, tags
 from bakery.core import process, progress, times
 from bakery.core.errors import BadInput, BakeryError
 from bakery.core.files import Json

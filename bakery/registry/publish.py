@@ -4,7 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from bakery import aws, lag
+from bakery import aws
+from bakery.aws import lag
 from bakery.core import process, progress
 from bakery.core.errors import BadInput, BakeryError
 from bakery.core.files import Json

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Mapping
 
-from bakery import aws, lag, tags
+from bakery import aws
+from bakery.aws import lag, tags
 from bakery.core import process
 from bakery.core.files import Json
 from bakery.registry import images

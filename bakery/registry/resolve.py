@@ -5,7 +5,8 @@ import shlex
 from contextlib import suppress
 from datetime import timedelta
 
-from bakery import aws, lag
+from bakery import aws
+from bakery.aws import lag
 from bakery.core import times
 from bakery.core.errors import BadInput, BakeryError, suggest
 from bakery.core.files import Json

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 
-from bakery import aws, lag, tags
+from bakery import aws
+from bakery.aws import lag, tags
 from bakery.core.errors import BakeryError
 from bakery.core.files import Json
 from bakery.registry import copies, images, usage

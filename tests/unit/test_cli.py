@@ -5,7 +5,8 @@ import sys
 
 import pytest
 
-from bakery import credentials, tracking
+from bakery import tracking
+from bakery.aws import credentials
 from bakery.core import redact, settings
 from bakery.core.errors import BadInput
 from bakery.local import host

@@ -4,7 +4,8 @@ import pytest
 from moto import mock_aws
 
 from bakery import aws
-from bakery.cluster import efs, network
+from bakery.aws import network
+from bakery.cluster import efs
 from bakery.core import settings
 from bakery.core.errors import BadInput
 

@@ -6,10 +6,10 @@ from datetime import timedelta
 import pytest
 
 from bakery import aws
+from bakery.aws.lease import Lease
+from bakery.aws.network import Subnet
 from bakery.bake import expiry, failures
 from bakery.bake.transcript import Transcript
-from bakery.cluster.lease import Lease
-from bakery.cluster.network import Subnet
 from bakery.core import settings, times
 from bakery.core.errors import BakeryError, NoCapacity
 from tests.scripted import in_turn, instance, refuse, reservations

@@ -2,7 +2,7 @@
 
 import pytest
 
-from bakery.cluster import reservation
+from bakery.aws import reservation
 from bakery.core.errors import BadInput
 from bakery.recipe import base_image
 from bakery.recipe.load import load

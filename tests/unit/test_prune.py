@@ -1,11 +1,11 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bakery.cluster.lease import Leftover
-from bakery.cluster.sweep import expired
+from bakery.aws.lease import Leftover
 from bakery.registry.images import Image
 from bakery.registry.ledger import Ledger, Move
 from bakery.registry.prune import Facts, Policy, choose
+from bakery.registry.sweep import expired
 
 COUNT = 12
 numbers = st.integers(1, COUNT)

@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 import pytest
 
-from bakery import tags
+from bakery.aws import tags
 from bakery.core import times
 from bakery.core.errors import BakeryError
 from bakery.registry import channels, prune, publish, resolve

@@ -5,13 +5,14 @@ from datetime import timedelta
 
 import pytest
 
-from bakery import tags
-from bakery.cluster import lifetime, network, sweep
+from bakery.aws import network, tags
+from bakery.aws.lease import Lease
+from bakery.cluster import lifetime
 from bakery.cluster.cluster import Cluster
-from bakery.cluster.lease import Lease
 from bakery.cluster.model import Found, Node
 from bakery.core import times
 from bakery.core.errors import BakeryError
+from bakery.registry import sweep
 from tests.scripted import Refused, ami, filter_of, in_turn, instance, refuse, reservations
 
 EXPIRED = {tags.RUN: "ours", tags.LEASE: "abc", tags.EXPIRES: "2026-01-01T00:00:00Z"}

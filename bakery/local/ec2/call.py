@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from bakery import tags
+from bakery.aws import tags
 from bakery.core import times
 from bakery.core.files import Json
 from bakery.local.ec2 import wire

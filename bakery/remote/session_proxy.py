@@ -4,7 +4,8 @@ import json
 import os
 import sys
 
-from bakery import aws, credentials
+from bakery import aws
+from bakery.aws import credentials
 from bakery.core.errors import BakeryError
 
 

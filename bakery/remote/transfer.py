@@ -9,11 +9,12 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from bakery.cluster import config, remote
+from bakery import remote
+from bakery.cluster import config
 from bakery.cluster.model import Node
-from bakery.cluster.remote import Fleet, Outcome
 from bakery.core import process, progress
 from bakery.core.errors import BadInput, BakeryError
+from bakery.remote.fleet import Fleet, Outcome
 
 
 def _from_home(path: str) -> str:

@@ -21,7 +21,7 @@ def environment(folder: Path, profile: str | None, local: dict[str, str] | None)
     """The environment for Packer. `local` holds the local cloud's variables, which replace the user's."""
     original = {name: value for name, value in os.environ.items() if name.startswith("AWS_")}
     hidden = {"AWS_CONFIG_FILE": os.devnull, "AWS_SHARED_CREDENTIALS_FILE": os.devnull}
-    command = shlex.join(process.python("bakery.credentials"))
+    command = shlex.join(process.python("bakery.aws.credentials"))
     # Through a script, because the two AWS SDKs unquote this setting differently.
     (folder / "credentials.sh").write_text(f"exec {command}\n")
     (folder / "aws-config").write_text("[default]\ncredential_process = sh credentials.sh\n")

@@ -4,9 +4,9 @@ import shutil
 from collections import defaultdict
 from contextlib import suppress
 
-from bakery import aws, lag, tags
-from bakery.cluster import lease, leftovers, notes
-from bakery.cluster.leftovers import Leftover
+from bakery import aws
+from bakery.aws import lag, lease, leftovers, notes, tags
+from bakery.aws.leftovers import Leftover
 from bakery.core import progress, times
 from bakery.core.errors import BadInput
 from bakery.core.files import Json

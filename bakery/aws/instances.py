@@ -3,11 +3,12 @@
 import secrets
 from collections.abc import Callable, Sequence
 
-from bakery import aws, lag
-from bakery.cluster import ssh
+from bakery import aws
+from bakery.aws import lag
 from bakery.core import process, times
 from bakery.core.errors import BakeryError
 from bakery.core.files import Json
+from bakery.remote import ssh
 
 # What was made a moment ago may not be known to RunInstances yet.
 _TOO_NEW = (

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from bakery import aws, tags
+from bakery import aws
+from bakery.aws import tags
 from bakery.core import progress
 from bakery.core.files import Json
 from bakery.registry import images, register

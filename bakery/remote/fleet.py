@@ -10,10 +10,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from bakery.cluster import ssh
 from bakery.cluster.model import Node
 from bakery.core import process
 from bakery.core.errors import BakeryError
+from bakery.remote import ssh
 
 if TYPE_CHECKING:
     from asyncssh import SSHClientConnection, SSHClientProcess, SSHListener, SSHReader

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
-from bakery import aws, lag, tags
-from bakery.cluster import notes
-from bakery.cluster.leftovers import LIVE, Leftover, find, instances
-from bakery.cluster.removal import NotTerminated, Removal
+from bakery import aws
+from bakery.aws import lag, notes, tags
+from bakery.aws.leftovers import LIVE, Leftover, find, instances
+from bakery.aws.removal import NotTerminated, Removal
 from bakery.core import files, process, progress, times
 from bakery.core.settings import Settings
 

@@ -88,7 +88,7 @@ def require_route(cloud: aws.Cloud, instance_profile: str | None = None) -> None
 
 
 def proxy_command(region: str, profile: str | None, instance: str) -> tuple[str, ...]:
-    return tuple(process.python("bakery.cluster.session_proxy", instance, region, *filter(None, [profile])))
+    return tuple(process.python("bakery.remote.session_proxy", instance, region, *filter(None, [profile])))
 
 
 def host_of(cloud: aws.Cloud, raw: Json, user: str, key: Path, known_hosts: Path | None = None) -> Host:

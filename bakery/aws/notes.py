@@ -6,7 +6,7 @@ from datetime import timedelta
 from pathlib import Path
 
 from bakery import aws
-from bakery.cluster.leftovers import Leftover
+from bakery.aws.leftovers import Leftover
 from bakery.core import files, times
 from bakery.core.files import Json
 

@@ -5,7 +5,8 @@ import socket
 from dataclasses import dataclass
 from functools import partial
 
-from bakery import aws, lag
+from bakery import aws
+from bakery.aws import lag
 from bakery.core import process
 from bakery.core.errors import BadInput, BakeryError, NoCapacity
 from bakery.core.files import Json

@@ -2,9 +2,9 @@
 
 from functools import partial
 
-from bakery import aws, lag, tags
-from bakery.cluster import network
-from bakery.cluster.network import Subnet
+from bakery import aws
+from bakery.aws import lag, network, tags
+from bakery.aws.network import Subnet
 from bakery.core import progress
 from bakery.core.errors import BadInput, NoCapacity
 from bakery.core.files import Json

@@ -3,9 +3,9 @@
 import time
 from collections.abc import Callable, Iterable
 
-from bakery import aws, lag
-from bakery.cluster import leftovers
-from bakery.cluster.leftovers import Leftover
+from bakery import aws
+from bakery.aws import lag, leftovers
+from bakery.aws.leftovers import Leftover
 from bakery.core.errors import BakeryError
 from bakery.registry import images
 
