@@ -1,4 +1,4 @@
-"""Brings bakery/facts/instance_types.csv up to date with moto's recording of EC2's DescribeInstanceTypes.
+"""Brings bakery/catalog/instance_types.csv up to date with moto's recording of EC2's DescribeInstanceTypes.
 
 Rows of types that moto lacks (retired ones, and those sold only as reservations) are kept. They are written by hand
 from the EC2 User Guide. Where that says only that a type has EFA, its row has one device.
@@ -11,7 +11,7 @@ from typing import Any
 import botocore.session
 from moto.ec2.models.instance_types import INSTANCE_TYPES
 
-from bakery.facts.instance_types import TABLE
+from bakery.catalog.instance_types import TABLE
 
 COLUMNS = ("name", "arch", "efas", "accelerator", "accelerators")
 # Where DescribeInstanceTypes lists devices. Inferentia is in two of them.

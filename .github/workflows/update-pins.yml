@@ -105,7 +105,7 @@ jobs:
           GH_TOKEN: ${{ github.token }}
           PATCH: ${{ needs.resolve.outputs.patch }}
         run: |
-          base64 --decode <<<"$PATCH" | git apply --include='*constraints.txt' --include=bakery/facts/instance_types.csv
+          base64 --decode <<<"$PATCH" | git apply --include='*constraints.txt' --include=bakery/catalog/instance_types.csv
           {
             echo 'These versions are not tested yet. If no checks start, close and reopen this pull request.'
             echo

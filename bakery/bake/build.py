@@ -10,8 +10,8 @@ from bakery.bake import plan, roles
 from bakery.core import process, progress
 from bakery.core.errors import BakeryError
 from bakery.core.files import Json
+from bakery.recipe.lock.pinning import Pinner
 from bakery.recipe.model import Recipe
-from bakery.recipe.pinning import Pinner
 from bakery.registry import channels, register
 from bakery.registry.images import Image
 from bakery.registry.record import Record

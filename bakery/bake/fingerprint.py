@@ -5,7 +5,7 @@ from typing import Any
 
 from bakery.bake import roles
 from bakery.core import assets, trees
-from bakery.recipe.lockfile import Pins
+from bakery.recipe.lock.lockfile import Pins
 from bakery.recipe.model import Recipe, portable
 
 

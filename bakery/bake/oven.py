@@ -15,12 +15,12 @@ from bakery.aws import deadline, instances, lease, network, prices, tags
 from bakery.bake import boot_test, builder, expiry, failures, manifest, packer, plan, template, workspace
 from bakery.bake.plan import Step
 from bakery.bake.transcript import Transcript
+from bakery.catalog.systems import DEBIAN
 from bakery.checks import load as load_checks
 from bakery.checks import stored as stored_checks
 from bakery.core import process, progress, times
 from bakery.core.errors import BadInput, BakeryError
 from bakery.core.files import Json
-from bakery.facts.systems import DEBIAN
 from bakery.registry import images, register
 from bakery.registry.images import Image
 from bakery.registry.record import Record, folder

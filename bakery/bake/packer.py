@@ -13,7 +13,7 @@ from bakery.bake import tools
 from bakery.core import files, process, progress
 from bakery.core.errors import BadInput, BakeryError
 from bakery.core.settings import Settings
-from bakery.recipe.packages import CHANNEL, CondaPackage
+from bakery.recipe.lock.packages import CHANNEL, CondaPackage
 
 # The last release with the amazon and ansible plugins built in, and the last under the MPL.
 VERSION = "1.9.5"

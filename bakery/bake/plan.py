@@ -10,9 +10,9 @@ from bakery.core.errors import BadInput, BakeryError
 from bakery.core.files import Json
 from bakery.core.settings import Settings
 from bakery.recipe.base_image import BaseImage
-from bakery.recipe.lockfile import Pins
+from bakery.recipe.lock.lockfile import Pins
+from bakery.recipe.lock.pinning import Pinner, complete
 from bakery.recipe.model import Recipe
-from bakery.recipe.pinning import Pinner, complete
 from bakery.registry import images, resolve
 from bakery.registry.images import Image
 from bakery.registry.record import Record

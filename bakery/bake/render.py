@@ -10,8 +10,8 @@ from bakery.core import progress, times
 from bakery.core.errors import BadInput
 from bakery.core.settings import Settings
 from bakery.recipe.base_image import BaseImage
+from bakery.recipe.lock.pinning import Pinner
 from bakery.recipe.model import Recipe
-from bakery.recipe.pinning import Pinner
 from bakery.remote import ssh
 
 _NO_PARENT_YET = "ami-00000000000000000"

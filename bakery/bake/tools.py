@@ -5,11 +5,11 @@ import sys
 import tempfile
 from pathlib import Path
 
+from bakery.catalog.systems import host_arch
 from bakery.core import download
 from bakery.core.errors import BakeryError
-from bakery.facts.systems import host_arch
-from bakery.recipe import solve
-from bakery.recipe.packages import CondaPackage
+from bakery.recipe.lock import solve
+from bakery.recipe.lock.packages import CondaPackage
 
 
 def host_subdir() -> str:

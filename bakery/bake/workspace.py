@@ -13,10 +13,10 @@ from bakery.bake import roles, template
 from bakery.core import assets, download, files, trees
 from bakery.core.files import Json
 from bakery.core.settings import Settings
-from bakery.recipe import solve
-from bakery.recipe.lockfile import Pins
+from bakery.recipe.lock import solve
+from bakery.recipe.lock.lockfile import Pins
+from bakery.recipe.lock.packages import CondaPackage
 from bakery.recipe.model import Recipe
-from bakery.recipe.packages import CondaPackage
 from bakery.remote import ssh
 
 NAMES = (template.FILE, "ansible", "deadline.sh", "inputs.tar")

@@ -8,11 +8,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from bakery.catalog.component import AnyCase, InstanceTypeName, Name
 from bakery.cluster.model import DEFAULT_TTL
 from bakery.core import files, redact, yamlfile
 from bakery.core.errors import BadInput
 from bakery.core.validation import Duration, Model, matching, validate
-from bakery.recipe.component import AnyCase, InstanceTypeName, Name
 from bakery.recipe.gate import Rate
 from bakery.recipe.model import Text
 

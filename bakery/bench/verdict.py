@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 
 from bakery.bench.nccl_log.network import not_efa
+from bakery.catalog.instance_types import TYPES
 from bakery.core.files import Json
-from bakery.facts.instance_types import TYPES
 from bakery.recipe.gate import Gate
 
 

@@ -3,15 +3,15 @@
 from pathlib import Path
 from typing import Any
 
+from bakery.catalog.component import Target
+from bakery.catalog.components import Components
+from bakery.catalog.systems import SYSTEMS
 from bakery.checks import load
 from bakery.checks.model import Check
 from bakery.core import redact, trees
 from bakery.core.errors import BadInput
 from bakery.core.files import Json
-from bakery.facts.systems import SYSTEMS
 from bakery.recipe import load as recipes
-from bakery.recipe.component import Target
-from bakery.recipe.components import Components
 from bakery.recipe.model import Base, Recipe, RecipeFile
 
 

@@ -18,7 +18,7 @@ def init(
     ] = None,
 ) -> None:
     """Give a project a first recipe, settings, workflows and the AWS template. Overwrites nothing."""
-    from bakery.account import init as starting
+    from bakery.project import init as starting
 
     outcomes = starting.init(folder, name, this.flags.get("region"), source)
     lines = [f"{outcome} {path}" for path, outcome in outcomes.items()]
@@ -31,7 +31,7 @@ def init(
 @command()
 def doctor() -> None:
     """Check the tools, and the AWS account or with --local this machine. Gives the fix for each problem."""
-    from bakery.account import doctor as examining
+    from bakery.project import doctor as examining
 
     findings = examining.examine(this.settings(), this.cloud)
     lines = [f"{f.status:8}{f.check}: {f.detail}" + (f"\n        fix: {f.fix}" if f.fix else "") for f in findings]

@@ -97,8 +97,8 @@ def lock(
 ) -> None:
     """Pin base images, archives and packages in bakery.lock, and print what moved."""
     from bakery.bake.plan import in_order
-    from bakery.recipe import pinning
     from bakery.recipe.load import load_all
+    from bakery.recipe.lock import pinning
 
     loaded, settings = load_all(chosen(recipes, all)), this.settings()
     by_id = {bool(recipe.chain[0].spec.base.ami) for recipe in loaded} == {True}
@@ -122,7 +122,7 @@ def plan(
     from bakery.bake import plan as planning
     from bakery.recipe import check as checking
     from bakery.recipe.load import load_all
-    from bakery.recipe.pinning import Pinner
+    from bakery.recipe.lock.pinning import Pinner
 
     loaded = load_all(chosen(recipes, all), set or ())
     if kernel:

@@ -37,7 +37,7 @@ def matrix(
     rehearsal: Annotated[bool, typer.Option("--rehearsal", help="Only what --local can bake here.")] = False,
 ) -> None:
     """Print the jobs for all recipes or the named ones, and set the step's output `jobs`."""
-    from bakery.account import nightly
+    from bakery.project import nightly
     from bakery.recipe import merge
 
     jobs = json.dumps(nightly.families(_words(recipes) or merge.of_project(), rehearsal))
@@ -56,8 +56,8 @@ def nightly(
     """Run build --refresh-base, qualify --promote, publish and prune, and write the job's summary."""
     from dataclasses import asdict
 
-    from bakery.account import nightly as night
     from bakery.core import redact
+    from bakery.project import nightly as night
     from bakery.recipe import merge
 
     outcomes = night.run(this.cloud(), _words(recipes) or merge.of_project(), qualify, keep)

@@ -4,9 +4,9 @@ import time
 from importlib import resources
 
 from bakery import aws, remote
+from bakery.catalog.instance_types import TYPES
 from bakery.cluster.model import Found, Node
 from bakery.core import process, progress, times
-from bakery.facts.instance_types import TYPES
 from bakery.remote.fleet import Fleet, Outcome
 
 # The probe exits with this while there is still hope.

@@ -5,9 +5,9 @@ import hashlib
 import shutil
 from pathlib import Path
 
+from bakery.catalog.systems import MACHINE, SYSTEMS, Arch, System, host_arch
 from bakery.core import files, process
 from bakery.core.errors import BakeryError
-from bakery.facts.systems import MACHINE, SYSTEMS, Arch, System, host_arch
 from bakery.local.podman import Podman
 from bakery.local.protocol import Caller
 from bakery.local.store import Store

@@ -6,9 +6,9 @@ import threading
 from collections.abc import Collection
 from pathlib import Path
 
+from bakery.catalog.systems import SYSTEMS
 from bakery.core import files, process
 from bakery.core.errors import BakeryError
-from bakery.facts.systems import SYSTEMS
 from bakery.local import bases
 from bakery.local.podman import ROOTLESS, Podman
 

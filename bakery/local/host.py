@@ -6,8 +6,8 @@ import shutil
 import sys
 from pathlib import Path
 
+from bakery.catalog.systems import MACHINE, host_arch
 from bakery.core.errors import BakeryError
-from bakery.facts.systems import MACHINE, host_arch
 
 _AS_ROOT = 'Run bakery as root for --local, such as `sudo -EH "$(command -v bakery)" build RECIPE --local`.'
 INSTALL = "Install it: `sudo scripts/system-packages` does so on Debian and Ubuntu."

@@ -8,9 +8,9 @@ import socket
 from contextlib import suppress
 from pathlib import Path
 
+from bakery.catalog.systems import host_arch
 from bakery.core import process
 from bakery.core.errors import BakeryError
-from bakery.facts.systems import host_arch
 from bakery.local import bases, host
 
 # Where the virtual machine's disk gets its first process and cloud-init's seed.

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 
 from bakery import aws
+from bakery.catalog.systems import AMAZON, CANONICAL, DEBIAN
 from bakery.core.errors import BadInput
 from bakery.core.files import Json
-from bakery.facts.systems import AMAZON, CANONICAL, DEBIAN
 from bakery.recipe.model import Recipe
 
 

@@ -7,9 +7,10 @@ from typing import Literal
 
 from bakery.core import progress
 from bakery.core.errors import BadInput, suggest
-from bakery.recipe import env_libraries, lockfile
+from bakery.recipe import env_libraries
 from bakery.recipe.load import load, load_all
-from bakery.recipe.lockfile import Pins
+from bakery.recipe.lock import lockfile
+from bakery.recipe.lock.lockfile import Pins
 from bakery.recipe.model import Recipe
 from bakery.recipe.rules import RULES, envs
 from bakery.recipe.rules.rule import Rule

@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
+from bakery.catalog.component import Target
+from bakery.catalog.releases import FIRST_TORCH_WITH_CUDA_ON_ARM, TORCH_WHEELS
 from bakery.core.errors import BadInput
 from bakery.core.versions import at_least, before, numbers
-from bakery.facts.releases import FIRST_TORCH_WITH_CUDA_ON_ARM, TORCH_WHEELS
-from bakery.recipe import solve
-from bakery.recipe.component import Target
-from bakery.recipe.lockfile import EnvironmentPin, Pins
+from bakery.recipe.lock import solve
+from bakery.recipe.lock.lockfile import EnvironmentPin, Pins
+from bakery.recipe.lock.packages import CondaPackage, pip_name_and_version
 from bakery.recipe.model import Recipe
-from bakery.recipe.packages import CondaPackage, pip_name_and_version
 
 if TYPE_CHECKING:
     from packaging.requirements import Requirement

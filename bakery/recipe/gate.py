@@ -4,9 +4,9 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
+from bakery.catalog.component import InstanceTypeName, Name
 from bakery.core import units
 from bakery.core.validation import Model, matching
-from bakery.recipe.component import InstanceTypeName, Name
 
 
 def _rate(text: str) -> str:

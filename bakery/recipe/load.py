@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from bakery.catalog.component import NAME, Target
+from bakery.catalog.components import Components
+from bakery.catalog.instance_types import DEFAULT_BUILDER
+from bakery.catalog.systems import SYSTEMS
 from bakery.core import redact
 from bakery.core.errors import BadInput, suggest
 from bakery.core.validation import validate
 from bakery.core.yamlfile import Document
-from bakery.facts.instance_types import DEFAULT_BUILDER
-from bakery.facts.systems import SYSTEMS
 from bakery.recipe import merge
-from bakery.recipe.component import NAME, Target
-from bakery.recipe.components import Components
 from bakery.recipe.merge import Override
 from bakery.recipe.model import DEFAULT_DISK_GIB, Recipe, RecipeFile
 

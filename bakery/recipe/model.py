@@ -7,12 +7,12 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from bakery.aws import tags
+from bakery.catalog.component import AnyCase, Archive, Component, Environment, InstanceTypeName, Target
+from bakery.catalog.components import Components
+from bakery.catalog.systems import SYSTEMS, Arch, System
 from bakery.core.errors import suggest
 from bakery.core.files import Json
 from bakery.core.validation import Model, matching
-from bakery.facts.systems import SYSTEMS, Arch, System
-from bakery.recipe.component import AnyCase, Archive, Component, Environment, InstanceTypeName, Target
-from bakery.recipe.components import Components
 from bakery.recipe.gate import Gate
 
 DEFAULT_DISK_GIB = 60

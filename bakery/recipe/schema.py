@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from bakery.catalog.systems import SYSTEMS
 from bakery.core.files import Json
-from bakery.facts.systems import SYSTEMS
 from bakery.recipe.model import RecipeFile
 from bakery.recipe.rules import RULES
 

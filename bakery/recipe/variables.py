@@ -1,8 +1,8 @@
 """The variables through which roles and checks learn what an image holds."""
 
+from bakery.catalog.components import Components
+from bakery.catalog.systems import MACHINE
 from bakery.core.files import Json
-from bakery.facts.systems import MACHINE
-from bakery.recipe.components import Components
 from bakery.recipe.model import Recipe
 
 

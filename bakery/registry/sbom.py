@@ -10,9 +10,9 @@ from cyclonedx.model.component import Component, ComponentType
 from cyclonedx.output.json import JsonV1Dot6
 from packageurl import PackageURL
 
+from bakery.catalog.systems import SYSTEMS
 from bakery.core import times
 from bakery.core.files import Json
-from bakery.facts.systems import SYSTEMS
 
 
 def _component(purl: PackageURL, place: str = "", sha256: str = "") -> Component:

@@ -7,9 +7,9 @@ from botocore.awsrequest import AWSResponse
 from moto import mock_aws
 
 from bakery import aws
-from bakery.account import doctor, init, quotas, readiness
 from bakery.core import settings
 from bakery.core.errors import BakeryError
+from bakery.project import doctor, init, quotas, readiness
 from tests.project import ROOT
 
 

@@ -5,7 +5,7 @@ import tarfile
 
 import pytest
 
-from bakery.facts import downloads
+from bakery.catalog import downloads
 
 ASSET = "https://github.com/aws/aws-ofi-nccl/releases/download/v1.17.3/aws-ofi-nccl-1.17.3.tar.gz"
 TAG = "https://github.com/aws/aws-ofi-nccl/archive/v1.17.3.tar.gz"

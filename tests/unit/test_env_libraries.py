@@ -6,10 +6,11 @@ import pytest
 
 from bakery.core import settings
 from bakery.core.errors import BadInput
-from bakery.recipe import check, env_libraries, lockfile, solve
+from bakery.recipe import check, env_libraries
 from bakery.recipe.load import load
-from bakery.recipe.lockfile import EnvironmentPin, Pins
-from bakery.recipe.pinning import Pinner
+from bakery.recipe.lock import lockfile, solve
+from bakery.recipe.lock.lockfile import EnvironmentPin, Pins
+from bakery.recipe.lock.pinning import Pinner
 from tests.project import CACHE
 
 WHEELS = "https://wheels.example/whl"

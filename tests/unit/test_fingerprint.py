@@ -4,7 +4,7 @@ import pytest
 
 from bakery.bake import fingerprint
 from bakery.recipe.load import load
-from bakery.recipe.lockfile import EnvironmentPin, Pins
+from bakery.recipe.lock.lockfile import EnvironmentPin, Pins
 
 RECIPE = "os: debian13\ncomponents: {devtools: {}}\nfiles: {./data: /opt/data}\nvars: {a: 1, b: 2}"
 NO_PINS = Pins()

@@ -14,8 +14,8 @@ from bakery.cluster import directory
 from bakery.core import settings as bakery_settings
 from bakery.core import yamlfile
 from bakery.core.errors import BadInput, BakeryError
-from bakery.recipe import lockfile
 from bakery.recipe.load import load
+from bakery.recipe.lock import lockfile
 from tests.nccl_logs import log
 from tests.project import ASCII_LOCALE
 

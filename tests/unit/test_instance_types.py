@@ -6,7 +6,7 @@ import botocore.session
 import pytest
 from moto.ec2.models.instance_types import INSTANCE_TYPES as RECORDED
 
-from bakery.facts.instance_types import TYPES, arch_of
+from bakery.catalog.instance_types import TYPES, arch_of
 from bakery.recipe import check
 from bakery.recipe.load import load
 

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from bakery.facts import downloads
+from bakery.catalog import downloads
 from bakery.recipe.load import load
 
 AMI = "base: {ami: ami-0123456789abcdef0}\n"

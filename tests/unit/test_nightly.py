@@ -4,11 +4,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from bakery.account import nightly
 from bakery.cli import ci
 from bakery.core import settings
-from bakery.recipe import lockfile
-from bakery.recipe.lockfile import ArchivePin, BasePin, Pins
+from bakery.project import nightly
+from bakery.recipe.lock import lockfile
+from bakery.recipe.lock.lockfile import ArchivePin, BasePin, Pins
 
 ARCHIVES = {"gdrcopy": ArchivePin(source="file:gdrcopy.tar.gz", sha256="1" * 64)}
 OTHER_ARCHIVES = {"gdrcopy": ArchivePin(source="file:older.tar.gz", sha256="2" * 64)}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from bakery.facts import downloads
+from bakery.catalog import downloads
 from bakery.recipe.load import load
 from tests import standins
 

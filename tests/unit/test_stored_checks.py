@@ -10,7 +10,7 @@ from bakery.checks import load as checks
 from bakery.checks import stored
 from bakery.core import files, redact
 from bakery.recipe.load import load
-from bakery.recipe.lockfile import Pins
+from bakery.recipe.lock.lockfile import Pins
 
 OWN = """
 checks:

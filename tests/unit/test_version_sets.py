@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from bakery.facts.instance_types import arch_of
+from bakery.catalog.instance_types import arch_of
 from bakery.recipe import check
 from bakery.recipe.load import load
 

@@ -8,8 +8,8 @@ import subprocess
 import pytest
 from ruamel.yaml import YAML
 
-from bakery.account import init
 from bakery.core import settings
+from bakery.project import init
 from tests.project import CACHE, ROOT
 
 CONSTRAINTS = ".github/bakery-constraints.txt"

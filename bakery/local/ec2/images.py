@@ -5,9 +5,9 @@ import re
 import threading
 from datetime import timedelta
 
+from bakery.catalog.systems import AMAZON
 from bakery.core import times
 from bakery.core.files import Json
-from bakery.facts.systems import AMAZON
 from bakery.local.ec2.call import Call, action, timestamp, with_tags
 from bakery.local.machines import state
 from bakery.local.protocol import Caller, Refusal

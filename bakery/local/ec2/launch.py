@@ -4,8 +4,8 @@ import base64
 import hashlib
 import json
 
+from bakery.catalog.systems import host_arch
 from bakery.core.files import Json
-from bakery.facts.systems import host_arch
 from bakery.local import host
 from bakery.local.ec2 import catalogue, network
 from bakery.local.ec2.call import Call, timestamp

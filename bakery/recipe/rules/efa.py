@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from bakery.catalog import releases
 from bakery.core.versions import after_series, at_least, before, look_up, numbers
-from bakery.facts import releases
 from bakery.recipe.rules.rule import Problem, Rules
 from bakery.recipe.rules.stack import Stack
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from bakery.catalog import releases
+from bakery.catalog.gpus import first_cuda_that_runs_on
 from bakery.core.versions import after_series, before, look_up, numbers
-from bakery.facts import releases
-from bakery.facts.gpus import first_cuda_that_runs_on
 from bakery.recipe.env_libraries import EnvLibraries
 from bakery.recipe.rules import efa
 from bakery.recipe.rules.rule import Problem, Rules

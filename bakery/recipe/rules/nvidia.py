@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from bakery.catalog import releases
 from bakery.core.versions import after_series, at_least, before, look_up
-from bakery.facts import releases
 from bakery.recipe.rules.rule import Problem, Rules
 from bakery.recipe.rules.stack import Stack
 

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
+from bakery.catalog import releases
+from bakery.catalog.components import Components
+from bakery.catalog.gpus import Gpu
+from bakery.catalog.systems import System
 from bakery.core.versions import at_least, look_up
-from bakery.facts import releases
-from bakery.facts.gpus import Gpu
-from bakery.facts.systems import System
-from bakery.recipe.components import Components
 from bakery.recipe.env_libraries import EnvLibraries
 from bakery.recipe.model import Recipe
 

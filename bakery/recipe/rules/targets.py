@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
+from bakery.catalog import releases
+from bakery.catalog.instance_types import TYPES, InstanceType, arch_of
 from bakery.core.versions import before
-from bakery.facts import releases
-from bakery.facts.instance_types import TYPES, InstanceType, arch_of
 from bakery.recipe.rules.rule import Problem, Rules
 from bakery.recipe.rules.stack import Stack
 

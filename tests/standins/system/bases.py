@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from bakery.facts.systems import SYSTEMS
+from bakery.catalog.systems import SYSTEMS
 from tests import standins
 from tests.project import until
 

@@ -8,8 +8,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from bakery.facts.gpus import GPUS, Gpu
-from bakery.facts.systems import Arch
+from bakery.catalog.gpus import GPUS, Gpu
+from bakery.catalog.systems import Arch
 
 TABLE = Path(__file__).with_suffix(".csv")
 

@@ -7,10 +7,10 @@ import asyncssh
 
 from bakery import aws
 from bakery.aws import network, tags, vpc
+from bakery.catalog.instance_types import DEFAULT_BUILDER
+from bakery.catalog.systems import SYSTEMS
 from bakery.core import times
 from bakery.core.errors import BakeryError
-from bakery.facts.instance_types import DEFAULT_BUILDER
-from bakery.facts.systems import SYSTEMS
 from bakery.registry import pointers
 from bakery.remote import ssh
 

@@ -5,11 +5,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from bakery.catalog import downloads
+from bakery.catalog.component import Archive, Component, Download, Environment, Name, Target, Url, Version
 from bakery.core.files import Json
 from bakery.core.validation import Model, matching
 from bakery.core.versions import numbers
-from bakery.facts import downloads
-from bakery.recipe.component import Archive, Component, Download, Environment, Name, Target, Url, Version
 
 Package = Annotated[str, matching(r"[A-Za-z0-9][\w.+:~=*-]*", "a package name")]
 Spec = Annotated[str, matching(r"[^\n\r]+", "a package specification on one line")]

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Literal
 
 from bakery import aws
-from bakery.account import quotas, readiness
 from bakery.bake import packer
 from bakery.core import process
 from bakery.core.settings import Settings
 from bakery.local import host
+from bakery.project import quotas, readiness
 from bakery.registry.record import Record
 
 _ENOUGH_GIB = 10

@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from bakery import aws
+from bakery.catalog.component import Archive, Environment
 from bakery.core import download, progress, redact
 from bakery.core.errors import BadInput, BakeryError
 from bakery.core.settings import Settings
-from bakery.recipe import base_image, check, lockfile, solve
+from bakery.recipe import base_image, check
 from bakery.recipe.base_image import BaseImage
-from bakery.recipe.component import Archive, Environment
-from bakery.recipe.lockfile import ArchivePin, BasePin, EnvironmentPin, Pins
+from bakery.recipe.lock import lockfile, solve
+from bakery.recipe.lock.lockfile import ArchivePin, BasePin, EnvironmentPin, Pins
 from bakery.recipe.model import Recipe
 
 

@@ -1,6 +1,6 @@
 """Where vendors publish their archives, and the checksums that independent sources record for some."""
 
-from bakery.facts.systems import DEBIAN_ARCH, MACHINE, Arch
+from bakery.catalog.systems import DEBIAN_ARCH, MACHINE, Arch
 
 _NVIDIA = "https://developer.download.nvidia.com/compute"
 _EFA = "https://efa-installer.amazonaws.com/aws-efa-installer"

@@ -7,11 +7,11 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
+from bakery.catalog.component import Sha256
 from bakery.core import files
 from bakery.core.errors import BadInput, BakeryError
 from bakery.core.validation import Model, matching, validate
-from bakery.recipe.component import Sha256
-from bakery.recipe.packages import CondaPackage, pip_name_and_version
+from bakery.recipe.lock.packages import CondaPackage, pip_name_and_version
 
 FILE = Path("bakery.lock")
 _LARGEST = 32 * files.MIB

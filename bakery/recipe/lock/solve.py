@@ -13,12 +13,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from bakery.catalog.component import Environment, Target
+from bakery.catalog.systems import MACHINE
 from bakery.core import files, process, redact
 from bakery.core.errors import BadInput, BakeryError
-from bakery.facts.systems import MACHINE
-from bakery.recipe.component import Environment, Target
+from bakery.recipe.lock.packages import CHANNEL, CondaPackage
 from bakery.recipe.model import Recipe
-from bakery.recipe.packages import CHANNEL, CondaPackage
 
 if TYPE_CHECKING:
     from rattler import RepoDataRecord

@@ -5,10 +5,10 @@ import re
 from importlib import metadata
 from pathlib import Path
 
+from bakery.catalog.component import NAME
 from bakery.core import assets, progress, redact
 from bakery.core.errors import BadInput
 from bakery.core.settings import REGION
-from bakery.recipe.component import NAME
 from bakery.recipe.schema import json_schema
 
 _STARTER = Path(__file__).parent / "starter"

@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from bakery.catalog import downloads
+from bakery.catalog.gpus import Gpu
+from bakery.catalog.instance_types import TYPES, InstanceType
+from bakery.catalog.systems import Arch, System
 from bakery.core.files import Json
 from bakery.core.validation import Model, matching
-from bakery.facts import downloads
-from bakery.facts.gpus import Gpu
-from bakery.facts.instance_types import TYPES, InstanceType
-from bakery.facts.systems import Arch, System
 
 if TYPE_CHECKING:
-    from bakery.recipe.components import Components
+    from bakery.catalog.components import Components
 
 NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,79}"
 Name = Annotated[str, matching(NAME, "a name of letters, digits and -_.")]

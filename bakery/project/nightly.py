@@ -8,13 +8,14 @@ from bakery import aws
 from bakery.bake import build
 from bakery.bake.plan import in_order
 from bakery.bench import gate
+from bakery.catalog.systems import host_arch
 from bakery.core import progress, times, units
 from bakery.core.errors import BadInput
 from bakery.core.files import Json
-from bakery.facts.systems import host_arch
-from bakery.recipe import check, lockfile
+from bakery.recipe import check
 from bakery.recipe.load import load
-from bakery.recipe.lockfile import Pins
+from bakery.recipe.lock import lockfile
+from bakery.recipe.lock.lockfile import Pins
 from bakery.recipe.model import Recipe
 from bakery.registry import channels, diff, images, pointers, prune, publish, resolve, verdicts
 from bakery.registry.diff import markdown_cell

@@ -1,1 +1,0 @@
-"""Setting up a repository and an AWS account."""

@@ -1,1 +1,0 @@
-"""Tables about operating systems and instance types."""

@@ -1,0 +1,1 @@
+"""The lock: its file, and pinning bases, archives and packages."""
