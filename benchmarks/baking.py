@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from ruamel.yaml import YAML
 
-from bakery.bake import packer
+from bakery.bake.ami import packer
 from bakery.core import assets, settings
 from benchmarks.bench import Project, Row, timed
 

@@ -4,7 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from bakery.bake import tools
+from bakery.bake.ami import tools
 
 TARGET = Path(sys.prefix, "actionlint")
 

@@ -12,12 +12,12 @@ import typer
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from bakery.bench.experiment import Experiment
 from bakery.catalog.gpus import GPUS
 from bakery.catalog.instance_types import TYPES
 from bakery.cli import main  # noqa: F401 (it adds the commands)
 from bakery.cli.app import app
 from bakery.core.settings import Settings
+from bakery.experiment.definition import Experiment
 from bakery.recipe.model import RecipeFile
 from bakery.recipe.rules import RULES
 

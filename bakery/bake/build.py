@@ -111,7 +111,7 @@ def _carry_out(cloud: aws.Cloud, step: plan.Step, options: Options, targets: lis
     if left_out := [name for name in step.recipe.left_out if name in step.recipe.own.present()]:
         progress.note(f"A local instance has no kernel, so these are left out and untested: {', '.join(left_out)}.")
         progress.note("With --kernel they are built, and the image is booted on its own kernel.")
-    from bakery.bake.oven import Oven  # a build that bakes nothing should start fast
+    from bakery.bake.ami.oven import Oven  # a build that bakes nothing should start fast
 
     oven = Oven(cloud, step, options.keep_builder)
     image = oven.bake()

@@ -1,1 +1,1 @@
-"""Benchmarks, the release gate, experiments and the report."""
+"""Benchmark suites, and reading their logs."""

@@ -141,7 +141,7 @@ def plan(
 @command()
 def render(recipe: Name, out: Annotated[Path, typer.Option(help="The folder to write.")], set: Sets = None) -> None:
     """Write the Packer template, playbook and roles. Needs no credentials if `base.ami` is set."""
-    from bakery.bake import render as rendering
+    from bakery.bake.ami import render as rendering
     from bakery.recipe.load import load
 
     loaded, settings = load(recipe, set or ()), this.settings()

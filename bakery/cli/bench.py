@@ -111,8 +111,9 @@ def qualify(
     if_needed: Annotated[bool, typer.Option("--if-needed", help="Reuse a passed or failed verdict.")] = False,
 ) -> None:
     """Run the recipe's gate on an image. Exits 0 if it passed, 1 if it failed, 3 if it could not be tested."""
-    from bakery.bench import curve, gate, results
+    from bakery.bench import curve, results
     from bakery.registry import diff, resolve
+    from bakery.release import gate
 
     cloud = this.cloud()
     found, place = resolve.resolve(cloud, image), results.Place(zone, spot, capacity_reservation)

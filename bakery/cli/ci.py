@@ -37,8 +37,8 @@ def matrix(
     rehearsal: Annotated[bool, typer.Option("--rehearsal", help="Only what --local can bake here.")] = False,
 ) -> None:
     """Print the jobs for all recipes or the named ones, and set the step's output `jobs`."""
-    from bakery.project import nightly
     from bakery.recipe import merge
+    from bakery.release import nightly
 
     jobs = json.dumps(nightly.families(_words(recipes) or merge.of_project(), rehearsal))
     _append_to("GITHUB_OUTPUT", f"jobs={jobs}\n")
@@ -57,8 +57,8 @@ def nightly(
     from dataclasses import asdict
 
     from bakery.core import redact
-    from bakery.project import nightly as night
     from bakery.recipe import merge
+    from bakery.release import nightly as night
 
     outcomes = night.run(this.cloud(), _words(recipes) or merge.of_project(), qualify, keep)
     for outcome in outcomes:

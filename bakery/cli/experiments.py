@@ -23,9 +23,9 @@ def run(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print each node's commands.")] = False,
 ) -> None:
     """Run your own job on a cluster, with caps and sampling, and archive its logs."""
-    from bakery.bench import run as running
-    from bakery.bench.experiment import load
     from bakery.core import redact, times
+    from bakery.experiment import run as running
+    from bakery.experiment.definition import load
 
     loaded = load(experiment, container_image, repo, image=image, cluster=cluster)
     if dry_run:
@@ -47,8 +47,8 @@ def report(
     last: Annotated[int, typer.Option(min=1, metavar="N", help="Versions of each recipe. Default: 20.")] = 20,
 ) -> None:
     """Write one self-contained HTML page of benchmarks, bake times, channels, verdicts and diffs."""
-    from bakery.bench.report import page
     from bakery.core import files
+    from bakery.report.page import page
 
     files.write_atomic(out, page(this.cloud(), recipes or (), last))
     this.show({"report": str(out)}, str(out))

@@ -133,8 +133,8 @@ def diff(
 @command()
 def sbom(image: Image) -> None:
     """Print an image's bill of materials as CycloneDX JSON."""
+    from bakery.audit.sbom import cyclonedx
     from bakery.registry import resolve as resolving
-    from bakery.registry.sbom import cyclonedx
 
     this.json = True
     this.show(cyclonedx(resolving.manifest(this.cloud(), image)[1]), "")

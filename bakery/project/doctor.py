@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from bakery import aws
-from bakery.bake import packer
+from bakery.bake.ami import packer
 from bakery.core import process
 from bakery.core.settings import Settings
 from bakery.local import host

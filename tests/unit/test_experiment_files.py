@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from bakery.bench.experiment import load
 from bakery.core.errors import BadInput
+from bakery.experiment.definition import load
 
 RUNNER = {
     "nodes": ["10.0.0.1", "10.0.0.2"],

@@ -8,12 +8,13 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from ruamel.yaml.reader import Reader
 
-from bakery.bake import fingerprint, hcl, packer
-from bakery.bench import experiment
+from bakery.bake import fingerprint
+from bakery.bake.ami import hcl, packer
 from bakery.cluster import directory
 from bakery.core import settings as bakery_settings
 from bakery.core import yamlfile
 from bakery.core.errors import BadInput, BakeryError
+from bakery.experiment import definition
 from bakery.recipe.load import load
 from bakery.recipe.lock import lockfile
 from tests.nccl_logs import log
@@ -30,7 +31,7 @@ KINDS = {
     "r.yaml": ("os: debian13\ntags: {équipe: 1.20}\n", lambda path, project: load(str(path)).resolved()),
     "bakery.toml": ('region = "us-east-2"\n', lambda path, project: bakery_settings.load().region),
     "bakery.lock": (json.dumps(LOCK, indent=1), lambda path, project: lockfile.read(path)),
-    "e.yaml": ("image: x\ncommand: é\n", lambda path, project: experiment.load(path).experiment),
+    "e.yaml": ("image: x\ncommand: é\n", lambda path, project: definition.load(path).experiment),
     "hosts.txt": ("10.0.0.1\t10.0.0.2 # two\nNode-3,\n", lambda path, project: directory.read_addresses(path)),
     "nccl.log": (log(), lambda path, project: project.json("bench", "parse", path)),
 }

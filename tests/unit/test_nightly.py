@@ -6,9 +6,9 @@ import pytest
 
 from bakery.cli import ci
 from bakery.core import settings
-from bakery.project import nightly
 from bakery.recipe.lock import lockfile
 from bakery.recipe.lock.lockfile import ArchivePin, BasePin, Pins
+from bakery.release import nightly
 
 ARCHIVES = {"gdrcopy": ArchivePin(source="file:gdrcopy.tar.gz", sha256="1" * 64)}
 OTHER_ARCHIVES = {"gdrcopy": ArchivePin(source="file:older.tar.gz", sha256="2" * 64)}

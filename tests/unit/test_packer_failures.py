@@ -8,8 +8,8 @@ import pytest
 from bakery import aws
 from bakery.aws.lease import Lease
 from bakery.aws.network import Subnet
-from bakery.bake import expiry, failures
-from bakery.bake.transcript import Transcript
+from bakery.bake.ami import expiry, failures
+from bakery.bake.ami.transcript import Transcript
 from bakery.core import settings, times
 from bakery.core.errors import BakeryError, NoCapacity
 from tests.scripted import in_turn, instance, refuse, reservations

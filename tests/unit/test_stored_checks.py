@@ -5,12 +5,12 @@ import json
 import pytest
 
 from bakery.bake import fingerprint, manifest, plan
-from bakery.bench import node_checks
 from bakery.checks import load as checks
 from bakery.checks import stored
 from bakery.core import files, redact
 from bakery.recipe.load import load
 from bakery.recipe.lock.lockfile import Pins
+from bakery.release import node_checks
 
 OWN = """
 checks:

@@ -10,9 +10,9 @@ import pytest
 from bakery.bench import results
 from bakery.bench.suite import Trial
 from bakery.bench.suites import fabric, nccl, torch
-from bakery.bench.verdict import judge
 from bakery.cli.bench import _check_lines
 from bakery.recipe.gate import Gate
+from bakery.release.verdict import judge
 from tests.nccl_logs import info, log, p3dn_log
 
 

@@ -1,7 +1,7 @@
 import pytest
 
-from bakery.bench.verdict import Reference, judge
 from bakery.recipe.gate import Gate
+from bakery.release.verdict import Reference, judge
 
 PROOF = {"transport": "efa", "providers": ["efa"], "efa_devices": {"a": 4, "b": 4}}
 STAGED = PROOF | {"gpudirect": False}

@@ -12,9 +12,10 @@ from pathlib import Path
 
 from bakery import aws, tracking
 from bakery.aws import deadline, instances, lease, network, prices, tags
-from bakery.bake import boot_test, builder, expiry, failures, manifest, packer, plan, template, workspace
+from bakery.bake import manifest, plan
+from bakery.bake.ami import boot_test, builder, expiry, failures, packer, template, workspace
+from bakery.bake.ami.transcript import Transcript
 from bakery.bake.plan import Step
-from bakery.bake.transcript import Transcript
 from bakery.catalog.systems import DEBIAN
 from bakery.checks import load as load_checks
 from bakery.checks import stored as stored_checks

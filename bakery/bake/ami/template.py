@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import jinja2
 
-from bakery.bake import hcl
+from bakery.bake.ami import hcl
 from bakery.core import assets, times
 from bakery.core.files import Json
 from bakery.core.settings import Settings

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from bakery.bench import caps
-from bakery.bench.experiment import Experiment
 from bakery.cluster import jobs
 from bakery.cluster.model import Found, Node
+from bakery.experiment.definition import Experiment
 
 RAY_PORT = 6379
 TENSORBOARD_PORT = 6006

@@ -7,7 +7,7 @@ from bakery import aws
 from bakery.aws import lag
 from bakery.aws.leftovers import instances
 from bakery.aws.network import Subnet
-from bakery.bake.transcript import Transcript
+from bakery.bake.ami.transcript import Transcript
 from bakery.core import process, progress
 from bakery.core.errors import BakeryError, NoCapacity
 

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from bakery import aws
 from bakery.aws import tags
-from bakery.bake import fingerprint, manifest, packer, plan, template, workspace
+from bakery.bake import fingerprint, manifest, plan
+from bakery.bake.ami import packer, template, workspace
 from bakery.core import progress, times
 from bakery.core.errors import BadInput
 from bakery.core.settings import Settings

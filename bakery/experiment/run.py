@@ -10,9 +10,7 @@ from pathlib import Path
 
 from bakery import aws, remote
 from bakery.aws import lease
-from bakery.bench import caps, scripts
-from bakery.bench.experiment import Hosts, Loaded
-from bakery.bench.scripts import Scripts
+from bakery.bench import caps
 from bakery.cluster import directory, model
 from bakery.cluster.cluster import Cluster
 from bakery.cluster.model import Found, Node
@@ -20,6 +18,9 @@ from bakery.core import files, process, progress, redact, times
 from bakery.core.errors import BakeryError
 from bakery.core.files import Json
 from bakery.core.settings import Settings
+from bakery.experiment import scripts
+from bakery.experiment.definition import Hosts, Loaded
+from bakery.experiment.scripts import Scripts
 from bakery.remote import transfer
 from bakery.remote.fleet import OnLine
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from bakery import aws
 from bakery.aws import credentials
 from bakery.aws.lease import Lease
-from bakery.bake import expiry, failures
-from bakery.bake.packer import Packer
-from bakery.bake.transcript import Transcript
+from bakery.bake.ami import expiry, failures
+from bakery.bake.ami.packer import Packer
+from bakery.bake.ami.transcript import Transcript
 from bakery.core import process, times
 from bakery.core.errors import BadInput, BakeryError
 

@@ -11,12 +11,13 @@ from pathlib import Path
 import jinja2
 
 from bakery import aws
-from bakery.bench import charts, results
-from bakery.bench.charts import Chart, Point
+from bakery.bench import results
 from bakery.core import times, units
 from bakery.core.files import Json
 from bakery.registry import diff, images, ledger, resolve, verdicts
 from bakery.registry.record import Record, folder
+from bakery.report import charts
+from bakery.report.charts import Chart, Point
 
 _CURVES = 6
 

@@ -9,7 +9,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from bakery.bake import tools
+from bakery.bake.ami import tools
 from bakery.core import files, process, progress
 from bakery.core.errors import BadInput, BakeryError
 from bakery.core.settings import Settings

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from bakery.aws import deadline
-from bakery.bake import roles, template
+from bakery.bake import roles
+from bakery.bake.ami import template
 from bakery.core import assets, download, files, trees
 from bakery.core.files import Json
 from bakery.core.settings import Settings

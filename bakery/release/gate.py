@@ -6,9 +6,8 @@ from dataclasses import asdict, dataclass, field, replace
 
 from bakery import aws, tracking
 from bakery.aws import network
-from bakery.bench import node_checks, results
+from bakery.bench import results
 from bakery.bench.results import Place
-from bakery.bench.verdict import Reference, Verdict, judge
 from bakery.checks import stored
 from bakery.checks.stored import GateChecks
 from bakery.cluster import gpus, request
@@ -24,6 +23,8 @@ from bakery.registry import channels, diff, ledger, resolve, verdicts
 from bakery.registry.channels import STABLE
 from bakery.registry.images import Image
 from bakery.registry.record import Record
+from bakery.release import node_checks
+from bakery.release.verdict import Reference, Verdict, judge
 from bakery.remote.fleet import NodeFailure
 
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from bakery import aws
 from bakery.bake import build
 from bakery.bake.plan import in_order
-from bakery.bench import gate
 from bakery.catalog.systems import host_arch
 from bakery.core import progress, times, units
 from bakery.core.errors import BadInput
@@ -20,6 +19,7 @@ from bakery.recipe.model import Recipe
 from bakery.registry import channels, diff, images, pointers, prune, publish, resolve, verdicts
 from bakery.registry.diff import markdown_cell
 from bakery.registry.record import Record
+from bakery.release import gate
 
 # GitHub drops a summary of more than 1 MiB.
 _LONGEST_DIFF = 60_000

@@ -1,0 +1,1 @@
+"""Baking an AMI with Packer, and boot-testing it."""

@@ -1,0 +1,1 @@
+"""Users' own jobs on a cluster."""

@@ -1,0 +1,1 @@
+"""Releasing an image: the gate, its verdict, and the nightly run."""

@@ -1,0 +1,1 @@
+"""The HTML page of images, verdicts and results."""
