@@ -56,7 +56,7 @@ def test_a_boot_test_outlasts_a_bad_connection(lab, p3dn, mishap):
         echo survived"""
     done = lab.python(f"""
         import bakery
-        from bakery.bake import boot_test
+        from bakery.bake.ami import boot_test
         from bakery.checks.model import Check
         host = bakery.Cluster.get("p3dn").nodes[0].host
         [result] = boot_test.run(host, [Check("role", "name", {script!r}, (), 300, ())], local=True).results

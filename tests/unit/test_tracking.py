@@ -67,14 +67,14 @@ def test_a_login_to_a_server_of_ones_own_sends_the_run_there_and_a_refusal_keeps
 def test_a_key_that_wandb_login_stored_for_its_default_host_counts(project, server, host):
     """wandb 0.32 writes the first host, and earlier releases wrote the second."""
     (project.home / ".netrc").write_text(f"machine {host}\n  login user\n  password {KEY}\n")
-    script = "from bakery import tracking_writer; print(tracking_writer.choose_mode())"
+    script = "from bakery.tracking import writer; print(writer.choose_mode())"
     assert project.python(script, {"WANDB_SILENT": "true"}).stdout == "online\n"
     assert server.requests == []
 
 
 def test_an_identity_token_counts(project, server):
     env = {"WANDB_IDENTITY_TOKEN_FILE": str(project.write("token", "jwt")), "WANDB_BASE_URL": server.url}
-    script = "from bakery import tracking_writer; print(tracking_writer.choose_mode())"
+    script = "from bakery.tracking import writer; print(writer.choose_mode())"
     assert project.python(script, env | {"WANDB_SILENT": "true"}).stdout == "online\n"
 
 

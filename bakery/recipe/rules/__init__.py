@@ -1,4 +1,4 @@
-"""Which versions go together. Each module holds the rules of one subject; their tables are in bakery.facts."""
+"""Which versions go together. Each module holds the rules of one subject; their tables are in bakery.catalog."""
 
 from bakery.recipe.rules import efa, envs, general, nvidia, targets
 
