@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from bakery import aws
-from bakery.core import process, settings
+from bakery.core import interrupts, process, settings
 from bakery.core.errors import BadInput
 from bakery.registry import resolve as resolving
 from bakery.registry.images import Image
@@ -57,7 +57,7 @@ def build(
     if kernel:
         loaded = plan.with_own_kernels(loaded, chosen)
     check.require(loaded)
-    with aws.explained(), process.interruptible():
+    with aws.explained(), interrupts.interruptible():
         if chosen.local:
             from bakery.local import host
 

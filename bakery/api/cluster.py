@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from bakery import api, aws
 from bakery.cluster import cluster, model
-from bakery.core import process, settings
+from bakery.core import interrupts, settings
 
 
 class Cluster(cluster.Cluster):
@@ -26,7 +26,7 @@ class Cluster(cluster.Cluster):
         own = {field.name: options.pop(field.name) for field in fields(model.Spec) if field.name in options}
         name = name or f"cluster-{secrets.token_hex(3)}"
         spec = model.Spec(name, image, model.groups(nodes, instance_type, groups), **own)
-        with aws.explained(), process.interruptible():
+        with aws.explained(), interrupts.interruptible():
             return cls.up(api.connect(settings.load(**options)), spec)
 
     @classmethod

@@ -16,7 +16,7 @@ from boto3.session import Session
 from botocore import exceptions
 from botocore.config import Config
 
-from bakery.core import process, redact, times
+from bakery.core import process, redact, times, waiting
 from bakery.core.errors import BadInput, BakeryError, NoCapacity
 from bakery.core.files import Json
 from bakery.core.settings import Settings
@@ -234,7 +234,7 @@ def retrying(call: Callable[[], T], *endings: str, timeout: float = 120) -> T:
             return None
 
     try:
-        return process.wait_for(attempt, "AWS", timeout)[0]
+        return waiting.wait_for(attempt, "AWS", timeout)[0]
     except BakeryError:
         raise errors[-1] from None
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from bakery import aws
 from bakery.aws import lag
-from bakery.core import process, times
+from bakery.core import times, waiting
 from bakery.core.errors import BakeryError
 from bakery.core.files import Json
 from bakery.remote import ssh
@@ -73,7 +73,7 @@ def wait_until(cloud: aws.Cloud, ids: Sequence[str], state: str, timeout: float 
 
     if state != "stopped":
         pause = 0.2 if cloud.is_local else 5
-        return process.wait_for(reached, f"{', '.join(ids)} to be {state}", timeout or _LONGEST_START, pause)
+        return waiting.wait_for(reached, f"{', '.join(ids)} to be {state}", timeout or _LONGEST_START, pause)
     seconds = timeout or (90 if cloud.is_local else _LONGEST_STOP)
     for _ in lag.rounds(cloud, seconds):
         if found := reached():
@@ -102,4 +102,4 @@ def with_addresses(cloud: aws.Cloud, ids: Sequence[str]) -> list[Json]:
         reachable = [raw for raw in found if raw["State"]["Name"] == "running" and "PublicIpAddress" in raw]
         return found if len(reachable) == len(ids) else None
 
-    return process.wait_for(listed, "the nodes' public addresses", 300)
+    return waiting.wait_for(listed, "the nodes' public addresses", 300)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from bakery import aws
-from bakery.core import process
+from bakery.core import interrupts
 
 T = TypeVar("T")
 
@@ -51,7 +51,7 @@ def rounds(cloud: aws.Cloud, seconds: float) -> Iterator[None]:
     started, patience = time.monotonic(), Patience(seconds)
     yield
     while not patience.is_spent():
-        process.check_cancelled()
+        interrupts.check_cancelled()
         waited = time.monotonic() - started
         time.sleep(min(longest_pause, shortest_pause + waited / 5))
         yield
@@ -61,7 +61,7 @@ def looks(cloud: aws.Cloud) -> Iterator[None]:
     """Yields a few times over a few seconds, for when nothing but a listing can say what exists."""
     yield
     for _ in range(_LOOKS - 1):
-        process.check_cancelled()
+        interrupts.check_cancelled()
         time.sleep(0.15 if cloud.is_local else 3)
         yield
 

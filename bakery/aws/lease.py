@@ -13,7 +13,7 @@ from bakery import aws
 from bakery.aws import lag, notes, tags
 from bakery.aws.leftovers import LIVE, Leftover, find, instances
 from bakery.aws.removal import NotTerminated, Removal
-from bakery.core import files, process, progress, times
+from bakery.core import files, interrupts, progress, times
 from bakery.core.settings import Settings
 
 __all__ = ["LIVE", "Lease", "Leftover", "find", "folder", "import_key", "instances", "locked", "new_key", "remove"]
@@ -89,7 +89,7 @@ class Lease:
         is_accepted = False
         held_lock = ExitStack()
         try:
-            with process.shielded():
+            with interrupts.shielded():
                 self._terminate_all(removal, thorough)
                 is_accepted = True
                 if lock:

@@ -7,7 +7,7 @@ from functools import partial
 
 from bakery import aws
 from bakery.aws import lag
-from bakery.core import process
+from bakery.core import waiting
 from bakery.core.errors import BadInput, BakeryError, NoCapacity
 from bakery.core.files import Json
 
@@ -111,7 +111,7 @@ def security_group(cloud: aws.Cloud, name: str, vpc_id: str, tag_specifications:
         )
         return str(created["GroupId"])
     listed = partial(first, cloud, "describe_security_groups", "SecurityGroups", {"group-name": name, "vpc-id": vpc_id})
-    return str(process.wait_for(listed, f"the security group {name} to be listed", 120)["GroupId"])
+    return str(waiting.wait_for(listed, f"the security group {name} to be listed", 120)["GroupId"])
 
 
 def allow(cloud: aws.Cloud, group_id: str, rule: Json, *, outbound: bool = False) -> None:

@@ -7,7 +7,7 @@ from functools import partial
 
 from bakery import aws
 from bakery.bake import plan, roles
-from bakery.core import process, progress
+from bakery.core import interrupts, progress
 from bakery.core.errors import BakeryError
 from bakery.core.files import Json
 from bakery.recipe.lock.pinning import Pinner
@@ -75,7 +75,7 @@ def _parents_first(recipes: list[Recipe], work: Callable[[Recipe, Built | None],
     failures: list[BakeryError] = []
     waiting = list(recipes)
     running: dict[Future[Built], Recipe] = {}
-    with process.side_by_side(jobs) as start:
+    with interrupts.side_by_side(jobs) as start:
         while True:
             for recipe in [r for r in waiting if r.parent is None or r.parent.name in built]:
                 waiting.remove(recipe)

@@ -7,7 +7,7 @@ import traceback
 
 from bakery.cli import account, baking, bench, ci, cluster, display, experiments, local, registry  # noqa: F401 (they add their commands)
 from bakery.cli.app import app, this
-from bakery.core import process, redact
+from bakery.core import interrupts, redact, startup
 from bakery.core.errors import BakeryError
 
 
@@ -26,11 +26,11 @@ def _explain(error: Exception) -> BakeryError:
 
 
 def main() -> None:
-    process.restart_in_utf8()
-    process.collect_less()
+    startup.restart_in_utf8()
+    startup.collect_less()
     display.attach()
     try:
-        with process.interruptible():
+        with interrupts.interruptible():
             app(prog_name="bakery")
     except KeyboardInterrupt:
         sys.exit(130)

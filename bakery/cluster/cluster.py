@@ -10,7 +10,7 @@ from bakery import aws, remote
 from bakery.aws import instances, lease, tags
 from bakery.cluster import config, directory, gpus, jobs, launch, lifetime, wiring
 from bakery.cluster.model import Found, Node, Spec
-from bakery.core import process, progress, times
+from bakery.core import interrupts, progress, times
 from bakery.core.errors import BadInput, BakeryError, suggest
 from bakery.core.files import Json
 from bakery.core.settings import Settings
@@ -226,7 +226,7 @@ class Cluster:
         with progress.step(f"End {self.name}"):
             if self.found.lease:
                 return self._terminate(self.found.lease)
-            with process.shielded():
+            with interrupts.shielded():
                 self._forget()
             return True
 
@@ -248,7 +248,7 @@ class Cluster:
         shutil.rmtree(self.found.folder, ignore_errors=True)
 
     def __enter__(self) -> Self:
-        self._signals.enter_context(process.interruptible())
+        self._signals.enter_context(interrupts.interruptible())
         return self
 
     def __exit__(self, *exception: object) -> None:

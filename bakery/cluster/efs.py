@@ -4,7 +4,7 @@ from bakery import aws
 from bakery.aws import lag, network, tags
 from bakery.aws.network import Subnet
 from bakery.cluster.model import check_name
-from bakery.core import process
+from bakery.core import waiting
 from bakery.core.errors import BadInput, BakeryError
 from bakery.core.files import Json
 
@@ -34,7 +34,7 @@ def ensure(cloud: aws.Cloud, name: str) -> str:
         found = find()
         return found["FileSystemId"] if found and found["LifeCycleState"] == "available" else None
 
-    return process.wait_for(available, f"the file system {name}", 600)
+    return waiting.wait_for(available, f"the file system {name}", 600)
 
 
 def mount_address(cloud: aws.Cloud, file_system: str, subnet: Subnet) -> str:
@@ -59,7 +59,7 @@ def mount_address(cloud: aws.Cloud, file_system: str, subnet: Subnet) -> str:
         found = target()
         return found["IpAddress"] if found and found["LifeCycleState"] == "available" else None
 
-    return process.wait_for(available, f"a mount target of {file_system}", 600)
+    return waiting.wait_for(available, f"a mount target of {file_system}", 600)
 
 
 def _create_mount_target(cloud: aws.Cloud, file_system: str, subnet: Subnet, group: str) -> None:

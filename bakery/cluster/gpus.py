@@ -6,7 +6,7 @@ from importlib import resources
 from bakery import aws, remote
 from bakery.catalog.instance_types import TYPES
 from bakery.cluster.model import Found, Node
-from bakery.core import process, progress, times
+from bakery.core import interrupts, process, progress, times
 from bakery.remote.fleet import Fleet, Outcome
 
 # The probe exits with this while there is still hope.
@@ -45,7 +45,7 @@ def await_usable(cloud: aws.Cloud, fleet: Fleet, cluster: Found) -> None:
         if time.monotonic() >= deadline:
             raise _failure(unusable, f" after {cloud.settings.gpu_wait}")
         waiting = [outcome.node for outcome in unusable]
-        process.check_cancelled()
+        interrupts.check_cancelled()
         time.sleep(0.5 if cloud.is_local else 5)
 
 

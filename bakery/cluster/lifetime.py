@@ -7,7 +7,7 @@ from bakery import aws, remote
 from bakery.aws import deadline, instances, lease, network, tags
 from bakery.cluster import directory, gpus
 from bakery.cluster.model import Found
-from bakery.core import process, progress, times
+from bakery.core import interrupts, progress, times
 from bakery.core.errors import BadInput, BakeryError
 from bakery.core.files import Json
 from bakery.remote import ssh
@@ -54,7 +54,7 @@ def stop(cloud: aws.Cloud, cluster: Found) -> None:
 def power_off(fleet: Fleet, cluster: Found) -> None:
     """For when AWS cannot be asked, as with expired credentials: a node that powers off is terminated."""
     script = "sudo systemd-run --on-active=1 --timer-property=AccuracySec=1 /bin/systemctl poweroff"
-    with process.shielded():
+    with interrupts.shielded():
         outcomes = fleet.run(dict.fromkeys(cluster.nodes, script), timeout=30)
     ended = sum(outcome.ok for outcome in outcomes)
     remedy = f"`bakery cluster down {cluster.name}` frees the rest."

@@ -1,7 +1,5 @@
-"""The one place that starts programs, and the rules for interrupts and waiting."""
+"""The one place that starts programs."""
 
-import atexit
-import gc
 import os
 import select
 import shlex
@@ -10,50 +8,22 @@ import signal
 import subprocess
 import sys
 import sysconfig
-import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import IO, TypeVar
+from typing import IO
 
-from bakery.core import times
+from bakery.core import interrupts
 from bakery.core.errors import BakeryError
 from bakery.core.progress import log
 
-T = TypeVar("T")
 Argv = Sequence[str | Path]
-
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-
-
-_worker = threading.local()
-
-
-def check_cancelled() -> None:
-    """Signals reach only the main thread; this is how a worker of `side_by_side` gets its Ctrl-C, once."""
-    event = getattr(_worker, "cancel", None)
-    if event and event.is_set():
-        _worker.cancel = None
-        raise KeyboardInterrupt
 
 
 def python(module: str, *arguments: str | Path) -> list[str]:
     """Run one of our modules. -P keeps a folder named `bakery` in the user's project from shadowing us."""
     return [sys.executable, "-P", "-m", module, *map(str, arguments)]
-
-
-def collect_less() -> None:
-    """For our own programs. Loading AWS's models makes millions of objects and no garbage, and so does the exit."""
-    gc.set_threshold(500_000)
-    atexit.register(gc.freeze)
-
-
-def restart_in_utf8() -> None:
-    """bakery's files and output are UTF-8 in any locale, and Python takes that setting only as it starts."""
-    if sys.getfilesystemencoding() != "utf-8":
-        os.execve(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]], os.environ | {"PYTHONUTF8": "1"})
 
 
 def find(program: str) -> str | None:
@@ -154,7 +124,7 @@ def stream(
     pending = b""
     try:
         while time.monotonic() < deadline:
-            check_cancelled()
+            interrupts.check_cancelled()
             if not select.select([child.stdout], [], [], 0.2)[0]:
                 if child.poll() is None:
                     on_silence()
@@ -174,70 +144,3 @@ def stream(
     finally:
         end_group(child, grace)
         child.stdout.close()
-
-
-def wait_for(probe: Callable[[], T | None], what: str, timeout: float, longest_pause: float = 5) -> T:
-    """Poll until `probe` gives something true: often at first, then more gently."""
-    started = time.monotonic()
-    while not (result := probe()):
-        check_cancelled()
-        waited = time.monotonic() - started
-        if waited > timeout:
-            raise BakeryError(f"Gave up after {times.human(timeout)} waiting for {what}.", "Try again.")
-        time.sleep(min(longest_pause, 0.05 + waited / 10))
-    return result
-
-
-@contextmanager
-def _handling_stop_signals(handler: Callable[[int, object], None]) -> Iterator[None]:
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    # Under nohup a hang-up must stay ignored.
-    numbers = [n for n in STOP_SIGNALS if n != signal.SIGHUP or signal.getsignal(n) != signal.SIG_IGN]
-    previous = {number: signal.signal(number, handler) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, old in previous.items():
-            signal.signal(number, old)
-
-
-@contextmanager
-def interruptible() -> Iterator[None]:
-    """Treat SIGTERM and a hang-up as Ctrl-C, so that clean-up runs for them too."""
-
-    def interrupt(number: int, frame: object) -> None:
-        raise KeyboardInterrupt
-
-    with _handling_stop_signals(interrupt):
-        yield
-
-
-@contextmanager
-def shielded() -> Iterator[None]:
-    """Put interrupts off until the block ends: a second Ctrl-C must not leak an instance."""
-    received: list[int] = []
-    cancel, _worker.cancel = getattr(_worker, "cancel", None), None
-    try:
-        with _handling_stop_signals(lambda number, frame: received.append(number)):
-            yield
-    finally:
-        _worker.cancel = cancel
-    if received:
-        raise KeyboardInterrupt
-
-
-@contextmanager
-def side_by_side(workers: int) -> Iterator[Callable[[Callable[[], T]], Future[T]]]:
-    """Gives a function that starts work. If the block is interrupted, so is the work, and its clean-up is awaited."""
-    cancel, pool = (
-        threading.Event(),
-        ThreadPoolExecutor(workers, initializer=lambda: setattr(_worker, "cancel", cancel)),
-    )
-    try:
-        yield pool.submit
-    finally:
-        cancel.set()
-        with shielded():
-            pool.shutdown(cancel_futures=True)

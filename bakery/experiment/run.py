@@ -14,7 +14,7 @@ from bakery.bench import caps
 from bakery.cluster import directory, model
 from bakery.cluster.cluster import Cluster
 from bakery.cluster.model import Found, Node
-from bakery.core import files, process, progress, redact, times
+from bakery.core import files, interrupts, progress, redact, times
 from bakery.core.errors import BakeryError
 from bakery.core.files import Json
 from bakery.core.settings import Settings
@@ -124,7 +124,7 @@ class Run:
             self.record["status"] = "interrupted"
             raise
         finally:
-            with process.shielded():
+            with interrupts.shielded():
                 self._collect()
 
     def _place_code(self) -> None:

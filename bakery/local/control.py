@@ -8,7 +8,7 @@ import time
 from contextlib import suppress
 
 from bakery import aws
-from bakery.core import files, process
+from bakery.core import files, process, waiting
 from bakery.core.errors import BakeryError
 from bakery.core.files import Json
 from bakery.core.settings import Settings
@@ -41,7 +41,7 @@ def _start(layout: Layout, settings: Settings) -> None:
     argv = host.as_owner(process.python("bakery.local.server", settings.home, settings.cache))
     with layout.log.open("ab") as log:
         server = process.spawn(argv, log, layout.root, env)
-    process.wait_for(lambda: _pid(layout) or server.poll() is not None, "the local cloud", 60, 0.05)
+    waiting.wait_for(lambda: _pid(layout) or server.poll() is not None, "the local cloud", 60, 0.05)
     if not _pid(layout):
         details = process.tail(layout.log.read_text(errors="replace"), 5)
         raise BakeryError("The local cloud did not start.", f"Its log is {layout.log}.", details)
@@ -52,7 +52,7 @@ def _stop(layout: Layout, settings: Settings) -> None:
         _start(layout, settings)  # it was killed, and only a server can stop the instances that it left
     if pid := _pid(layout):
         os.kill(pid, signal.SIGTERM)
-        process.wait_for(lambda: _pid(layout) is None, "the local cloud to stop", 180, 0.1)
+        waiting.wait_for(lambda: _pid(layout) is None, "the local cloud to stop", 180, 0.1)
 
 
 def up(settings: Settings) -> aws.Endpoint:

@@ -15,7 +15,7 @@ from wsgiref.types import StartResponse, WSGIEnvironment
 from werkzeug import Request, Response
 from werkzeug.serving import make_server
 
-from bakery.core import process
+from bakery.core import startup
 from bakery.core.errors import BakeryError
 from bakery.local.ec2.service import Ec2
 from bakery.local.gateway import can_listen
@@ -118,7 +118,7 @@ def serve(layout: Layout, cache: Path) -> None:
 
 
 if __name__ == "__main__":
-    process.collect_less()
+    startup.collect_less()
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.getLogger("werkzeug").setLevel(logging.WARNING)
     try:

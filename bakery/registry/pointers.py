@@ -4,7 +4,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from bakery import aws
-from bakery.core import process
+from bakery.core import waiting
 from bakery.registry import copies, ledger
 from bakery.registry.record import Record
 
@@ -67,7 +67,7 @@ def settle(record: Record, recipe: str, channel: str, region: str) -> bool:
                 written[wanted] = time.monotonic()
         return None
 
-    return process.wait_for(outcome, f"{name} in {region} to take its new value", 120) == "agreed"
+    return waiting.wait_for(outcome, f"{name} in {region} to take its new value", 120) == "agreed"
 
 
 def spread(record: Record, recipe: str, channel: str, elsewhere: list[str]) -> dict[str, str]:

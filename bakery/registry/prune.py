@@ -8,7 +8,7 @@ from functools import partial
 
 from bakery import aws, tracking
 from bakery.aws import lag, tags
-from bakery.core import process, progress, times
+from bakery.core import interrupts, progress, times
 from bakery.core.errors import BadInput, BakeryError
 from bakery.core.files import Json
 from bakery.registry import images, ledger, pointers, resolve
@@ -115,7 +115,7 @@ def gather(record: Record, recipe: str, policy: Policy, thorough: bool = False) 
         return facts
     # The one call for each image, and so only for those that would go.
     amis = [ami for image in _going(facts, policy) for ami in facts.amis(image)]
-    with process.side_by_side(_CHECKS_AT_ONCE) as start:
+    with interrupts.side_by_side(_CHECKS_AT_ONCE) as start:
         checks = {raw["ImageId"]: start(partial(_is_shared, home.in_region(region), raw)) for region, raw in amis}
         return replace(facts, shared={ami_id for ami_id, check in checks.items() if check.result()})
 

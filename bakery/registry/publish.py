@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from bakery import aws
 from bakery.aws import lag
-from bakery.core import process, progress
+from bakery.core import progress, waiting
 from bakery.core.errors import BadInput, BakeryError
 from bakery.core.files import Json
 from bakery.core.settings import REGION, Settings
@@ -103,7 +103,7 @@ def publish(record: Record, image: Image, regions: Sequence[str], grantees: Sequ
         return not others
 
     with progress.step(f"Publish {image.name}"):
-        process.wait_for(all_done, "the copies", _COPY_SECONDS, longest_pause=20)
+        waiting.wait_for(all_done, "the copies", _COPY_SECONDS, longest_pause=20)
     result.copied = [region for region, copier in copiers.items() if copier.has_copied]
     return result
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from bakery import aws
 from bakery.aws import lag, tags
-from bakery.core import process
+from bakery.core import waiting
 from bakery.core.files import Json
 from bakery.registry import images
 from bakery.registry.images import Image
@@ -55,7 +55,7 @@ def tag_ready(cloud: aws.Cloud, raw: Json) -> None:
 def mark_ready(cloud: aws.Cloud, raw: Json) -> Image:
     tag_ready(cloud, raw)
     ami_id = raw["ImageId"]
-    return process.wait_for(lambda: images.ready_by_id(cloud, ami_id), f"{ami_id} to be listed as ready", 300)
+    return waiting.wait_for(lambda: images.ready_by_id(cloud, ami_id), f"{ami_id} to be listed as ready", 300)
 
 
 def register(record: Record, raw: Json, manifest: Json, log: str, own_tags: Mapping[str, str]) -> Image:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from bakery.cluster.model import Node
-from bakery.core import process
+from bakery.core import interrupts, process, waiting
 from bakery.core.errors import BakeryError
 from bakery.remote import ssh
 
@@ -202,11 +202,11 @@ class Fleet:
         ]
         outcomes: list[Outcome] = []
         try:
-            process.wait_for(lambda: len(ready) == len(scripts) or any(f.done() for f in futures), what, 3600, 0.2)
+            waiting.wait_for(lambda: len(ready) == len(scripts) or any(f.done() for f in futures), what, 3600, 0.2)
             require([future.result() for future in futures if future.done()], what)
             yield outcomes
         finally:
-            with process.shielded():
+            with interrupts.shielded():
                 self._loop.call_soon_threadsafe(stop.set)
                 outcomes += [future.result() for future in futures]
 

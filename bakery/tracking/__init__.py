@@ -7,7 +7,7 @@ import tempfile
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from bakery.core import process, progress, redact, times
+from bakery.core import process, progress, redact, times, waiting
 from bakery.core.errors import BakeryError
 from bakery.core.files import Json
 from bakery.core.settings import Settings
@@ -96,7 +96,7 @@ def _await(writer: subprocess.Popen[bytes], mode_file: Path, online_seconds: flo
             return "ended"
         return mode_file.read_text() if mode_file.exists() else None
 
-    mode = process.wait_for(chosen_mode, "wandb to start", _OFFLINE_SECONDS)
+    mode = waiting.wait_for(chosen_mode, "wandb to start", _OFFLINE_SECONDS)
     timeout = online_seconds if mode == "online" else _OFFLINE_SECONDS
     try:
         writer.wait(timeout)

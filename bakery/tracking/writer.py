@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from bakery.core import process
+from bakery.core import startup
 from bakery.core.files import Json
 
 RUN_FILE = "run.json"
@@ -71,7 +71,7 @@ def write(payload: Json, mode: Mode) -> str:
 
 
 if __name__ == "__main__":
-    process.collect_less()
+    startup.collect_less()
     chosen = choose_mode()
     Path(MODE_FILE).write_text(chosen)
     print(write(json.loads(Path(RUN_FILE).read_text()), chosen))

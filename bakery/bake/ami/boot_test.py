@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from bakery.aws import tags
 from bakery.checks import runner
 from bakery.checks.model import Capability, Check, Result, count_by_status
-from bakery.core import files, process, progress
+from bakery.core import files, interrupts, progress
 from bakery.core.errors import BakeryError
 from bakery.core.files import Json
 from bakery.local import host as this_machine
@@ -75,7 +75,7 @@ def run(host: ssh.Host, checks: list[Check], local: bool, own_kernel: bool = Fal
         testing = asyncio.ensure_future(_test(login.connect, checks, may_lack))
         try:
             while not (await asyncio.wait([testing], timeout=0.2))[0]:
-                process.check_cancelled()
+                interrupts.check_cancelled()
             return testing.result()
         finally:
             login.close()

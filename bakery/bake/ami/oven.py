@@ -19,7 +19,7 @@ from bakery.bake.plan import Step
 from bakery.catalog.systems import DEBIAN
 from bakery.checks import load as load_checks
 from bakery.checks import stored as stored_checks
-from bakery.core import process, progress, times
+from bakery.core import progress, times, waiting
 from bakery.core.errors import BadInput, BakeryError
 from bakery.core.files import Json
 from bakery.registry import images, register
@@ -109,7 +109,7 @@ class Oven:
                 builder.check_syntax(cloud, self.packer, self.folder, [role.name for role in self.recipe.spec.roles])
             self._run_packer(key_pair)
             self.instance_id = None
-            raw = process.wait_for(self._available_image, f"{self.name} to be listed", 300)
+            raw = waiting.wait_for(self._available_image, f"{self.name} to be listed", 300)
             self.ami = raw
             # In GovCloud and China, Packer does not tag an image as it makes it.
             if tags.LEASE not in tags.of(raw):
