@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from bakery import aws
-from bakery.core import interrupts, process, settings
+from bakery.core import interrupts, settings
 from bakery.core.errors import BadInput
 from bakery.registry import resolve as resolving
 from bakery.registry.images import Image

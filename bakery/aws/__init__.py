@@ -1,281 +1,39 @@
-"""A connection to AWS or to the local cloud, and AWS's errors in plain words."""
+"""AWS: the connection, its errors, and the resources that bakes and clusters both need."""
 
-import os
-import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from datetime import datetime
-from functools import cached_property
-from pathlib import Path
-from typing import Any, TypeVar
-from urllib.parse import urlsplit
-
-import botocore.session
-from boto3.session import Session
-from botocore import exceptions
-from botocore.config import Config
-
-from bakery.core import process, redact, times, waiting
-from bakery.core.errors import BadInput, BakeryError, NoCapacity
-from bakery.core.files import Json
-from bakery.core.settings import Settings
-
-T = TypeVar("T")
-ClientError: Any = exceptions.ClientError
-
-NO_CAPACITY = (
-    "InsufficientInstanceCapacity",
-    "InsufficientHostCapacity",
-    "InsufficientReservedInstanceCapacity",
-    "ReservationCapacityExceeded",
-    "SpotMaxPriceTooLow",
-    "UnfulfillableCapacity",
-    "Unsupported",
+from bakery.aws.connection import Cloud, Endpoint, connect, filters, fixed_expiry, region_from_environment, session
+from bakery.aws.errors import (
+    DENIED,
+    ERRORS,
+    FAILURES,
+    NO_CAPACITY,
+    NO_QUOTA,
+    ClientError,
+    code,
+    explain,
+    explained,
+    is_about_credentials,
+    retrying,
+    tolerating,
 )
-NO_QUOTA = ("AddressLimitExceeded", "InstanceLimitExceeded", "MaxSpotInstanceCountExceeded", "VcpuLimitExceeded")
-_BAD_CREDENTIALS = (
-    "AuthFailure",
-    "ExpiredToken",
-    "ExpiredTokenException",
-    "InvalidAccessKeyId",
-    "InvalidClientTokenId",
-    "RequestExpired",
-    "SignatureDoesNotMatch",
-    "UnrecognizedClientException",
-)
-DENIED = ("AccessDenied", "AccessDeniedException", "UnauthorizedOperation", "403")
-_LOG_IN = "Log in (`aws sso login`, or set AWS_PROFILE or AWS_ACCESS_KEY_ID)"
-_REHEARSE = "or add --local to rehearse for free on this machine."
 
-
-@dataclass(frozen=True)
-class Endpoint:
-    """The local cloud, as its clients see it."""
-
-    url: str
-    access_key: str
-    secret_key: str
-    region: str
-    ssh_port: int
-
-    def variables(self) -> dict[str, str]:
-        return {
-            "AWS_ENDPOINT_URL": self.url,
-            "AWS_ACCESS_KEY_ID": self.access_key,
-            "AWS_SECRET_ACCESS_KEY": self.secret_key,
-            "AWS_DEFAULT_REGION": self.region,
-            "AWS_REGION": self.region,
-            "AWS_EC2_METADATA_DISABLED": "true",
-            "BAKERY_SSH_PORT": str(self.ssh_port),
-        }
-
-
-class Cloud:
-    """One account in one region."""
-
-    def __init__(self, settings: Settings, session: Any, region: str, endpoint: Endpoint | None) -> None:
-        self.settings = settings
-        self.session = session
-        self.region = region
-        self.endpoint = endpoint
-        self._clients: dict[str, Any] = {}
-        self._regions = {region: self}
-        self.resolved: set[str] = set()  # AMI ids that this command has seen as ready, whatever later listings say
-
-    # A session cannot make two clients at once.
-    _making_client = threading.Lock()
-
-    def client(self, service: str, tries: int = 8) -> Any:
-        with self._making_client:
-            if service not in self._clients:
-                config = Config(
-                    retries={"mode": "standard", "max_attempts": tries},
-                    connect_timeout=10,
-                    proxies={} if self.endpoint else None,
-                    user_agent_appid="bakery",
-                )
-                url = self.endpoint.url if self.endpoint else None
-                self._clients[service] = self.session.client(service, self.region, endpoint_url=url, config=config)
-            return self._clients[service]
-
-    @property
-    def ec2(self) -> Any:
-        return self.client("ec2")
-
-    def in_region(self, region: str) -> "Cloud":
-        if region not in self._regions:
-            self._regions[region] = Cloud(self.settings, self.session, region, self.endpoint)
-        return self._regions[region]
-
-    def pages(self, service: str, operation: str, key: str, **arguments: Any) -> Iterator[Json]:
-        """Every item of a listing."""
-        for page in self.client(service).get_paginator(operation).paginate(**arguments):
-            yield from page.get(key, [])
-
-    @cached_property
-    def _identity(self) -> Json:
-        identity: Json = self.client("sts").get_caller_identity()
-        return identity
-
-    @property
-    def account(self) -> str:
-        return str(self._identity["Account"])
-
-    @property
-    def caller(self) -> str:
-        return str(self._identity["Arn"])
-
-    @cached_property
-    def is_local(self) -> bool:
-        """True for --local, and also for a shell that has the variables of `bakery local env`."""
-        host = urlsplit(self.ec2.meta.endpoint_url).hostname or ""
-        return host == "localhost" or host.startswith("127.")
-
-    @property
-    def ssh_port(self) -> int:
-        """At public addresses."""
-        return self.endpoint.ssh_port if self.endpoint else self.settings.ssh_port
-
-
-def region_from_environment() -> str | None:
-    return os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION") or None
-
-
-def _on_ec2() -> bool:
-    for name, mark in (("class/dmi/id/sys_vendor", "amazon ec2"), ("hypervisor/uuid", "ec2")):
-        with suppress(OSError):
-            if Path("/sys", name).read_text().lower().startswith(mark):
-                return True
-    return os.environ.get("AWS_EC2_METADATA_DISABLED", "").lower() == "false"
-
-
-def fixed_expiry(profile: str | None) -> datetime | None:
-    """When exported credentials expire, if they say so, as those of `aws configure export-credentials` do."""
-    names = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_CREDENTIAL_EXPIRATION")
-    if profile or not all(os.environ.get(name) for name in names):
-        return None
-    text = os.environ["AWS_CREDENTIAL_EXPIRATION"]
-    try:
-        return times.parse_instant(text)
-    except ValueError:
-        remedy = "Export the credentials again, or unset it."
-        raise BadInput(f"AWS_CREDENTIAL_EXPIRATION is '{text}', which is not an ISO 8601 time.", remedy) from None
-
-
-def session(profile: str | None) -> Any:
-    """The user's own AWS session."""
-    core = botocore.session.Session(profile=profile)
-    if not _on_ec2():
-        # Elsewhere the metadata address only adds a wait, or belongs to someone else.
-        core.get_component("credential_provider").remove("iam-role")
-    if fixed_expiry(profile):
-        # boto3 would try to refresh them once they expire, and crash in the middle of a clean-up. AWS says it in words.
-        keys = os.environ["AWS_ACCESS_KEY_ID"], os.environ["AWS_SECRET_ACCESS_KEY"]
-        core.set_credentials(*keys, os.environ.get("AWS_SESSION_TOKEN"))
-    return Session(botocore_session=core)
-
-
-def _local_session(endpoint: Endpoint) -> Any:
-    """A session that ignores the user's real profiles and credentials."""
-    unset = {"config_file": os.devnull, "credentials_file": os.devnull, "profile": None}
-    core = botocore.session.Session(session_vars={k: (None, None, v, None) for k, v in unset.items()})
-    core.set_credentials(endpoint.access_key, endpoint.secret_key)
-    return Session(botocore_session=core)
-
-
-def connect(settings: Settings, endpoint: Endpoint | None = None) -> Cloud:
-    redact.remember_environment()
-    if endpoint:
-        redact.remember(endpoint.secret_key)
-        return Cloud(settings, _local_session(endpoint), endpoint.region, endpoint)
-    own = session(settings.profile)
-    region = settings.region or region_from_environment() or own.region_name
-    credentials = own.get_credentials()
-    if credentials is None:
-        also = "" if region else " and no region"
-        raise BakeryError(f"Found no AWS credentials{also}.", f"{_LOG_IN}, {_REHEARSE}")
-    if not region:
-        raise BadInput("No AWS region is set.", f"Pass --region or set `region` in bakery.toml, {_REHEARSE}")
-    frozen = credentials.get_frozen_credentials()
-    redact.remember(frozen.secret_key, frozen.token)
-    return Cloud(settings, own, region, None)
-
-
-def filters(values: Mapping[str, str | Sequence[str]]) -> list[Json]:
-    return [{"Name": k, "Values": [v] if isinstance(v, str) else list(v)} for k, v in values.items()]
-
-
-def code(error: Any) -> str:
-    return str(error.response.get("Error", {}).get("Code", ""))
-
-
-@contextmanager
-def tolerating(*endings: str) -> Iterator[None]:
-    """Pass over AWS errors whose code ends with one of these."""
-    try:
-        yield
-    except ClientError as error:
-        if not code(error).endswith(endings):
-            raise
-
-
-def retrying(call: Callable[[], T], *endings: str, timeout: float = 120) -> T:
-    """Repeat a call while AWS answers with one of these codes, as it does for what was just created."""
-    errors: list[Exception] = []
-
-    def attempt() -> tuple[T] | None:
-        try:
-            return (call(),)
-        except ClientError as error:
-            if not code(error).endswith(endings):
-                raise
-            errors.append(error)
-            return None
-
-    try:
-        return waiting.wait_for(attempt, "AWS", timeout)[0]
-    except BakeryError:
-        raise errors[-1] from None
-
-
-def explain(error: Exception) -> BakeryError:
-    if isinstance(error, BakeryError):
-        return error
-    if isinstance(error, ClientError):
-        reason = f"AWS refused {error.operation_name}: {code(error)}: {error.response['Error'].get('Message')}"
-        if code(error) in NO_CAPACITY:
-            return NoCapacity(reason, "Try later, or another zone, region or instance type.")
-        if code(error) in NO_QUOTA:
-            return NoCapacity(reason, "End what you do not need, or ask for more in Service Quotas.")
-        if code(error) in _BAD_CREDENTIALS:
-            return BakeryError(reason, f"The credentials are wrong or have expired. {_LOG_IN}, {_REHEARSE}")
-        if code(error) in DENIED:
-            return BakeryError(reason, "Grant that action to the caller; `bakery doctor` shows who that is.")
-        return BakeryError(reason, "Run the command again; --debug shows where it stopped.")
-    if isinstance(error, exceptions.ProfileNotFound):
-        return BadInput(f"{error}.", f"Name a profile of your AWS configuration, {_REHEARSE}")
-    if isinstance(error, exceptions.ConnectionError | exceptions.HTTPClientError):
-        return BakeryError(f"{error}", "Check the network and the region, then run the command again.")
-    if isinstance(error, exceptions.ParamValidationError):
-        return BadInput(f"{error}", "Correct that value.")
-    return BakeryError(f"{error}", f"{_LOG_IN}, {_REHEARSE}")
-
-
-def is_about_credentials(error: Exception) -> bool:
-    """Whether they have expired or cannot be renewed, as opposed to a denial or a fault of the network."""
-    if isinstance(error, ClientError):
-        return code(error) in _BAD_CREDENTIALS
-    return not isinstance(error, exceptions.ConnectionError | exceptions.HTTPClientError)
-
-
-ERRORS: tuple[type[Exception], ...] = (ClientError, exceptions.BotoCoreError)
-FAILURES: tuple[type[Exception], ...] = (BakeryError, *ERRORS)  # all that `explain` takes
-
-
-@contextmanager
-def explained() -> Iterator[None]:
-    try:
-        yield
-    except ERRORS as error:
-        raise explain(error) from error
+__all__ = [
+    "DENIED",
+    "ERRORS",
+    "FAILURES",
+    "NO_CAPACITY",
+    "NO_QUOTA",
+    "ClientError",
+    "Cloud",
+    "Endpoint",
+    "code",
+    "connect",
+    "explain",
+    "explained",
+    "filters",
+    "fixed_expiry",
+    "is_about_credentials",
+    "region_from_environment",
+    "retrying",
+    "session",
+    "tolerating",
+]

@@ -4,11 +4,10 @@ import secrets
 from collections.abc import Callable, Sequence
 
 from bakery import aws
-from bakery.aws import lag
+from bakery.aws import lag, network
 from bakery.core import times, waiting
 from bakery.core.errors import BakeryError
 from bakery.core.files import Json
-from bakery.remote import ssh
 
 # What was made a moment ago may not be known to RunInstances yet.
 _TOO_NEW = (
@@ -84,7 +83,7 @@ def wait_until(cloud: aws.Cloud, ids: Sequence[str], state: str, timeout: float 
 
 def public_address(cloud: aws.Cloud) -> Json:
     """For a lone interface. On other routes the subnet decides, since it may be the only way out."""
-    return {"AssociatePublicIpAddress": True} if ssh.route(cloud) == "public" else {}
+    return {"AssociatePublicIpAddress": True} if network.route(cloud) == "public" else {}
 
 
 def instance_profile(name: str | None) -> Json:

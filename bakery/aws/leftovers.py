@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from bakery import aws
-from bakery.aws import tags
+from bakery.aws import amis, tags
 from bakery.core import progress
 from bakery.core.files import Json
-from bakery.registry import images, register
+from bakery.registry import register
 
 LIVE = ["pending", "running", "stopping", "stopped", "shutting-down"]
 
@@ -63,7 +63,7 @@ def find(cloud: aws.Cloud, wanted: dict[str, Any]) -> list[Leftover]:
 
 def unready_images(cloud: aws.Cloud, wanted: dict[str, Any]) -> list[Json]:
     """Packer copies the builder's tags onto the image, so they alone do not make an image temporary."""
-    return [raw for raw in images.own_amis(cloud, wanted) if tags.of(raw).get(tags.STATE) != tags.READY]
+    return [raw for raw in amis.own_amis(cloud, wanted) if tags.of(raw).get(tags.STATE) != tags.READY]
 
 
 def _may_be_registered(cloud: aws.Cloud, raw: Json) -> bool:
@@ -80,7 +80,7 @@ def _orphans(cloud: aws.Cloud, marks: list[Json]) -> list[Json]:
     """Snapshots that no image uses, as when one was deregistered while it was being made."""
     orphans = []
     for raw in cloud.pages("ec2", "describe_snapshots", "Snapshots", OwnerIds=["self"], Filters=marks):
-        users = images.own_amis(cloud, {"block-device-mapping.snapshot-id": raw["SnapshotId"]})
+        users = amis.own_amis(cloud, {"block-device-mapping.snapshot-id": raw["SnapshotId"]})
         if not users and not _may_be_registered(cloud, raw):
             orphans.append(raw)
     return orphans

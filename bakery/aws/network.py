@@ -123,3 +123,8 @@ def allow(cloud: aws.Cloud, group_id: str, rule: Json, *, outbound: bool = False
 def allow_ssh(cloud: aws.Cloud, group_id: str, subnet: Subnet) -> None:
     for cidr in ssh_sources(cloud, subnet):
         allow(cloud, group_id, {"IpProtocol": "tcp", "FromPort": 22, "ToPort": 22, "IpRanges": [{"CidrIp": cidr}]})
+
+
+def route(cloud: aws.Cloud) -> str:
+    """The local cloud has no Session Manager, and Packer would look for it on AWS."""
+    return "public" if cloud.is_local and cloud.settings.ssh == "session_manager" else cloud.settings.ssh

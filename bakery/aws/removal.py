@@ -4,10 +4,9 @@ import time
 from collections.abc import Callable, Iterable
 
 from bakery import aws
-from bakery.aws import lag, leftovers
+from bakery.aws import amis, lag, leftovers
 from bakery.aws.leftovers import Leftover
 from bakery.core.errors import BakeryError
-from bakery.registry import images
 
 # EC2 refuses to remove these until their instances have ended.
 _NEEDED_BY_INSTANCES = ("address", "placement group", "security group")
@@ -173,7 +172,7 @@ class Removal:
         ec2, id = self.cloud.ec2, item.id
         deleters: dict[str, Callable[[], object]] = {
             "instance": lambda: self._terminate([id]),
-            "image": lambda: images.deregister(self.cloud, item.raw or {"ImageId": id}),
+            "image": lambda: amis.deregister(self.cloud, item.raw or {"ImageId": id}),
             "snapshot": lambda: ec2.delete_snapshot(SnapshotId=id),
             "address": lambda: ec2.release_address(AllocationId=id),
             "placement group": lambda: ec2.delete_placement_group(GroupName=id),

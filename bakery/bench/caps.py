@@ -6,9 +6,9 @@ from contextlib import contextmanager
 
 from bakery import remote
 from bakery.cluster.cluster import Cluster
-from bakery.cluster.model import Node
 from bakery.core import progress, units
 from bakery.core.errors import BadInput, BakeryError
+from bakery.remote.node import Node
 
 _HANDLE = "ba4e:"
 

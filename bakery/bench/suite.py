@@ -7,11 +7,11 @@ from importlib import resources
 
 from bakery.cluster import jobs
 from bakery.cluster.cluster import Cluster
-from bakery.cluster.model import Node
 from bakery.core import units
 from bakery.core.files import Json
 from bakery.recipe.gate import Benchmark
 from bakery.remote.fleet import Outcome
+from bakery.remote.node import Node
 
 _LONGEST = 1800
 

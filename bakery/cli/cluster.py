@@ -13,7 +13,8 @@ from bakery.core.units import dollars
 
 if TYPE_CHECKING:
     from bakery.cluster.cluster import Cluster
-    from bakery.cluster.model import Found, Node
+    from bakery.cluster.model import Found
+    from bakery.remote.node import Node
 
 cluster = group("Launch and use clusters.", app, "cluster")
 
@@ -199,7 +200,7 @@ def ssh(
     owner: Owner = None,
 ) -> None:
     """Log in to a node, by default rank 0."""
-    from bakery.cluster.config import host_of
+    from bakery.remote.node import host_of
 
     argv = [*host_of(find(name, owner, fragment=True).select(on)[0]).command(), *(words or ())]
     os.execvp(argv[0], argv)

@@ -7,16 +7,17 @@ from pathlib import Path
 from typing import Self
 
 from bakery import aws, remote
-from bakery.aws import instances, lease, tags
+from bakery.aws import instances, lease, network, tags
 from bakery.cluster import config, directory, gpus, jobs, launch, lifetime, wiring
-from bakery.cluster.model import Found, Node, Spec
+from bakery.cluster.model import Found, Spec
 from bakery.core import interrupts, progress, times
 from bakery.core.errors import BadInput, BakeryError, suggest
 from bakery.core.files import Json
 from bakery.core.settings import Settings
 from bakery.registry import resolve
-from bakery.remote import ssh, transfer
+from bakery.remote import transfer
 from bakery.remote.fleet import Fleet, OnLine, Outcome
+from bakery.remote.node import Node
 
 
 class Cluster:
@@ -208,7 +209,7 @@ class Cluster:
         lifetime.start(self.cloud, self.fleet, self.found, ttl)
 
         def has_started(raw: Json) -> bool:
-            is_reachable = "PublicIpAddress" in raw or ssh.route(self.cloud) != "public"
+            is_reachable = "PublicIpAddress" in raw or network.route(self.cloud) != "public"
             return raw["State"]["Name"] == "running" and tags.EXPIRES in tags.of(raw) and is_reachable
 
         self._refresh(has_started)

@@ -4,9 +4,9 @@ import json
 import shlex
 from collections.abc import Mapping
 
-from bakery.cluster.model import Found, Node
-from bakery.core.errors import BadInput, BakeryError, suggest
-from bakery.remote import ssh
+from bakery.cluster.model import Found
+from bakery.core.errors import BadInput, suggest
+from bakery.remote.node import Node, host_of
 
 HEAD_NAME = "head-name"
 _DEEPPOOL_PORT = 11140
@@ -16,12 +16,6 @@ _TENSORFLOW_PORT = 2223
 def hostfile(cluster: Found, names: Mapping[Node, str]) -> str:
     """The node that runs mpirun goes by name: Open MPI 5 does not know itself by its address."""
     return "".join(f"{names.get(node, node.private)} slots={node.slots}\n" for node in cluster.nodes)
-
-
-def host_of(node: Node) -> ssh.Host:
-    if node.host is None:
-        raise BakeryError(f"{node} is {node.state}, and has no address.", "`bakery cluster start` starts a cluster.")
-    return node.host
 
 
 def _mpi(cluster: Found, rank: int) -> str:

@@ -9,13 +9,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from bakery import aws
-from bakery.aws import lag, lease, prices, tags
-from bakery.cluster.model import DEFAULT_GROUP, Found, Node, check_name
+from bakery.aws import lag, lease, network, prices, tags
+from bakery.cluster.model import DEFAULT_GROUP, Found, check_name
 from bakery.core import files, times
 from bakery.core.errors import BadInput
 from bakery.core.files import Json
 from bakery.core.settings import Settings
 from bakery.remote import ssh
+from bakery.remote.node import Node
 
 NAME = "bakery:cluster"
 OWNER = "bakery:owner"
@@ -86,7 +87,7 @@ def of_instances(cloud: aws.Cloud, instances: list[Json]) -> Found:
 
     def node(raw: Json) -> Node:
         own, state, id = tags.of(raw), raw["State"]["Name"], raw["InstanceId"]
-        reachable = state == "running" and (ssh.route(cloud) != "public" or "PublicIpAddress" in raw)
+        reachable = state == "running" and (network.route(cloud) != "public" or "PublicIpAddress" in raw)
         host = ssh.host_of(cloud, raw, own[tags.SSH_USER], folder / KEY, folder / "known_hosts") if reachable else None
         rank = int(own[FIRST_RANK]) + raw["AmiLaunchIndex"]
         return Node(rank, own[GROUP], id, raw["PrivateIpAddress"], host, raw["InstanceType"], int(own[GPUS]), state)

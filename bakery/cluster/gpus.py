@@ -5,9 +5,10 @@ from importlib import resources
 
 from bakery import aws, remote
 from bakery.catalog.instance_types import TYPES
-from bakery.cluster.model import Found, Node
+from bakery.cluster.model import Found
 from bakery.core import interrupts, process, progress, times
 from bakery.remote.fleet import Fleet, Outcome
+from bakery.remote.node import Node
 
 # The probe exits with this while there is still hope.
 _NOT_YET = 75

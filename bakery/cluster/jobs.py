@@ -6,9 +6,10 @@ import shlex
 from collections.abc import Mapping, Sequence
 
 from bakery.cluster import config
-from bakery.cluster.model import Found, Node
+from bakery.cluster.model import Found
 from bakery.core import times
 from bakery.core.errors import BadInput
+from bakery.remote.node import Node
 
 MASTER_PORT = 29500
 _JOBS = "$HOME/.bakery-jobs"

@@ -86,7 +86,7 @@ class Launcher:
     def preview(self) -> list[Json]:
         """The requests of the first try, with placeholders for what does not exist yet."""
         subnets = network.own_subnets(self.cloud) or [Subnet("subnet-NEW", "", z, "") for z in vpc.zones(self.cloud)]
-        return self._requests(self._usable(subnets)[0], "sg-NEW", ssh.route(self.cloud) == "public")
+        return self._requests(self._usable(subnets)[0], "sg-NEW", network.route(self.cloud) == "public")
 
     def launch(self, fleet: Fleet) -> Found:
         cloud, spec = self.cloud, self.spec
@@ -130,7 +130,7 @@ class Launcher:
 
     def _start(self, subnets: list[Subnet]) -> tuple[Subnet, list[Json]]:
         cloud = self.cloud
-        public = vpc.require_way_out(cloud, subnets[0], ssh.route(cloud) == "public")
+        public = vpc.require_way_out(cloud, subnets[0], network.route(cloud) == "public")
         # Before the launch: another job may take the last address while our nodes are booting and billed.
         addresses = self._allocate_addresses() if public else []
 

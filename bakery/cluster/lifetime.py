@@ -10,7 +10,6 @@ from bakery.cluster.model import Found
 from bakery.core import interrupts, progress, times
 from bakery.core.errors import BadInput, BakeryError
 from bakery.core.files import Json
-from bakery.remote import ssh
 from bakery.remote.fleet import Fleet
 
 
@@ -83,7 +82,7 @@ def start(cloud: aws.Cloud, fleet: Fleet, cluster: Found, ttl: str | None) -> No
             cloud.ec2.start_instances(InstanceIds=stopped)
         _tag_deadline(cloud, cluster, expires)
         running = instances.wait_until(cloud, ids, "running")
-        if ssh.route(cloud) == "public":
+        if network.route(cloud) == "public":
             running = instances.with_addresses(cloud, ids)
         admit_caller(cloud, running[0])
         started = directory.of_instances(cloud, running)

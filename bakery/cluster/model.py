@@ -8,7 +8,7 @@ from pathlib import Path
 from bakery.core import times
 from bakery.core.errors import BadInput
 from bakery.core.files import Json
-from bakery.remote.ssh import Host
+from bakery.remote.node import Node
 
 DEFAULT_TTL = "4h"
 DEFAULT_GROUP = "worker"
@@ -68,29 +68,6 @@ class Spec:
             raise BadInput("Spot instances cannot use a capacity reservation.", "Choose one.")
         if self.max_price is not None and not (self.spot and self.max_price > 0):
             raise BadInput("A price cap is for spot instances, in dollars an hour.", "Add --spot, with a cap above 0.")
-
-
-@dataclass(frozen=True)
-class Node:
-    rank: int
-    group: str
-    id: str  # the instance's, or an adopted host's address
-    private: str
-    host: Host | None  # None while it cannot be reached
-    instance_type: str = ""
-    gpus: int = 0
-    state: str = "running"
-
-    def __str__(self) -> str:
-        return f"rank {self.rank} ({self.id})"
-
-    @property
-    def slots(self) -> int:
-        return self.gpus or 1
-
-    def summary(self) -> Json:
-        shown = {key: getattr(self, key) for key in ("rank", "group", "id", "instance_type", "gpus", "state")}
-        return shown | {"address": self.host and self.host.address, "private_address": self.private}
 
 
 @dataclass(frozen=True)

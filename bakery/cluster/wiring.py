@@ -5,11 +5,12 @@ import shlex
 from bakery import aws, remote
 from bakery.aws import instances, lease
 from bakery.cluster import config, gpus, jobs
-from bakery.cluster.model import Found, Node
+from bakery.cluster.model import Found
 from bakery.core import files, progress
 from bakery.core.errors import BakeryError
 from bakery.remote import ssh
 from bakery.remote.fleet import Fleet
+from bakery.remote.node import Node
 
 _FIRST_BOOT = f"""{ssh.AWAIT_FIRST_BOOT}
 tr -d ' \\n' </run/cloud-init/result.json | grep -q '"errors":\\[\\]' ||

@@ -13,7 +13,7 @@ from bakery.aws import lease
 from bakery.bench import caps
 from bakery.cluster import directory, model
 from bakery.cluster.cluster import Cluster
-from bakery.cluster.model import Found, Node
+from bakery.cluster.model import Found
 from bakery.core import files, interrupts, progress, redact, times
 from bakery.core.errors import BakeryError
 from bakery.core.files import Json
@@ -23,6 +23,7 @@ from bakery.experiment.definition import Hosts, Loaded
 from bakery.experiment.scripts import Scripts
 from bakery.remote import transfer
 from bakery.remote.fleet import OnLine
+from bakery.remote.node import Node
 
 Connect = Callable[[], aws.Cloud]
 

@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 
 from bakery.bench import caps
 from bakery.cluster import jobs
-from bakery.cluster.model import Found, Node
+from bakery.cluster.model import Found
 from bakery.experiment.definition import Experiment
+from bakery.remote.node import Node
 
 RAY_PORT = 6379
 TENSORBOARD_PORT = 6006

@@ -16,7 +16,6 @@ from bakery.core.errors import BadInput, BakeryError
 from bakery.recipe import merge
 from bakery.recipe.load import load
 from bakery.recipe.model import Recipe
-from bakery.remote import ssh
 
 NIGHTLY = Path(".github/workflows/nightly.yml")
 
@@ -87,7 +86,7 @@ def _of_recipe(cloud: aws.Cloud, recipe: Recipe) -> Iterator[Need]:
     if gate and node_type:
         node, reason = network.describe_type(cloud, node_type), f"the gate of {recipe.name}"
         yield Need(_on_demand_quota(node_type), gate.nodes * node["VCpuInfo"]["DefaultVCpus"], reason)
-        if len(request.interface_layout(node)) > 1 and ssh.route(cloud) == "public":
+        if len(request.interface_layout(node)) > 1 and network.route(cloud) == "public":
             yield Need(ADDRESSES, gate.nodes, reason)
 
 

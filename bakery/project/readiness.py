@@ -34,9 +34,9 @@ def expiry(cloud: aws.Cloud) -> str:
 def reach(cloud: aws.Cloud) -> str:
     ssh.require_route(cloud)
     subnets = network.require_subnets(cloud)
-    vpc.require_way_out(cloud, subnets[0], ssh.route(cloud) == "public")
+    vpc.require_way_out(cloud, subnets[0], network.route(cloud) == "public")
     sources = ", ".join(network.ssh_sources(cloud, subnets[0])) or "nobody"
-    return f"{len(subnets)} subnets of {subnets[0].vpc_id}; SSH is {ssh.route(cloud)}, and open to {sources}"
+    return f"{len(subnets)} subnets of {subnets[0].vpc_id}; SSH is {network.route(cloud)}, and open to {sources}"
 
 
 def permissions(cloud: aws.Cloud) -> str:

@@ -6,7 +6,6 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from bakery.aws import tags
 from bakery.catalog.component import AnyCase, Archive, Component, Environment, InstanceTypeName, Target
 from bakery.catalog.components import Components
 from bakery.catalog.systems import SYSTEMS, Arch, System
@@ -27,7 +26,7 @@ def _system(name: str) -> str:
 
 
 def _tag_key(key: str) -> str:
-    if not 0 < len(key) <= 127 or key.lower().startswith(("aws:", tags.PREFIX)):
+    if not 0 < len(key) <= 127 or key.lower().startswith(("aws:", "bakery:")):
         raise ValueError("a tag key has 1 to 127 characters, and does not start with aws: or bakery:.")
     return key
 

@@ -4,10 +4,10 @@ import hashlib
 import json
 
 from bakery import aws
-from bakery.aws import lag, tags
+from bakery.aws import amis, lag, tags
 from bakery.core.errors import BakeryError
 from bakery.core.files import Json
-from bakery.registry import copies, images, register
+from bakery.registry import copies, register
 from bakery.registry.images import Image
 from bakery.registry.record import Record
 
@@ -30,8 +30,8 @@ class Copier:
                 self._start()
             return None
         ami_id = self._ami_id
-        raw = lag.until(self.cloud, lambda: images.describe(self.cloud, ami_id))
-        if raw is None or raw["State"] in (*images.FAILED, "deregistered"):
+        raw = lag.until(self.cloud, lambda: amis.describe(self.cloud, ami_id))
+        if raw is None or raw["State"] in (*amis.FAILED, "deregistered"):
             self._give_up(ami_id, raw)
             return None
         if raw["State"] == "disabled":
@@ -48,7 +48,7 @@ class Copier:
             return recorded
         # The record lacks a copy if its run was cut short, or if an earlier release made it.
         for _ in lag.looks(self.cloud):
-            named = images.own_amis(self.cloud, {"name": self.image.name})
+            named = amis.own_amis(self.cloud, {"name": self.image.name})
             found = [raw for raw in named if raw["ImageId"] not in self._spent and raw["State"] != "deregistered"]
             strangers = [raw for raw in found if tags.of(raw).get(tags.SOURCE) != self.image.ami_id]
             if not strangers:
@@ -60,7 +60,7 @@ class Copier:
         self._spent.add(ami_id)
         self._ami_id = None
         if raw:
-            images.remove(self.cloud, raw)
+            amis.remove(self.cloud, raw)
         copies.note_spent(self.record, self.image, self.cloud.region, ami_id)
         if self.has_copied:
             self.has_copied = False

@@ -6,13 +6,11 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 
 from bakery import aws
-from bakery.aws import lag, prices, tags
+from bakery.aws import amis, prices, tags
 from bakery.core import times
-from bakery.core.errors import BakeryError
 from bakery.core.files import Json
 
 VERSION = r"\d{8}\.\d+"
-FAILED = ("failed", "invalid", "error")  # states that an AMI never leaves
 
 
 @dataclass(frozen=True)
@@ -65,17 +63,12 @@ def order(version: str) -> tuple[int, ...]:
     return tuple(map(int, version.split(".")))
 
 
-def own_amis(cloud: aws.Cloud, wanted: dict[str, str | list[str]]) -> list[Json]:
-    arguments = {"Owners": ["self"], "Filters": aws.filters(wanted), "IncludeDisabled": True, "MaxResults": 1000}
-    return list(cloud.pages("ec2", "describe_images", "Images", **arguments))
-
-
 def ready(cloud: aws.Cloud, recipe: str | None = None, **wanted: str) -> list[Image]:
     """Our boot-tested images, by recipe and then oldest first."""
     marks: dict[str, str | list[str]] = {f"tag:{tags.STATE}": tags.READY, **wanted}
     if recipe:
         marks[f"tag:{tags.RECIPE}"] = recipe
-    found = filter(None, (Image.of(raw, cloud.region) for raw in own_amis(cloud, marks)))
+    found = filter(None, (Image.of(raw, cloud.region) for raw in amis.own_amis(cloud, marks)))
     images = (image for image in found if recipe in (None, image.recipe))
     return sorted(images, key=lambda image: (image.recipe, order(image.version), image.created))
 
@@ -85,22 +78,9 @@ def copy_of(cloud: aws.Cloud, recipe: str, version: str, home: str) -> Image | N
     return next((image for image in ready(cloud, recipe, name=f"{recipe}-{version}") if image.home == home), None)
 
 
-def describe(cloud: aws.Cloud, ami_id: str) -> Json | None:
-    """One of the account's own AMIs, in any state."""
-    with aws.tolerating("InvalidAMIID.NotFound", "InvalidAMIID.Unavailable", "InvalidAMIID.Malformed"):
-        found = cloud.ec2.describe_images(ImageIds=[ami_id], Owners=["self"], IncludeDisabled=True)
-        return next(iter(found["Images"]), None)
-    return None
-
-
 def ready_by_id(cloud: aws.Cloud, ami_id: str) -> Image | None:
-    raw = describe(cloud, ami_id)
+    raw = amis.describe(cloud, ami_id)
     return Image.of(raw, cloud.region) if raw else None
-
-
-def snapshots_of(raw: Json) -> list[str]:
-    disks = (mapping.get("Ebs", {}) for mapping in raw.get("BlockDeviceMappings", []))
-    return [disk["SnapshotId"] for disk in disks if "SnapshotId" in disk]
 
 
 def monthly_storage(cloud: aws.Cloud, recipe: str | None) -> Callable[[Image], float | None]:
@@ -115,43 +95,7 @@ def monthly_storage(cloud: aws.Cloud, recipe: str | None) -> Callable[[Image], f
                 gib[raw["SnapshotId"]] = raw.get("FullSnapshotSizeInBytes", raw["VolumeSize"] << 30) / 2**30
 
     def cost(image: Image) -> float | None:
-        ids = snapshots_of(image.raw)
+        ids = amis.snapshots_of(image.raw)
         return round(price * sum(gib[id] for id in ids), 4) if price is not None and gib.keys() >= set(ids) else None
 
     return cost
-
-
-def remove(cloud: aws.Cloud, raw: Json) -> None:
-    """Deregister an AMI that a listing showed, and delete its snapshots. Safe to repeat."""
-    try:
-        deregister(cloud, raw)
-    except aws.ClientError as error:
-        if not is_gone(cloud, raw["ImageId"], error):
-            raise
-
-
-def is_gone(cloud: aws.Cloud, ami_id: str, refusal: Exception) -> bool:
-    """Whether a call on the AMI was refused because it no longer exists."""
-
-    def is_unlisted() -> bool:
-        raw = describe(cloud, ami_id)
-        return raw is None or raw["State"] == "deregistered"
-
-    if aws.code(refusal) == lag.UNTAGGED:
-        return bool(lag.until(cloud, is_unlisted, expected=False))
-    return aws.code(refusal).endswith(lag.UNKNOWN)
-
-
-def deregister(cloud: aws.Cloud, raw: Json) -> None:
-    """With its snapshots."""
-    answer = cloud.ec2.deregister_image(ImageId=raw["ImageId"], DeleteAssociatedSnapshots=True)
-    results = answer.get("DeleteSnapshotResults") or [{"SnapshotId": id} for id in snapshots_of(raw)]
-    for result in results:
-        # `skipped` means that another AMI uses the snapshot.
-        if result.get("ReturnCode") not in ("success", "skipped"):
-            try:
-                with aws.tolerating("InvalidSnapshot.NotFound", "InvalidSnapshot.InUse"):
-                    cloud.ec2.delete_snapshot(SnapshotId=result["SnapshotId"])
-            except aws.ClientError as error:
-                cause = f"{raw['ImageId']} is gone, but its snapshot {result['SnapshotId']} is left: {aws.code(error)}."
-                raise BakeryError(cause, "Delete the snapshot; it is billed until then.") from error

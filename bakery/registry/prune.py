@@ -7,11 +7,11 @@ from datetime import timedelta
 from functools import partial
 
 from bakery import aws, tracking
-from bakery.aws import lag, tags
+from bakery.aws import amis, lag, tags
 from bakery.core import interrupts, progress, times
 from bakery.core.errors import BadInput, BakeryError
 from bakery.core.files import Json
-from bakery.registry import images, ledger, pointers, resolve
+from bakery.registry import ledger, pointers, resolve
 from bakery.registry.images import Image
 from bakery.registry.ledger import Ledger
 from bakery.registry.record import Record
@@ -182,11 +182,11 @@ def _condemn(record: Record, recipe: str, batch: list[Image], existing: Collecti
 
 def _retire(cloud: aws.Cloud, raw: Json, deprecate: bool) -> None:
     if not deprecate:
-        images.remove(cloud, raw)
+        amis.remove(cloud, raw)
         return
     try:
         # AWS takes no time in the past, and rounds to the minute.
         cloud.ec2.enable_image_deprecation(ImageId=raw["ImageId"], DeprecateAt=times.now() + timedelta(minutes=2))
     except aws.ClientError as error:
-        if not images.is_gone(cloud, raw["ImageId"], error):
+        if not amis.is_gone(cloud, raw["ImageId"], error):
             raise

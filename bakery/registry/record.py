@@ -10,10 +10,10 @@ from functools import cached_property
 from typing import Any
 
 from bakery import aws
+from bakery.aws import amis
 from bakery.core import files, times
 from bakery.core.errors import BakeryError
 from bakery.core.files import Json
-from bakery.registry import images
 
 _LOST_RACE = ("PreconditionFailed", "ConditionalRequestConflict")
 _PRIVATE = ("BlockPublicAcls", "IgnorePublicAcls", "BlockPublicPolicy", "RestrictPublicBuckets")
@@ -112,7 +112,7 @@ class Record:
     def reserve_version(self, recipe: str) -> str:
         """Today's next version. The claim stays for good, so a name is never used twice."""
         day = times.now().strftime("%Y%m%d")
-        names = [raw["Name"] for raw in images.own_amis(self.cloud, {"name": f"{recipe}-{day}.*"})]
+        names = [raw["Name"] for raw in amis.own_amis(self.cloud, {"name": f"{recipe}-{day}.*"})]
         taken = re.findall(rf"[/-]{day}\.(\d+)", "\n".join(names + self.keys(folder(recipe, day))))
         number = max(map(int, taken), default=0)
         claim = {"run": self.cloud.settings.run_id, "at": times.iso(), "claim": secrets.token_hex(8)}

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from bakery import aws
-from bakery.aws import lag, tags
+from bakery.aws import amis, lag, tags
 from bakery.core import waiting
 from bakery.core.files import Json
 from bakery.registry import images
@@ -41,13 +41,13 @@ def require_imdsv2(cloud: aws.Cloud, ami_id: str) -> None:
 
 def add_tags(cloud: aws.Cloud, raw: Json, marks: Mapping[str, str]) -> None:
     """To the AMI and its snapshots."""
-    resources = [raw["ImageId"], *images.snapshots_of(raw)]
+    resources = [raw["ImageId"], *amis.snapshots_of(raw)]
     lag.retrying(cloud, lambda: cloud.ec2.create_tags(Resources=resources, Tags=tags.listed(marks)))
 
 
 def tag_ready(cloud: aws.Cloud, raw: Json) -> None:
     """From here on the image resolves."""
-    ec2, resources = cloud.ec2, [raw["ImageId"], *images.snapshots_of(raw)]
+    ec2, resources = cloud.ec2, [raw["ImageId"], *amis.snapshots_of(raw)]
     lag.retrying(cloud, lambda: ec2.create_tags(Resources=[raw["ImageId"]], Tags=tags.listed({tags.STATE: tags.READY})))
     lag.retrying(cloud, lambda: ec2.delete_tags(Resources=resources, Tags=[{"Key": key} for key in tags.TEMPORARY]))
 

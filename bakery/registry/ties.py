@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from functools import partial
 
 from bakery import aws
-from bakery.aws import lag, tags
+from bakery.aws import amis, lag, tags
 from bakery.core.errors import BakeryError
 from bakery.core.files import Json
-from bakery.registry import copies, images, usage
+from bakery.registry import copies, usage
 from bakery.registry.images import Image
 from bakery.registry.record import Record
 
@@ -25,7 +25,7 @@ class Ties:
 
     def look(self) -> None:
         home = self.record.cloud
-        for raw in images.own_amis(home, {f"tag:{tags.PARENT}": f"{self.recipe}:*"}):
+        for raw in amis.own_amis(home, {f"tag:{tags.PARENT}": f"{self.recipe}:*"}):
             self.children[tags.of(raw)[tags.PARENT].partition(":")[2]] = raw["Name"]
         for region in self.regions:
             try:
@@ -42,13 +42,13 @@ class Ties:
             for region, ami_id in recorded.get(image.version, {}).items():
                 if not self._has_copy(image.version, ami_id):
                     cloud = self.record.cloud.in_region(region)
-                    if raw := lag.until(cloud, partial(images.describe, cloud, ami_id)):
+                    if raw := lag.until(cloud, partial(amis.describe, cloud, ami_id)):
                         self.copies[image.version].append((region, raw))
 
     def _look_in(self, cloud: aws.Cloud) -> None:
         self.users |= usage.users(cloud, self.recipe)
         wanted = {f"tag:{tags.HOME}": self.record.cloud.region, f"tag:{tags.RECIPE}": self.recipe}
-        for raw in images.own_amis(cloud, {**wanted}):
+        for raw in amis.own_amis(cloud, {**wanted}):
             version = self._versions.get(tags.of(raw).get(tags.SOURCE, ""))
             if version and raw["Name"] == f"{self.recipe}-{version}" and not self._has_copy(version, raw["ImageId"]):
                 self.copies[version].append((cloud.region, raw))

@@ -7,11 +7,11 @@ from bakery.checks import runner
 from bakery.checks.model import Capability, Result, count_by_status
 from bakery.checks.stored import GateChecks
 from bakery.cluster.cluster import Cluster
-from bakery.cluster.model import Node
 from bakery.core import progress
 from bakery.core.errors import BakeryError, NoCapacity
 from bakery.core.files import Json
 from bakery.remote.fleet import NodeFailure
+from bakery.remote.node import Node
 
 # A node that has dropped its connection gets this many seconds to answer again.
 _PATIENCE = 60

@@ -10,10 +10,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from bakery.cluster.model import Node
 from bakery.core import interrupts, process, waiting
 from bakery.core.errors import BakeryError
 from bakery.remote import ssh
+from bakery.remote.node import Node
 
 if TYPE_CHECKING:
     from asyncssh import SSHClientConnection, SSHClientProcess, SSHListener, SSHReader

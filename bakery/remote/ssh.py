@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bakery import aws
+from bakery.aws import network
 from bakery.core import process, times
 from bakery.core.errors import BadInput, BakeryError
 from bakery.core.files import Json
@@ -72,13 +73,8 @@ def known_key(host: Host) -> str | None:
     return next((key for alias, _, key in (line.partition(" ") for line in lines) if alias == host.alias), None)
 
 
-def route(cloud: aws.Cloud) -> str:
-    """The local cloud has no Session Manager, and Packer would look for it on AWS."""
-    return "public" if cloud.is_local and cloud.settings.ssh == "session_manager" else cloud.settings.ssh
-
-
 def require_route(cloud: aws.Cloud, instance_profile: str | None = None) -> None:
-    if route(cloud) != "session_manager":
+    if network.route(cloud) != "session_manager":
         return
     if not (instance_profile or cloud.settings.instance_profile):
         remedy = "Set `instance_profile` to one whose role has AmazonSSMManagedInstanceCore."
@@ -98,9 +94,9 @@ def host_of(cloud: aws.Cloud, raw: Json, user: str, key: Path, known_hosts: Path
 
 def _by_route(cloud: aws.Cloud, raw: Json, user: str, key: Path, known_hosts: Path | None) -> Host:
     id = raw["InstanceId"]
-    if route(cloud) == "session_manager":
+    if network.route(cloud) == "session_manager":
         return Host(id, 22, user, key, proxy_command(cloud.region, cloud.settings.profile, id), known_hosts, id)
-    if route(cloud) == "private":
+    if network.route(cloud) == "private":
         return Host(raw["PrivateIpAddress"], 22, user, key, (), known_hosts, id)
     if "PublicIpAddress" not in raw:
         raise BakeryError(f"{id} has no public address.", 'Set ssh = "private" or "session_manager" in bakery.toml.')

@@ -10,11 +10,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from bakery import remote
-from bakery.cluster import config
-from bakery.cluster.model import Node
 from bakery.core import process, progress
 from bakery.core.errors import BadInput, BakeryError
 from bakery.remote.fleet import Fleet, Outcome
+from bakery.remote.node import Node, host_of
 
 
 def _from_home(path: str) -> str:
@@ -36,7 +35,7 @@ def push(fleet: Fleet, nodes: list[Node], source: Path, target: str, exclude: Se
     excludes = [f"--exclude={pattern}" for pattern in exclude]
 
     def send(prepared: Outcome) -> Outcome:
-        host = config.host_of(prepared.node)
+        host = host_of(prepared.node)
         login = ["ssh", *host.flags(), "-l", host.user]
         if prepared.stdout.strip() and process.find("rsync"):
             # rsync splits its -e at spaces, and knows quotes but no backslash.

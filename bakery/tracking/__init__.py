@@ -11,7 +11,10 @@ from bakery.core import process, progress, redact, times, waiting
 from bakery.core.errors import BakeryError
 from bakery.core.files import Json
 from bakery.core.settings import Settings
-from bakery.tracking.writer import MODE_FILE, RUN_FILE
+
+RUN_FILE = "run.json"
+# The writer makes this once it has chosen its mode, so that we know when the deadline starts.
+MODE_FILE = "mode"
 
 _OFFLINE_SECONDS = 60
 

@@ -8,10 +8,7 @@ from typing import Literal
 
 from bakery.core import startup
 from bakery.core.files import Json
-
-RUN_FILE = "run.json"
-# Written once the mode is chosen, for the process that keeps the deadline.
-MODE_FILE = "mode"
+from bakery.tracking import MODE_FILE, RUN_FILE
 
 Mode = Literal["online", "offline"]
 

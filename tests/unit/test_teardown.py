@@ -9,10 +9,11 @@ from bakery.aws import network, tags
 from bakery.aws.lease import Lease
 from bakery.cluster import lifetime
 from bakery.cluster.cluster import Cluster
-from bakery.cluster.model import Found, Node
+from bakery.cluster.model import Found
 from bakery.core import times
 from bakery.core.errors import BakeryError
 from bakery.registry import sweep
+from bakery.remote.node import Node
 from tests.scripted import Refused, ami, filter_of, in_turn, instance, refuse, reservations
 
 EXPIRED = {tags.RUN: "ours", tags.LEASE: "abc", tags.EXPIRES: "2026-01-01T00:00:00Z"}

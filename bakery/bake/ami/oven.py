@@ -11,7 +11,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 from bakery import aws, tracking
-from bakery.aws import deadline, instances, lease, network, prices, tags
+from bakery.aws import amis, deadline, instances, lease, network, prices, tags
 from bakery.bake import manifest, plan
 from bakery.bake.ami import boot_test, builder, expiry, failures, packer, template, workspace
 from bakery.bake.ami.transcript import Transcript
@@ -22,7 +22,7 @@ from bakery.checks import stored as stored_checks
 from bakery.core import progress, times, waiting
 from bakery.core.errors import BadInput, BakeryError
 from bakery.core.files import Json
-from bakery.registry import images, register
+from bakery.registry import register
 from bakery.registry.images import Image
 from bakery.registry.record import Record, folder
 from bakery.remote import ssh
@@ -40,7 +40,7 @@ class Oven:
         self.checks = load_checks.of(self.recipe)
         ssh.require_route(cloud)
         expiry.require_time(cloud, lambda: plan.estimate(cloud, step)["seconds"])
-        if ssh.route(cloud) == "session_manager" and self.base.owner == DEBIAN:
+        if network.route(cloud) == "session_manager" and self.base.owner == DEBIAN:
             remedy = 'Set ssh = "private", or bake on a base of your own that has the agent.'
             raise BadInput("Session Manager needs the SSM agent, which Debian's images lack.", remedy)
         self.subnets = network.offering(cloud, network.require_subnets(cloud), self.recipe.instance_type)
@@ -75,7 +75,7 @@ class Oven:
                 if failure is error:
                     raise
                 raise failure from error
-            self.lease.kept.update([raw["ImageId"], *images.snapshots_of(raw)])
+            self.lease.kept.update([raw["ImageId"], *amis.snapshots_of(raw)])
             self.lease.try_release()
             return image
 
@@ -117,7 +117,7 @@ class Oven:
             return raw
 
     def _launch(self, key_pair: str, subnet: network.Subnet) -> template.Launch:
-        cloud, route = self.cloud, ssh.route(self.cloud)
+        cloud, route = self.cloud, network.route(self.cloud)
         return template.Launch(
             region=cloud.region,
             source_ami=self.base.ami_id,
@@ -159,7 +159,7 @@ class Oven:
         self.lease.hold("instance", instance_id)
 
     def _available_image(self) -> Json | None:
-        return next(iter(images.own_amis(self.cloud, {"name": self.name, "state": "available"})), None)
+        return next(iter(amis.own_amis(self.cloud, {"name": self.name, "state": "available"})), None)
 
     def _test(self, raw: Json) -> None:
         cloud = self.cloud
@@ -203,7 +203,7 @@ class Oven:
 
         ids = aws.retrying(attempt, *aws.NO_CAPACITY, *aws.NO_QUOTA, timeout=5 if cloud.is_local else 900)
         self._note_launch(ids[0])
-        if ssh.route(cloud) == "public":
+        if network.route(cloud) == "public":
             instances.wait_until(cloud, ids, "running")
             return instances.with_addresses(cloud, ids)[0]
         return instances.wait_until(cloud, ids, "running")[0]

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from bakery import aws
-from bakery.aws import tags
+from bakery.aws import network, tags
 from bakery.bake import fingerprint, manifest, plan
 from bakery.bake.ami import packer, template, workspace
 from bakery.core import progress, times
@@ -13,7 +13,6 @@ from bakery.core.settings import Settings
 from bakery.recipe.base_image import BaseImage
 from bakery.recipe.lock.pinning import Pinner
 from bakery.recipe.model import Recipe
-from bakery.remote import ssh
 
 _NO_PARENT_YET = "ami-00000000000000000"
 
@@ -34,7 +33,7 @@ def render(settings: Settings, cloud: aws.Cloud | None, recipe: Recipe, out: Pat
         progress.warn(f"The parent of {recipe.name} has no image yet, so `source_ami` is a placeholder.")
 
     base, local = step.base or assumed, recipe.rehearsal
-    route = ssh.route(cloud) if cloud else settings.ssh
+    route = network.route(cloud) if cloud else settings.ssh
     tool = packer.find(settings, local)
     # Never `ready`, and outside bakery's versions: only a boot test makes an image one of ours.
     name = f"{recipe.name}-by-hand-{times.now():%Y%m%d%H%M%S}"

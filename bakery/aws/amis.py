@@ -1,0 +1,62 @@
+"""An account's AMIs, whoever made them: listing them, and removing them with their snapshots."""
+
+from bakery import aws
+from bakery.aws import lag
+from bakery.core.errors import BakeryError
+from bakery.core.files import Json
+
+FAILED = ("failed", "invalid", "error")  # states that an AMI never leaves
+
+
+def own_amis(cloud: aws.Cloud, wanted: dict[str, str | list[str]]) -> list[Json]:
+    arguments = {"Owners": ["self"], "Filters": aws.filters(wanted), "IncludeDisabled": True, "MaxResults": 1000}
+    return list(cloud.pages("ec2", "describe_images", "Images", **arguments))
+
+
+def describe(cloud: aws.Cloud, ami_id: str) -> Json | None:
+    """One of the account's own AMIs, in any state."""
+    with aws.tolerating("InvalidAMIID.NotFound", "InvalidAMIID.Unavailable", "InvalidAMIID.Malformed"):
+        found = cloud.ec2.describe_images(ImageIds=[ami_id], Owners=["self"], IncludeDisabled=True)
+        return next(iter(found["Images"]), None)
+    return None
+
+
+def snapshots_of(raw: Json) -> list[str]:
+    disks = (mapping.get("Ebs", {}) for mapping in raw.get("BlockDeviceMappings", []))
+    return [disk["SnapshotId"] for disk in disks if "SnapshotId" in disk]
+
+
+def remove(cloud: aws.Cloud, raw: Json) -> None:
+    """Deregister an AMI that a listing showed, and delete its snapshots. Safe to repeat."""
+    try:
+        deregister(cloud, raw)
+    except aws.ClientError as error:
+        if not is_gone(cloud, raw["ImageId"], error):
+            raise
+
+
+def is_gone(cloud: aws.Cloud, ami_id: str, refusal: Exception) -> bool:
+    """Whether a call on the AMI was refused because it no longer exists."""
+
+    def is_unlisted() -> bool:
+        raw = describe(cloud, ami_id)
+        return raw is None or raw["State"] == "deregistered"
+
+    if aws.code(refusal) == lag.UNTAGGED:
+        return bool(lag.until(cloud, is_unlisted, expected=False))
+    return aws.code(refusal).endswith(lag.UNKNOWN)
+
+
+def deregister(cloud: aws.Cloud, raw: Json) -> None:
+    """With its snapshots."""
+    answer = cloud.ec2.deregister_image(ImageId=raw["ImageId"], DeleteAssociatedSnapshots=True)
+    results = answer.get("DeleteSnapshotResults") or [{"SnapshotId": id} for id in snapshots_of(raw)]
+    for result in results:
+        # `skipped` means that another AMI uses the snapshot.
+        if result.get("ReturnCode") not in ("success", "skipped"):
+            try:
+                with aws.tolerating("InvalidSnapshot.NotFound", "InvalidSnapshot.InUse"):
+                    cloud.ec2.delete_snapshot(SnapshotId=result["SnapshotId"])
+            except aws.ClientError as error:
+                cause = f"{raw['ImageId']} is gone, but its snapshot {result['SnapshotId']} is left: {aws.code(error)}."
+                raise BakeryError(cause, "Delete the snapshot; it is billed until then.") from error
