@@ -11,7 +11,7 @@ from pathlib import Path
 
 from bakery import aws
 from bakery.aws import lag, notes, tags
-from bakery.aws.leftovers import LIVE, Leftover, find, instances
+from bakery.aws.leftovers import LIVE, IsRegistered, Leftover, assume_registered, find, instances
 from bakery.aws.removal import NotTerminated, Removal
 from bakery.core import files, interrupts, progress, times
 from bakery.core.settings import Settings
@@ -26,6 +26,7 @@ class Lease:
     id: str = field(default_factory=lambda: secrets.token_hex(6))
     kept: set[str] = field(default_factory=set)  # ids that outlive it, whatever tags a listing shows on them
     freed_by: str = ""  # the command that finishes a release that was cut short, if not a sweep of this run
+    is_registered: IsRegistered = assume_registered
 
     @property
     def tags(self) -> dict[str, str]:
@@ -51,7 +52,8 @@ class Lease:
         return name
 
     def leftovers(self) -> list[Leftover]:
-        return [item for item in find(self.cloud, {f"tag:{tags.LEASE}": self.id}) if item.id not in self.kept]
+        found = find(self.cloud, {f"tag:{tags.LEASE}": self.id}, self.is_registered)
+        return [item for item in found if item.id not in self.kept]
 
     def end_instances(self) -> None:
         """The one step that stops the bill, for when there may be no time for the rest."""

@@ -1,5 +1,6 @@
 """Finding temporary resources by their tags."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -7,9 +8,16 @@ from bakery import aws
 from bakery.aws import amis, tags
 from bakery.core import progress
 from bakery.core.files import Json
-from bakery.registry import register
 
 LIVE = ["pending", "running", "stopping", "stopped", "shutting-down"]
+
+# Says whether an AMI or a snapshot belongs to a registered image. Only the registry can tell.
+IsRegistered = Callable[[aws.Cloud, Json], bool]
+
+
+def assume_registered(cloud: aws.Cloud, raw: Json) -> bool:
+    """The safe answer for a caller that makes no images: none is ever removed."""
+    return True
 
 
 @dataclass(frozen=True)
@@ -35,14 +43,14 @@ def instances(cloud: aws.Cloud, wanted: dict[str, Any]) -> list[Json]:
     return [instance for reservation in reservations for instance in reservation["Instances"]]
 
 
-def find(cloud: aws.Cloud, wanted: dict[str, Any]) -> list[Leftover]:
+def find(cloud: aws.Cloud, wanted: dict[str, Any], is_registered: IsRegistered = assume_registered) -> list[Leftover]:
     """What carries these tags, in an order in which it can be removed. Never a registered image or its snapshots."""
     ec2, marks = cloud.ec2, aws.filters(wanted)
-    unfinished = [raw for raw in unready_images(cloud, wanted) if not _may_be_registered(cloud, raw)]
+    unfinished = [raw for raw in unready_images(cloud, wanted) if not _may_be_registered(cloud, raw, is_registered)]
     listings = (
         ("instance", "InstanceId", instances(cloud, wanted)),
         ("image", "ImageId", unfinished),
-        ("snapshot", "SnapshotId", _orphans(cloud, marks)),
+        ("snapshot", "SnapshotId", _orphans(cloud, marks, is_registered)),
         ("address", "AllocationId", ec2.describe_addresses(Filters=marks)["Addresses"]),
         ("placement group", "GroupName", ec2.describe_placement_groups(Filters=marks)["PlacementGroups"]),
         ("key pair", "KeyName", ec2.describe_key_pairs(Filters=marks)["KeyPairs"]),
@@ -66,21 +74,21 @@ def unready_images(cloud: aws.Cloud, wanted: dict[str, Any]) -> list[Json]:
     return [raw for raw in amis.own_amis(cloud, wanted) if tags.of(raw).get(tags.STATE) != tags.READY]
 
 
-def _may_be_registered(cloud: aws.Cloud, raw: Json) -> bool:
+def _may_be_registered(cloud: aws.Cloud, raw: Json, is_registered: IsRegistered) -> bool:
     """A listing may still show the tags from before the registration, so the record decides."""
     try:
-        return register.is_recorded(cloud, raw)
+        return is_registered(cloud, raw)
     except aws.FAILURES as error:
         id = raw.get("ImageId") or raw["SnapshotId"]
         progress.warn(f"{id} stays, since it may belong to a registered image. {aws.explain(error).message}")
         return True
 
 
-def _orphans(cloud: aws.Cloud, marks: list[Json]) -> list[Json]:
+def _orphans(cloud: aws.Cloud, marks: list[Json], is_registered: IsRegistered) -> list[Json]:
     """Snapshots that no image uses, as when one was deregistered while it was being made."""
     orphans = []
     for raw in cloud.pages("ec2", "describe_snapshots", "Snapshots", OwnerIds=["self"], Filters=marks):
         users = amis.own_amis(cloud, {"block-device-mapping.snapshot-id": raw["SnapshotId"]})
-        if not users and not _may_be_registered(cloud, raw):
+        if not users and not _may_be_registered(cloud, raw, is_registered):
             orphans.append(raw)
     return orphans

@@ -41,7 +41,7 @@ class _Sweep:
         self.spared: set[str] = set()  # leases
 
     def listing(self) -> list[Leftover]:
-        found = leftovers.find(self.cloud, self.wanted)
+        found = leftovers.find(self.cloud, self.wanted, register.is_recorded)
         if self.run is not None:  # EC2 would take * and ? in the id for wildcards
             return [item for item in found if item.tags[tags.RUN] == self.run]
         over = set(expired(found, self.now))

@@ -54,7 +54,7 @@ class Oven:
         self.manifest = manifest.opening(
             step, self.version, parent, **facts, client=manifest.client(self.packer.version)
         )
-        self.lease = lease.Lease(cloud, self._deadline())
+        self.lease = lease.Lease(cloud, self._deadline(), is_registered=register.is_recorded)
         self.instance_id: str | None = None  # the one that is at work
         self.ami: Json | None = None
         self.is_registering = False
