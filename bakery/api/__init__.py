@@ -10,7 +10,7 @@ from bakery.registry import resolve as resolving
 from bakery.registry.images import Image
 
 if TYPE_CHECKING:
-    from bakery.bake.build import Built
+    from bakery.bake.build import BuildResult
 
 
 def connect(chosen: settings.Settings) -> aws.Cloud:
@@ -40,7 +40,7 @@ def build(
     jobs: int = 1,
     kernel: bool = False,
     **options: Any,
-) -> "list[Built]":
+) -> "list[BuildResult]":
     """Bake or reuse each recipe and its parents. Gives their images, parents first.
 
     With `kernel`, a bake on the local cloud builds the kernel modules too, and boots the image on its own kernel.

@@ -28,7 +28,7 @@ class Options:
 
 
 @dataclass(frozen=True)
-class Built(Image):
+class BuildResult(Image):
     reused: bool
     reason: str
     seconds: float = 0
@@ -44,7 +44,7 @@ class Built(Image):
         }
 
 
-def build(cloud: aws.Cloud, recipes: list[Recipe], options: Options) -> list[Built]:
+def build(cloud: aws.Cloud, recipes: list[Recipe], options: Options) -> list[BuildResult]:
     """An image for each recipe and each of their parents, parents first."""
     pinner = Pinner(cloud.settings, cloud, refresh_base=options.refresh_base)
     ordered = plan.in_order(recipes, cloud.is_local)
@@ -57,7 +57,7 @@ def build(cloud: aws.Cloud, recipes: list[Recipe], options: Options) -> list[Bui
 
     named = {recipe.name for recipe in recipes}
 
-    def one(recipe: Recipe, parent: Built | None) -> Built:
+    def one(recipe: Recipe, parent: BuildResult | None) -> BuildResult:
         pins, base = pinned[recipe.name]
         below = parent or base
         assert below
@@ -69,12 +69,14 @@ def build(cloud: aws.Cloud, recipes: list[Recipe], options: Options) -> list[Bui
     return _parents_first(ordered, one, options.jobs)
 
 
-def _parents_first(recipes: list[Recipe], work: Callable[[Recipe, Built | None], Built], jobs: int) -> list[Built]:
+def _parents_first(
+    recipes: list[Recipe], work: Callable[[Recipe, BuildResult | None], BuildResult], jobs: int
+) -> list[BuildResult]:
     """A failure stops only that recipe's descendants."""
-    built: dict[str, Built] = {}
+    built: dict[str, BuildResult] = {}
     failures: list[BakeryError] = []
     waiting = list(recipes)
-    running: dict[Future[Built], Recipe] = {}
+    running: dict[Future[BuildResult], Recipe] = {}
     with interrupts.side_by_side(jobs) as start:
         while True:
             for recipe in [r for r in waiting if r.parent is None or r.parent.name in built]:
@@ -95,11 +97,11 @@ def _parents_first(recipes: list[Recipe], work: Callable[[Recipe, Built | None],
     return [built[recipe.name] for recipe in recipes]
 
 
-def _carry_out(cloud: aws.Cloud, step: plan.Step, options: Options, targets: list[str]) -> Built:
-    def move_channels(image: Image) -> Built:
+def _carry_out(cloud: aws.Cloud, step: plan.Step, options: Options, targets: list[str]) -> BuildResult:
+    def move_channels(image: Image) -> BuildResult:
         for channel in targets:
             channels.move(Record(cloud), image, channel, "build", step.reason)
-        return Built(**vars(image), reused=bool(step.reuse), reason=step.reason)
+        return BuildResult(**vars(image), reused=bool(step.reuse), reason=step.reason)
 
     progress.label(step.recipe.name if options.jobs > 1 else "")
     progress.note(f"{step.recipe.name}: {'reuse' if step.reuse else 'bake'} ({step.reason})")

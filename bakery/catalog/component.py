@@ -107,7 +107,7 @@ class Component(Model):
         plain = self.model_dump(mode="json", exclude={"url", "key_url", "sha256"})
         return {name: value for name, value in plain.items() if not isinstance(value, dict)}
 
-    def beyond(self, parent: Self) -> Self | None:
+    def additions_over(self, parent: Self) -> Self | None:
         """What a child adds to its parent's component. Raises ValueError if it changes it instead."""
         if self == parent:
             return None

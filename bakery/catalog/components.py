@@ -24,7 +24,7 @@ def _implied_source(data: Any, source: str, *keys: str) -> Any:
 class Devtools(Component):
     packages: tuple[Package, ...] = Field((), description="More system packages.")
 
-    def beyond(self, parent: Self) -> Self | None:
+    def additions_over(self, parent: Self) -> Self | None:
         added = tuple(package for package in self.packages if package not in parent.packages)
         return self.model_copy(update={"packages": added}) if added else None
 
@@ -57,7 +57,7 @@ class Conda(Component):
         aliases = {alias: name for name, env in self.envs.items() for alias in env.aliases}
         return {"envs": sorted(self.envs), "aliases": aliases}
 
-    def beyond(self, parent: Self) -> Self | None:
+    def additions_over(self, parent: Self) -> Self | None:
         if any(parent.envs.get(name, env) != env for name, env in self.envs.items()):
             raise ValueError
         added = {name: env for name, env in self.envs.items() if name not in parent.envs}
@@ -285,7 +285,7 @@ class Docker(Component, Download):
 
 
 class OldPaths(Component):
-    def beyond(self, parent: Self) -> Self | None:
+    def additions_over(self, parent: Self) -> Self | None:
         return self  # again, for what the child adds
 
 

@@ -19,7 +19,7 @@ from bakery.recipe.model import Recipe
 from bakery.recipe.variables import describing
 
 
-class _Written(Model):
+class _CheckEntry(Model):
     name: str
     run: str
     needs: tuple[Capability, ...] = ()
@@ -30,7 +30,7 @@ class _Written(Model):
 
 
 class _File(Model):
-    checks: tuple[_Written, ...]
+    checks: tuple[_CheckEntry, ...]
 
 
 _PRELUDE = """\

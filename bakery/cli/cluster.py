@@ -13,7 +13,7 @@ from bakery.core.units import dollars
 
 if TYPE_CHECKING:
     from bakery.cluster.cluster import Cluster
-    from bakery.cluster.model import Found
+    from bakery.cluster.model import ClusterState
     from bakery.remote.node import Node
 
 cluster = group("Launch and use clusters.", app, "cluster")
@@ -29,6 +29,7 @@ Reservation = Annotated[str | None, typer.Option(metavar="ID", help="A capacity 
 
 def find(name: str, owner: str | None = None, fragment: bool = False) -> "Cluster":
     from bakery.cluster.cluster import Cluster
+    from bakery.cluster.model import ClusterState
 
     return Cluster.find(this.settings(), this.cloud, name, owner, fragment)
 
@@ -37,7 +38,7 @@ def print_line(node: "Node", line: str, is_error: bool) -> None:
     print(f"[{node.rank}] {line}", file=sys.stderr if is_error or this.json else sys.stdout, flush=True)
 
 
-def _show(*clusters: "Found", single: bool = True) -> None:
+def _show(*clusters: "ClusterState", single: bool = True) -> None:
     from bakery.cluster import directory
     from bakery.core import times
 
@@ -82,6 +83,7 @@ def up(
     """Launch a cluster and wait until it is ready, or reuse the one of that name."""
     from bakery.cluster import launch, model
     from bakery.cluster.cluster import Cluster
+    from bakery.cluster.model import ClusterState
     from bakery.core import files
     from bakery.registry import resolve
 
@@ -239,6 +241,7 @@ def adopt(
     """Make a cluster of existing hosts. bakery never stops or terminates them."""
     from bakery.cluster import directory
     from bakery.cluster.cluster import Cluster
+    from bakery.cluster.model import ClusterState
 
     addresses = directory.read_addresses(hosts), directory.read_addresses(private) if private else []
     _show(Cluster.of_hosts(*directory.describe_hosts(this.settings(), name, *addresses, user, key, port, gpus)).found)

@@ -9,7 +9,7 @@ from typing import Self
 from bakery import aws, remote
 from bakery.aws import instances, lease, network, tags
 from bakery.cluster import config, directory, gpus, jobs, launch, lifetime, wiring
-from bakery.cluster.model import Found, Spec
+from bakery.cluster.model import ClusterState, Spec
 from bakery.core import interrupts, progress, times
 from bakery.core.errors import BadInput, BakeryError, suggest
 from bakery.core.files import Json
@@ -23,7 +23,7 @@ from bakery.remote.node import Node
 class Cluster:
     """Nodes are chosen with `on`: ranks, ranges and group names, such as "0,2-3,ps". A `with` block ends it."""
 
-    def __init__(self, cloud: aws.Cloud | None, found: Found, fleet: Fleet | None = None) -> None:
+    def __init__(self, cloud: aws.Cloud | None, found: ClusterState, fleet: Fleet | None = None) -> None:
         self._cloud = cloud  # None if adopted
         self.found = found
         self.fleet = fleet or Fleet()
@@ -79,7 +79,7 @@ class Cluster:
         raise NoSuchCluster(f"There is no cluster {name} in {cloud.region}.", hint)
 
     @classmethod
-    def of_hosts(cls, found: Found, stored: Json) -> Self:
+    def of_hosts(cls, found: ClusterState, stored: Json) -> Self:
         """Adopt what `directory.describe_hosts` gave."""
         if (found.folder / "cluster.json").exists():
             raise BadInput(f"There is an adopted cluster {found.name} already.", "`bakery cluster down` forgets it.")

@@ -4,7 +4,7 @@ import json
 import shlex
 from collections.abc import Mapping
 
-from bakery.cluster.model import Found
+from bakery.cluster.model import ClusterState
 from bakery.core.errors import BadInput, suggest
 from bakery.remote.node import Node, host_of
 
@@ -13,17 +13,17 @@ _DEEPPOOL_PORT = 11140
 _TENSORFLOW_PORT = 2223
 
 
-def hostfile(cluster: Found, names: Mapping[Node, str]) -> str:
+def hostfile(cluster: ClusterState, names: Mapping[Node, str]) -> str:
     """The node that runs mpirun goes by name: Open MPI 5 does not know itself by its address."""
     return "".join(f"{names.get(node, node.private)} slots={node.slots}\n" for node in cluster.nodes)
 
 
-def _mpi(cluster: Found, rank: int) -> str:
+def _mpi(cluster: ClusterState, rank: int) -> str:
     head = cluster.folder / HEAD_NAME
     return hostfile(cluster, {cluster.nodes[0]: head.read_text()} if head.exists() else {}).rstrip()
 
 
-def _ssh(cluster: Found, rank: int) -> str:
+def _ssh(cluster: ClusterState, rank: int) -> str:
     blocks = []
     for node in cluster.nodes:
         host = host_of(node)
@@ -32,7 +32,7 @@ def _ssh(cluster: Found, rank: int) -> str:
     return "\n\n".join(blocks)
 
 
-def _ansible(cluster: Found, rank: int) -> str:
+def _ansible(cluster: ClusterState, rank: int) -> str:
     lines = []
     for group in dict.fromkeys(node.group for node in cluster.nodes):
         lines.append(f"[{group}]")
@@ -46,7 +46,7 @@ def _ansible(cluster: Found, rank: int) -> str:
     return "\n".join(lines)
 
 
-def _deeppool(cluster: Found, rank: int) -> str:
+def _deeppool(cluster: ClusterState, rank: int) -> str:
     servers = [
         {
             "addr": node.private,
@@ -59,7 +59,7 @@ def _deeppool(cluster: Found, rank: int) -> str:
     return json.dumps({"workDir": f"/home/{servers[0]['userId']}/DeepPoolRuntime/", "serverList": servers}, indent=2)
 
 
-def tensorflow(cluster: Found, rank: int) -> str:
+def tensorflow(cluster: ClusterState, rank: int) -> str:
     groups: dict[str, list[str]] = {}
     for node in cluster.nodes:
         groups.setdefault(node.group, []).append(f"{node.private}:{_TENSORFLOW_PORT}")
@@ -72,14 +72,14 @@ FORMATS = {"mpi": _mpi, "ssh": _ssh, "ansible": _ansible, "deeppool": _deeppool,
 _ALSO = {"hostfile": "mpi", "ssh_config": "ssh", "inventory": "ansible", "tf_config": "tf"}
 
 
-def render(cluster: Found, format: str, rank: int = 0) -> str:
+def render(cluster: ClusterState, format: str, rank: int = 0) -> str:
     name = format.lower().replace("-", "_")
     if not (writer := FORMATS.get(_ALSO.get(name, name))):
         raise BadInput(f"There is no format '{format}'.", suggest(format, FORMATS))
     return writer(cluster, rank)
 
 
-def select(cluster: Found, which: str | None) -> list[Node]:
+def select(cluster: ClusterState, which: str | None) -> list[Node]:
     """Nodes by ranks, ranges and group names, such as `0,2-3,ps`. None means all."""
     chosen: set[Node] = set()
     for word in [] if which is None else which.split(","):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from bakery import aws
 from bakery.aws import lag, lease, network, prices, tags
-from bakery.cluster.model import DEFAULT_GROUP, Found, check_name
+from bakery.cluster.model import DEFAULT_GROUP, ClusterState, check_name
 from bakery.core import files, times
 from bakery.core.errors import BadInput
 from bakery.core.files import Json
@@ -44,7 +44,7 @@ def is_ready(raw: Json) -> bool:
     return tags.of(raw).get(tags.STATE) == tags.READY
 
 
-def note_ready(cluster: Found) -> None:
+def note_ready(cluster: ClusterState) -> None:
     files.write_atomic(cluster.folder / _READY_NODES, " ".join(node.id for node in cluster.nodes))
 
 
@@ -56,7 +56,7 @@ def _just_launched(cloud: aws.Cloud, owner: str, name: str) -> list[str]:
     return []
 
 
-def launched_by_now(cloud: aws.Cloud, owner: str, name: str) -> list[Found]:
+def launched_by_now(cloud: aws.Cloud, owner: str, name: str) -> list[ClusterState]:
     """Everyone's clusters, from a listing that has caught up with this machine's launch of the named one."""
     expected = set(_just_launched(cloud, owner, name))
     for _ in lag.rounds(cloud, lag.longest(cloud)):
@@ -70,7 +70,7 @@ def launched_by_now(cloud: aws.Cloud, owner: str, name: str) -> list[Found]:
     return clusters
 
 
-def launched(cloud: aws.Cloud, owner: str | None, name: str | None = None) -> list[Found]:
+def launched(cloud: aws.Cloud, owner: str | None, name: str | None = None) -> list[ClusterState]:
     """Anyone's, if there is no owner."""
     wanted = {"tag-key": NAME, "instance-state-name": ["pending", "running", "stopping", "stopped"]}
     clusters = defaultdict(list)
@@ -81,7 +81,7 @@ def launched(cloud: aws.Cloud, owner: str | None, name: str | None = None) -> li
     return [of_instances(cloud, clusters[key]) for key in sorted(clusters)]
 
 
-def of_instances(cloud: aws.Cloud, instances: list[Json]) -> Found:
+def of_instances(cloud: aws.Cloud, instances: list[Json]) -> ClusterState:
     first, marks = instances[0], tags.of(instances[0])
     folder = lease.folder(cloud.settings, marks[tags.LEASE])
 
@@ -92,7 +92,7 @@ def of_instances(cloud: aws.Cloud, instances: list[Json]) -> Found:
         rank = int(own[FIRST_RANK]) + raw["AmiLaunchIndex"]
         return Node(rank, own[GROUP], id, raw["PrivateIpAddress"], host, raw["InstanceType"], int(own[GPUS]), state)
 
-    return Found(
+    return ClusterState(
         name=marks[NAME],
         owner=marks[OWNER],
         nodes=tuple(sorted(map(node, instances), key=lambda node: node.rank)),
@@ -110,7 +110,7 @@ def of_instances(cloud: aws.Cloud, instances: list[Json]) -> Found:
     )
 
 
-def cost(cloud: aws.Cloud | None, cluster: Found, seconds: float | None = None) -> float | None:
+def cost(cloud: aws.Cloud | None, cluster: ClusterState, seconds: float | None = None) -> float | None:
     """Of the running nodes, for `seconds` or else since they last started."""
     if cloud is None or cluster.lease is None:
         return None
@@ -124,17 +124,17 @@ def _adopted_file(settings: Settings, name: str) -> Path:
     return settings.home / "adopted" / check_name(name) / "cluster.json"
 
 
-def adopted(settings: Settings, name: str | None = None) -> list[Found]:
+def adopted(settings: Settings, name: str | None = None) -> list[ClusterState]:
     paths = [_adopted_file(settings, name)] if name else sorted(settings.home.glob("adopted/*/cluster.json"))
     return [_of_hosts(path.parent, files.load_versioned(path.read_text(), path)) for path in paths if path.exists()]
 
 
-def _of_hosts(folder: Path, stored: Json) -> Found:
+def _of_hosts(folder: Path, stored: Json) -> ClusterState:
     key, nodes = Path(stored["key"]) if stored["key"] else None, []
     for rank, (address, private) in enumerate(stored["hosts"]):
         host = ssh.Host(address, stored["port"], stored["user"], key, (), folder / "known_hosts", address)
         nodes.append(Node(rank, DEFAULT_GROUP, address, private, host, gpus=stored["gpus"]))
-    return Found(folder.name, getpass.getuser(), tuple(nodes), folder, stored["created"], size=len(nodes))
+    return ClusterState(folder.name, getpass.getuser(), tuple(nodes), folder, stored["created"], size=len(nodes))
 
 
 def describe_hosts(
@@ -146,7 +146,7 @@ def describe_hosts(
     key: Path | None,
     port: int,
     gpus: int,
-) -> tuple[Found, Json]:
+) -> tuple[ClusterState, Json]:
     """A cluster of existing hosts, and the document that `remember` stores once they have answered."""
     if private and len(private) != len(hosts):
         raise BadInput(f"There are {len(hosts)} hosts and {len(private)} private addresses.", "List one for each.")
@@ -166,7 +166,7 @@ def describe_hosts(
     return _of_hosts(_adopted_file(settings, name).parent, stored), stored
 
 
-def remember(cluster: Found, stored: Json) -> None:
+def remember(cluster: ClusterState, stored: Json) -> None:
     files.write_atomic(cluster.folder / "cluster.json", files.dump_versioned(stored))
 
 

@@ -5,7 +5,7 @@ from importlib import resources
 
 from bakery import aws, remote
 from bakery.catalog.instance_types import TYPES
-from bakery.cluster.model import Found
+from bakery.cluster.model import ClusterState
 from bakery.core import interrupts, process, progress, times
 from bakery.remote.fleet import Fleet, Outcome
 from bakery.remote.node import Node
@@ -26,7 +26,7 @@ def probe_script(instance_type: str, local: bool) -> str:
     return assignments + resources.files("bakery.cluster").joinpath("gpus-usable.sh").read_text()
 
 
-def await_usable(cloud: aws.Cloud, fleet: Fleet, cluster: Found) -> None:
+def await_usable(cloud: aws.Cloud, fleet: Fleet, cluster: ClusterState) -> None:
     """Raises NodeFailure, with each node's reason, if a GPU is still not usable after the setting `gpu_wait`."""
     waiting: list[Node] = [node for node in cluster.nodes if node.gpus]
     if not waiting or cloud.settings.gpu_wait == "off":

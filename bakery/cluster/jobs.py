@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 
 from bakery.cluster import config
-from bakery.cluster.model import Found
+from bakery.cluster.model import ClusterState
 from bakery.core import times
 from bakery.core.errors import BadInput
 from bakery.remote.node import Node
@@ -24,7 +24,7 @@ def as_shell(command: str | Sequence[str]) -> str:
 
 
 def script(
-    cluster: Found, node: Node, command: str, env: str | None = None, variables: Mapping[str, str] | None = None
+    cluster: ClusterState, node: Node, command: str, env: str | None = None, variables: Mapping[str, str] | None = None
 ) -> str:
     values = {
         "RANK": node.rank,

@@ -7,7 +7,7 @@ from bakery import aws, remote
 from bakery.aws import instances, lag, lease, network, reservation, tags, vpc
 from bakery.aws.network import Subnet
 from bakery.cluster import directory, efs, lifetime, request, wiring
-from bakery.cluster.model import Found, Spec
+from bakery.cluster.model import ClusterState, Spec
 from bakery.core import progress, times
 from bakery.core.errors import BadInput, BakeryError, NoCapacity
 from bakery.core.files import Json
@@ -88,7 +88,7 @@ class Launcher:
         subnets = network.own_subnets(self.cloud) or [Subnet("subnet-NEW", "", z, "") for z in vpc.zones(self.cloud)]
         return self._requests(self._usable(subnets)[0], "sg-NEW", network.route(self.cloud) == "public")
 
-    def launch(self, fleet: Fleet) -> Found:
+    def launch(self, fleet: Fleet) -> ClusterState:
         cloud, spec = self.cloud, self.spec
         ssh.require_route(cloud, spec.instance_profile)
         self.preview()
@@ -109,7 +109,7 @@ class Launcher:
                 lifetime.power_off(fleet, cluster)
             raise
 
-    def _prepare(self, fleet: Fleet, cluster: Found, mount: str | None) -> None:
+    def _prepare(self, fleet: Fleet, cluster: ClusterState, mount: str | None) -> None:
         wiring.await_first_boot(self.cloud, fleet, cluster)
         wiring.wire(fleet, cluster)
         for what, script in {"Mounting EFS": mount, "Warming the root volume": self.spec.warm and wiring.WARM}.items():
@@ -120,7 +120,7 @@ class Launcher:
             progress.detail("Running the set-up script")
             remote.require(fleet.run(wiring.setup_scripts(cluster, self.spec.setup)), "The set-up script")
 
-    def _mark_ready(self, cluster: Found) -> Found:
+    def _mark_ready(self, cluster: ClusterState) -> ClusterState:
         """Waits for the tag to show, or the next `up` would take the cluster for one that was cut short."""
         cloud, ids = self.cloud, [node.id for node in cluster.nodes]
         lag.retrying(cloud, lambda: cloud.ec2.create_tags(Resources=ids, Tags=tags.listed({tags.STATE: tags.READY})))
@@ -200,7 +200,7 @@ class Launcher:
         return ids
 
 
-def refuse_if_different(cluster: Found, spec: Spec, image: Image) -> None:
+def refuse_if_different(cluster: ClusterState, spec: Spec, image: Image) -> None:
     """Same name, same cluster."""
     remedy = f"Use another name, or end it first: `bakery cluster down {cluster.name}`."
     if cluster.ami_id != image.ami_id:

@@ -6,31 +6,31 @@ from datetime import datetime
 from bakery import aws, remote
 from bakery.aws import deadline, instances, lease, network, tags
 from bakery.cluster import directory, gpus
-from bakery.cluster.model import Found
+from bakery.cluster.model import ClusterState
 from bakery.core import interrupts, progress, times
 from bakery.core.errors import BadInput, BakeryError
 from bakery.core.files import Json
 from bakery.remote.fleet import Fleet
 
 
-def _ids(cluster: Found) -> list[str]:
+def _ids(cluster: ClusterState) -> list[str]:
     return [node.id for node in cluster.nodes]
 
 
-def _resources(cloud: aws.Cloud, cluster: Found) -> list[str]:
+def _resources(cloud: aws.Cloud, cluster: ClusterState) -> list[str]:
     return [item.resource_id for item in lease.find(cloud, {f"tag:{tags.LEASE}": cluster.lease})]
 
 
-def _tag_deadline(cloud: aws.Cloud, cluster: Found, expires: datetime) -> None:
+def _tag_deadline(cloud: aws.Cloud, cluster: ClusterState, expires: datetime) -> None:
     cloud.ec2.create_tags(Resources=_resources(cloud, cluster), Tags=tags.listed({tags.EXPIRES: times.iso(expires)}))
 
 
-def _move_deadline(fleet: Fleet, cluster: Found, expires: datetime, patience: float = 0) -> None:
+def _move_deadline(fleet: Fleet, cluster: ClusterState, expires: datetime, patience: float = 0) -> None:
     scripts = {node: f"echo {expires.timestamp():.0f} | sudo tee {deadline.MOVED}{node.id}" for node in cluster.nodes}
     remote.require(fleet.run(scripts, patience=patience), "Setting the time limit")
 
 
-def extend(cloud: aws.Cloud, fleet: Fleet, cluster: Found, by: str) -> None:
+def extend(cloud: aws.Cloud, fleet: Fleet, cluster: ClusterState, by: str) -> None:
     if cluster.expires is None:
         raise BakeryError(f"{cluster.name} is stopped, so no time is running.", "`bakery cluster start` renews it.")
     expires = times.parse_instant(cluster.expires) + times.parse_duration(by)
@@ -39,7 +39,7 @@ def extend(cloud: aws.Cloud, fleet: Fleet, cluster: Found, by: str) -> None:
     _tag_deadline(cloud, cluster, expires)
 
 
-def stop(cloud: aws.Cloud, cluster: Found) -> None:
+def stop(cloud: aws.Cloud, cluster: ClusterState) -> None:
     ids = _ids(cluster)
     if cluster.spot:
         raise BadInput(f"{cluster.name} is a spot cluster, which cannot be stopped.", "`bakery cluster down` ends it.")
@@ -50,7 +50,7 @@ def stop(cloud: aws.Cloud, cluster: Found) -> None:
         instances.wait_until(cloud, ids, "stopped")
 
 
-def power_off(fleet: Fleet, cluster: Found) -> None:
+def power_off(fleet: Fleet, cluster: ClusterState) -> None:
     """For when AWS cannot be asked, as with expired credentials: a node that powers off is terminated."""
     script = "sudo systemd-run --on-active=1 --timer-property=AccuracySec=1 /bin/systemctl poweroff"
     with interrupts.shielded():
@@ -66,7 +66,7 @@ def admit_caller(cloud: aws.Cloud, raw: Json) -> None:
     network.allow_ssh(cloud, raw["SecurityGroups"][0]["GroupId"], subnet)
 
 
-def start(cloud: aws.Cloud, fleet: Fleet, cluster: Found, ttl: str | None) -> None:
+def start(cloud: aws.Cloud, fleet: Fleet, cluster: ClusterState, ttl: str | None) -> None:
     """Start the nodes that are stopped, and give all a new time limit."""
     ids, expires = _ids(cluster), times.now() + times.parse_duration(ttl or cluster.ttl)
     if cluster.expires:  # the user data of a running node holds the old limit, which can only be raised

@@ -71,7 +71,7 @@ class Spec:
 
 
 @dataclass(frozen=True)
-class Found:
+class ClusterState:
     name: str
     owner: str
     nodes: tuple[Node, ...]

@@ -5,7 +5,7 @@ import shlex
 from bakery import aws, remote
 from bakery.aws import instances, lease
 from bakery.cluster import config, gpus, jobs
-from bakery.cluster.model import Found
+from bakery.cluster.model import ClusterState
 from bakery.core import files, progress
 from bakery.core.errors import BakeryError
 from bakery.remote import ssh
@@ -25,11 +25,11 @@ seq 0 $((($(sudo blockdev --getsize64 "$device") - 1) >> 28)) | sudo xargs -P 32
 """
 
 
-def folder_on_nodes(cluster: Found) -> str:
+def folder_on_nodes(cluster: ClusterState) -> str:
     return f"$HOME/.bakery/{cluster.name}"
 
 
-def await_first_boot(cloud: aws.Cloud, fleet: Fleet, cluster: Found) -> None:
+def await_first_boot(cloud: aws.Cloud, fleet: Fleet, cluster: ClusterState) -> None:
     progress.detail("Waiting for SSH and user data")
     # In rounds, so that a node that has died is not waited for. Large instances take many minutes to boot.
     for _ in range(6 if cloud.is_local else 80):
@@ -47,7 +47,7 @@ def await_first_boot(cloud: aws.Cloud, fleet: Fleet, cluster: Found) -> None:
     gpus.await_usable(cloud, fleet, cluster)
 
 
-def unwire_script(cluster: Found) -> str:
+def unwire_script(cluster: ClusterState) -> str:
     mark = f"bakery-cluster-{cluster.name}".replace(".", r"\.")
     return f"""mkdir -p -m 700 ~/.ssh
 touch ~/.ssh/config ~/.ssh/authorized_keys
@@ -57,7 +57,7 @@ rm -rf "{folder_on_nodes(cluster)}"
 """
 
 
-def wire(fleet: Fleet, cluster: Found, patience: float = 0) -> None:
+def wire(fleet: Fleet, cluster: ClusterState, patience: float = 0) -> None:
     progress.detail("Connecting the nodes to each other")
     greetings = remote.require(fleet.run(dict.fromkeys(cluster.nodes, "hostname"), patience=patience), "Logging in")
     names = {outcome.node: outcome.stdout.split()[-1] for outcome in greetings}
@@ -97,7 +97,7 @@ printf '%sHost *\\n# end {mark}\\n%s\\n' {shlex.quote(block)} "$theirs" >~/.ssh/
     remote.require(fleet.run(probes), "SSH between the nodes")
 
 
-def setup_scripts(cluster: Found, text: str) -> dict[Node, str]:
+def setup_scripts(cluster: ClusterState, text: str) -> dict[Node, str]:
     """The user's script, by its own #! line if it has one."""
     path = f'"{folder_on_nodes(cluster)}/setup"'
     interpreter = "" if text.startswith("#!") else "bash -e"

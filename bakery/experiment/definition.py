@@ -104,7 +104,7 @@ class _Runner(Model):
     docker_ssh_key: str | None = None  # not needed: each run makes a key of its own
 
 
-class Loaded(Model):
+class ExperimentFile(Model):
     experiment: Experiment
     path: Path
     text: str  # the file, for the archive
@@ -112,7 +112,9 @@ class Loaded(Model):
     code_folder: str | None = None  # on the nodes, if the file dictates one
 
 
-def load(path: Path, container_image: str | None = None, repository: str | None = None, **overrides: Any) -> Loaded:
+def load(
+    path: Path, container_image: str | None = None, repository: str | None = None, **overrides: Any
+) -> ExperimentFile:
     """`overrides` that are not None replace keys; one that says where to run replaces the file's own choice."""
     text = files.read_text(path)
     if path.suffix.lower() == ".json":  # as YAML too, for its line numbers and duplicate keys
@@ -144,7 +146,7 @@ def load(path: Path, container_image: str | None = None, repository: str | None 
     anchored = _anchored(experiment, path.absolute().parent)
     if anchored.code.sync and not anchored.code.sync.is_dir():
         raise BadInput(f"{document.where(('code', 'sync'))}: {anchored.code.sync} is not a folder.", "Check the path.")
-    return Loaded(experiment=anchored, path=path, text=text, **extra)
+    return ExperimentFile(experiment=anchored, path=path, text=text, **extra)
 
 
 def _anchored(experiment: Experiment, folder: Path) -> Experiment:

@@ -13,13 +13,13 @@ from bakery.aws import lease
 from bakery.bench import caps
 from bakery.cluster import directory, model
 from bakery.cluster.cluster import Cluster
-from bakery.cluster.model import Found
+from bakery.cluster.model import ClusterState
 from bakery.core import files, interrupts, progress, redact, times
 from bakery.core.errors import BakeryError
 from bakery.core.files import Json
 from bakery.core.settings import Settings
 from bakery.experiment import scripts
-from bakery.experiment.definition import Hosts, Loaded
+from bakery.experiment.definition import ExperimentFile, Hosts
 from bakery.experiment.scripts import Scripts
 from bakery.remote import transfer
 from bakery.remote.fleet import OnLine
@@ -28,7 +28,7 @@ from bakery.remote.node import Node
 Connect = Callable[[], aws.Cloud]
 
 
-def _described(settings: Settings, name: str, hosts: Hosts) -> tuple[Found, Json]:
+def _described(settings: Settings, name: str, hosts: Hosts) -> tuple[ClusterState, Json]:
     public, private = (
         directory.read_addresses(given) if isinstance(given, Path) else given
         for given in (hosts.addresses, hosts.private)
@@ -37,7 +37,7 @@ def _described(settings: Settings, name: str, hosts: Hosts) -> tuple[Found, Json
 
 
 @contextmanager
-def _cluster(settings: Settings, connect: Connect, loaded: Loaded, run_id: str) -> Iterator[Cluster]:
+def _cluster(settings: Settings, connect: Connect, loaded: ExperimentFile, run_id: str) -> Iterator[Cluster]:
     experiment = loaded.experiment
     if experiment.cluster:
         yield Cluster.find(settings, connect, experiment.cluster)
@@ -51,11 +51,11 @@ def _cluster(settings: Settings, connect: Connect, loaded: Loaded, run_id: str) 
             yield cluster
 
 
-def _name(loaded: Loaded) -> str:
+def _name(loaded: ExperimentFile) -> str:
     return loaded.experiment.name or "".join(c if c.isalnum() or c in "-_." else "_" for c in loaded.path.stem)
 
 
-def _scripts(loaded: Loaded, cluster: Found, run_id: str) -> Scripts:
+def _scripts(loaded: ExperimentFile, cluster: ClusterState, run_id: str) -> Scripts:
     return Scripts(loaded.experiment, cluster, run_id, loaded.code_folder or f"experiments/{_name(loaded)}")
 
 
@@ -67,7 +67,7 @@ def _commands(shell: Scripts) -> list[Json]:
     ]
 
 
-def preview(settings: Settings, connect: Connect, loaded: Loaded) -> list[Json]:
+def preview(settings: Settings, connect: Connect, loaded: ExperimentFile) -> list[Json]:
     """Each node's commands. Nothing is launched, and no host is contacted."""
     experiment = loaded.experiment
     if experiment.hosts:
@@ -81,7 +81,7 @@ def preview(settings: Settings, connect: Connect, loaded: Loaded) -> list[Json]:
 
 
 class Run:
-    def __init__(self, loaded: Loaded, cluster: Cluster, run_id: str, on_line: OnLine) -> None:
+    def __init__(self, loaded: ExperimentFile, cluster: Cluster, run_id: str, on_line: OnLine) -> None:
         self.loaded, self.experiment, self.cluster, self.on_line = loaded, loaded.experiment, cluster, on_line
         self.nodes, self.fleet = cluster.select(), cluster.fleet
         self.shell = _scripts(loaded, cluster.found, run_id)
@@ -207,7 +207,7 @@ class Run:
         progress.note(f"Archive: {self.archive}")
 
 
-def run(settings: Settings, connect: Connect, loaded: Loaded, on_line: OnLine) -> Json:
+def run(settings: Settings, connect: Connect, loaded: ExperimentFile, on_line: OnLine) -> Json:
     run_id = secrets.token_hex(4)
     with _cluster(settings, connect, loaded, run_id) as cluster:
         one = Run(loaded, cluster, run_id, on_line)

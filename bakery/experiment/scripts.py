@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from bakery.bench import caps
 from bakery.cluster import jobs
-from bakery.cluster.model import Found
+from bakery.cluster.model import ClusterState
 from bakery.experiment.definition import Experiment
 from bakery.remote.node import Node
 
@@ -39,7 +39,7 @@ done
 @dataclass(frozen=True)
 class Scripts:
     experiment: Experiment
-    cluster: Found
+    cluster: ClusterState
     run_id: str
     code_folder: str  # on the nodes; absolute, or from the home folder
     ray_token: str = field(default_factory=secrets.token_hex, repr=False)  # newer Ray does not start without one

@@ -117,7 +117,7 @@ def _inherit(written: Components, parent: Recipe | None, document: Document) -> 
             whole[name] = own[name] = component
             continue
         try:
-            if added := component.beyond(whole[name]):
+            if added := component.additions_over(whole[name]):
                 own[name], whole[name] = added, added.on_top_of(whole[name])
         except ValueError:
             owner = parent.owner(name).name

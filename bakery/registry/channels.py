@@ -19,7 +19,7 @@ STABLE = "stable"
 
 
 @dataclass(frozen=True)
-class Moved:
+class MoveResult:
     image: Image
     channel: str
     previous: str | None  # the same version if nothing had to change
@@ -55,12 +55,12 @@ def _append(record: Record, recipe: str, channel: str, choose: Callable[[Ledger]
     return ledger.update(record, recipe, change)
 
 
-def _spread(record: Record, image: Image, channel: str, previous: str | None, regions: list[str]) -> Moved:
+def _spread(record: Record, image: Image, channel: str, previous: str | None, regions: list[str]) -> MoveResult:
     lagging = pointers.spread(record, image.recipe, channel, regions)
     for region, why in lagging.items():
         remedy = f"`bakery publish {image.recipe}:{image.version} --to-region {region}` brings it up to date."
         progress.warn(f"{image.recipe}:{channel} lags in {region}: {why.rstrip('.')}. {remedy}")
-    return Moved(image, channel, previous, lagging)
+    return MoveResult(image, channel, previous, lagging)
 
 
 def move(
@@ -71,7 +71,7 @@ def move(
     reason: str = "",
     forced: bool = False,
     automatic: bool = False,
-) -> Moved:
+) -> MoveResult:
     """Point the channel at the image. Repeating it only makes the parameters agree."""
     previous: list[str | None] = []
 
@@ -90,7 +90,7 @@ def move(
 
 def promote(
     record: Record, image: Image, channel: str, reason: str = "", force: bool = False, automatic: bool = False
-) -> Moved:
+) -> MoveResult:
     """An `automatic` promotion never returns a channel to a version that it has left."""
     if force and not reason.strip():
         raise BadInput("--force needs --reason, which is recorded.", 'Add --reason "why".')
@@ -108,7 +108,7 @@ def promote(
     return moved
 
 
-def rollback(record: Record, recipe: str, channel: str, reason: str = "") -> Moved:
+def rollback(record: Record, recipe: str, channel: str, reason: str = "") -> MoveResult:
     """Undo the last move that still stands, passing over images that are gone."""
     cloud, before = record.cloud, ledger.read(record, recipe)
     if not (current := before.target(check_name(channel))):
@@ -156,7 +156,7 @@ def history(record: Record, recipe: str, channel: str | None = None) -> list[Jso
     return sorted(rows, key=lambda row: row["when"])
 
 
-def _track(record: Record, action: str, moved: Moved, reason: str, forced: bool = False) -> None:
+def _track(record: Record, action: str, moved: MoveResult, reason: str, forced: bool = False) -> None:
     if moved.previous != moved.image.version:
         config = moved.summary() | {"who": record.cloud.caller, "reason": reason, "forced": forced}
         name = f"{action} {moved.image.recipe}:{moved.channel}"

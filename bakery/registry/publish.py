@@ -26,7 +26,7 @@ _OWN_KEY = "Set `kms_key` to a key of your own that they may use, and bake again
 
 
 @dataclass
-class Published:
+class Publication:
     image: Image
     shared_with: list[str]
     regions: dict[str, str] = field(default_factory=dict)  # AMI ids
@@ -62,12 +62,12 @@ def key_for(settings: Settings, region: str) -> str | None:
     raise BadInput(f"The KMS key {key} cannot encrypt a copy in {region}.", f"Add {region} to `kms_keys`.")
 
 
-def publish(record: Record, image: Image, regions: Sequence[str], grantees: Sequence[str]) -> Published:
+def publish(record: Record, image: Image, regions: Sequence[str], grantees: Sequence[str]) -> Publication:
     """A region that fails does not stop the others; the result names it."""
     home, grants = record.cloud, [grant(grantee) for grantee in grantees]
     others = [region for region in dict.fromkeys(regions) if region != home.region]
     keys = _keys(home, others, sharing=bool(grants))
-    result = Published(image, list(grantees), {home.region: image.ami_id})
+    result = Publication(image, list(grantees), {home.region: image.ami_id})
     _share(home, image.ami_id, grants)
 
     def enlist(current: ledger.Ledger) -> None:

@@ -9,7 +9,7 @@ from bakery.aws import network, tags
 from bakery.aws.lease import Lease
 from bakery.cluster import lifetime
 from bakery.cluster.cluster import Cluster
-from bakery.cluster.model import Found
+from bakery.cluster.model import ClusterState
 from bakery.core import times
 from bakery.core.errors import BakeryError
 from bakery.registry import register, sweep
@@ -42,7 +42,7 @@ def powered_off(monkeypatch):
 @pytest.fixture
 def cluster(scripted, lease):
     nodes = (Node(0, "worker", "i-1", "10.0.0.1", None),)
-    return Cluster(scripted.cloud, Found("train", "ada", nodes, lease.folder, times.iso(), lease.id, size=1))
+    return Cluster(scripted.cloud, ClusterState("train", "ada", nodes, lease.folder, times.iso(), lease.id, size=1))
 
 
 def list_as_unfinished(scripted):
