@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from bakery import aws, tracking
 from bakery.bench import caps, suites
-from bakery.bench.suite import Measurement, NodeLost, Trial
+from bakery.bench.trial import Measurement, NodeLost, Trial
 from bakery.cluster import directory, model
 from bakery.cluster.cluster import Cluster
 from bakery.core import files, progress, redact, times, units

@@ -29,7 +29,6 @@ Reservation = Annotated[str | None, typer.Option(metavar="ID", help="A capacity 
 
 def find(name: str, owner: str | None = None, fragment: bool = False) -> "Cluster":
     from bakery.cluster.cluster import Cluster
-    from bakery.cluster.model import ClusterState
 
     return Cluster.find(this.settings(), this.cloud, name, owner, fragment)
 
@@ -83,7 +82,6 @@ def up(
     """Launch a cluster and wait until it is ready, or reuse the one of that name."""
     from bakery.cluster import launch, model
     from bakery.cluster.cluster import Cluster
-    from bakery.cluster.model import ClusterState
     from bakery.core import files
     from bakery.registry import resolve
 
@@ -241,7 +239,6 @@ def adopt(
     """Make a cluster of existing hosts. bakery never stops or terminates them."""
     from bakery.cluster import directory
     from bakery.cluster.cluster import Cluster
-    from bakery.cluster.model import ClusterState
 
     addresses = directory.read_addresses(hosts), directory.read_addresses(private) if private else []
     _show(Cluster.of_hosts(*directory.describe_hosts(this.settings(), name, *addresses, user, key, port, gpus)).found)

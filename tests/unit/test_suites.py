@@ -8,8 +8,8 @@ from types import SimpleNamespace
 import pytest
 
 from bakery.bench import results
-from bakery.bench.suite import Trial
 from bakery.bench.suites import fabric, nccl, torch
+from bakery.bench.trial import Trial
 from bakery.cli.bench import _check_lines
 from bakery.recipe.gate import Gate
 from bakery.release.verdict import judge

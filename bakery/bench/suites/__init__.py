@@ -3,7 +3,7 @@
 import importlib
 import pkgutil
 
-from bakery.bench.suite import Suite
+from bakery.bench.trial import Suite
 from bakery.core.errors import BadInput, suggest
 
 

@@ -2,7 +2,7 @@
 
 import re
 
-from bakery.bench.suite import Measurement, Suite, Trial, failures
+from bakery.bench.trial import Measurement, Suite, Trial, failures
 from bakery.core.files import Json
 
 _PORT = 47600

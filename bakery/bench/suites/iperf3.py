@@ -2,7 +2,7 @@
 
 import json
 
-from bakery.bench.suite import Measurement, Suite, Trial, failures
+from bakery.bench.trial import Measurement, Suite, Trial, failures
 
 _PORT = 5211
 

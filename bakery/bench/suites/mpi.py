@@ -2,7 +2,7 @@
 
 import re
 
-from bakery.bench.suite import Measurement, Suite, Trial, failures, place_program
+from bakery.bench.trial import Measurement, Suite, Trial, failures, place_program
 
 
 def measure(trial: Trial) -> Measurement:

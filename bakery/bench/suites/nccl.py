@@ -3,7 +3,7 @@
 import shlex
 
 from bakery.bench import nccl_log
-from bakery.bench.suite import Measurement, Suite, Trial, failures
+from bakery.bench.trial import Measurement, Suite, Trial, failures
 
 _TRANSPORT = {"efa": ["FI_PROVIDER=efa"], "socket": ["NCCL_NET=Socket"], None: []}
 # MPI only starts the ranks, and must not use a bridge that Docker made.

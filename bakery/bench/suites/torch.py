@@ -3,7 +3,7 @@
 import re
 
 from bakery.bench import nccl_log
-from bakery.bench.suite import Measurement, Suite, Trial, failures, place_program
+from bakery.bench.trial import Measurement, Suite, Trial, failures, place_program
 from bakery.cluster import jobs
 from bakery.core.files import Json
 

@@ -7,7 +7,7 @@ import json
 from bakery.catalog.systems import host_arch
 from bakery.core.files import Json
 from bakery.local import host
-from bakery.local.ec2 import catalogue, network
+from bakery.local.ec2 import network, offerings
 from bakery.local.ec2.call import Call, timestamp
 from bakery.local.ec2.images import find_image, root_snapshot
 from bakery.local.protocol import Refusal
@@ -109,7 +109,7 @@ def launch(call: Call) -> list[Resource]:
         return earlier
     if len(token) > 64 or len(base64.b64decode(args.get("UserData", ""))) > 16384:
         raise Refusal("InvalidParameterValue", "A client token has 64 characters at most, and user data 16 KB.")
-    kind = catalogue.instance_type(call.moto, call.caller.region, args.get("InstanceType", "m1.small"))
+    kind = offerings.instance_type(call.moto, call.caller.region, args.get("InstanceType", "m1.small"))
     image, interfaces = _image(call, kind), _interfaces(call, kind)
     disk, primary = _disk(call, image), interfaces[0]
     subnet = network.subnet_for(call, primary.get("SubnetId"), args.get("Placement", {}).get("AvailabilityZone"))

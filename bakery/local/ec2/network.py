@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from bakery.core.files import Json
-from bakery.local.ec2 import access, catalogue
+from bakery.local.ec2 import access, offerings
 from bakery.local.ec2.call import Call, action
 from bakery.local.machines import state
 from bakery.local.protocol import Refusal
@@ -30,7 +30,7 @@ def seed(call: Call) -> None:
     if call.store.get("region", marker):
         return
     call = replace(call, args={})
-    zones = catalogue.zones(call.moto, call.caller.region)
+    zones = offerings.zones(call.moto, call.caller.region)
     vpc = _new_vpc(call, "172.31.0.0/16", default=True)
     for index, zone in enumerate(zones):
         _new_subnet(call, vpc, f"172.31.{16 * index}.0/20", zone, default=True)
@@ -101,7 +101,7 @@ def describe_subnets(call: Call) -> Json:
 @action
 def create_subnet(call: Call) -> Json:
     vpc, cidr = call.get("vpc", call.need("VpcId")), call.need("CidrBlock")
-    zones = catalogue.zones(call.moto, call.caller.region)
+    zones = offerings.zones(call.moto, call.caller.region)
     if (zone := call.args.get("AvailabilityZone", zones[0])) not in zones:
         raise Refusal("InvalidParameterValue", f"Value ({zone}) for parameter availabilityZone is invalid.")
     if any(s.data["VpcId"] == vpc.id and s.data["CidrBlock"] == cidr for s in call.mine("subnet")):

@@ -10,7 +10,7 @@ from werkzeug import Request, Response
 
 from bakery.core import times
 from bakery.local import bases
-from bakery.local.ec2 import addresses, catalogue, images, instances, network, wire  # noqa: F401 (actions)
+from bakery.local.ec2 import addresses, images, instances, network, offerings, wire  # noqa: F401 (actions)
 from bakery.local.ec2.call import ACTIONS, Call
 from bakery.local.ec2.misbehaviour import LISTINGS, Misbehaviour
 from bakery.local.machines import Machines, state
@@ -62,8 +62,8 @@ class Ec2:
     def handle(self, caller: Caller, request: Request) -> Response:
         form = parse_qsl(request.get_data(as_text=True) or request.query_string.decode(), keep_blank_values=True)
         name = dict(form).get("Action", "")
-        if name in catalogue.ACTIONS:
-            return self.moto.forward(Caller(catalogue.ACCOUNT, caller.region), "ec2", request)
+        if name in offerings.ACTIONS:
+            return self.moto.forward(Caller(offerings.ACCOUNT, caller.region), "ec2", request)
         if name not in ACTIONS:
             raise Refusal("UnsupportedOperation", f"The local cloud does not do {name}.")
         call = Call(caller, wire.parse(name, form), self.store, self.machines, self.moto, self.parameter)
