@@ -23,9 +23,9 @@ class Cluster(cluster.Cluster):
         **options: Any,
     ) -> Self:
         """As `bakery cluster up`. Options are its own (`spot`, `ttl`, `setup` as text, ...) or settings."""
-        own = {field.name: options.pop(field.name) for field in fields(model.Spec) if field.name in options}
+        own = {field.name: options.pop(field.name) for field in fields(model.ClusterSpec) if field.name in options}
         name = name or f"cluster-{secrets.token_hex(3)}"
-        spec = model.Spec(name, image, model.groups(nodes, instance_type, groups), **own)
+        spec = model.ClusterSpec(name, image, model.groups(nodes, instance_type, groups), **own)
         with aws.explained(), interrupts.interruptible():
             return cls.up(api.connect(settings.load(**options)), spec)
 

@@ -16,6 +16,7 @@ from boto3.session import Session
 from botocore.config import Config
 
 from bakery.aws.errors import LOG_IN, REHEARSE
+from bakery.aws.timing import ON_AWS, ON_LOCAL_CLOUD, Timing
 from bakery.core import redact, times
 from bakery.core.errors import BadInput, BakeryError
 from bakery.core.files import Json
@@ -104,6 +105,11 @@ class Cloud:
         """True for --local, and also for a shell that has the variables of `bakery local env`."""
         host = urlsplit(self.ec2.meta.endpoint_url).hostname or ""
         return host == "localhost" or host.startswith("127.")
+
+    @property
+    def timing(self) -> Timing:
+        """How long to wait for this cloud."""
+        return ON_LOCAL_CLOUD if self.is_local else ON_AWS
 
     @property
     def ssh_port(self) -> int:

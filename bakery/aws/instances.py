@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from bakery import aws
 from bakery.aws import lag, network
@@ -18,6 +19,7 @@ _TOO_NEW = (
     "InvalidPlacementGroup.Unknown",
     "InvalidSubnetID.NotFound",
 )
+LIVE = ["pending", "running", "stopping", "stopped", "shutting-down"]
 _LONGEST_START = 1200
 _LONGEST_STOP = 2 * 3600  # GPU instances stop as slowly as they end
 
@@ -51,7 +53,7 @@ def why_ended(raw: Json) -> str:
 
 def describe_changed(cloud: aws.Cloud, ids: Sequence[str], has_changed: Callable[[Json], bool]) -> list[Json]:
     """After a change of ours: the first listing that shows it on each instance, or at last any."""
-    for _ in lag.rounds(cloud, lag.longest(cloud)):
+    for _ in lag.rounds(cloud, cloud.timing.longest_lag):
         found = describe(cloud, ids)
         if len(found) == len(ids) and all(has_changed(raw) or has_ended(raw) for raw in found):
             break
@@ -102,3 +104,10 @@ def with_addresses(cloud: aws.Cloud, ids: Sequence[str]) -> list[Json]:
         return found if len(reachable) == len(ids) else None
 
     return waiting.wait_for(listed, "the nodes' public addresses", 300)
+
+
+def matching(cloud: aws.Cloud, wanted: dict[str, Any]) -> list[Json]:
+    """Those that are not terminated, unless `wanted` names the states."""
+    marks = aws.filters({"instance-state-name": LIVE, **wanted})
+    reservations = cloud.pages("ec2", "describe_instances", "Reservations", Filters=marks, MaxResults=1000)
+    return [instance for reservation in reservations for instance in reservation["Instances"]]

@@ -22,16 +22,6 @@ _LOOKS = 4
 _FEWEST_TRIES = 6
 
 
-def longest(cloud: aws.Cloud) -> float:
-    """How many seconds to wait for something that is known to exist."""
-    return 8 if cloud.is_local else 120
-
-
-def longest_denial(cloud: aws.Cloud) -> float:
-    """After this many seconds a denial is the policy's last word."""
-    return 3 if cloud.is_local else 30
-
-
 class Patience:
     """Lasts for some seconds, and on a slow machine still for several tries."""
 
@@ -68,7 +58,7 @@ def looks(cloud: aws.Cloud) -> Iterator[None]:
 
 def until(cloud: aws.Cloud, probe: Callable[[], T | None], *, expected: bool = True) -> T | None:
     """The probe's first true answer. Waits long only for what is `expected`, so that a typing error fails soon."""
-    for _ in rounds(cloud, longest(cloud)) if expected else looks(cloud):
+    for _ in rounds(cloud, cloud.timing.longest_lag) if expected else looks(cloud):
         if answer := probe():
             return answer
     return None
@@ -76,8 +66,8 @@ def until(cloud: aws.Cloud, probe: Callable[[], T | None], *, expected: bool = T
 
 def retrying(cloud: aws.Cloud, call: Callable[[], T]) -> T:
     """Make a call on a resource that may be too new for EC2 to know."""
-    denials = Patience(longest_denial(cloud))
-    for _ in rounds(cloud, longest(cloud)):
+    denials = Patience(cloud.timing.longest_denial)
+    for _ in rounds(cloud, cloud.timing.longest_lag):
         try:
             return call()
         except aws.ClientError as error:

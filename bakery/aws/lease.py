@@ -3,20 +3,18 @@
 import re
 import secrets
 import shutil
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
 from bakery import aws
-from bakery.aws import lag, notes, tags
-from bakery.aws.leftovers import LIVE, IsRegistered, Leftover, assume_registered, find, instances
+from bakery.aws import instances, keys, lag, notes, tags
+from bakery.aws.leftovers import IsRegistered, Leftover, assume_registered, find
 from bakery.aws.removal import NotTerminated, Removal
 from bakery.core import files, interrupts, progress, times
 from bakery.core.settings import Settings
-
-__all__ = ["LIVE", "Lease", "Leftover", "find", "folder", "import_key", "instances", "locked", "new_key", "remove"]
 
 
 @dataclass(frozen=True)
@@ -47,7 +45,7 @@ class Lease:
     def key_pair(self, purpose: str, private_file: Path) -> str:
         """A new key pair, whose private half never leaves this machine."""
         name = f"bakery-{self.id}-{purpose}"
-        import_key(self.cloud, name, new_key(private_file), self.tags)
+        keys.create_pair(self.cloud, name, private_file, self.tags)
         self.hold("key pair", name)
         return name
 
@@ -61,7 +59,7 @@ class Lease:
 
     def _end_listed_instances(self, already: set[Leftover], thorough: bool) -> None:
         def listing() -> list[Leftover]:
-            found = instances(self.cloud, {f"tag:{tags.LEASE}": self.id})
+            found = instances.matching(self.cloud, {f"tag:{tags.LEASE}": self.id})
             machines = [Leftover("instance", raw["InstanceId"], raw) for raw in found]
             return [machine for machine in machines if machine not in already]
 
@@ -160,31 +158,3 @@ def locked(settings: Settings, lease_id: str) -> AbstractContextManager[None]:
 def folder(settings: Settings, lease_id: str) -> Path:
     """For keys and ids, when a lease's resources outlive the command."""
     return settings.home / "leases" / re.sub(r"\W", "_", lease_id or "none")
-
-
-def new_key(private_file: Path) -> bytes:
-    """Write a private key, and give its public half."""
-    from cryptography.hazmat.primitives import serialization as forms
-    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-
-    key = Ed25519PrivateKey.generate()
-    private = key.private_bytes(forms.Encoding.PEM, forms.PrivateFormat.OpenSSH, forms.NoEncryption())
-    files.write_atomic(private_file, private, 0o600)
-    return key.public_key().public_bytes(forms.Encoding.OpenSSH, forms.PublicFormat.OpenSSH)
-
-
-def import_key(cloud: aws.Cloud, name: str, public: bytes, marks: dict[str, str]) -> None:
-    with aws.tolerating("InvalidKeyPair.Duplicate"):  # our own, if the first reply was lost
-        cloud.ec2.import_key_pair(
-            KeyName=name, PublicKeyMaterial=public, TagSpecifications=tags.specifications(marks, "key-pair")
-        )
-
-
-def remove(
-    cloud: aws.Cloud, listing: Callable[[], list[Leftover]], timeout: float = 2 * 3600, known: Iterable[Leftover] = ()
-) -> set[Leftover]:
-    """Remove what is known and what the listing shows, and give what went. Warns of what is slow to go."""
-    removal = Removal(cloud, listing, known)
-    if not removal.finish(timeout):
-        progress.warn(f"{removal.remainder()} Sweep again later to free the rest.")
-    return removal.removed

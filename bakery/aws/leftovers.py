@@ -5,11 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from bakery import aws
-from bakery.aws import amis, tags
+from bakery.aws import amis, instances, tags
 from bakery.core import progress
 from bakery.core.files import Json
-
-LIVE = ["pending", "running", "stopping", "stopped", "shutting-down"]
 
 # Says whether an AMI or a snapshot belongs to a registered image. Only the registry can tell.
 IsRegistered = Callable[[aws.Cloud, Json], bool]
@@ -36,19 +34,12 @@ class Leftover:
         return str(self.raw.get("KeyPairId") or self.raw.get("GroupId") or self.id)
 
 
-def instances(cloud: aws.Cloud, wanted: dict[str, Any]) -> list[Json]:
-    """Those that are not terminated, unless `wanted` names the states."""
-    marks = aws.filters({"instance-state-name": LIVE, **wanted})
-    reservations = cloud.pages("ec2", "describe_instances", "Reservations", Filters=marks, MaxResults=1000)
-    return [instance for reservation in reservations for instance in reservation["Instances"]]
-
-
 def find(cloud: aws.Cloud, wanted: dict[str, Any], is_registered: IsRegistered = assume_registered) -> list[Leftover]:
     """What carries these tags, in an order in which it can be removed. Never a registered image or its snapshots."""
     ec2, marks = cloud.ec2, aws.filters(wanted)
     unfinished = [raw for raw in unready_images(cloud, wanted) if not _may_be_registered(cloud, raw, is_registered)]
     listings = (
-        ("instance", "InstanceId", instances(cloud, wanted)),
+        ("instance", "InstanceId", instances.matching(cloud, wanted)),
         ("image", "ImageId", unfinished),
         ("snapshot", "SnapshotId", _orphans(cloud, marks, is_registered)),
         ("address", "AllocationId", ec2.describe_addresses(Filters=marks)["Addresses"]),

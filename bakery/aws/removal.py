@@ -4,8 +4,9 @@ import time
 from collections.abc import Callable, Iterable
 
 from bakery import aws
-from bakery.aws import amis, lag, leftovers
+from bakery.aws import amis, instances, lag
 from bakery.aws.leftovers import Leftover
+from bakery.core import progress
 from bakery.core.errors import BakeryError
 
 # EC2 refuses to remove these until their instances have ended.
@@ -124,9 +125,9 @@ class Removal:
         for start in range(0, len(ids), _IDS_IN_A_FILTER):
             wanted = {
                 "instance-id": ids[start : start + _IDS_IN_A_FILTER],
-                "instance-state-name": [*leftovers.LIVE, "terminated"],
+                "instance-state-name": [*instances.LIVE, "terminated"],
             }
-            for raw in leftovers.instances(self.cloud, wanted):
+            for raw in instances.matching(self.cloud, wanted):
                 states[raw["InstanceId"]] = raw["State"]["Name"]
         return states
 
@@ -159,7 +160,7 @@ class Removal:
         return True
 
     def _has_waited(self, item: Leftover, denied: bool) -> bool:
-        seconds = lag.longest_denial(self.cloud) if denied else lag.longest(self.cloud)
+        seconds = self.cloud.timing.longest_denial if denied else self.cloud.timing.longest_lag
         return self._patience.setdefault((item, denied), lag.Patience(seconds)).is_spent()
 
     def _is_listed(self, item: Leftover) -> bool:
@@ -181,3 +182,13 @@ class Removal:
             "security group": lambda: ec2.delete_security_group(GroupId=id),
         }
         deleters[item.kind]()
+
+
+def remove_all(
+    cloud: aws.Cloud, listing: Callable[[], list[Leftover]], timeout: float = 2 * 3600, known: Iterable[Leftover] = ()
+) -> set[Leftover]:
+    """Remove what is known and what the listing shows, and give what went. Warns of what is slow to go."""
+    removal = Removal(cloud, listing, known)
+    if not removal.finish(timeout):
+        progress.warn(f"{removal.remainder()} Sweep again later to free the rest.")
+    return removal.removed

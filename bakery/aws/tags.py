@@ -27,6 +27,16 @@ TEMPORARY = (RUN, EXPIRES, LEASE, ROLE)
 # On an instance of the local cloud: boot it as a virtual machine, on the kernel that its image holds.
 OWN_KERNEL = "bakery:own-kernel"
 
+# On a cluster's nodes.
+CLUSTER = "bakery:cluster"
+OWNER = "bakery:owner"
+IMAGE = "bakery:image"
+GROUP = "bakery:group"
+FIRST_RANK = "bakery:first-rank"  # of the node's group; its launch index gives the rest
+SIZE = "bakery:size"
+GPUS = "bakery:gpus"
+TTL = "bakery:ttl"
+
 BUILDING = "building"
 COPYING = "copying"
 READY = "ready"

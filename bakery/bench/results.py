@@ -52,7 +52,7 @@ def own_cluster(cloud: aws.Cloud, image: Image, options: Benchmark, place: Place
     if suites.find(options.suite).needs_gpu and cloud.is_local:
         raise NoCapacity(f"The suite {options.suite} needs GPUs, and the local cloud has none.", "Run it on AWS.")
     groups = model.groups(options.nodes, options.instance_type, ())
-    spec = model.Spec(f"bench-{secrets.token_hex(4)}", image.ami_id, groups, ttl="2h", **vars(place))
+    spec = model.ClusterSpec(f"bench-{secrets.token_hex(4)}", image.ami_id, groups, ttl="2h", **vars(place))
     with Cluster.up(cloud, spec) as cluster:
         yield cluster
 

@@ -86,7 +86,7 @@ def up(
     from bakery.registry import resolve
 
     groups = model.groups(nodes, instance_type, group or ())
-    spec = model.Spec(
+    spec = model.ClusterSpec(
         name,
         image,
         groups,
@@ -105,7 +105,7 @@ def up(
     cloud = this.cloud()
     if not dry_run:
         return _show(Cluster.up(cloud, spec).found)
-    requests = launch.Launcher(cloud, spec, resolve.resolve(cloud, image)).preview()
+    requests = launch.ClusterLauncher(cloud, spec, resolve.resolve(cloud, image)).preview()
     this.json = True
     return this.show(requests[0] if len(requests) == 1 else requests, "")
 
@@ -113,11 +113,11 @@ def up(
 @command(cluster)
 def ls(mine: Annotated[bool, typer.Option("--mine", help="Only your own.")] = False) -> None:
     """List clusters with owner, state, image, age and time left."""
-    from bakery.cluster import directory
+    from bakery.cluster import adoption, directory
     from bakery.core import progress
     from bakery.core.errors import BakeryError
 
-    adopted = directory.adopted(this.settings())
+    adopted = adoption.adopted(this.settings())
     try:
         cloud = this.cloud()
     except BakeryError as error:
@@ -200,9 +200,7 @@ def ssh(
     owner: Owner = None,
 ) -> None:
     """Log in to a node, by default rank 0."""
-    from bakery.remote.node import host_of
-
-    argv = [*host_of(find(name, owner, fragment=True).select(on)[0]).command(), *(words or ())]
+    argv = [*find(name, owner, fragment=True).select(on)[0].require_host().command(), *(words or ())]
     os.execvp(argv[0], argv)
 
 
@@ -237,11 +235,11 @@ def adopt(
     gpus: Annotated[int, typer.Option(min=0, metavar="N", help="GPUs of each host.")] = 0,
 ) -> None:
     """Make a cluster of existing hosts. bakery never stops or terminates them."""
-    from bakery.cluster import directory
+    from bakery.cluster import adoption
     from bakery.cluster.cluster import Cluster
 
-    addresses = directory.read_addresses(hosts), directory.read_addresses(private) if private else []
-    _show(Cluster.of_hosts(*directory.describe_hosts(this.settings(), name, *addresses, user, key, port, gpus)).found)
+    addresses = adoption.read_addresses(hosts), adoption.read_addresses(private) if private else []
+    _show(Cluster.of_hosts(*adoption.describe_hosts(this.settings(), name, *addresses, user, key, port, gpus)).found)
 
 
 @command(cluster)

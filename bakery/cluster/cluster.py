@@ -8,8 +8,9 @@ from typing import Self
 
 from bakery import aws, remote
 from bakery.aws import instances, lease, network, tags
-from bakery.cluster import config, directory, gpus, jobs, launch, lifetime, wiring
-from bakery.cluster.model import ClusterState, Spec
+from bakery.aws.leftovers import Leftover
+from bakery.cluster import adoption, directory, formats, gpu_wait, jobs, launch, lifetime, wiring
+from bakery.cluster.model import ClusterSpec, ClusterState
 from bakery.core import interrupts, progress, times
 from bakery.core.errors import BadInput, BakeryError, suggest
 from bakery.core.files import Json
@@ -30,9 +31,9 @@ class Cluster:
         self._signals = ExitStack()
 
     @classmethod
-    def up(cls, cloud: aws.Cloud, spec: Spec) -> Self:
+    def up(cls, cloud: aws.Cloud, spec: ClusterSpec) -> Self:
         """Launch it, or reuse the caller's cluster of that name."""
-        if directory.adopted(cloud.settings, spec.name):
+        if adoption.adopted(cloud.settings, spec.name):
             raise BadInput(f"{spec.name} is an adopted cluster.", "Use another name.")
         image, owner, fleet = resolve.resolve(cloud, spec.image), directory.me(cloud), Fleet()
         with lease.locked(cloud.settings, directory.lease_id(cloud, owner, spec.name)):
@@ -40,14 +41,14 @@ class Cluster:
             everyones = directory.launched_by_now(cloud, owner, spec.name)
             existing = [found for found in everyones if (found.owner, found.name) == (owner, spec.name) and found.ready]
             if not existing:
-                return cls(cloud, launch.Launcher(cloud, spec, image).launch(fleet), fleet)
+                return cls(cloud, launch.ClusterLauncher(cloud, spec, image).launch(fleet), fleet)
             launch.refuse_if_different(existing[0], spec, image)
             cluster = cls(cloud, existing[0], fleet)
             progress.note(f"Reusing the cluster {spec.name}.")
             if cluster.found.state == "running":
                 lifetime.admit_caller(cloud, instances.describe(cloud, [cluster.nodes[0].id])[0])
                 cluster.exec("true")
-                gpus.await_usable(cloud, fleet, cluster.found)
+                gpu_wait.await_usable(cloud, fleet, cluster.found)
             else:
                 cluster.start(spec.ttl)
             return cluster
@@ -62,12 +63,12 @@ class Cluster:
         fragment: bool = False,
     ) -> Self:
         """The caller's own, unless `owner` names another. An adopted cluster needs no credentials."""
-        if not owner and (hosts := directory.adopted(settings, name)):
+        if not owner and (hosts := adoption.adopted(settings, name)):
             return cls(None, hosts[0])
         cloud = connect()
         everyones = directory.launched_by_now(cloud, owner or directory.me(cloud), name)
         known = [found for found in everyones if found.owner == (owner or directory.me(cloud))]
-        known += [] if owner else directory.adopted(settings)
+        known += [] if owner else adoption.adopted(settings)
         matches = [f for f in known if f.name == name] or [f for f in known if fragment and name in f.name]
         if len(matches) == 1:
             return cls(cloud if matches[0].lease else None, matches[0])
@@ -80,7 +81,7 @@ class Cluster:
 
     @classmethod
     def of_hosts(cls, found: ClusterState, stored: Json) -> Self:
-        """Adopt what `directory.describe_hosts` gave."""
+        """Adopt what `adoption.describe_hosts` gave."""
         if (found.folder / "cluster.json").exists():
             raise BadInput(f"There is an adopted cluster {found.name} already.", "`bakery cluster down` forgets it.")
         cluster = cls(None, found)
@@ -89,7 +90,7 @@ class Cluster:
         except BaseException:
             cluster.down()
             raise
-        directory.remember(found, stored)
+        adoption.remember(found, stored)
         return cluster
 
     @property
@@ -134,7 +135,7 @@ class Cluster:
         if self.found.lease and not (self.found.folder / directory.KEY).exists():
             cause = f"The key of {self.name} is not in {self.found.folder}."
             raise BakeryError(cause, "Use the machine that launched it, or copy that folder from there.")
-        return config.select(self.found, None if on is None else str(on))
+        return formats.select(self.found, None if on is None else str(on))
 
     def exec(
         self,
@@ -186,7 +187,7 @@ class Cluster:
         return transfer.pull(self.fleet, self.select(on), pattern, Path(target))
 
     def config(self, format: str, rank: int = 0) -> str:
-        return config.render(self.found, format, rank)
+        return formats.render(self.found, format, rank)
 
     @aws.explained()
     def extend(self, by: str) -> None:
@@ -234,7 +235,7 @@ class Cluster:
     def _terminate(self, lease_id: str) -> bool:
         remains = lease.Lease(self.cloud, times.now(), lease_id, freed_by=f"bakery cluster down {self.name}")
         try:
-            return remains.release(also=[lease.Leftover("instance", node.id) for node in self.nodes], lock=True)
+            return remains.release(also=[Leftover("instance", node.id) for node in self.nodes], lock=True)
         except aws.FAILURES:
             lifetime.power_off(self.fleet, self.found)
             raise

@@ -1,31 +1,18 @@
 """Finding clusters: launched ones by their tags, adopted ones in BAKERY_HOME."""
 
-import getpass
 import hashlib
 import re
 import time
 from collections import defaultdict
-from collections.abc import Sequence
-from pathlib import Path
 
 from bakery import aws
-from bakery.aws import lag, lease, network, prices, tags
-from bakery.cluster.model import DEFAULT_GROUP, ClusterState, check_name
+from bakery.aws import instances, lag, lease, network, prices, tags
+from bakery.cluster.model import ClusterState
 from bakery.core import files, times
-from bakery.core.errors import BadInput
 from bakery.core.files import Json
-from bakery.core.settings import Settings
 from bakery.remote import ssh
 from bakery.remote.node import Node
 
-NAME = "bakery:cluster"
-OWNER = "bakery:owner"
-IMAGE = "bakery:image"
-GROUP = "bakery:group"
-FIRST_RANK = "bakery:first-rank"
-SIZE = "bakery:size"
-GPUS = "bakery:gpus"
-TTL = "bakery:ttl"
 KEY = "login.key"
 _READY_NODES = "ready-nodes"
 
@@ -51,7 +38,7 @@ def note_ready(cluster: ClusterState) -> None:
 def _just_launched(cloud: aws.Cloud, owner: str, name: str) -> list[str]:
     """The nodes of a cluster that this machine launched so lately that a listing may not show them as ready."""
     note = lease.folder(cloud.settings, lease_id(cloud, owner, name)) / _READY_NODES
-    if note.exists() and time.time() - note.stat().st_mtime < 2 * lag.longest(cloud):
+    if note.exists() and time.time() - note.stat().st_mtime < 2 * cloud.timing.longest_lag:
         return note.read_text().split()
     return []
 
@@ -59,12 +46,12 @@ def _just_launched(cloud: aws.Cloud, owner: str, name: str) -> list[str]:
 def launched_by_now(cloud: aws.Cloud, owner: str, name: str) -> list[ClusterState]:
     """Everyone's clusters, from a listing that has caught up with this machine's launch of the named one."""
     expected = set(_just_launched(cloud, owner, name))
-    for _ in lag.rounds(cloud, lag.longest(cloud)):
+    for _ in lag.rounds(cloud, cloud.timing.longest_lag):
         clusters = launched(cloud, None)
         missing = expected - {node.id for cluster in clusters if cluster.ready for node in cluster.nodes}
         if missing:
             ended = {"instance-id": sorted(missing), "instance-state-name": ["shutting-down", "terminated"]}
-            missing -= {raw["InstanceId"] for raw in lease.instances(cloud, ended)}
+            missing -= {raw["InstanceId"] for raw in instances.matching(cloud, ended)}
         if not missing:
             break
     return clusters
@@ -72,12 +59,12 @@ def launched_by_now(cloud: aws.Cloud, owner: str, name: str) -> list[ClusterStat
 
 def launched(cloud: aws.Cloud, owner: str | None, name: str | None = None) -> list[ClusterState]:
     """Anyone's, if there is no owner."""
-    wanted = {"tag-key": NAME, "instance-state-name": ["pending", "running", "stopping", "stopped"]}
+    wanted = {"tag-key": tags.CLUSTER, "instance-state-name": ["pending", "running", "stopping", "stopped"]}
     clusters = defaultdict(list)
-    for raw in lease.instances(cloud, wanted):
+    for raw in instances.matching(cloud, wanted):
         marks = tags.of(raw)
-        if owner in (None, marks.get(OWNER)) and name in (None, marks[NAME]) and FIRST_RANK in marks:
-            clusters[marks[NAME], marks[OWNER]].append(raw)
+        if owner in (None, marks.get(tags.OWNER)) and name in (None, marks[tags.CLUSTER]) and tags.FIRST_RANK in marks:
+            clusters[marks[tags.CLUSTER], marks[tags.OWNER]].append(raw)
     return [of_instances(cloud, clusters[key]) for key in sorted(clusters)]
 
 
@@ -88,24 +75,30 @@ def of_instances(cloud: aws.Cloud, instances: list[Json]) -> ClusterState:
     def node(raw: Json) -> Node:
         own, state, id = tags.of(raw), raw["State"]["Name"], raw["InstanceId"]
         reachable = state == "running" and (network.route(cloud) != "public" or "PublicIpAddress" in raw)
-        host = ssh.host_of(cloud, raw, own[tags.SSH_USER], folder / KEY, folder / "known_hosts") if reachable else None
-        rank = int(own[FIRST_RANK]) + raw["AmiLaunchIndex"]
-        return Node(rank, own[GROUP], id, raw["PrivateIpAddress"], host, raw["InstanceType"], int(own[GPUS]), state)
+        host = (
+            ssh.instance_host(cloud, raw, own[tags.SSH_USER], folder / KEY, folder / "known_hosts")
+            if reachable
+            else None
+        )
+        rank = int(own[tags.FIRST_RANK]) + raw["AmiLaunchIndex"]
+        return Node(
+            rank, own[tags.GROUP], id, raw["PrivateIpAddress"], host, raw["InstanceType"], int(own[tags.GPUS]), state
+        )
 
     return ClusterState(
-        name=marks[NAME],
-        owner=marks[OWNER],
+        name=marks[tags.CLUSTER],
+        owner=marks[tags.OWNER],
         nodes=tuple(sorted(map(node, instances), key=lambda node: node.rank)),
         folder=folder,
         created=times.iso(min(raw["LaunchTime"] for raw in instances)),
         lease=marks[tags.LEASE],
-        image=marks[IMAGE],
+        image=marks[tags.IMAGE],
         ami_id=first["ImageId"],
         zone=first["Placement"]["AvailabilityZone"],
-        size=int(marks[SIZE]),
+        size=int(marks[tags.SIZE]),
         spot=first.get("InstanceLifecycle") == "spot",
         ready=all(map(is_ready, instances)),
-        ttl=marks[TTL],
+        ttl=marks[tags.TTL],
         expires=marks.get(tags.EXPIRES),
     )
 
@@ -118,69 +111,3 @@ def cost(cloud: aws.Cloud | None, cluster: ClusterState, seconds: float | None =
         seconds = (times.now() - times.parse_instant(cluster.created)).total_seconds()
     running = [node.instance_type for node in cluster.nodes if node.state == "running"]
     return prices.of_instances(cloud, running, seconds, cluster.spot)
-
-
-def _adopted_file(settings: Settings, name: str) -> Path:
-    return settings.home / "adopted" / check_name(name) / "cluster.json"
-
-
-def adopted(settings: Settings, name: str | None = None) -> list[ClusterState]:
-    paths = [_adopted_file(settings, name)] if name else sorted(settings.home.glob("adopted/*/cluster.json"))
-    return [_of_hosts(path.parent, files.load_versioned(path.read_text(), path)) for path in paths if path.exists()]
-
-
-def _of_hosts(folder: Path, stored: Json) -> ClusterState:
-    key, nodes = Path(stored["key"]) if stored["key"] else None, []
-    for rank, (address, private) in enumerate(stored["hosts"]):
-        host = ssh.Host(address, stored["port"], stored["user"], key, (), folder / "known_hosts", address)
-        nodes.append(Node(rank, DEFAULT_GROUP, address, private, host, gpus=stored["gpus"]))
-    return ClusterState(folder.name, getpass.getuser(), tuple(nodes), folder, stored["created"], size=len(nodes))
-
-
-def describe_hosts(
-    settings: Settings,
-    name: str,
-    hosts: Sequence[str],
-    private: Sequence[str],
-    user: str,
-    key: Path | None,
-    port: int,
-    gpus: int,
-) -> tuple[ClusterState, Json]:
-    """A cluster of existing hosts, and the document that `remember` stores once they have answered."""
-    if private and len(private) != len(hosts):
-        raise BadInput(f"There are {len(hosts)} hosts and {len(private)} private addresses.", "List one for each.")
-    if key and not key.is_file():
-        raise BadInput(f"The key {key} does not exist.", "Check the path, or leave it out to use your SSH agent.")
-    for word in (*hosts, *private, user):
-        if not re.fullmatch(r"\w[\w.:-]*", word, re.ASCII):
-            raise BadInput(f"'{word}' is not a host name, address or user name.", "Correct it.")
-    stored: Json = {
-        "user": user,
-        "key": key and str(key.absolute()),
-        "port": port,
-        "gpus": gpus,
-        "created": times.iso(),
-    }
-    stored |= {"hosts": list(zip(hosts, private or hosts, strict=True))}
-    return _of_hosts(_adopted_file(settings, name).parent, stored), stored
-
-
-def remember(cluster: ClusterState, stored: Json) -> None:
-    files.write_atomic(cluster.folder / "cluster.json", files.dump_versioned(stored))
-
-
-def read_addresses(path: Path) -> list[str]:
-    """Separated by white space or commas, with # comments."""
-    seen: dict[str, int] = {}
-    for number, line in enumerate(files.read_text(path).split("\n"), 1):
-        for word in line.partition("#")[0].replace(",", " ").replace(";", " ").split():
-            word = word.strip("\"'").lower()
-            if not re.fullmatch(r"[a-z0-9][a-z0-9_.-]*", word):
-                raise BadInput(f"{path}:{number}: '{word}' is not a host name or address.", "List only addresses.")
-            if word in seen:
-                raise BadInput(f"{path}:{number}: {word} is also on line {seen[word]}.", "List each host once.")
-            seen[word] = number
-    if not seen:
-        raise BadInput(f"{path}:1: there is no address.", "List the hosts, separated by white space.")
-    return list(seen)

@@ -5,7 +5,7 @@ import secrets
 import shlex
 from collections.abc import Mapping, Sequence
 
-from bakery.cluster import config
+from bakery.cluster import formats
 from bakery.cluster.model import ClusterState
 from bakery.core import times
 from bakery.core.errors import BadInput
@@ -32,7 +32,7 @@ def script(
         "MASTER_ADDR": cluster.nodes[0].private,
         "MASTER_PORT": MASTER_PORT,
         "GROUP": node.group,
-        "TF_CONFIG": config.tensorflow(cluster, node.rank),
+        "TF_CONFIG": formats.tensorflow(cluster, node.rank),
         **(variables or {}),
     }
     if wrong := [name for name in values if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII)]:

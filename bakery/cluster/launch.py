@@ -4,10 +4,10 @@ import secrets
 from dataclasses import replace
 
 from bakery import aws, remote
-from bakery.aws import instances, lag, lease, network, reservation, tags, vpc
+from bakery.aws import instances, keys, lag, lease, network, reservation, tags, vpc
 from bakery.aws.network import Subnet
 from bakery.cluster import directory, efs, lifetime, request, wiring
-from bakery.cluster.model import ClusterState, Spec
+from bakery.cluster.model import ClusterSpec, ClusterState
 from bakery.core import progress, times
 from bakery.core.errors import BadInput, BakeryError, NoCapacity
 from bakery.core.files import Json
@@ -20,8 +20,8 @@ _LOCAL_TYPE = "c5n.9xlarge"
 _ZONAL = ("instance", "placement group")
 
 
-class Launcher:
-    def __init__(self, cloud: aws.Cloud, spec: Spec, image: Image) -> None:
+class ClusterLauncher:
+    def __init__(self, cloud: aws.Cloud, spec: ClusterSpec, image: Image) -> None:
         """Reads, and refuses what it can; makes nothing."""
         self.cloud, self.image = cloud, image
         self.reservation = reservation.find(cloud, spec.capacity_reservation) if spec.capacity_reservation else {}
@@ -46,7 +46,7 @@ class Launcher:
         self.lease = lease.Lease(cloud, expires, directory.lease_id(cloud, self.owner, spec.name))
         # New at each launch: the key and groups of an earlier cluster of this name may be unlisted or slow to go.
         self.name = f"bakery-{spec.name}-{self.lease.id}-{secrets.token_hex(3)}"
-        self.marks = self.lease.tags | {directory.NAME: spec.name, directory.OWNER: self.owner, "Name": spec.name}
+        self.marks = self.lease.tags | {tags.CLUSTER: spec.name, tags.OWNER: self.owner, "Name": spec.name}
 
     def _own_placement_group(self, subnet: Subnet) -> str | None:
         """A reservation has its place already."""
@@ -63,15 +63,11 @@ class Launcher:
             capacity_block=reservation.is_block(self.reservation),
             reserved_placement=self.reserved_placement,
         )
-        common = {directory.IMAGE: self.image.name, tags.SSH_USER: self.image.ssh_user, directory.TTL: spec.ttl}
-        common |= self.marks | {directory.SIZE: str(sum(group.count for group in spec.groups))}
+        common = {tags.IMAGE: self.image.name, tags.SSH_USER: self.image.ssh_user, tags.TTL: spec.ttl}
+        common |= self.marks | {tags.SIZE: str(sum(group.count for group in spec.groups))}
         requests, rank = [], 0
         for group, kind in zip(spec.groups, self.kinds, strict=True):
-            own = {
-                directory.GROUP: group.name,
-                directory.FIRST_RANK: str(rank),
-                directory.GPUS: str(request.gpus(kind)),
-            }
+            own = {tags.GROUP: group.name, tags.FIRST_RANK: str(rank), tags.GPUS: str(request.gpus(kind))}
             requests.append(request.run_instances(spec, group, kind, self.image.raw, site, common | own))
             rank += group.count
         return requests
@@ -134,7 +130,7 @@ class Launcher:
         # Before the launch: another job may take the last address while our nodes are booting and billed.
         addresses = self._allocate_addresses() if public else []
 
-        lease.import_key(cloud, self.name, lease.new_key(self.lease.folder / directory.KEY), self.marks)
+        keys.create_pair(cloud, self.name, self.lease.folder / directory.KEY, self.marks)
         self.lease.hold("key pair", self.name)
         marks = tags.specifications(self.marks, "security-group")
         security_group = network.security_group(cloud, self.name, subnets[0].vpc_id, marks)
@@ -200,7 +196,7 @@ class Launcher:
         return ids
 
 
-def refuse_if_different(cluster: ClusterState, spec: Spec, image: Image) -> None:
+def refuse_if_different(cluster: ClusterState, spec: ClusterSpec, image: Image) -> None:
     """Same name, same cluster."""
     remedy = f"Use another name, or end it first: `bakery cluster down {cluster.name}`."
     if cluster.ami_id != image.ami_id:

@@ -4,8 +4,8 @@ import base64
 from datetime import datetime
 
 from bakery import aws, remote
-from bakery.aws import deadline, instances, lease, network, tags
-from bakery.cluster import directory, gpus
+from bakery.aws import deadline, instances, leftovers, network, tags
+from bakery.cluster import directory, gpu_wait
 from bakery.cluster.model import ClusterState
 from bakery.core import interrupts, progress, times
 from bakery.core.errors import BadInput, BakeryError
@@ -18,7 +18,7 @@ def _ids(cluster: ClusterState) -> list[str]:
 
 
 def _resources(cloud: aws.Cloud, cluster: ClusterState) -> list[str]:
-    return [item.resource_id for item in lease.find(cloud, {f"tag:{tags.LEASE}": cluster.lease})]
+    return [item.resource_id for item in leftovers.find(cloud, {f"tag:{tags.LEASE}": cluster.lease})]
 
 
 def _tag_deadline(cloud: aws.Cloud, cluster: ClusterState, expires: datetime) -> None:
@@ -88,7 +88,7 @@ def start(cloud: aws.Cloud, fleet: Fleet, cluster: ClusterState, ttl: str | None
         started = directory.of_instances(cloud, running)
         _move_deadline(fleet, started, expires, patience=90 if cloud.is_local else 1200)
         try:
-            gpus.await_usable(cloud, fleet, started)
+            gpu_wait.await_usable(cloud, fleet, started)
         except BakeryError as error:
             # Its disks may hold work, so it is not ended as a failed launch is.
             error.remedy += f"\n{cluster.name} runs until {times.iso(expires)}, unless you stop it or take it down."

@@ -42,7 +42,7 @@ def groups(nodes: int | None, instance_type: str | None, named: Sequence[str]) -
 
 
 @dataclass(frozen=True)
-class Spec:
+class ClusterSpec:
     name: str
     image: str
     groups: tuple[Group, ...]

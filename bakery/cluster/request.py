@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from bakery.aws import deadline, instances, tags
-from bakery.cluster.model import Group, Spec
+from bakery.cluster.model import ClusterSpec, Group
 from bakery.core.errors import BadInput
 from bakery.core.files import Json
 
@@ -39,7 +39,7 @@ def gpus(kind: Json) -> int:
     return sum(gpu.get("Count", 0) for gpu in kind.get("GpuInfo", {}).get("Gpus", []))
 
 
-def _disk(spec: Spec, image: Json) -> Json:
+def _disk(spec: ClusterSpec, image: Json) -> Json:
     root = image["RootDeviceName"]
     least = next(m["Ebs"]["VolumeSize"] for m in image["BlockDeviceMappings"] if m["DeviceName"] == root)
     if spec.disk_gib is not None and spec.disk_gib < least:
@@ -47,7 +47,7 @@ def _disk(spec: Spec, image: Json) -> Json:
     return {"DeviceName": root, "Ebs": {"VolumeSize": spec.disk_gib or least, "DeleteOnTermination": True}}
 
 
-def run_instances(spec: Spec, group: Group, kind: Json, image: Json, site: Site, marks: dict[str, str]) -> Json:
+def run_instances(spec: ClusterSpec, group: Group, kind: Json, image: Json, site: Site, marks: dict[str, str]) -> Json:
     interfaces: list[Json] = [
         {
             "NetworkCardIndex": card,

@@ -3,8 +3,8 @@
 import shlex
 
 from bakery import aws, remote
-from bakery.aws import instances, lease
-from bakery.cluster import config, gpus, jobs
+from bakery.aws import instances, keys
+from bakery.cluster import formats, gpu_wait, jobs
 from bakery.cluster.model import ClusterState
 from bakery.core import files, progress
 from bakery.core.errors import BakeryError
@@ -44,7 +44,7 @@ def await_first_boot(cloud: aws.Cloud, fleet: Fleet, cluster: ClusterState) -> N
         if all(outcome.lost for outcome in outcomes):
             raise
         raise remote.NodeFailure(error.message, error.remedy, error.details) from None
-    gpus.await_usable(cloud, fleet, cluster)
+    gpu_wait.await_usable(cloud, fleet, cluster)
 
 
 def unwire_script(cluster: ClusterState) -> str:
@@ -61,9 +61,9 @@ def wire(fleet: Fleet, cluster: ClusterState, patience: float = 0) -> None:
     progress.detail("Connecting the nodes to each other")
     greetings = remote.require(fleet.run(dict.fromkeys(cluster.nodes, "hostname"), patience=patience), "Logging in")
     names = {outcome.node: outcome.stdout.split()[-1] for outcome in greetings}
-    files.write_atomic(cluster.folder / config.HEAD_NAME, names[cluster.nodes[0]])
+    files.write_atomic(cluster.folder / formats.HEAD_NAME, names[cluster.nodes[0]])
     # A key of the cluster's own: one that also opens other machines must not be copied to these.
-    public = lease.new_key(key := cluster.folder / "between-nodes.key").decode()
+    key = keys.generate()
     known = "".join(f"{node.private} {ssh.known_key(node.host)}\n" for node in cluster.nodes if node.host)
     place, mark = folder_on_nodes(cluster), f"bakery-cluster-{cluster.name}"
     addresses = " ".join(node.private for node in cluster.nodes)
@@ -74,23 +74,22 @@ def wire(fleet: Fleet, cluster: ClusterState, patience: float = 0) -> None:
 
     def script(node: Node) -> str:
         contents = {
-            "key": key.read_text(),
+            "key": key.private,
             "known_hosts": known,
-            "hostfile": config.hostfile(cluster, {node: names[node]}),
+            "hostfile": formats.hostfile(cluster, {node: names[node]}),
         }
         writes = "".join(f'printf %s {shlex.quote(text)} >"{place}/{name}"\n' for name, text in contents.items())
         return f"""set -e
 umask 077
 {unwire_script(cluster)}mkdir -p "{place}"
 {writes}[ -z "$(tail -c 1 ~/.ssh/authorized_keys)" ] || echo >>~/.ssh/authorized_keys
-echo '{public} {mark}' >>~/.ssh/authorized_keys
+echo '{key.public} {mark}' >>~/.ssh/authorized_keys
 theirs=$(cat ~/.ssh/config)
 printf '%sHost *\\n# end {mark}\\n%s\\n' {shlex.quote(block)} "$theirs" >~/.ssh/config
 [ -e ~/hostfile ] || ln -sf "{place}/hostfile" ~/hostfile
 """
 
     remote.require(fleet.run({node: script(node) for node in cluster.nodes}), "Installing the cluster's key")
-    key.unlink()
     # Each reaches the next, which proves every key and host key with one login a node.
     ring = zip(cluster.nodes, (*cluster.nodes[1:], cluster.nodes[0]), strict=True)
     probes = {node: f"ssh -o BatchMode=yes -o ConnectTimeout=20 {after.private} true" for node, after in ring}

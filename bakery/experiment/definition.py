@@ -26,7 +26,7 @@ def _caps(value: Any) -> Any:
     return [None if cap in _NO_CAP else cap for cap in (value if isinstance(value, list) else [value])]
 
 
-class Hosts(Model):
+class ExistingHosts(Model):
     addresses: tuple[str, ...] | Path = Field(description="A list, or a file of them.")
     private: tuple[str, ...] | Path = Field((), description="Their addresses among themselves.")
     user: str = Field("ubuntu", description="The login user.")
@@ -69,7 +69,7 @@ class Experiment(Model):
     spot: bool = Field(False, description="Use spot instances.")
     ttl: Duration = Field(DEFAULT_TTL, description="That cluster's time limit.")
     cluster: str | None = Field(None, description="Or use this cluster.")
-    hosts: Hosts | None = Field(None, description="Or these existing hosts.")
+    hosts: ExistingHosts | None = Field(None, description="Or these existing hosts.")
     code: Code = Field(default_factory=Code, description="Becomes the working folder on each node.")
     setup: str | None = Field(None, description="A shell command for each node, run once.")
     env: Name | None = Field(None, description="A conda env to activate.")

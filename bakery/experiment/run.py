@@ -2,16 +2,15 @@
 
 import secrets
 import shlex
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from bakery import aws, remote
-from bakery.aws import lease
+from bakery.aws import keys
 from bakery.bench import caps
-from bakery.cluster import directory, model
+from bakery.cluster import adoption, model
 from bakery.cluster.cluster import Cluster
 from bakery.cluster.model import ClusterState
 from bakery.core import files, interrupts, progress, redact, times
@@ -19,7 +18,7 @@ from bakery.core.errors import BakeryError
 from bakery.core.files import Json
 from bakery.core.settings import Settings
 from bakery.experiment import scripts
-from bakery.experiment.definition import ExperimentFile, Hosts
+from bakery.experiment.definition import ExistingHosts, ExperimentFile
 from bakery.experiment.scripts import Scripts
 from bakery.remote import transfer
 from bakery.remote.fleet import OnLine
@@ -28,12 +27,12 @@ from bakery.remote.node import Node
 Connect = Callable[[], aws.Cloud]
 
 
-def _described(settings: Settings, name: str, hosts: Hosts) -> tuple[ClusterState, Json]:
+def _described(settings: Settings, name: str, hosts: ExistingHosts) -> tuple[ClusterState, Json]:
     public, private = (
-        directory.read_addresses(given) if isinstance(given, Path) else given
+        adoption.read_addresses(given) if isinstance(given, Path) else given
         for given in (hosts.addresses, hosts.private)
     )
-    return directory.describe_hosts(settings, name, public, private, hosts.user, hosts.key, hosts.port, hosts.gpus)
+    return adoption.describe_hosts(settings, name, public, private, hosts.user, hosts.key, hosts.port, hosts.gpus)
 
 
 @contextmanager
@@ -46,7 +45,9 @@ def _cluster(settings: Settings, connect: Connect, loaded: ExperimentFile, run_i
             yield cluster
     else:
         groups = model.groups(experiment.nodes, experiment.instance_type, ())
-        spec = model.Spec(f"run-{run_id}", str(experiment.image), groups, spot=experiment.spot, ttl=experiment.ttl)
+        spec = model.ClusterSpec(
+            f"run-{run_id}", str(experiment.image), groups, spot=experiment.spot, ttl=experiment.ttl
+        )
         with Cluster.up(connect(), spec) as cluster:
             yield cluster
 
@@ -75,12 +76,12 @@ def preview(settings: Settings, connect: Connect, loaded: ExperimentFile) -> lis
     elif experiment.cluster:
         found = Cluster.find(settings, connect, experiment.cluster).found
     else:
-        placeholders = Hosts(addresses=tuple(f"node-{rank}" for rank in range(experiment.nodes)))
+        placeholders = ExistingHosts(addresses=tuple(f"node-{rank}" for rank in range(experiment.nodes)))
         found = _described(settings, "preview", placeholders)[0]
     return _commands(_scripts(loaded, found, "RUN"))
 
 
-class Run:
+class ExperimentRun:
     def __init__(self, loaded: ExperimentFile, cluster: Cluster, run_id: str, on_line: OnLine) -> None:
         self.loaded, self.experiment, self.cluster, self.on_line = loaded, loaded.experiment, cluster, on_line
         self.nodes, self.fleet = cluster.select(), cluster.fleet
@@ -145,10 +146,8 @@ class Run:
     def _start_services(self, services: ExitStack) -> None:
         experiment, shell, hold = self.experiment, self.shell, self.fleet.holding
         if experiment.container:
-            with tempfile.TemporaryDirectory() as folder:
-                public = lease.new_key(Path(folder, "key")).decode()
-                private = Path(folder, "key").read_text()
-            holders = {node: shell.container_holder(node, private, public) for node in self.nodes}
+            key = keys.generate()
+            holders = {node: shell.container_holder(node, key.private, key.public) for node in self.nodes}
             services.enter_context(hold(holders, "Starting the containers"))
         if setup := experiment.setup:
             self._everywhere(lambda node: shell.in_place(node, setup), "The set-up command")
@@ -210,6 +209,6 @@ class Run:
 def run(settings: Settings, connect: Connect, loaded: ExperimentFile, on_line: OnLine) -> Json:
     run_id = secrets.token_hex(4)
     with _cluster(settings, connect, loaded, run_id) as cluster:
-        one = Run(loaded, cluster, run_id, on_line)
+        one = ExperimentRun(loaded, cluster, run_id, on_line)
         one.carry_out()
     return {"archive": str(one.archive), **one.record}

@@ -5,7 +5,7 @@ from collections import defaultdict
 from contextlib import suppress
 
 from bakery import aws
-from bakery.aws import lag, lease, leftovers, notes, tags
+from bakery.aws import lag, lease, leftovers, notes, removal, tags
 from bakery.aws.leftovers import Leftover
 from bakery.core import progress, times
 from bakery.core.errors import BadInput
@@ -83,7 +83,7 @@ def sweep(cloud: aws.Cloud, run: str | None, act: bool) -> list[Json]:
     removed: set[Leftover] = set()
     if leases:
         with progress.step("Sweep"):
-            removed = lease.remove(cloud, search.listing, known=leases)
+            removed = removal.remove_all(cloud, search.listing, known=leases)
     unfinished = {lease_id for item, lease_id in leases.items() if item not in removed}
     for lease_id in set(leases.values()) - unfinished:
         shutil.rmtree(lease.folder(cloud.settings, lease_id), ignore_errors=True)

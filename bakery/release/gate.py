@@ -10,7 +10,7 @@ from bakery.bench import results
 from bakery.bench.results import Place
 from bakery.checks import stored
 from bakery.checks.stored import GateChecks
-from bakery.cluster import gpus, request
+from bakery.cluster import gpu_wait, request
 from bakery.cluster.cluster import Cluster
 from bakery.core import progress, times
 from bakery.core.errors import BadInput, BakeryError, NoCapacity
@@ -116,7 +116,7 @@ def _examine(record: Record, image: Image, gate: Gate, checks: GateChecks, clust
     settings = cluster.cloud.settings
     if not own:  # a launch has waited already
         cluster.select()  # refuses one that has lost a node, or whose key is elsewhere
-        gpus.await_usable(cluster.cloud, cluster.fleet, cluster.found)
+        gpu_wait.await_usable(cluster.cloud, cluster.fleet, cluster.found)
     efa_devices = _efa_devices(cluster)
     checked = node_checks.run(cluster, checks, efa_devices)
     if failures := node_checks.failures(checked):

@@ -25,12 +25,13 @@ class Node:
     def slots(self) -> int:
         return self.gpus or 1
 
+    def require_host(self) -> Host:
+        """How to log in to it. Raises if it is not running."""
+        if self.host is None:
+            cause = f"{self} is {self.state}, and has no address."
+            raise BakeryError(cause, "`bakery cluster start` starts a cluster.")
+        return self.host
+
     def summary(self) -> Json:
         shown = {key: getattr(self, key) for key in ("rank", "group", "id", "instance_type", "gpus", "state")}
         return shown | {"address": self.host and self.host.address, "private_address": self.private}
-
-
-def host_of(node: Node) -> Host:
-    if node.host is None:
-        raise BakeryError(f"{node} is {node.state}, and has no address.", "`bakery cluster start` starts a cluster.")
-    return node.host

@@ -87,7 +87,7 @@ def proxy_command(region: str, profile: str | None, instance: str) -> tuple[str,
     return tuple(process.python("bakery.remote.session_proxy", instance, region, *filter(None, [profile])))
 
 
-def host_of(cloud: aws.Cloud, raw: Json, user: str, key: Path, known_hosts: Path | None = None) -> Host:
+def instance_host(cloud: aws.Cloud, raw: Json, user: str, key: Path, known_hosts: Path | None = None) -> Host:
     host = _by_route(cloud, raw, user, key, known_hosts)
     return replace(host, silence=_LOCAL_SILENCE) if cloud.is_local else host
 

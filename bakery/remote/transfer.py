@@ -13,7 +13,7 @@ from bakery import remote
 from bakery.core import process, progress
 from bakery.core.errors import BadInput, BakeryError
 from bakery.remote.fleet import Fleet, Outcome
-from bakery.remote.node import Node, host_of
+from bakery.remote.node import Node
 
 
 def _from_home(path: str) -> str:
@@ -35,7 +35,7 @@ def push(fleet: Fleet, nodes: list[Node], source: Path, target: str, exclude: Se
     excludes = [f"--exclude={pattern}" for pattern in exclude]
 
     def send(prepared: Outcome) -> Outcome:
-        host = host_of(prepared.node)
+        host = prepared.node.require_host()
         login = ["ssh", *host.flags(), "-l", host.user]
         if prepared.stdout.strip() and process.find("rsync"):
             # rsync splits its -e at spaces, and knows quotes but no backslash.

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from bakery.cluster.gpus import probe_script
+from bakery.cluster.gpu_wait import probe_script
 from tests.standins.gpu_node import GpuNode
 
 P4D, P5, G5 = "p4d.24xlarge", "p5.48xlarge", "g5.8xlarge"

@@ -10,7 +10,7 @@ from ruamel.yaml.reader import Reader
 
 from bakery.bake import fingerprint
 from bakery.bake.ami import hcl, packer
-from bakery.cluster import directory
+from bakery.cluster import adoption
 from bakery.core import settings as bakery_settings
 from bakery.core import yamlfile
 from bakery.core.errors import BadInput, BakeryError
@@ -32,7 +32,7 @@ KINDS = {
     "bakery.toml": ('region = "us-east-2"\n', lambda path, project: bakery_settings.load().region),
     "bakery.lock": (json.dumps(LOCK, indent=1), lambda path, project: lockfile.read(path)),
     "e.yaml": ("image: x\ncommand: é\n", lambda path, project: definition.load(path).experiment),
-    "hosts.txt": ("10.0.0.1\t10.0.0.2 # two\nNode-3,\n", lambda path, project: directory.read_addresses(path)),
+    "hosts.txt": ("10.0.0.1\t10.0.0.2 # two\nNode-3,\n", lambda path, project: adoption.read_addresses(path)),
     "nccl.log": (log(), lambda path, project: project.json("bench", "parse", path)),
 }
 UNCHECKED = [HealthCheck.function_scoped_fixture, HealthCheck.too_slow]

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bakery.aws.lease import Leftover
+from bakery.aws.leftovers import Leftover
 from bakery.registry.images import Image
 from bakery.registry.ledger import Ledger, Move
 from bakery.registry.prune import Facts, Policy, choose

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator
 
 from bakery import aws
-from bakery.aws import lag
-from bakery.aws.leftovers import instances
+from bakery.aws import instances, lag
 from bakery.aws.network import Subnet
 from bakery.bake.ami.transcript import Transcript
 from bakery.core import process, progress
@@ -64,7 +63,7 @@ class Retries:
     def __init__(self, cloud: aws.Cloud, subnets: list[Subnet], instance_type: str) -> None:
         self.cloud, self.instance_type = cloud, instance_type
         self.subnets = list(subnets)  # the first is the one to try
-        self._for_lag = lag.rounds(cloud, lag.longest(cloud))
+        self._for_lag = lag.rounds(cloud, cloud.timing.longest_lag)
         self._for_quota = lag.rounds(cloud, 5 if cloud.is_local else _LONGEST_QUOTA_WAIT)
         self._for_an_idle_region = lag.Patience(0 if cloud.is_local else 120)
         self._has_said_quota = False
@@ -84,7 +83,9 @@ class Retries:
         if not self._has_said_quota:
             progress.warn(f"{failure.message} Waiting for other instances to end.")
             self._has_said_quota = True
-        others = instances(self.cloud, {"instance-state-name": ["pending", "running", "stopping", "shutting-down"]})
+        others = instances.matching(
+            self.cloud, {"instance-state-name": ["pending", "running", "stopping", "shutting-down"]}
+        )
         if not others and self._for_an_idle_region.is_spent():
             return False  # the quota is too small for this builder alone
         return _one_more(self._for_quota)

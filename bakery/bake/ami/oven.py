@@ -12,6 +12,7 @@ from pathlib import Path
 
 from bakery import aws, tracking
 from bakery.aws import amis, deadline, instances, lease, network, prices, tags
+from bakery.aws.leftovers import Leftover
 from bakery.bake import manifest, plan
 from bakery.bake.ami import boot_test, builder, expiry, failures, packer, template, workspace
 from bakery.bake.ami.transcript import Transcript
@@ -167,7 +168,7 @@ class Oven:
             register.require_imdsv2(cloud, raw["ImageId"])
             key = self.folder / "boot-test.key"
             instance = self._launch_test_instance(raw["ImageId"], key)
-            host = ssh.host_of(cloud, instance, self.recipe.system.ssh_user, key)
+            host = ssh.instance_host(cloud, instance, self.recipe.system.ssh_user, key)
             report = boot_test.run(host, self.checks, cloud.is_local, own_kernel=self.recipe.own_kernel)
             for result in report.results:
                 self.transcript.write(f"boot test {result.status}: {result.role}: {result.name}\n{result.detail}")
@@ -242,8 +243,8 @@ class Oven:
 
     def _ended_by_others(self) -> list[str]:
         """Why an instance went away, which neither Packer nor SSH can tell."""
-        states = [*lease.LIVE, "terminated"]
-        found = lease.instances(self.cloud, {f"tag:{tags.LEASE}": self.lease.id, "instance-state-name": states})
+        states = [*instances.LIVE, "terminated"]
+        found = instances.matching(self.cloud, {f"tag:{tags.LEASE}": self.lease.id, "instance-state-name": states})
         reasons = [(raw, raw.get("StateReason", {}).get("Code")) for raw in found]
         notes = [
             instances.why_ended(raw) for raw, code in reasons if code not in (None, "Client.UserInitiatedShutdown")
@@ -254,7 +255,7 @@ class Oven:
             )
         return notes
 
-    def _unfinished_image(self) -> list[lease.Leftover]:
+    def _unfinished_image(self) -> list[Leftover]:
         """The image to remove, by its id, since listings may not show it yet. None once its manifest is written."""
         ami_id = self.ami["ImageId"] if self.ami else self.transcript.ami_id
         if self.ami and self.is_registering:
@@ -264,7 +265,7 @@ class Oven:
                     return []
             except aws.FAILURES:
                 return []  # a sweep decides
-        return [lease.Leftover("image", ami_id)] if ami_id else []
+        return [Leftover("image", ami_id)] if ami_id else []
 
     def _keep_instance(self) -> list[str]:
         if self.instance_id is None:
@@ -277,7 +278,7 @@ class Oven:
         key = self.lease.folder / "login.key"
         shutil.copy(self.folder / f"{marks[tags.ROLE]}.key", key)
         self.lease.remove_some(lambda item: item.kind == "image", self._unfinished_image())
-        host = ssh.host_of(self.cloud, raw, self.recipe.system.ssh_user, key)
+        host = ssh.instance_host(self.cloud, raw, self.recipe.system.ssh_user, key)
         return [
             f"Kept {self.instance_id} until {marks[tags.EXPIRES]}:\n  {shlex.join(host.command())}",
             f"`bakery sweep --run {self.cloud.settings.run_id} --yes` ends it sooner.",

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from bakery.cluster.model import ClusterState
 from bakery.core.errors import BadInput, suggest
-from bakery.remote.node import Node, host_of
+from bakery.remote.node import Node
 
 HEAD_NAME = "head-name"
 _DEEPPOOL_PORT = 11140
@@ -26,7 +26,7 @@ def _mpi(cluster: ClusterState, rank: int) -> str:
 def _ssh(cluster: ClusterState, rank: int) -> str:
     blocks = []
     for node in cluster.nodes:
-        host = host_of(node)
+        host = node.require_host()
         options = {"HostName": host.address, "User": host.user, **host.options()}
         blocks.append("\n".join([f"Host {cluster.name}-{node.rank}", *(f"  {k} {v}" for k, v in options.items())]))
     return "\n\n".join(blocks)
@@ -37,7 +37,7 @@ def _ansible(cluster: ClusterState, rank: int) -> str:
     for group in dict.fromkeys(node.group for node in cluster.nodes):
         lines.append(f"[{group}]")
         for node in (node for node in cluster.nodes if node.group == group):
-            host = host_of(node)
+            host = node.require_host()
             values = {"ansible_host": host.address, "ansible_user": host.user, "rank": str(node.rank)}
             values |= {"private_address": node.private, "ansible_ssh_common_args": shlex.join(host.flags())}
             lines.append(
@@ -50,8 +50,8 @@ def _deeppool(cluster: ClusterState, rank: int) -> str:
     servers = [
         {
             "addr": node.private,
-            "userId": host_of(node).user,
-            "sshKeyPath": str(host_of(node).key or ""),
+            "userId": node.require_host().user,
+            "sshKeyPath": str(node.require_host().key or ""),
             "deviceList": [{"port": _DEEPPOOL_PORT + device, "device": device} for device in range(node.slots)],
         }
         for node in cluster.nodes
