@@ -1,5 +1,6 @@
 """What all components have in common."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, ClassVar, Self
@@ -7,9 +8,11 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Self
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from bakery.catalog import downloads
+from bakery.catalog.definition import Definition
 from bakery.catalog.gpus import Gpu
 from bakery.catalog.instance_types import TYPES, InstanceType
 from bakery.catalog.systems import Arch, System
+from bakery.core import assets
 from bakery.core.files import Json
 from bakery.core.validation import Model, matching
 
@@ -52,6 +55,10 @@ class Target:
         return " ".join(f"-gencode=arch=compute_{number},code=sm_{number}" for number in self.capabilities)
 
     @property
+    def gpu_architectures(self) -> list[str]:
+        return [f"sm_{number}" for number in self.capabilities]
+
+    @property
     def driver_flavours(self) -> list[str]:
         """Those that suit every target, the best first."""
         order = min((gpu.drivers for gpu in self.gpus), key=lambda kinds: kinds[0] == "open", default=("open",))
@@ -90,6 +97,11 @@ class Download(Model):
 class Component(Model):
     replaceable: ClassVar[bool] = False  # by a child recipe
     builds_modules: ClassVar[bool] = False  # and so needs the kernel prepared
+
+    @property
+    def definition(self) -> Definition:
+        name = re.sub(r"(?<!^)(?=[A-Z])", "_", type(self).__name__).lower()
+        return Definition(name, assets.ROLES / name)
 
     @property
     def only_for_a_kernel(self) -> bool:

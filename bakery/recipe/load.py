@@ -83,12 +83,15 @@ def _check_paths(spec: RecipeFile, document: Document) -> None:
     for source in spec.files:
         if not source.exists():
             raise BadInput(f"{document.where(('files', str(source)))}: {source} does not exist.", remedy)
-    for index, role in enumerate(spec.roles):
-        where = document.where(("roles", index))
-        if not any((role / part).is_dir() for part in ("tasks", "meta", "checks")):
-            raise BadInput(f"{where}: {role} is not a role: it has no tasks folder.", remedy)
-        if any(other.name == role.name for other in spec.roles[:index]):
-            raise BadInput(f"{where}: two roles are named {role.name}.", "Rename or remove one.")
+    names = set()
+    for key, roles in (("before", spec.before), ("roles", spec.roles)):
+        for index, role in enumerate(roles):
+            where = document.where((key, index))
+            if not any((role / part).is_dir() for part in ("tasks", "meta", "checks")):
+                raise BadInput(f"{where}: {role} is not a role: it has no tasks folder.", remedy)
+            if role.name in names:
+                raise BadInput(f"{where}: two roles are named {role.name}.", "Rename or remove one.")
+            names.add(role.name)
     for name, env in spec.components.conda.envs.items() if spec.components.conda else ():
         if env.requirements and not env.requirements.is_file():
             where = document.where(("components", "conda", "envs", name, "requirements"))

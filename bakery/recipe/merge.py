@@ -92,8 +92,9 @@ def _anchor(document: Document, folder: Path) -> None:
 
     data = document.data
     walk(data.get("components"))
-    if isinstance(data.get("roles"), list):
-        data["roles"] = [str(_absolute(r, folder)) if isinstance(r, str) else r for r in data["roles"]]
+    for key in ("before", "roles"):
+        if isinstance(data.get(key), list):
+            data[key] = [str(_absolute(r, folder)) if isinstance(r, str) else r for r in data[key]]
     if isinstance(data.get("files"), dict):
         for source in list(data["files"]):
             document.places["files", str(_absolute(source, folder))] = document.where(("files", source))

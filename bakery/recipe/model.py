@@ -87,6 +87,7 @@ class RecipeFile(Model):
     base: Base = Field(default_factory=Base, description="Default: the system's own newest image.")
     targets: tuple[InstanceTypeName, ...] | None = Field(None, description="Instance types the image is for.")
     builder: Builder = Field(default_factory=Builder, description="The instance that bakes.")
+    before: tuple[Path, ...] = Field((), description="Your own Ansible roles, run ahead of the components.")
     components: Components = Field(default_factory=Components, description="What to install.")
     files: dict[Path, Destination] = Field({}, description="Files and folders to copy: source to destination.")
     roles: tuple[Path, ...] = Field((), description="Your own Ansible roles, run after components and files.")
@@ -165,6 +166,7 @@ class Recipe:
             "builder": spec["builder"] | {"instance_type": self.instance_type, "disk_gib": self.disk_gib},
             "components": portable(self.components),
             "files": {destination: source.name for source, destination in self.spec.files.items()},
+            "before": [role.name for role in self.spec.before],
             "roles": [role.name for role in self.spec.roles],
         }
 

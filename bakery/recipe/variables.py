@@ -28,6 +28,8 @@ def describing(recipe: Recipe) -> Json:
         "bakery_user": recipe.system.ssh_user,
         "bakery_python": "/opt/bakery/python/bin/python3" if recipe.system.packager == "yum" else "/usr/bin/python3",
         "bakery_targets": list(recipe.target.names),
+        "bakery_gencode": recipe.target.gencode,
+        "bakery_gpu_architectures": recipe.target.gpu_architectures,
         "bakery_own_base": bool(base.ssm or base.name or base.ami),
         "bakery_components": present,
         "bakery_open_driver": "nvidia_driver" in present and variables["nvidia_driver_flavour"] == "open",
