@@ -21,12 +21,14 @@ def instance(cloud, toolbox):
     """An AL2023 instance with the scripts where a bake puts them."""
     archive = io.BytesIO()
     with tarfile.open(fileobj=archive, mode="w:gz") as tar:
-        tar.add(assets.ROLES / "prepare/files/bin", "bin")
+        for helper in (assets.ROLES / "prepare/files/bin").iterdir():
+            tar.add(helper, f"bin/{helper.stem}")
         tar.add(assets.ROLES / "kernel/files/prepare", "prepare")
     image = {"ami_id": bases.disguised(cloud, toolbox, "amzn2023")["ami"], "ssh_user": "ec2-user"}
     with cloud.instance(image) as ssh:
         encoded = base64.b64encode(archive.getvalue()).decode()
         ssh(f"mkdir /var/tmp/bakery && cd /var/tmp/bakery && echo {encoded} | base64 -d | tar -xz && chmod +x bin/*")
+        ssh("echo dnf >/var/tmp/bakery/packager")
         yield ssh
 
 

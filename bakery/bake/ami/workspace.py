@@ -83,7 +83,8 @@ def _pack(archive: tarfile.TarFile, recipe: Recipe, pins: Pins, manifest: Json) 
                     archive.addfile(member, content)
 
     for helper in sorted((assets.ROLES / "prepare/files/bin").iterdir()):
-        add_text(f"bin/{helper.name}", helper.read_text(), 0o755)
+        add_text(f"bin/{helper.stem}", helper.read_text(), 0o755)  # commands, so without `.sh`
+    add_text("packager", f"{recipe.system.packager}\n")
     add_text("manifest.json", files.dump_versioned(manifest))
     for index, (_, source) in enumerate(roles.placed_files(recipe)):
         add_tree(f"files/{index}", source)

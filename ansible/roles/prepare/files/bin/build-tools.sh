@@ -2,7 +2,6 @@
 # build-tools [APT_NAME/RPM_NAME | NAME]...: install a compiler, make, and these.
 set -eu
 column=1
-# shellcheck disable=SC1091
-[ "$(. /etc/os-release && echo "$ID")" != amzn ] || column=2
+[ "$(cat "$(dirname "$0")/../packager")" = apt ] || column=2
 # shellcheck disable=SC2046
 exec "$(dirname "$0")/packages" install $(printf '%s\n' gcc g++/gcc-c++ make xz-utils/xz "$@" | cut -d/ -f$column | sort -u)

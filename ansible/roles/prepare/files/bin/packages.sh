@@ -6,12 +6,7 @@ bin=$(dirname "$0")
 action=$1
 shift
 
-# shellcheck disable=SC1091
-case $(. /etc/os-release && echo "$ID$VERSION_ID") in
-amzn2) tool=yum ;;
-amzn*) tool=dnf ;;
-*) tool=apt ;;
-esac
+read -r tool <"$bin/../packager"
 
 installed() {
     if [ $tool = apt ]; then
