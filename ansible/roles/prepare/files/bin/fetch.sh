@@ -1,15 +1,30 @@
 #!/bin/sh
-# fetch NAME: print the path of a pinned download, fetched or uploaded, once its sha256 is right.
+# fetch [--named] NAME: print the path of a pinned download, fetched or uploaded, once its sha256 is right.
+# With --named the path ends in the download's own file name, by which some tools tell its format.
+# Reads ../downloads/NAME, which holds the URL and the sha256 on a line each.
 set -eu
 inputs=$(dirname "$(dirname "$0")")
-pin=$inputs/downloads/$1
+named=false
+if [ "$1" = --named ]; then
+    named=true
+    shift
+fi
+name=$1
+
+pin=$inputs/downloads/$name
 if [ ! -e "$pin" ]; then
-    echo "The download $1 has no pinned sha256. Run bakery lock." >&2
+    echo "The download $name has no pinned sha256. Run bakery lock." >&2
     exit 1
 fi
-{ read -r url && read -r expected; } <"$pin"
+{
+    read -r url
+    read -r expected
+} <"$pin"
+# A query may hold a token.
+public_url=${url%%\?*}
+file=$inputs/archives/$name
 
-file=$inputs/archives/$1
+# prefetch may be downloading it.
 exec 9<"$pin"
 flock 9
 if [ ! -e "$file" ]; then
@@ -21,11 +36,21 @@ if [ ! -e "$file" ]; then
 fi
 
 # A signature or a key has no checksum: gpg checks it against a pinned fingerprint.
-[ "$expected" != signed ] || exec echo "$file"
-found=$(sha256sum <"$file" | cut -d' ' -f1)
-if [ "$found" != "$expected" ]; then
-    echo "The checksum of $1 does not match: ${url%%\?*} has sha256 $found, and the pin is $expected." >&2
-    echo "If that change is expected, set sha256 in the recipe or run bakery lock --update." >&2
-    exit 1
+if [ "$expected" != signed ]; then
+    found=$(sha256sum <"$file" | cut -d' ' -f1)
+    if [ "$found" != "$expected" ]; then
+        echo "The checksum of $name does not match: $public_url has sha256 $found, and the pin is $expected." >&2
+        echo "If that change is expected, set sha256 in the recipe or run bakery lock --update." >&2
+        exit 1
+    fi
 fi
-echo "$file"
+
+if $named; then
+    # Plain characters only, since roles put the path into commands.
+    link=$file.d/$(printf %s "$(basename -- "$public_url")" | tr -c 'A-Za-z0-9._+-' _)
+    mkdir -p "$file.d"
+    ln -f "$file" "$link"
+    echo "$link"
+else
+    echo "$file"
+fi
