@@ -1,10 +1,10 @@
 import os
-import socket
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests import policy
+from tests.cloud import local_cloud
+from tests.guard import sitecustomize  # noqa: F401  (it guards this process too)
 from tests.project import Project, isolated_environment
 
 settings.register_profile(
@@ -16,24 +16,17 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
-# These start first, so that no worker is left to finish one alone.
-LONGEST = [
-    "test_systems",
-    "lab",
-    "test_stack",
-    "test_faults",
-    "test_build",
-    "test_registry",
-    "test_account",
-    "test_pins",
-]
+# Fixtures with a baked image that several files share.
+SHARED = ("lab", "site")
+# These groups start first, so that no worker is left to finish one alone.
+LONGEST = ["test_systems", "lab", "test_stack", "site", "test_build", "test_registry", "test_account"]
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Tests that share baked images run on one worker, so that nothing is baked twice."""
-    on_lab = {item.path for item in items if "lab" in item.fixturenames}
-    groups = {item: "lab" if item.path in on_lab else item.path.stem for item in items}
+    shared = {item.path: name for item in items for name in SHARED if name in item.fixturenames}
+    groups = {item: shared.get(item.path, item.path.stem) for item in items}
     for item, group in groups.items():
         item.add_marker(pytest.mark.xdist_group(group))
     items.sort(key=lambda item: [*LONGEST, groups[item]].index(groups[item]))
@@ -41,17 +34,10 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(scope="session", autouse=True)
 def isolation(tmp_path_factory):
-    """The test process itself gets no credentials, and can connect to this machine only."""
+    """The test process itself gets no credentials."""
     environment = isolated_environment(tmp_path_factory.mktemp("home"))
     os.environ.clear()
     os.environ.update(environment)
-    resolve = socket.getaddrinfo
-
-    def guarded(host, *arguments, **options):
-        assert not str(host).endswith(("amazonaws.com", "wandb.ai")) and not str(host).startswith("169.254."), host
-        return resolve(host, *arguments, **options)
-
-    socket.getaddrinfo = guarded
 
 
 @pytest.fixture
@@ -65,9 +51,5 @@ def project(tmp_path, monkeypatch):
 @pytest.fixture(scope="module")
 def cloud(tmp_path_factory):
     """A project with a local cloud that the tests of one file share."""
-    created = Project(tmp_path_factory.mktemp("cloud"))
-    yield created
-    try:
-        policy.require_allowed(created)
-    finally:
-        created.run("local", "reset", "--yes")
+    with local_cloud(tmp_path_factory.mktemp("cloud")) as created:
+        yield created

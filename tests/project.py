@@ -7,6 +7,7 @@ import sys
 import textwrap
 import time
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 import boto3
@@ -26,6 +27,7 @@ def isolated_environment(home):
     return kept | {
         "HOME": str(home),
         "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
+        "PYTHONPATH": str(ROOT / "tests/guard"),
         "BAKERY_HOME": str(home / "state"),
         "BAKERY_CACHE": str(CACHE),
         "AWS_EC2_METADATA_DISABLED": "true",
@@ -35,11 +37,21 @@ def isolated_environment(home):
     }
 
 
+@cache
+def _session():
+    """One for all clients, so that AWS's models are read once."""
+    return boto3.Session()
+
+
+def tags_of(resource):
+    return {tag["Key"]: tag["Value"] for tag in resource["Tags"]}
+
+
 def until(probe, timeout=60):
     deadline = time.monotonic() + timeout
     while not (result := probe()):
         assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.1)
+        time.sleep(0.2)
     return result
 
 
@@ -61,6 +73,7 @@ class Project:
         self.state = self.home / "state"
         self.env = isolated_environment(self.home) | ({"BAKERY_LOCAL": "1"} if local else {})
         self._variables = {}
+        self._clients = {}
 
     def write(self, name, text):
         path = self.dir / name
@@ -108,9 +121,46 @@ class Project:
         return self._variables[account]
 
     def client(self, service="ec2", region="us-east-1", account="123456789012"):
-        found = self.variables(account)
-        keys = found["AWS_ACCESS_KEY_ID"], found["AWS_SECRET_ACCESS_KEY"]
-        return boto3.Session(*keys).client(service, region, endpoint_url=found["AWS_ENDPOINT_URL"])
+        """Kept, since making one costs as much as a hundred calls."""
+        key = service, region, account
+        if key not in self._clients:
+            found = self.variables(account)
+            self._clients[key] = _session().client(
+                service,
+                region,
+                endpoint_url=found["AWS_ENDPOINT_URL"],
+                aws_access_key_id=found["AWS_ACCESS_KEY_ID"],
+                aws_secret_access_key=found["AWS_SECRET_ACCESS_KEY"],
+            )
+        return self._clients[key]
+
+    def copies(self, image, recipe, numbers, **tags):
+        """Versions 20260101.N of a recipe without baking them: real copies of an image. Gives their ids by N."""
+        ec2 = self.client()
+        [original] = ec2.describe_images(ImageIds=[image["ami_id"]])["Images"]
+        disk = original["BlockDeviceMappings"][0]["Ebs"]
+        [snapshot] = ec2.describe_snapshots(SnapshotIds=[disk["SnapshotId"]])["Snapshots"]
+        key = {"KmsKeyId": snapshot["KmsKeyId"]} if "KmsKeyId" in snapshot else {}
+        ids = {}
+        for number in numbers:
+            version = f"20260101.{number}"
+            marks = tags_of(original) | {"bakery:recipe": recipe, "bakery:version": version} | tags
+            listed = [{"Key": name, "Value": value} for name, value in marks.items()]
+            ids[number] = ec2.copy_image(
+                SourceImageId=original["ImageId"],
+                SourceRegion="us-east-1",
+                Name=f"{recipe}-{version}",
+                Description=original["Description"],
+                Encrypted=True,
+                TagSpecifications=[{"ResourceType": "image", "Tags": listed}],
+                **key,
+            )["ImageId"]
+
+        def states():
+            return {copy["State"] for copy in ec2.describe_images(ImageIds=list(ids.values()))["Images"]}
+
+        until(lambda: states() == {"available"})
+        return ids
 
     def instances(self, states=None):
         filters = [{"Name": "instance-state-name", "Values": states}] if states else []
@@ -188,13 +238,25 @@ class Project:
             ec2.delete_security_group(GroupId=group)
 
     def wandb_runs(self):
-        """Each offline run's records by type, read by W&B's own tool, oldest run first."""
-        runs = []
-        for folder in sorted((self.state / "wandb").glob("offline-run-*"), key=lambda path: path.stat().st_mtime):
-            argv = [BIN / "wandb", "leet", "inspect", "--json", folder]
-            lines = subprocess.run(argv, env=self.env, capture_output=True, text=True, check=True).stdout
-            runs.append(WandbRun(folder, [json.loads(line) for line in lines.splitlines()]))
-        return runs
+        """Every offline run, oldest first."""
+        return [self._read_wandb_run(folder) for folder in self._wandb_folders()]
+
+    def last_wandb_run(self, holding=None):
+        """The newest offline run, or the newest whose build log holds some words."""
+        folders = self._wandb_folders()
+        if holding:
+            logs = [log for folder in folders for log in folder.glob("files/build.log")]
+            folders = [log.parent.parent for log in logs if holding in log.read_text()]
+        return self._read_wandb_run(folders[-1])
+
+    def _wandb_folders(self):
+        return sorted((self.state / "wandb").glob("offline-run-*"), key=lambda path: path.stat().st_mtime)
+
+    def _read_wandb_run(self, folder):
+        """With W&B's own tool."""
+        argv = [BIN / "wandb", "leet", "inspect", "--json", folder]
+        lines = subprocess.run(argv, env=self.env, capture_output=True, text=True, check=True).stdout
+        return WandbRun(folder, [json.loads(line) for line in lines.splitlines()])
 
 
 class WandbRun:

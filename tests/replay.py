@@ -1,7 +1,9 @@
 """There is no GPU, so a stand-in for mpirun answers the gate's command with prepared logs."""
 
 import shlex
+from contextlib import contextmanager
 
+_PLACE = "/usr/local/bin/mpirun"
 # Any other command, such as that of a check, goes to the real mpirun.
 _MPIRUN = """#!/bin/sh
 case "$*" in
@@ -12,8 +14,14 @@ next=$(ls ~/logs/* | head -n 1) && cat "$next" && rm "$next"
 """
 
 
+@contextmanager
 def replay(project, cluster, *logs):
-    """Each run on the cluster prints the next of these logs."""
+    """Inside the block, each run on the cluster prints the next of these logs."""
+    on_the_head = ("cluster", "exec", cluster, "--on", "0", "--")
     writes = "".join(f"printf %s {shlex.quote(text)} >logs/{n}; " for n, text in enumerate(logs))
-    install = f"printf %s {shlex.quote(_MPIRUN)} | sudo install /dev/stdin /usr/local/bin/mpirun"
-    project.run("cluster", "exec", cluster, "--on", "0", "--", f"rm -rf logs; mkdir logs; {writes}{install}")
+    install = f"printf %s {shlex.quote(_MPIRUN)} | sudo install -b /dev/stdin {_PLACE}"
+    project.run(*on_the_head, f"mkdir logs; {writes}{install}")
+    try:
+        yield
+    finally:
+        project.run(*on_the_head, f"rm -r logs; sudo rm {_PLACE}; [ ! -L {_PLACE}~ ] || sudo mv {_PLACE}~ {_PLACE}")

@@ -1,36 +1,45 @@
-import os
-
 import pytest
 
 from bakery.local import host
-from tests import policy
-from tests.project import Project
+from tests.cloud import local_cloud
+from tests.prices import price_list
+from tests.proxy import Proxy
 
 
 @pytest.fixture(scope="session", autouse=True)
 def instances_can_boot():
     if problems := host.endpoint_problems() + host.instance_problems():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(str(problems[0]))
+        pytest.fail(f"{problems[0]}\n`make quick` runs the tests that need no instance.")
+
+
+@pytest.fixture(scope="session")
+def site(tmp_path_factory):
+    """A cloud for tests that need some baked image, whatever is in it: `tiny`."""
+    with local_cloud(tmp_path_factory.mktemp("site")) as project:
+        yield project
+
+
+@pytest.fixture(scope="session")
+def tiny(site):
+    site.recipe("tiny")
+    with Proxy(site, price_list) as proxy:
+        return site.build("tiny", env=proxy.env)
 
 
 @pytest.fixture(scope="session")
 def lab(tmp_path_factory):
     """A cloud with the image `mpi`, which has real Open MPI, libfabric and iperf3."""
-    project = Project(tmp_path_factory.mktemp("lab"))
-    project.recipe(
-        "mpi",
-        """
-        os: debian13
-        targets: [c5n.9xlarge]
-        components: {devtools: {packages: [iperf3]}, efa: {source: distro}}
-        """,
-    )
-    try:
+    with local_cloud(tmp_path_factory.mktemp("lab")) as project:
+        project.recipe(
+            "mpi",
+            """
+            os: debian13
+            targets: [c5n.9xlarge]
+            components: {devtools: {packages: [iperf3]}, efa: {source: distro}}
+            """,
+        )
         project.build("mpi")
         yield project
-        policy.require_allowed(project)
-    finally:
-        project.run("local", "reset", "--yes")
 
 
 @pytest.fixture(scope="session")

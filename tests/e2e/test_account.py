@@ -1,13 +1,14 @@
-"""The nightly workflow's own steps, the policies, `doctor` and prices."""
+"""The nightly workflow's own steps, and `doctor`."""
 
 import json
 import re
 import subprocess
+from types import SimpleNamespace
 
 import pytest
 from ruamel.yaml import YAML
 
-from tests import policy
+from tests.cloud import local_cloud
 from tests.project import publish_base
 from tests.proxy import Proxy
 
@@ -54,91 +55,76 @@ class Runner:
         return {name: (failed, summary) for name, (failed, _, summary) in ran.items()}
 
 
-def test_four_nights(cloud):
-    cloud.run("init", "--name", "team")
-    cloud.recipe("team", RECIPE, shell="/var/tmp/bakery/bin/packages install iperf3")
-    cloud.recipe("broken", "base: {recipe: team}\ncomponents: {nccl: {version: 2.29.3}}")
-    cloud.write("bakery.toml", 'publish_regions = ["us-west-2"]')
-    runner = Runner(cloud, ".github/workflows/nightly.yml")
-
-    def stable(*options):
-        return cloud.json("resolve", "team:stable", *options)["version"]
-
+def first_night(project):
+    """Gives the runner, whether the job failed, and its summary."""
+    project.run("init", "--name", "team")
+    project.recipe("team", RECIPE, shell="{{ bakery_bin }}/packages install iperf3")
+    project.recipe("broken", "base: {recipe: team}\ncomponents: {nccl: {version: 2.29.3}}")
+    project.write("bakery.toml", 'publish_regions = ["us-west-2"]')
+    runner = Runner(project, ".github/workflows/nightly.yml")
     [(failed, summary)] = runner.night().values()
-    first = stable()
-    assert failed and "| broken | failed |" in summary and "nccl needs cuda" in summary
-    assert re.search(
-        rf"\| team \| team-{first} \(ami-\w+\) \| it has no image yet \| passed, and stable \| \d\w+ \| unknown \|",
-        summary,
-    )
-    assert stable("--region", "us-west-2") == first
+    return SimpleNamespace(runner=runner, failed=failed, summary=summary)
 
-    launched = len(cloud.instances())
+
+def good_night(runner):
     [(failed, summary)] = runner.night("team").values()
-    assert not failed and "nothing changed" in summary and len(cloud.instances()) == launched
-
-    publish_base(cloud, "debian-13-amd64-20261227")
-    [(failed, summary)] = runner.night("team").values()
-    assert (
-        not failed
-        and "base image" in summary
-        and "| image | debian-13-amd64-local | debian-13-amd64-20261227 |" in summary
-    )
-    assert first != stable() == stable("--region", "us-west-2")
-
-    cloud.run("rollback", "team", "stable", "--reason", "slow in training")
-    launched = len(cloud.instances())
-    [(failed, summary)] = runner.night("team").values()
-    assert not failed and (stable(), stable("--region", "us-west-2"), len(cloud.instances())) == (
-        first,
-        first,
-        launched,
-    )
-    assert cloud.leftovers() == []
+    assert not failed, summary
+    return summary
 
 
-def price_list(call):
-    """Made-up prices, in the form of the Price List API."""
-    if call.action != "GetProducts":
-        return None
-    terms = {term["Field"]: term["Value"] for term in json.loads(call.body)["Filters"]}
-    usage, dollars = (
-        (f"BoxUsage:{terms['instanceType']}", "360") if "instanceType" in terms else ("EBS:SnapshotUsage", "0.05")
-    )
-    offer = {"priceDimensions": {"a": {"pricePerUnit": {"USD": dollars}}}}
-    product = {"product": {"attributes": {"usagetype": usage}}, "terms": {"OnDemand": {"a": offer}}}
-    return 200, json.dumps({"PriceList": [json.dumps(product)]})
+def stable(project):
+    """The version of `team:stable`, which both regions must agree on."""
+    version = project.json("resolve", "team:stable")["version"]
+    assert project.json("resolve", "team:stable", "--region", "us-west-2")["version"] == version
+    return version
 
 
 @pytest.fixture(scope="module")
-def priced(cloud):
-    cloud.recipe("priced")
-    with Proxy(cloud, price_list) as proxy:
-        yield proxy, cloud.build("priced", env=proxy.env)
+def night(cloud):
+    return first_night(cloud)
 
 
-def test_costs_come_from_prices_and_are_unknown_without(cloud, priced):
-    proxy, image = priced
-    timings = cloud.json("show", "priced")["timings"]
-    expected = pytest.approx(max(60, timings["packer"] + timings["boot_test"]) / 10, abs=0.01)
-    assert image["cost"] == expected
-    assert cloud.json("plan", "priced", "--force", env=proxy.env)[0]["cost"] == expected
-    assert cloud.json("images", "priced", env=proxy.env)[0]["monthly_cost"] == 60 * 0.05
-    assert "unknown" in cloud.run("plan", "priced", "--force").stdout
+def test_a_night_bakes_gates_promotes_and_publishes(cloud, night):
+    row = (
+        rf"\| team \| team-{stable(cloud)} \(ami-\w+\) \| it has no image yet \| passed, and stable \| \d\w+ \| unknown"
+    )
+    assert re.search(row, night.summary)
+    assert cloud.leftovers() == []
 
 
-def test_resolving_and_launching_need_only_their_own_policies(cloud, priced):
-    proxy, _ = priced
-    proxy.calls.clear()
-    cloud.run("resolve", "priced", "--format", "regions", env=proxy.env)
-    assert {f"{call.service}:{call.action}" for call in proxy.calls} <= policy.allowed("Resolve")
-    assert cloud.json("cluster", "up", "c", "--image", "priced", "--nodes", "1", env=proxy.env)["hourly_cost"] == 360
-    assert cloud.json("cluster", "down", "c", "--yes", env=proxy.env)["cost"] >= 6
-    assert {f"{call.service}:{call.action}" for call in proxy.calls} <= policy.allowed("Resolve", "Launch")
-    assert "packer ec2:CreateImage" in (cloud.state / "local/calls.log").read_text()
+def test_a_broken_recipe_fails_the_night_and_says_why(night):
+    assert night.failed
+    assert "| broken | failed |" in night.summary
+    assert "nccl needs cuda" in night.summary
 
 
-def test_doctor_gives_a_fix_for_permissions_quotas_and_expiry(cloud):
+def test_a_night_without_changes_launches_nothing(cloud, night):
+    launched = len(cloud.instances())
+    assert "nothing changed" in good_night(night.runner)
+    assert len(cloud.instances()) == launched
+
+
+@pytest.mark.slow
+def test_a_new_base_is_released_and_a_rollback_outlasts_the_next_night(tmp_path):
+    with local_cloud(tmp_path) as project:
+        runner = first_night(project).runner
+        first = stable(project)
+
+        publish_base(project, "debian-13-amd64-20261227")
+        summary = good_night(runner)
+        assert "base image" in summary
+        assert "| image | debian-13-amd64-local | debian-13-amd64-20261227 |" in summary
+        assert stable(project) != first
+
+        project.run("rollback", "team", "stable", "--reason", "slow in training")
+        launched = len(project.instances())
+        good_night(runner)
+        assert stable(project) == first
+        assert len(project.instances()) == launched
+        assert project.leftovers() == []
+
+
+def test_doctor_gives_a_fix_for_permissions_quotas_and_expiry(cloud, night):
     def stingy(call):
         if call.action == "GetServiceQuota":
             return 200, '{"Quota": {"Value": 64}}'

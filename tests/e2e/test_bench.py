@@ -7,6 +7,7 @@ from tests.proxy import Proxy
 from tests.replay import replay
 
 TRACKED = {"WANDB_MODE": ""}
+QUALIFY = ("qualify", "mpi", "--cluster", "bench", "--set", "gate.floor=26")
 GATED = "base: {recipe: mpi}\ngate: {suite: iperf3, bandwidth: 20mbit, seconds: 2, repeats: 1, max_regression: 0.25}"
 THROTTLE = """
 mkdir -p /var/lib/cloud/scripts/per-boot && cd /var/lib/cloud/scripts/per-boot
@@ -47,32 +48,36 @@ def test_latency_and_bandwidth_are_real(lab, nodes, suite):
     ("logs", "verdict", "words"),
     [
         ([log(50), log(10), log(60)], "passed", "The median of 3 is 50 GB/s at 1G, above the floor"),
-        ([log(), log(network="Socket"), log()], "failed", "over TCP sockets"),
         # Each runs the image's checks again, and unit tests make the same decisions.
         pytest.param([log(provider="tcp")] * 3, "failed", "did not use EFA, but tcp", marks=pytest.mark.slow),
         pytest.param([log(wrong=2)], "failed", "values were wrong", marks=pytest.mark.slow),
         pytest.param([log(), log(crash=True)], "failed", "crashed", marks=pytest.mark.slow),
-        ([log(ranks=8)], "failed", "Only 8 of 16 ranks"),
+        pytest.param([log(ranks=8)], "failed", "Only 8 of 16 ranks", marks=pytest.mark.slow),
     ],
 )
 def test_the_nccl_gate_on_logs(lab, nodes, logs, verdict, words):
-    replay(lab, "bench", *logs)
-    outcome = lab.json("qualify", "mpi", "--cluster", "bench", "--set", "gate.floor=26", code=int(verdict == "failed"))
-    assert (outcome["verdict"], outcome["proves_efa"]) == (verdict, False) and words in " ".join(outcome["reasons"])
+    with replay(lab, "bench", *logs):
+        outcome = lab.json(*QUALIFY, code=int(verdict == "failed"))
+    assert outcome["verdict"] == verdict
+    assert words in " ".join(outcome["reasons"])
+    assert not outcome["proves_efa"]
+
+
+def test_one_run_over_tcp_fails_the_gate_and_bars_the_image_from_stable(lab, nodes):
+    with replay(lab, "bench", log(), log(network="Socket"), log()):
+        outcome = lab.json(*QUALIFY, code=1)
+    assert "over TCP sockets" in " ".join(outcome["reasons"])
+    assert "failed its gate" in lab.run("promote", "mpi", "stable", code=1).stderr
 
 
 def test_nccl_results_keep_the_old_wandb_keys_and_draw_a_curve(lab, nodes):
-    replay(lab, "bench", log())
-    assert "1G │████" in lab.run("bench", "run", "nccl", "--cluster", "bench", env=TRACKED).stdout
-    run = lab.wandb_runs()[-1]
-    assert [run.summary[key] for key in ("busbw_1G", "algbw_1G", "busbw_1M", "avg_bw")] == [60, 30, 6, 33]
-    assert (run.config["instance_type"], run.config["num_gpus"], run.config["region"]) == (
-        "p4d.24xlarge",
-        16,
-        "us-east-1",
-    )
-    assert run.config["ami_id"] == lab.json("resolve", "mpi")["ami_id"] and run.config["zone"]
-    assert "failed its gate" in lab.run("promote", "mpi", "stable", code=1).stderr  # the newest verdict counts
+    with replay(lab, "bench", log()):
+        assert "1G │████" in lab.run("bench", "run", "nccl", "--cluster", "bench", env=TRACKED).stdout
+    run = lab.last_wandb_run()
+    assert run.summary.items() >= {"busbw_1G": 60, "algbw_1G": 30, "busbw_1M": 6, "avg_bw": 33}.items()
+    assert run.config.items() >= {"instance_type": "p4d.24xlarge", "num_gpus": 16, "region": "us-east-1"}.items()
+    assert run.config["ami_id"] == lab.json("resolve", "mpi")["ami_id"]
+    assert run.config["zone"]
 
 
 def test_a_slower_image_is_refused_with_the_diff_and_stable_stays(lab):
@@ -91,7 +96,7 @@ def test_a_slower_image_is_refused_with_the_diff_and_stable_stays(lab):
     lab.build("gated")
     output = lab.run("qualify", "gated", "--promote", code=1, env=TRACKED).stdout
     assert "a regression beyond" in output and "+ your role gated" in output
-    assert "failed its gate" in lab.wandb_runs()[-1].of("alert")[0]["title"]
+    assert "failed its gate" in lab.last_wandb_run().of("alert")[0]["title"]
     assert lab.json("resolve", "gated:stable")["ami_id"] == good["ami_id"]
 
     with Proxy(

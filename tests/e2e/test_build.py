@@ -12,7 +12,7 @@ from datetime import datetime
 import pytest
 
 from tests import clock
-from tests.project import ASCII_LOCALE, BIN, until
+from tests.project import ASCII_LOCALE, BIN, tags_of, until
 
 TRACKED = {"WANDB_MODE": ""}
 AWKWARD = """${x} %{y} {{ z }} $(id) "q" 'é' \\n"""
@@ -20,10 +20,6 @@ SECRET = "planted_secret_value_123"
 # Real-looking credentials and a profile that does not exist: --local must ignore both.
 PLANTED = {"AWS_ACCESS_KEY_ID": "A", "AWS_SECRET_ACCESS_KEY": SECRET, "AWS_PROFILE": "none", "MY_SECRET": SECRET}
 PLANTED |= {"WANDB_API_KEY": SECRET.ljust(40, "0"), "WANDB_MODE": "offline"}
-
-
-def tags_of(resource):
-    return {tag["Key"]: tag["Value"] for tag in resource["Tags"]}
 
 
 @pytest.fixture(scope="module")
@@ -73,14 +69,34 @@ def test_builder_and_test_instance_were_tagged_at_launch(cloud, image):
     assert {tags["hcl"] for tags in first} == {AWKWARD.replace("{{", "$${")}
 
 
-def test_an_instance_has_the_files_the_roles_work_and_no_secret(cloud, image):
-    with cloud.instance(image, UserData="#!/bin/sh\necho ran > /tmp/user-data") as ssh:
+@pytest.fixture(scope="class")
+def ssh(cloud, image):
+    with cloud.instance(image, UserData="#!/bin/sh\necho ran > /tmp/user-data") as run:
+        yield run
+
+
+class TestAnInstanceOfTheImage:
+    def test_a_role_got_facts_and_its_variable_as_text(self, ssh):
         assert ssh("cat /etc/greeting") == f"{AWKWARD}|Debian"
+
+    def test_the_build_folder_was_in_memory(self, ssh):
         assert ssh("cat /etc/build-fs") == "tmpfs"
-        assert ssh("'/opt/my data/run.sh'; stat -c %U ~/bin/run.sh") == "from a file\nadmin"
+
+    def test_files_kept_their_mode_and_got_their_owner(self, ssh):
+        assert ssh("'/opt/my data/run.sh'") == "from a file"
+        assert ssh("stat -c %U ~/bin/run.sh") == "admin"
+
+    def test_it_holds_its_manifest(self, ssh, image):
         assert json.loads(ssh("cat /etc/bakery/manifest.json"))["fingerprint"] == image["fingerprint"]
+
+    def test_user_data_runs(self, ssh):
         assert ssh("cloud-init status --wait >/dev/null; cat /tmp/user-data") == "ran"
-        assert ssh(f"sudo grep -rls {SECRET[:-1]}[3] /etc /home /root /opt /var /tmp || true") == ""
+
+    def test_a_search_for_the_secret_finds_only_the_copy_planted_for_it(self, ssh):
+        # The brackets keep sudo's log of this very command from matching.
+        pattern = f"'{SECRET[:-1]}[{SECRET[-1]}]'"
+        ssh(f"echo {SECRET} >/var/tmp/planted")
+        assert ssh(f"sudo grep -rl -D skip {pattern} /etc /home /root /opt /var /tmp") == "/var/tmp/planted"
 
 
 def test_the_manifest_records_base_commit_packages_checks_and_times(cloud, image):
@@ -96,13 +112,12 @@ def test_the_manifest_records_base_commit_packages_checks_and_times(cloud, image
 
 
 def test_the_wandb_run_reads_back(cloud, image):
-    run = cloud.wandb_runs()[0]
+    run = cloud.last_wandb_run(holding="TASK [mine")
     assert (run.config["ami_id"], run.config["client"]["packer"]) == (image["ami_id"], "1.9.5")
     assert run.config["builder"]["glibc"] == "2.41" and run.config["git_commit"]
     assert run.summary["role_seconds/mine"] > 0 and run.summary["checks/failed"] == 0
     [artifact] = [artifact for artifact in run.of("artifact") if artifact["type"] == "ami"]
     assert image["version"] in artifact["aliases"]
-    assert "TASK [mine" in (run.folder / "files/build.log").read_text()
     assert run.of("exit")[0]["exit_code"] == 0
 
 
@@ -148,22 +163,10 @@ def test_a_spot_child_shows_live_progress_and_with_set_moves_no_channel(cloud, i
     assert re.search(rb"\d:\d\d:\d\d.*Bake child.*child: Script of child", screen)
     assert (parent["reused"], child["reused"]) == (True, False)
     assert "spot" in {instance.get("InstanceLifecycle") for instance in cloud.instances()}
-    assert cloud.wandb_runs()[-1].config["parent"] == f"tiny:{image['version']}"
+    assert cloud.last_wandb_run().config["parent"] == f"tiny:{image['version']}"
     assert "greets" in {check["name"] for check in cloud.json("show", child["name"])["checks"]}
     assert child["version"] in cloud.run("resolve", "child", code=1).stderr
     assert cloud.leftovers() == []
-
-
-def test_a_failing_role_shows_task_output_and_log_and_leaves_nothing(cloud):
-    cloud.recipe("broken", shell="echo the last words; exit 7")
-    error = cloud.run("build", "broken", code=1, env=TRACKED).stderr
-    assert "broken: Script of broken' failed" in error and "the last words" in error
-    with open(re.search(r"^Log: (.*)", error, re.MULTILINE)[1]) as log:
-        assert "the last words" in log.read()
-    assert cloud.leftovers() == []
-    cloud.run("resolve", "broken", code=1)
-    run = cloud.wandb_runs()[-1]
-    assert (run.summary["status"], run.of("exit")[0]["exit_code"]) == ("failed", 1)
 
 
 def test_a_misspelt_module_costs_no_launch(cloud):
@@ -172,13 +175,6 @@ def test_a_misspelt_module_costs_no_launch(cloud):
     launched = len(cloud.instances())
     assert "coppy" in cloud.run("build", "typo", code=2).stderr
     assert (len(cloud.instances()), cloud.leftovers()) == (launched, [])
-
-
-def test_an_image_that_fails_its_boot_test_is_removed_with_its_snapshots(cloud):
-    cloud.recipe("leaky", shell="ssh-keygen -q -t ed25519 -N '' -f /opt/deploy")
-    assert "/opt/deploy holds a private key" in cloud.run("build", "leaky", code=1).stderr
-    assert cloud.leftovers() == []
-    assert cloud.json("images", "leaky") == []
 
 
 def test_sigterm_ends_the_builder_at_once(cloud):

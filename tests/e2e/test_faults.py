@@ -3,8 +3,10 @@
 import itertools
 import json
 import os
+import re
 import signal
 import subprocess
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -45,11 +47,11 @@ STAGES = {
 }
 DEFAULT = {
     ("cluster", "RunInstances", "ctrl-c"),
-    ("build", "RunInstances", "sigterm"),
+    ("prune", "PutObject", "sigterm"),
     ("cluster", "AllocateAddress", "sigkill"),
     ("prune", "DeregisterImage", "throttling"),
     ("promote", "PutParameter", "http-500"),
-    ("cluster", "CreateTags", "expired"),
+    ("promote", "PutObject", "expired"),
     ("publish", "CopyImage", "lost-reply"),
 }
 CASES = [
@@ -61,68 +63,51 @@ CASES = [
 COUNTER = itertools.count(1)
 
 
-@pytest.fixture(scope="module")
-def image(cloud):
-    cloud.recipe("tiny")
-    return cloud.build("tiny")
-
-
-def twin(cloud, image, recipe, number):
-    """A copy of the baked image, as a version of another recipe."""
-    ec2, version = cloud.client(), f"20260101.{number}"
-    tags = {"bakery:recipe": recipe, "bakery:version": version, "bakery:state": "ready", "bakery:fingerprint": "f"}
-    marks = [{"ResourceType": "image", "Tags": [{"Key": key, "Value": value} for key, value in tags.items()]}]
-    source = {"SourceImageId": image["ami_id"], "SourceRegion": "us-east-1"}
-    id = ec2.copy_image(**source, Name=f"{recipe}-{version}", TagSpecifications=marks)["ImageId"]
-    until(lambda: ec2.describe_images(ImageIds=[id])["Images"][0]["State"] == "available")
-    return id
-
-
-def scenario(cloud, image, command):
+def scenario(site, tiny, command):
     """The command's arguments, and a function that says whether its job is done."""
     name = f"case{next(COUNTER)}"
 
     def ids(region="us-east-1"):
         wanted = [{"Name": "name", "Values": [f"{name}-*"]}]
-        return [found["ImageId"] for found in cloud.client(region=region).describe_images(Filters=wanted)["Images"]]
+        return [found["ImageId"] for found in site.client(region=region).describe_images(Filters=wanted)["Images"]]
 
     def channel(which, region="us-east-1"):
-        return cloud.client("ssm", region).get_parameter(Name=f"/bakery/{name}/{which}")["Parameter"]["Value"]
+        return site.client("ssm", region).get_parameter(Name=f"/bakery/{name}/{which}")["Parameter"]["Value"]
 
     if command == "build":
-        cloud.recipe(name)
+        site.recipe(name)
         return ["build", name], lambda: [channel("latest")] == ids()
     if command == "cluster":
         arguments = ["cluster", "up", name, "--image", "tiny", "--nodes", "1", "--instance-type", "p4d.24xlarge"]
 
         def is_up():
-            counts = len(cloud.instances(["running"])), len(cloud.client().describe_addresses()["Addresses"])
-            cloud.run("cluster", "down", name, "--yes")
+            counts = len(site.instances(["running"])), len(site.client().describe_addresses()["Addresses"])
+            site.run("cluster", "down", name, "--yes")
             return counts == (1, 1)
 
         return arguments, is_up
-    _, new = twin(cloud, image, name, 1), twin(cloud, image, name, 2)
+    new = site.copies(tiny, name, [1, 2])[2]
     if command == "promote":
-        return ["promote", new, "edge"], lambda: channel("edge") == new and len(cloud.json("history", name)) == 1
-    cloud.run("promote", new, "edge")
+        return ["promote", new, "edge"], lambda: channel("edge") == new and len(site.json("history", name)) == 1
+    site.run("promote", new, "edge")
     if command == "prune":
         return ["prune", name, "--keep", "1", "--yes"], lambda: ids() == [new]
     return ["publish", new, "--to-region", "us-west-2"], lambda: [channel("edge", "us-west-2")] == ids("us-west-2")
 
 
-def require_good_channels(cloud):
+def require_good_channels(site):
     for region in ("us-east-1", "us-west-2"):
         ready = [{"Name": "tag:bakery:state", "Values": ["ready"]}, {"Name": "state", "Values": ["available"]}]
-        good = {image["ImageId"] for image in cloud.client(region=region).describe_images(Filters=ready)["Images"]}
+        good = {image["ImageId"] for image in site.client(region=region).describe_images(Filters=ready)["Images"]}
         pages = (
-            cloud.client("ssm", region).get_paginator("get_parameters_by_path").paginate(Path="/bakery", Recursive=True)
+            site.client("ssm", region).get_paginator("get_parameters_by_path").paginate(Path="/bakery", Recursive=True)
         )
         assert {parameter["Value"] for page in pages for parameter in page["Parameters"]} <= good
 
 
 @pytest.mark.parametrize(("command", "stage", "fault"), CASES)
-def test_a_fault_at_a_stage(cloud, image, command, stage, fault):
-    arguments, is_done = scenario(cloud, image, command)
+def test_a_fault_at_a_stage(site, tiny, command, stage, fault):
+    arguments, is_done = scenario(site, tiny, command)
     action, _, number = stage.partition("-")
     started, injected = [], []
 
@@ -138,71 +123,73 @@ def test_a_fault_at_a_stage(cloud, image, command, stage, fault):
         errors = {"throttling": (throttled, 503), "http-500": ("InternalError", 500), "expired": ("ExpiredToken", 400)}
         return call.error(*errors[fault]) if fault in errors else LOSE_REPLY
 
-    with Proxy(cloud, inject) as proxy:
-        started.append(cloud.start(*arguments, env=proxy.env | {"BAKERY_RUN_ID": "faulty"}))
-        done = cloud.finish(started[0], code=None)
+    with Proxy(site, inject) as proxy:
+        started.append(site.start(*arguments, env=proxy.env | {"BAKERY_RUN_ID": "faulty"}))
+        done = site.finish(started[0], code=None)
         assert injected
         if (command, stage, fault) == ("cluster", "CreateTags", "expired"):  # SSH can still end the nodes
-            until(lambda: not cloud.instances(["running"]))
+            until(lambda: not site.instances(["running"]))
         if fault in ("sigkill", "expired"):
-            cloud.run("sweep", "--run", "faulty", "--yes")
+            site.run("sweep", "--run", "faulty", "--yes")
     assert done.returncode in EXITS[fault], done.stderr
     assert fault != "expired" or "expired" in done.stderr.lower()
-    require_good_channels(cloud)
+    require_good_channels(site)
     if done.returncode:
-        assert cloud.leftovers() == []
-        cloud.run(*arguments)
+        assert site.leftovers() == []
+        site.run(*arguments)
     assert is_done()
-    assert cloud.leftovers() == []
+    assert site.leftovers() == []
 
 
-def test_a_with_block_that_outlasts_its_credentials_still_ends_its_nodes(cloud, image):
+def test_a_with_block_that_outlasts_its_credentials_still_ends_its_nodes(site, tiny):
     script = "import bakery\nwith bakery.Cluster.launch('late', image='tiny', nodes=1): open('expired', 'w')"
-    with Proxy(cloud, lambda call: call.error("ExpiredToken") if (cloud.dir / "expired").exists() else None) as proxy:
-        assert "1 of 1 nodes were ended over SSH" in cloud.python(script, env=proxy.env).stderr
-    until(lambda: not cloud.instances(["running"]))
-    cloud.run("cluster", "down", "late", "--yes")
-    assert cloud.leftovers() == []
+    with Proxy(site, lambda call: call.error("ExpiredToken") if (site.dir / "expired").exists() else None) as proxy:
+        assert "1 of 1 nodes were ended over SSH" in site.python(script, env=proxy.env).stderr
+    until(lambda: not site.instances(["running"]))
+    site.run("cluster", "down", "late", "--yes")
+    assert site.leftovers() == []
 
 
-@pytest.mark.parametrize("accident", ["spot builder reclaimed", "local cloud killed"])
-def test_an_accident_during_a_role(cloud, image, accident):
+@pytest.mark.parametrize(
+    "accident", ["spot builder reclaimed", pytest.param("local cloud killed", marks=pytest.mark.slow)]
+)
+def test_an_accident_during_a_role(site, tiny, accident):
     name = f"case{next(COUNTER)}"
-    cloud.recipe(name, "os: debian13\nbuilder: {spot: true}", shell="sleep {{ lookup('env', 'NAP') or 0 }}")
-    build = cloud.start("build", name, env={"NAP": "600"})
+    site.recipe(name, "os: debian13\nbuilder: {spot: true}", shell="sleep {{ lookup('env', 'NAP') or 0 }}")
+    build = site.start("build", name, env={"NAP": "600"})
     next(line for line in build.stderr if "Script of" in line)
     if accident == "local cloud killed":
-        os.kill(cloud.json("local", "status")["pid"], signal.SIGKILL)
+        os.kill(site.json("local", "status")["pid"], signal.SIGKILL)
     else:
-        cloud.client().terminate_instances(InstanceIds=[cloud.instances(["running"])[0]["InstanceId"]])
-    assert f"Script of {name}' failed" in cloud.finish(build, code=1).stderr
-    assert cloud.leftovers() == []
-    require_good_channels(cloud)
+        site.client().terminate_instances(InstanceIds=[site.instances(["running"])[0]["InstanceId"]])
+    assert f"Script of {name}' failed" in site.finish(build, code=1).stderr
+    assert site.leftovers() == []
+    require_good_channels(site)
     if accident == "local cloud killed":  # the one that may damage state
-        assert cloud.build(name)["ami_id"] == cloud.json("resolve", name)["ami_id"]
+        assert site.build(name)["ami_id"] == site.json("resolve", name)["ami_id"]
 
 
-def test_an_image_that_appears_after_packer_gave_up_is_removed(cloud, image):
-    cloud.recipe("late")
+def test_an_image_that_appears_after_packer_gave_up_is_removed(site, tiny):
+    site.recipe("late")
 
     def never_ready(call):
         waiting = call.action == "DescribeImages" and proxy.count("CreateImage") and "ImageId.1" in call.form
         failed = "<imagesSet><item><imageState>failed</imageState></item></imagesSet>"
         return (200, f"<DescribeImagesResponse>{failed}</DescribeImagesResponse>") if waiting else None
 
-    with Proxy(cloud, never_ready) as proxy:
-        assert "Packer failed" in cloud.run("build", "late", code=1, env=proxy.env).stderr
-    assert cloud.leftovers() == []
+    with Proxy(site, never_ready) as proxy:
+        assert "Packer failed" in site.run("build", "late", code=1, env=proxy.env).stderr
+    assert site.leftovers() == []
 
 
 @pytest.fixture(scope="module")
-def rough_build(cloud, image):
+def rough_build(site, tiny):
     """One bake through three troubles: a full quota, an image that Packer loses sight of, and a stale listing."""
-    cloud.recipe("rough")
+    site.recipe("rough")
     polls_of_the_image = []
 
     def stale_listing():
-        [found] = cloud.client().describe_images(Filters=[{"Name": "name", "Values": ["rough-*"]}])["Images"]
+        [found] = site.client().describe_images(Filters=[{"Name": "name", "Values": ["rough-*"]}])["Images"]
         found["Tags"] = [{"Key": "bakery:state", "Value": "building"}]
         keys = ("ImageId", "Name", "State", "Tags", "BlockDeviceMappings")
         return 200, wire.serialize("DescribeImages", {"Images": [{key: found[key] for key in keys}]})
@@ -216,13 +203,13 @@ def rough_build(cloud, image):
             return stale_listing()
         if "ImageId.1" in call.form and not proxy.count("ModifyImageAttribute"):
             ids = [call.form["ImageId.1"]]
-            until(lambda: cloud.client().describe_images(ImageIds=ids)["Images"][0]["State"] == "available")
+            until(lambda: site.client().describe_images(ImageIds=ids)["Images"][0]["State"] == "available")
             polls_of_the_image.append(call)
             return call.error("InvalidAMIID.NotFound") if len(polls_of_the_image) > 1 else None
         return None
 
-    with Proxy(cloud, trouble) as proxy:
-        done = cloud.run("--json", "build", "rough", env=proxy.env)
+    with Proxy(site, trouble) as proxy:
+        done = site.run("--json", "build", "rough", env=proxy.env)
     return SimpleNamespace(image=json.loads(done.stdout)[0], stderr=done.stderr, proxy=proxy)
 
 
@@ -230,46 +217,74 @@ def test_a_builder_waits_out_a_full_quota(rough_build):
     assert "VcpuLimitExceeded. Waiting for other instances to end" in rough_build.stderr
 
 
-def test_a_bake_goes_on_with_an_image_that_packer_lost_sight_of(cloud, rough_build):
-    assert "Error searching for AMI" in cloud.run("show", "rough", "--log").stdout
+def test_a_bake_goes_on_with_an_image_that_packer_lost_sight_of(site, rough_build):
+    assert "Error searching for AMI" in site.run("show", "rough", "--log").stdout
 
 
-def test_a_stale_listing_after_the_registration_removes_nothing(cloud, rough_build):
+def test_a_stale_listing_after_the_registration_removes_nothing(site, rough_build):
     assert rough_build.proxy.count("DeregisterImage") == rough_build.proxy.count("DeleteSnapshot") == 0
-    assert cloud.json("resolve", "rough")["ami_id"] == rough_build.image["ami_id"]
-    assert cloud.leftovers() == []
+    assert site.json("resolve", "rough")["ami_id"] == rough_build.image["ami_id"]
+    assert site.leftovers() == []
 
 
 @pytest.mark.slow
-def test_credentials_that_expire_during_the_snapshot_end_the_bake_and_name_the_sweep(cloud, image):
-    cloud.recipe("lapsed")
+def test_credentials_that_expire_during_the_snapshot_end_the_bake_and_name_the_sweep(site, tiny):
+    site.recipe("lapsed")
 
     def expire(call):
         return call.error("RequestExpired") if proxy.count("CreateImage") and call.action != "CreateImage" else None
 
-    with Proxy(cloud, expire) as proxy:
-        error = cloud.run("build", "lapsed", code=1, env=proxy.env | {"BAKERY_RUN_ID": "lapsed"}).stderr
+    with Proxy(site, expire) as proxy:
+        error = site.run("build", "lapsed", code=1, env=proxy.env | {"BAKERY_RUN_ID": "lapsed"}).stderr
     assert "expired during the bake" in error
     assert "A stopped builder cannot" in error and "bakery sweep --run lapsed --yes" in error
-    cloud.run("sweep", "--run", "lapsed", "--yes")
-    assert cloud.leftovers() == []
+    site.run("sweep", "--run", "lapsed", "--yes")
+    assert site.leftovers() == []
 
 
-def test_a_full_disk_says_so_and_leaves_nothing(cloud, image):
-    cloud.recipe("chatty", shell="seq 20000")
-    logs = cloud.state / "local/logs"
+@pytest.mark.slow
+def test_a_full_disk_says_so_and_leaves_nothing(site, tiny):
+    site.recipe("chatty", shell="seq 20000")
+    logs = site.state / "local/logs"
     subprocess.run(["mount", "-t", "tmpfs", "-o", "size=16k", "full", logs], check=True)
     try:
-        assert "Free some disk space" in cloud.run("build", "chatty", code=1).stderr
+        assert "Free some disk space" in site.run("build", "chatty", code=1).stderr
     finally:
         subprocess.run(["umount", logs], check=True)
-    assert cloud.leftovers() == []
+    assert site.leftovers() == []
 
 
-def test_siblings_bake_side_by_side_on_one_parent_and_one_failure_stops_no_other(cloud, image):
-    cloud.recipe("left", "base: {recipe: tiny}")
-    cloud.recipe("right", "base: {recipe: tiny}", shell="false")
-    error = cloud.run("build", "right", "left", "--jobs", "2", code=1).stderr
-    assert error.count("tiny: reuse") == 1 and error.index("left| Launching") < error.index("failed after")
-    assert json.loads(cloud.run("resolve", "left", "--json").stdout)["recipe"] == "left"
-    assert cloud.leftovers() == []
+@pytest.fixture(scope="module")
+def siblings(site, tiny):
+    """Two children of one parent, baked side by side. One has a role that fails."""
+    site.recipe("left", "base: {recipe: tiny}")
+    site.recipe("right", "base: {recipe: tiny}", shell="echo the last words; exit 7")
+    error = site.run("build", "right", "left", "--jobs", "2", code=1, env={"WANDB_MODE": ""}).stderr
+    return SimpleNamespace(error=error, leftovers=site.leftovers())
+
+
+def test_siblings_bake_side_by_side_on_one_parent(siblings):
+    assert siblings.error.count("tiny: reuse") == 1
+    assert siblings.error.index("left| Launching") < siblings.error.index("failed after")
+
+
+def test_one_siblings_failure_does_not_stop_the_other(site, siblings):
+    assert site.json("resolve", "left")["recipe"] == "left"
+
+
+def test_a_failing_role_shows_its_task_its_output_and_the_log(siblings):
+    assert "right: Script of right' failed" in siblings.error
+    assert "the last words" in siblings.error
+    log = Path(re.search(r"^Log: (.*)", siblings.error, re.MULTILINE)[1])
+    assert "the last words" in log.read_text()
+
+
+def test_a_failing_role_leaves_no_image_and_nothing_else(site, siblings):
+    site.run("resolve", "right", code=1)
+    assert siblings.leftovers == []
+
+
+def test_a_failed_bake_is_a_failed_run_in_wandb(site, siblings):
+    run = site.last_wandb_run(holding="the last words")
+    assert run.summary["status"] == "failed"
+    assert run.of("exit")[0]["exit_code"] == 1

@@ -14,10 +14,12 @@ DEVICE_CHECK = "libfabric opens an EFA device"
 @pytest.fixture(scope="module")
 def p3dn(lab):
     lab.run("cluster", "up", "p3dn", "--image", "mpi", "--nodes", "2", "--instance-type", "p3dn.24xlarge")
-    replay(lab, "p3dn", p3dn_log())
-    yield lambda code: lab.json(
-        "qualify", "mpi", "--cluster", "p3dn", "--set", "gate={floor: 5, repeats: 1}", code=code
-    )
+
+    def qualify(code):
+        with replay(lab, "p3dn", p3dn_log()):
+            return lab.json("qualify", "mpi", "--cluster", "p3dn", "--set", "gate={floor: 5, repeats: 1}", code=code)
+
+    yield qualify
     lab.run("cluster", "down", "p3dn", "--yes")
 
 
@@ -36,6 +38,7 @@ def test_a_device_check_that_fails_on_one_node_fails_the_gate_before_it_measures
     # The node now seems to have an EFA device, which the real libfabric cannot open.
     lab.run("cluster", "exec", "p3dn", "--on", "1", "--", "sudo install -D /dev/null /dev/infiniband/uverbs0")
     outcome = p3dn(code=1)
+    lab.run("cluster", "exec", "p3dn", "--on", "1", "--", "sudo rm -r /dev/infiniband")
     assert statuses(outcome, DEVICE_CHECK) == [(0, "untested"), (1, "failed")]
     assert outcome["measured"] is None and f"'efa: {DEVICE_CHECK}' failed on rank 1" in outcome["reasons"][0]
     assert lab.json("show", "mpi")["verdicts"][-1]["checks"] == outcome["checks"]
@@ -53,6 +56,7 @@ def test_a_boot_test_outlasts_a_bad_connection(lab, p3dn, mishap):
     script = f"""
         session=$(pgrep -u "$USER" --newest sshd)
         if [ ! -e happened ]; then touch happened; {mishap}; fi
+        rm -f happened
         echo survived"""
     done = lab.python(f"""
         import bakery

@@ -52,7 +52,7 @@ def test_an_install_bakes_a_shipped_recipe_in_an_empty_folder(cloud, source, tmp
     uv("pip", "install", *constrained, "--python", tmp_path / "venv", f"efa-bakery[local] @ {origin}")
     cloud.run("local", "down")  # so that the installed code runs the cloud too
     (empty := tmp_path / "empty").mkdir()
-    env = {**cloud.env, "PATH": os.defpath + ":/usr/sbin:/sbin", "PYTHONPATH": ""}
+    env = {**cloud.env, "PATH": os.defpath + ":/usr/sbin:/sbin"}
 
     def bakery(*arguments, **more):
         argv = [tmp_path / "venv/bin/bakery", *arguments]

@@ -1,12 +1,8 @@
-import os
-import signal
-from datetime import UTC, datetime, timedelta
-
 import boto3
 import pytest
 from botocore.exceptions import ClientError
 
-from tests.project import Project, until
+from tests.project import until
 
 STRANGER = "999999999999"
 
@@ -21,12 +17,6 @@ def refused(call, **arguments):
 def base(cloud):
     name = "/aws/service/debian/release/13/latest/amd64"
     return {"ami_id": cloud.client("ssm").get_parameter(Name=name)["Parameter"]["Value"], "ssh_user": "admin"}
-
-
-@pytest.fixture(scope="module")
-def image(cloud):
-    cloud.recipe("tiny", shell="echo kept > /etc/mark")
-    return cloud.build("tiny")
 
 
 def test_it_refuses_any_key_but_its_own(cloud):
@@ -77,22 +67,6 @@ def test_a_fleet_that_cannot_launch_answers_with_errors(cloud, base):
     assert (error["ErrorCode"], error["Lifecycle"], answer["Instances"]) == ("InstanceLimitExceeded", "spot", [])
 
 
-def test_it_refuses_what_aws_refuses_of_images_and_parameters(cloud, image):
-    ec2, ssm, id = cloud.client(), cloud.client("ssm"), image["ami_id"]
-    assert refused(ec2.register_image, Name=image["name"]) == "InvalidAMIName.Duplicate"
-    assert refused(ec2.register_image, Name="a+b") == "InvalidAMIName.Malformed"
-    assert refused(ec2.describe_images, ImageIds=[id], MaxResults=5) == "InvalidParameterCombination"
-    past = datetime.now(UTC) - timedelta(minutes=1)
-    assert refused(ec2.enable_image_deprecation, ImageId=id, DeprecateAt=past) == "InvalidParameterValue"
-    sharing = {"Add": [{"UserId": STRANGER}]}
-    assert refused(ec2.modify_image_attribute, ImageId=id, LaunchPermission=sharing) == "InvalidParameter"
-    assert refused(cloud.client(account=STRANGER).describe_images, ImageIds=[id]) == "InvalidAMIID.NotFound"
-    put = {"Name": "/bakery/tiny/latest", "Type": "String", "Overwrite": True}
-    assert refused(ssm.put_parameter, **put, Value=id) == "ValidationException"
-    ssm.put_parameter(**put, Value="ami-0123456789abcdef0", DataType="aws:ec2:image")
-    assert ssm.get_parameter(Name=put["Name"])["Parameter"]["Value"] == id
-
-
 def test_the_base_is_the_owners_newest_of_the_right_architecture_on_any_page(cloud):
     ours, theirs = cloud.client(), cloud.client(account=STRANGER)
     ids = [ours.register_image(Name=f"golden-{n}", Architecture="x86_64")["ImageId"] for n in range(7)]
@@ -126,29 +100,3 @@ def test_an_instance_cannot_change_the_host_and_survives_its_own_reboot(cloud, b
         assert "unreachable 169.254.0.0/16" in ssh("ip route")
         ssh("touch ~/disk /tmp/memory; sudo systemd-run --on-active=1 --timer-property=AccuracySec=1 systemctl reboot")
         until(lambda: ssh("[ -e disk ] && [ ! -e /tmp/memory ] && echo back", code=None) == "back")
-
-
-def test_everything_survives_a_kill_and_a_stop(cloud, image):
-    with cloud.instance(image) as ssh:
-        ssh("touch /tmp/same-boot")
-        os.kill(cloud.json("local", "status")["pid"], signal.SIGKILL)
-        until(lambda: not cloud.json("local", "status")["running"])
-        assert cloud.run("resolve", "tiny").stdout.strip() == image["ami_id"]
-        until(lambda: ssh("ls /tmp/same-boot", code=None))
-    assert cloud.json("local", "down")["running"] is False
-    assert cloud.json("show", "tiny")["ami_id"] == image["ami_id"]
-    assert cloud.build("tiny")["reused"]
-    with cloud.instance(image) as ssh:
-        assert ssh("cat /etc/mark") == "kept"
-
-
-def test_two_homes_do_not_collide(cloud, image, tmp_path):
-    other = Project(tmp_path)
-    try:
-        assert other.json("images") == []
-        assert other.variables()["AWS_ENDPOINT_URL"] != cloud.variables()["AWS_ENDPOINT_URL"]
-        assert "--yes" in other.run("local", "reset", code=2).stderr
-    finally:
-        other.run("local", "reset", "--yes")
-    assert not (other.state / "local").exists()
-    assert [found["ami_id"] for found in cloud.json("images")] == [image["ami_id"]]

@@ -4,7 +4,6 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.project import until
 from tests.proxy import Proxy
 
 SEEDS = [1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 7))]
@@ -17,17 +16,6 @@ def misbehaving(project, seed):
         yield
     finally:
         project.run("local", "misbehave", "--off")
-
-
-def older_version(project, recipe):
-    """Something for the prune to remove, without another bake."""
-    ec2, version = project.client(), "20260101.1"
-    tags = {"bakery:recipe": recipe, "bakery:version": version, "bakery:state": "ready"}
-    marks = [{"ResourceType": "image", "Tags": [{"Key": key, "Value": value} for key, value in tags.items()]}]
-    source = {"SourceImageId": project.json("resolve", "mpi")["ami_id"], "SourceRegion": "us-east-1"}
-    id = ec2.copy_image(**source, Name=f"{recipe}-{version}", TagSpecifications=marks)["ImageId"]
-    until(lambda: ec2.describe_images(ImageIds=[id])["Images"][0]["State"] == "available")
-    return id
 
 
 def amis(project, recipe, region):
@@ -46,7 +34,7 @@ def test_build_qualify_publish_and_prune(lab, seed):
     name, west = f"rough{seed}", "us-west-2"
     lab.recipe(name, "base: {recipe: mpi}\nbuilder: {spot: true}\ngate: {suite: iperf3, seconds: 1, repeats: 1}")
     before = lab.leftovers()
-    old = older_version(lab, name)
+    old = lab.copies(lab.json("resolve", "mpi"), name, [1])[1]  # for the prune to remove
     with misbehaving(lab, seed):
         done = lab.run("--json", "build", name, env={"BAKERY_RUN_ID": "rough"})
         assert "trying another zone" in done.stderr

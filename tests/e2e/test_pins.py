@@ -7,8 +7,12 @@ import pytest
 from bakery.core import assets
 from tests.project import publish_base
 
+# Each render solves its recipe's packages, so the default run takes one of each kind of base.
+DEFAULT = {"efa-amzn2023", "efa-ubuntu2204-dlami"}
+SHIPPED = sorted(path.stem for path in assets.RECIPES.glob("*.yaml"))
 
-@pytest.mark.parametrize("name", sorted(path.stem for path in assets.RECIPES.glob("*.yaml")))
+
+@pytest.mark.parametrize("name", [pytest.param(n, marks=() if n in DEFAULT else pytest.mark.slow) for n in SHIPPED])
 def test_packer_accepts_each_shipped_recipes_template(cloud, name):
     sets = ["--set", "base.ami=ami-0123456789abcdef0"] if "dlami" in name else []
     cloud.run("render", name, "--out", "out", *sets, env={"BAKERY_LOCAL": "0"} if sets else {})

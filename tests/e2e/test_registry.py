@@ -1,5 +1,6 @@
 import json
 import signal
+from functools import partial
 
 import pytest
 from cyclonedx.schema import SchemaVersion
@@ -23,35 +24,8 @@ def baked(cloud):
 
 @pytest.fixture
 def series(cloud, baked):
-    """More versions than it is worth baking: real copies of a baked image, under the names and tags of others."""
-    ec2 = cloud.client()
-    [original] = ec2.describe_images(ImageIds=[baked[0]["ami_id"]])["Images"]
-
-    def make(recipe, numbers, **more):
-        ids = {}
-        for number in numbers:
-            version = f"20260101.{number}"
-            tags = {t["Key"]: t["Value"] for t in original["Tags"]} | {
-                "bakery:recipe": recipe,
-                "bakery:version": version,
-            }
-            ids[number] = ec2.copy_image(
-                SourceImageId=original["ImageId"],
-                SourceRegion="us-east-1",
-                Name=f"{recipe}-{version}",
-                Description=original["Description"],
-                Encrypted=True,
-                KmsKeyId="alias/ours",
-                TagSpecifications=[
-                    {"ResourceType": "image", "Tags": [{"Key": k, "Value": v} for k, v in (tags | more).items()]}
-                ],
-            )["ImageId"]
-        until(
-            lambda: all(i["State"] == "available" for i in ec2.describe_images(ImageIds=list(ids.values()))["Images"])
-        )
-        return ids
-
-    return make
+    """Makes more versions than it is worth baking."""
+    return partial(cloud.copies, baked[0])
 
 
 def pointer(cloud, name, region="us-east-1"):
@@ -114,7 +88,7 @@ def test_promote_rollback_twice_and_history(cloud, series):
     assert [(row["action"], row["version"][-1]) for row in history] == [
         *(("promote", "1"), ("promote", "2"), ("promote", "3"), ("rollback", "2"), ("rollback", "1"))
     ]
-    assert history[-1]["reason"] == cloud.wandb_runs()[-1].config["reason"] == "still slow"
+    assert history[-1]["reason"] == cloud.last_wandb_run().config["reason"] == "still slow"
     assert OURS in history[0]["who"] and history[0]["when"]
 
 
@@ -124,7 +98,7 @@ def test_stable_needs_a_gate_or_a_recorded_reason(cloud, baked):
     cloud.run("build", "web", "--channel", "stable", code=2)
     cloud.run("promote", "web", "stable", "--force", "--reason", "outage", env=TRACKED)
     [row] = cloud.json("history", "web", "stable")
-    assert (row["forced"], row["reason"], cloud.wandb_runs()[-1].config["forced"]) == (True, "outage", True)
+    assert (row["forced"], row["reason"], cloud.last_wandb_run().config["forced"]) == (True, "outage", True)
 
 
 def test_racing_promotions_lose_nothing(cloud, series):
@@ -246,7 +220,7 @@ def test_prune_spares_all_that_is_in_use_and_says_why(cloud, series):
         assert len(names(cloud, "old")) == 12
         cloud.run("prune", "old", "--keep", "1", "--yes", env=TRACKED)
 
-    assert cloud.wandb_runs()[-1].config["removed"] == ["20260101.11", "20260101.1"]
+    assert cloud.last_wandb_run().config["removed"] == ["20260101.11", "20260101.1"]
     assert (len(names(cloud, "old")), names(cloud, "old", "us-west-2")) == (10, ["old-20260101.9"])
     assert len(west.describe_snapshots()["Snapshots"]) == len(west.describe_images(Owners=["self"])["Images"])
     assert names(cloud, "old-base") == ["old-base-20260101.1"]
@@ -289,6 +263,7 @@ def test_deprecating_hides_instead_of_deleting(cloud, series):
     assert (len(cloud.json("images", "hidden")), len(cloud.json("images", "hidden", "--all"))) == (1, 2)
 
 
+@pytest.mark.slow
 def test_pruning_frees_the_layers_and_keeps_the_manifest(cloud, baked):
     cloud.recipe("brief")
     image, layers = cloud.build("brief", "--set", "vars.a=1"), cloud.state / "local/layers"

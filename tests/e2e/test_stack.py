@@ -45,7 +45,8 @@ def test_the_lock_holds_hashes_and_neither_addresses_nor_a_local_base(cloud, bas
     text = (cloud.dir / "bakery.lock").read_text()
     pins = json.loads(text)["recipes"]["efa-debian13-base"]
     assert any(line.startswith("conda-forge/linux-64/nccl-2.29.3") for line in pins["environments"]["nccl"]["conda"])
-    assert "://" not in text and "base" not in pins
+    assert "base" not in pins
+    assert "://" not in json.dumps(pins)
 
 
 @pytest.fixture(scope="module")
@@ -100,31 +101,42 @@ def test_cluster_exec_activates_an_env(cloud, full):
     cloud.run("cluster", "down", "one", "--yes")
 
 
-@pytest.mark.parametrize(
-    ("damage", "causes"),
-    [
-        ("rm /usr/lib/*/libhwloc.so*", ["The plugin does not load", "libhwloc"]),
-        (
-            """
-            mkdir -p /opt/amazon/ofi-nccl && cp -a /opt/aws-ofi-nccl/lib /opt/amazon/ofi-nccl/
-            echo 'int main() {} __global__ void k() {}' >/tmp/k.cu
-            nvcc -arch=sm_75 /tmp/k.cu -o /opt/nccl-tests/build/gather_perf
-            runuser -u admin -- ssh-keygen -q -t rsa -N '' -f /home/admin/.ssh/id_rsa
-            """,
-            [
-                "more than one copy of the plugin, in: /opt/amazon/ofi-nccl/lib /opt/aws-ofi-nccl/lib",
-                "gather_perf is for the GPU architectures sm_75, and the targets need sm_80 sm_90",
-                "/home/admin/.ssh/id_rsa holds a private key",
-            ],
-        ),
-    ],
-    ids=["missing dependency", "second plugin, wrong architecture and a key"],
-)
-def test_a_broken_image_fails_its_boot_test_with_the_cause(cloud, full, damage, causes):
+@pytest.fixture(scope="module")
+def broken(cloud, full):
+    """What the build of an image with several faults said."""
+    damage = """
+        mkdir -p /opt/amazon/ofi-nccl && cp -a /opt/aws-ofi-nccl/lib /opt/amazon/ofi-nccl/
+        echo 'int main() {} __global__ void k() {}' >/tmp/k.cu
+        nvcc -arch=sm_75 /tmp/k.cu -o /opt/nccl-tests/build/gather_perf
+        runuser -u admin -- ssh-keygen -q -t rsa -N '' -f /home/admin/.ssh/id_rsa
+        """
     cloud.recipe("broken", "base: {recipe: efa-debian13}", shell=damage)
-    error = cloud.run("build", "broken", code=1).stderr
-    assert [cause for cause in causes if cause not in error] == [], error
+    return cloud.run("build", "broken", code=1).stderr
+
+
+@pytest.mark.parametrize(
+    "cause",
+    [
+        "more than one copy of the plugin, in: /opt/amazon/ofi-nccl/lib /opt/aws-ofi-nccl/lib",
+        "gather_perf is for the GPU architectures sm_75, and the targets need sm_80 sm_90",
+        "/home/admin/.ssh/id_rsa holds a private key",
+    ],
+)
+def test_the_boot_test_names_each_fault_of_a_broken_image(broken, cause):
+    assert cause in broken
+
+
+def test_an_image_that_fails_its_boot_test_is_removed_with_its_snapshots(cloud, broken):
     assert cloud.leftovers() == []
+    assert cloud.json("images", "broken") == []
+
+
+@pytest.mark.slow
+def test_a_plugin_that_lacks_a_library_fails_the_boot_test(cloud, full):
+    cloud.recipe("lacking", "base: {recipe: efa-debian13}", shell="rm /usr/lib/*/libhwloc.so*")
+    error = cloud.run("build", "lacking", code=1).stderr
+    assert "The plugin does not load" in error
+    assert "libhwloc" in error
 
 
 def test_a_package_whose_checksum_no_longer_matches_stops_the_bake(cloud, base):

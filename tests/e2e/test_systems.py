@@ -103,8 +103,8 @@ def test_amazon_linux_2(cloud, efa_amzn2):
 
 def test_efa_amzn2_passes_its_own_gate_on_a_healthy_p3dn_log(cloud, efa_amzn2):
     cloud.run("cluster", "up", "gate", "--image", "efa-amzn2", "--nodes", "2", "--instance-type", "p3dn.24xlarge")
-    replay(cloud, "gate", p3dn_log(), p3dn_log(), p3dn_log())
-    verdict = cloud.json("qualify", "efa-amzn2", "--cluster", "gate", "--promote")
+    with replay(cloud, "gate", p3dn_log(), p3dn_log(), p3dn_log()):
+        verdict = cloud.json("qualify", "efa-amzn2", "--cluster", "gate", "--promote")
     cloud.run("cluster", "down", "gate", "--yes")
     assert (verdict["verdict"], verdict["promoted"]) == ("passed", True)
     for name in ("nvidia-smi lists a GPU", "/dev/gdrdrv exists", "libfabric opens an EFA device"):
