@@ -12,7 +12,7 @@ from bakery.core.errors import BakeryError
 from bakery.core.files import Json
 from bakery.recipe.lock.pinning import Pinner
 from bakery.recipe.model import Recipe
-from bakery.registry import channels, register
+from bakery.registry import admission, channels
 from bakery.registry.images import Image
 from bakery.registry.record import Record
 
@@ -107,7 +107,7 @@ def _carry_out(cloud: aws.Cloud, step: plan.Step, options: Options, targets: lis
     progress.note(f"{step.recipe.name}: {'reuse' if step.reuse else 'bake'} ({step.reason})")
     if step.reuse:
         if not step.recipe.spec.tags.items() <= step.reuse.tags.items():
-            register.add_tags(cloud, step.reuse.raw, step.recipe.spec.tags)
+            admission.add_tags(cloud, step.reuse.raw, step.recipe.spec.tags)
         return move_channels(step.reuse)
 
     if left_out := [name for name in step.recipe.left_out if name in step.recipe.own.present()]:

@@ -66,7 +66,7 @@ def decide(cloud: aws.Cloud, recipe: Recipe, pins: Pins, below: BaseImage | Imag
 def _last_manifest(cloud: aws.Cloud, recipe: Recipe) -> Json | None:
     with suppress(BakeryError, aws.ClientError):  # a plan can do without
         for image in images.ready(cloud, recipe.name)[-1:]:
-            return Record(cloud).manifest(recipe.name, image.version)
+            return Record(cloud).manifest(recipe.name, image.version).plain()
     return None
 
 

@@ -56,7 +56,7 @@ def store(record: Record, recipe: str, version: str, checks: list[Check]) -> Non
 def for_gate(record: Record, recipe: str, version: str) -> GateChecks:
     document = record.read(_key(recipe, version))
     if document is None:
-        runnable, lost = earlier.rebuild(record.manifest(recipe, version))
+        runnable, lost = earlier.rebuild(record.manifest(recipe, version).plain())
         return GateChecks(runnable, [Result(role, name, "untested", _NOT_KEPT) for role, name in lost])
     folders = [tuple(map(_load_file, files)) for files in document["folders"]]
     runnable = [

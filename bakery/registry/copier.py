@@ -7,7 +7,7 @@ from bakery import aws
 from bakery.aws import amis, lag, tags
 from bakery.core.errors import BakeryError
 from bakery.core.files import Json
-from bakery.registry import copies, register
+from bakery.registry import admission, copies
 from bakery.registry.images import Image
 from bakery.registry.record import Record
 
@@ -40,8 +40,8 @@ class Copier:
             return None
         if ready := Image.of(raw, self.cloud.region):
             return ready
-        register.require_imdsv2(self.cloud, ami_id)
-        return register.mark_ready(self.cloud, raw)
+        admission.require_imdsv2(self.cloud, ami_id)
+        return admission.make_ready(self.cloud, raw)
 
     def _earlier_copy(self) -> str | None:
         if recorded := copies.read(self.record, self.image.recipe).get(self.image.version, {}).get(self.cloud.region):
@@ -76,7 +76,7 @@ class Copier:
             "SourceImageId": image.ami_id,
             "SourceRegion": image.region,
             "Name": image.name,
-            "Description": register.description(image.fingerprint, image.ssh_user),
+            "Description": admission.description(image.fingerprint, image.ssh_user),
             "Encrypted": True,
             **({"KmsKeyId": self.key} if self.key else {}),
             "TagSpecifications": tags.specifications(dict(sorted(marks.items())), "image", "snapshot"),

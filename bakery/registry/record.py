@@ -1,4 +1,6 @@
-"""The private bucket that holds manifests, logs and channel history."""
+"""The record: the private bucket that holds manifests, logs, results, verdicts and channel history."""
+
+from __future__ import annotations
 
 import copy
 import random
@@ -6,8 +8,9 @@ import re
 import secrets
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from bakery import aws
 from bakery.aws import amis
@@ -15,15 +18,39 @@ from bakery.core import files, times
 from bakery.core.errors import BakeryError
 from bakery.core.files import Json
 
+if TYPE_CHECKING:
+    from bakery.registry.document import Document
+    from bakery.registry.manifest import Manifest
+
+D = TypeVar("D", bound="Document")
+
 _LOST_RACE = ("PreconditionFailed", "ConditionalRequestConflict")
 _PRIVATE = ("BlockPublicAcls", "IgnorePublicAcls", "BlockPublicPolicy", "RestrictPublicBuckets")
+_MOST_ATTEMPTS = 40
 
 
 def folder(recipe: str, version: str) -> str:
+    """The prefix of everything that the record holds about one image."""
     return f"images/{recipe}/{version}"
 
 
+def manifest_key(recipe: str, version: str) -> str:
+    return f"{folder(recipe, version)}/manifest.json"
+
+
+def log_key(recipe: str, version: str) -> str:
+    return f"{folder(recipe, version)}/build.log"
+
+
+@dataclass(frozen=True)
+class _Object:
+    body: bytes
+    etag: str
+
+
 class Record:
+    """One account's bucket in one region."""
+
     def __init__(self, cloud: aws.Cloud, bucket: str | None = None) -> None:
         self.cloud = cloud
         self._bucket = bucket or cloud.settings.bucket
@@ -41,7 +68,11 @@ class Record:
         # Bucket names are global and ours is easy to guess, so a stranger may have taken it.
         return {"Bucket": self.bucket, "ExpectedBucketOwner": self.cloud.account}
 
+    def url(self, key: str) -> str:
+        return f"s3://{self.bucket}/{key}"
+
     def exists(self) -> bool:
+        """Whether the bucket exists. One that belongs to another account is an error."""
         try:
             self._s3.head_bucket(**self._ours)
         except aws.ClientError as error:
@@ -56,12 +87,14 @@ class Record:
         return True
 
     def ensure(self) -> None:
+        """Create the bucket, closed to the public, unless it exists."""
         if self.exists():
             return
-        region = self.cloud.region
-        place = {} if region == "us-east-1" else {"CreateBucketConfiguration": {"LocationConstraint": region}}
+        request: Json = {"Bucket": self.bucket}
+        if self.cloud.region != "us-east-1":  # which S3 refuses as a constraint
+            request["CreateBucketConfiguration"] = {"LocationConstraint": self.cloud.region}
         with aws.tolerating("BucketAlreadyOwnedByYou", "OperationAborted"):
-            self._s3.create_bucket(Bucket=self.bucket, **place)
+            self._s3.create_bucket(**request)
         block = dict.fromkeys(_PRIVATE, True)
         aws.retrying(
             lambda: self._s3.put_public_access_block(**self._ours, PublicAccessBlockConfiguration=block),
@@ -70,67 +103,93 @@ class Record:
         )
 
     def put(self, key: str, body: str, **condition: str) -> None:
+        """Store text. `condition` is S3's `IfMatch` or `IfNoneMatch`."""
         kind = "application/json" if key.endswith(".json") else "text/plain; charset=utf-8"
         self._s3.put_object(**self._ours, Key=key, Body=body.encode(), ContentType=kind, **condition)
 
-    def _get(self, key: str) -> tuple[str, str] | None:
+    def _get(self, key: str) -> _Object | None:
         with aws.tolerating("NoSuchKey", "NoSuchBucket"):
-            found = self._s3.get_object(**self._ours, Key=key)
-            return found["Body"].read().decode(), found["ETag"]
+            answer = self._s3.get_object(**self._ours, Key=key)
+            return _Object(answer["Body"].read(), answer["ETag"])
         return None
 
     def text(self, key: str) -> str | None:
+        """The text under a key, or None if there is none."""
         found = self._get(key)
-        return found[0] if found else None
+        return found.body.decode(errors="replace") if found else None
 
     def read(self, key: str) -> Json | None:
-        found = self.text(key)
-        return None if found is None else files.load_versioned(found, f"s3://{self.bucket}/{key}")
+        """The JSON document under a key, or None if there is none."""
+        found = self._get(key)
+        return files.load_versioned(found.body, self.url(key)) if found else None
+
+    def load(self, key: str, model: type[D]) -> D | None:
+        """The document under a key as its model, or None if there is none."""
+        data = self.read(key)
+        return None if data is None else model.parse(data, self.url(key))
 
     def write(self, key: str, document: Json) -> None:
+        """Store a JSON document, with the number of its format."""
         self.put(key, files.dump_versioned(document))
 
     def keys(self, prefix: str) -> list[str]:
+        """The keys that start with a prefix."""
         with aws.tolerating("NoSuchBucket"):
             listed = self.cloud.pages("s3", "list_objects_v2", "Contents", **self._ours, Prefix=prefix)
             return [entry["Key"] for entry in listed]
         return []
 
     def update(self, key: str, change: Callable[[Json | None], Json]) -> Json:
-        """Read, change and write back, starting over if another writer came between."""
-        for attempt in range(40):
+        """Read a document, change it and write it back, starting over if another writer came between."""
+        for attempt in range(_MOST_ATTEMPTS):
             found = self._get(key)
-            old = files.load_versioned(found[0], f"s3://{self.bucket}/{key}") if found else None
-            if (new := change(copy.deepcopy(old))) == old:
+            old = files.load_versioned(found.body, self.url(key)) if found else None
+            new = change(copy.deepcopy(old))
+            if new == old:
                 return new
+            condition = {"IfMatch": found.etag} if found else {"IfNoneMatch": "*"}
             with aws.tolerating(*_LOST_RACE):
-                self.put(key, files.dump_versioned(new), **({"IfMatch": found[1]} if found else {"IfNoneMatch": "*"}))
+                self.put(key, files.dump_versioned(new), **condition)
                 return new
             time.sleep(random.uniform(0, min(2, 0.05 * 2**attempt)))
-        raise BakeryError(f"Others keep changing s3://{self.bucket}/{key}.", "Try again.")
+        raise BakeryError(f"Others keep changing {self.url(key)}.", "Try again.")
 
     def reserve_version(self, recipe: str) -> str:
-        """Today's next version. The claim stays for good, so a name is never used twice."""
+        """Claim today's next version of a recipe. The claim stays for good, so a name is never used twice."""
         day = times.now().strftime("%Y%m%d")
-        names = [raw["Name"] for raw in amis.own_amis(self.cloud, {"name": f"{recipe}-{day}.*"})]
-        taken = re.findall(rf"[/-]{day}\.(\d+)", "\n".join(names + self.keys(folder(recipe, day))))
-        number = max(map(int, taken), default=0)
+        number = self._highest_number(recipe, day)
         claim = {"run": self.cloud.settings.run_id, "at": times.iso(), "claim": secrets.token_hex(8)}
+
+        def claim_if_free(holder: Json | None) -> Json:
+            return claim if holder is None else holder
+
         while True:
             number += 1
-            if self._is_anyones_name(f"{recipe}-{day}.{number}"):
+            version = f"{day}.{number}"
+            if self._is_anyones_name(f"{recipe}-{version}"):
                 continue
-            key = f"{folder(recipe, f'{day}.{number}')}/claim.json"
-            if self.update(key, lambda holder: holder or claim) == claim:
-                return f"{day}.{number}"
+            holder = self.update(f"{folder(recipe, version)}/claim.json", claim_if_free)
+            if holder == claim:
+                return version
+
+    def _highest_number(self, recipe: str, day: str) -> int:
+        """The highest count of that day among the account's AMIs and the record's folders, or 0."""
+        names = [raw["Name"] for raw in amis.own_amis(self.cloud, {"name": f"{recipe}-{day}.*"})]
+        names += self.keys(folder(recipe, day))
+        return max(map(int, re.findall(rf"[/-]{day}\.(\d+)", "\n".join(names))), default=0)
 
     def _is_anyones_name(self, name: str) -> bool:
         """Packer refuses a name that any visible AMI has, also a public one or one that another account shares."""
         return any(self.cloud.pages("ec2", "describe_images", "Images", Filters=aws.filters({"name": name})))
 
-    def manifest(self, recipe: str, version: str) -> Json:
-        key = f"{folder(recipe, version)}/manifest.json"
-        if (manifest := self.read(key)) is None:
+    def manifest(self, recipe: str, version: str) -> Manifest:
+        """An image's manifest, which must be there."""
+        from bakery.registry.manifest import Manifest  # `resolve` imports this module, and reads no manifest
+
+        key = manifest_key(recipe, version)
+        data = self.read(key)
+        if data is None:
             remedy = "Use the region and `bucket` setting with which it was baked."
-            raise BakeryError(f"{recipe}:{version} has no manifest at s3://{self.bucket}/{key}.", remedy)
-        return manifest
+            raise BakeryError(f"{recipe}:{version} has no manifest at {self.url(key)}.", remedy)
+        remedy = f"Restore it from a backup, or bake another image with `bakery build {recipe} --force`."
+        return Manifest.parse(data, self.url(key), remedy)

@@ -10,7 +10,7 @@ from bakery.aws import lag
 from bakery.core import times
 from bakery.core.errors import BadInput, BakeryError, suggest
 from bakery.core.files import Json
-from bakery.registry import copies, images, ledger, pointers, register
+from bakery.registry import admission, copies, images, ledger, pointers
 from bakery.registry.images import VERSION, Image
 from bakery.registry.record import Record, folder
 
@@ -57,7 +57,7 @@ def manifest(cloud: aws.Cloud, spelling: str) -> tuple[Record, Json]:
             return Record(cloud), kept | {"available": False}
         raise
     record = Record(cloud.in_region(image.home))
-    return record, record.manifest(image.recipe, image.version) | image.summary() | {"available": True}
+    return record, record.manifest(image.recipe, image.version).plain() | image.summary() | {"available": True}
 
 
 def everywhere(cloud: aws.Cloud, image: Image) -> dict[str, str]:
@@ -84,7 +84,7 @@ def _shared(cloud: aws.Cloud, spelling: str, owner: str) -> Image:
     wanted = aws.filters({"name": f"{recipe}-*"} if recipe else {"image-id": spelling})
     options = {"Owners": [owner], "Filters": wanted, "IncludeDeprecated": label != "latest", "MaxResults": 1000}
     listed = (
-        register.shared_image(raw, cloud.region) for raw in cloud.pages("ec2", "describe_images", "Images", **options)
+        admission.shared_image(raw, cloud.region) for raw in cloud.pages("ec2", "describe_images", "Images", **options)
     )
     found = sorted((i for i in listed if i and recipe in ("", i.recipe)), key=lambda i: images.order(i.version))
     if matches := [image for image in found if label in ("", "latest", image.version)]:
@@ -150,7 +150,7 @@ def recent_with_fingerprint(cloud: aws.Cloud, recipe: str, fingerprint: str) -> 
         latest = ledger.read(record, recipe).target("latest")
         if latest is None or times.now() - times.parse_instant(latest.when) > timedelta(minutes=15):
             return []
-        if record.manifest(recipe, latest.version)["fingerprint"] == fingerprint:
+        if record.manifest(recipe, latest.version).plain()["fingerprint"] == fingerprint:
             image = lag.until(cloud, lambda: images.ready_by_id(cloud, latest.ami_id))
             return [image] if image else []
     return []

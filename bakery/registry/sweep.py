@@ -10,7 +10,7 @@ from bakery.aws.leftovers import Leftover
 from bakery.core import progress, times
 from bakery.core.errors import BadInput
 from bakery.core.files import Json
-from bakery.registry import register
+from bakery.registry import admission
 
 
 def _lease_of(item: Leftover) -> str:
@@ -41,7 +41,7 @@ class _Sweep:
         self.spared: set[str] = set()  # leases
 
     def listing(self) -> list[Leftover]:
-        found = leftovers.find(self.cloud, self.wanted, register.is_recorded)
+        found = leftovers.find(self.cloud, self.wanted, admission.is_recorded)
         if self.run is not None:  # EC2 would take * and ? in the id for wildcards
             return [item for item in found if item.tags[tags.RUN] == self.run]
         over = set(expired(found, self.now))
@@ -66,8 +66,8 @@ class _Sweep:
         """A bake that was killed just after it wrote its manifest has left a good image that does not resolve yet."""
         for raw in leftovers.unready_images(self.cloud, self.wanted):
             with suppress(*aws.FAILURES):  # `find` has warned if the record cannot be read
-                if register.is_recorded(self.cloud, raw):
-                    register.tag_ready(self.cloud, raw)
+                if admission.is_recorded(self.cloud, raw):
+                    admission.tag_ready(self.cloud, raw)
 
 
 def sweep(cloud: aws.Cloud, run: str | None, act: bool) -> list[Json]:

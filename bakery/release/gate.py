@@ -32,7 +32,7 @@ def gate_of(record: Record, image: Image, sets: Sequence[str]) -> Gate | None:
     """The recipe's as it is now, since a gate is no part of an image; without the recipe, the one it was baked with."""
     if image.recipe in merge.available() or sets:
         return load(image.recipe, sets).spec.gate
-    baked = record.manifest(image.recipe, image.version)["resolved_recipe"].get("gate")
+    baked = record.manifest(image.recipe, image.version).plain()["resolved_recipe"].get("gate")
     return Gate.model_validate(baked) if baked else None
 
 
@@ -165,7 +165,7 @@ def _track(settings: Settings, image: Image, findings: _Findings, entry: Json) -
 def _against_stable(record: Record, image: Image) -> Json | None:
     with suppress(BakeryError):
         stable = resolve.manifest(record.cloud, f"{image.recipe}:{STABLE}")[1]
-        return diff.compare(stable, record.manifest(image.recipe, image.version))
+        return diff.compare(stable, record.manifest(image.recipe, image.version).plain())
     return None
 
 

@@ -103,7 +103,9 @@ def _build_and_qualify(cloud: aws.Cloud, recipe: Recipe, outcome: Outcome, quali
         image = build.build(cloud, [recipe], build.Options(refresh_base=recipe.parent is None))[-1]
     outcome.image = image.summary()
     if earlier and not image.reused:
-        outcome.diff = diff.compare(*(record.manifest(recipe.name, each.version) for each in (earlier[-1], image)))
+        outcome.diff = diff.compare(
+            *(record.manifest(recipe.name, each.version).plain() for each in (earlier[-1], image))
+        )
     outcome.verdict = verdicts.standing(record, recipe.name, image.version)
     if qualify and recipe.spec.gate:
         with outcome.attempting("qualify"):

@@ -82,7 +82,7 @@ def _recipe(record: Record, recipe: str, available: set[str], last: int) -> Json
     def read(name: str) -> Version:
         has_results = any(key.startswith(f"{folder(recipe, name)}/results/") for key in keys)
         stored = results.stored(record, recipe, name) if has_results else []
-        return Version(record.manifest(recipe, name), stored, verdicts.read(record, recipe, name))
+        return Version(record.manifest(recipe, name).plain(), stored, verdicts.read(record, recipe, name))
 
     with ThreadPoolExecutor(8) as pool:
         versions = list(pool.map(read, shown))

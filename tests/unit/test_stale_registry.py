@@ -12,6 +12,7 @@ from bakery.registry.images import Image
 from bakery.registry.ledger import Ledger, Move
 from bakery.registry.record import Record
 from tests.scripted import ami, filter_of, in_turn, instance, refuse, reservations
+from tests.unit import documents
 
 WEST = "us-west-2"
 TODAY = times.now().strftime("%Y%m%d")
@@ -81,7 +82,7 @@ def test_a_version_that_never_existed_is_refused_after_a_few_listings(scripted):
 @pytest.mark.parametrize(("fingerprint", "found"), [("same", ["ami-1"]), ("other", [])])
 def test_the_image_of_the_last_build_is_awaited_only_for_its_own_fingerprint(scripted, fingerprint, found):
     scripted.store("recipes/web/ledger.json", asdict(Ledger({"latest": [Move("build", "20260101.1", "ami-1", "ada")]})))
-    scripted.store("images/web/20260101.1/manifest.json", {"fingerprint": "same"})
+    scripted.store("images/web/20260101.1/manifest.json", documents.manifest(fingerprint="same"))
     scripted.answers["DescribeImages"] = in_turn({}, {}, images(OLD))
     assert [image.ami_id for image in resolve.recent_with_fingerprint(scripted.cloud, "web", fingerprint)] == found
 

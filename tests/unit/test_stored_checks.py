@@ -1,6 +1,7 @@
 """Which checks the gate runs, and what it makes of their results."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 
@@ -25,7 +26,7 @@ class Record:
     """The documents of one image, as JSON text."""
 
     def __init__(self, manifest=None):
-        self.texts, self.manifest = {}, lambda recipe, version: manifest
+        self.texts, self.manifest = {}, lambda recipe, version: SimpleNamespace(plain=lambda: manifest)
 
     def write(self, key, document):
         self.texts[key] = files.dump_versioned(document)

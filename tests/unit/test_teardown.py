@@ -12,7 +12,7 @@ from bakery.cluster.cluster import Cluster
 from bakery.cluster.model import ClusterState
 from bakery.core import times
 from bakery.core.errors import BakeryError
-from bakery.registry import register, sweep
+from bakery.registry import admission, sweep
 from bakery.remote.node import Node
 from tests.scripted import Refused, ami, filter_of, in_turn, instance, refuse, reservations
 
@@ -21,7 +21,7 @@ NAME = "web-20260101.1"
 MANIFEST = "images/web/20260101.1/manifest.json"
 GROUP = {"SecurityGroups": [{"GroupId": "sg-1", "Tags": tags.listed(EXPIRED)}]}
 CLEAN_UPS = {
-    "release": lambda cloud: Lease(cloud, times.now(), "abc", is_registered=register.is_recorded).release(),
+    "release": lambda cloud: Lease(cloud, times.now(), "abc", is_registered=admission.is_recorded).release(),
     "sweep of a run": lambda cloud: sweep.sweep(cloud, "ours", act=True),
     "sweep of what expired": lambda cloud: sweep.sweep(cloud, None, act=True),
 }
@@ -29,7 +29,7 @@ CLEAN_UPS = {
 
 @pytest.fixture
 def lease(scripted):
-    return Lease(scripted.cloud, times.now(), "abc", is_registered=register.is_recorded)
+    return Lease(scripted.cloud, times.now(), "abc", is_registered=admission.is_recorded)
 
 
 @pytest.fixture

@@ -23,8 +23,9 @@ from bakery.checks import stored as stored_checks
 from bakery.core import progress, times, waiting
 from bakery.core.errors import BadInput, BakeryError
 from bakery.core.files import Json
-from bakery.registry import register
+from bakery.registry import admission
 from bakery.registry.images import Image
+from bakery.registry.manifest import Draft, Manifest
 from bakery.registry.record import Record, folder
 from bakery.remote import ssh
 
@@ -48,14 +49,14 @@ class Oven:
         self.packer = packer.find(cloud.settings, cloud.is_local)
         self.record = Record(cloud)
         self.record.ensure()
-        parent = self.record.manifest(step.parent.recipe, step.parent.version) if step.parent else None
+        parent = self.record.manifest(step.parent.recipe, step.parent.version).plain() if step.parent else None
         self.version = self.record.reserve_version(self.recipe.name)
         self.name = f"{self.recipe.name}-{self.version}"
         facts = {"region": cloud.region, "local": cloud.is_local, "created": times.iso(), "created_by": cloud.caller}
         self.manifest = manifest.opening(
             step, self.version, parent, **facts, client=manifest.client(self.packer.version)
         )
-        self.lease = lease.Lease(cloud, self._deadline(), is_registered=register.is_recorded)
+        self.lease = lease.Lease(cloud, self._deadline(), is_registered=admission.is_recorded)
         self.instance_id: str | None = None  # the one that is at work
         self.ami: Json | None = None
         self.is_registering = False
@@ -94,7 +95,10 @@ class Oven:
         return {tags.ROLE: role, tags.RECIPE: self.recipe.name}
 
     def _image_tags(self) -> dict[str, str]:
-        return register.identity_tags(self.manifest) | {tags.STATE: tags.BUILDING, tags.BUCKET: self.record.bucket}
+        return admission.identity_tags(Draft.model_validate(self.manifest)) | {
+            tags.STATE: tags.BUILDING,
+            tags.BUCKET: self.record.bucket,
+        }
 
     def _build(self) -> Json:
         cloud = self.cloud
@@ -114,7 +118,7 @@ class Oven:
             self.ami = raw
             # In GovCloud and China, Packer does not tag an image as it makes it.
             if tags.LEASE not in tags.of(raw):
-                register.add_tags(cloud, raw, self.lease.tags | self._image_tags())
+                admission.add_tags(cloud, raw, self.lease.tags | self._image_tags())
             return raw
 
     def _launch(self, key_pair: str, subnet: network.Subnet) -> template.Launch:
@@ -165,7 +169,7 @@ class Oven:
     def _test(self, raw: Json) -> None:
         cloud = self.cloud
         with progress.step(f"Boot test of {self.name}", self.timings, "boot_test"):
-            register.require_imdsv2(cloud, raw["ImageId"])
+            admission.require_imdsv2(cloud, raw["ImageId"])
             key = self.folder / "boot-test.key"
             instance = self._launch_test_instance(raw["ImageId"], key)
             host = ssh.instance_host(cloud, instance, self.recipe.system.ssh_user, key)
@@ -218,7 +222,7 @@ class Oven:
             log = self.log.read_text(errors="replace")
             stored_checks.store(self.record, self.recipe.name, self.version, self.checks)
             self.is_registering = True
-            return register.register(self.record, raw, self.manifest, log, self.recipe.spec.tags)
+            return admission.admit(self.record, raw, Manifest.model_validate(self.manifest), log, self.recipe.spec.tags)
 
     def _fail(self, error: BaseException) -> BaseException:
         """Clean up and record the failure. Gives the error to raise."""
@@ -260,8 +264,8 @@ class Oven:
         ami_id = self.ami["ImageId"] if self.ami else self.transcript.ami_id
         if self.ami and self.is_registering:
             try:
-                if register.is_recorded(self.cloud, self.ami):
-                    register.tag_ready(self.cloud, self.ami)
+                if admission.is_recorded(self.cloud, self.ami):
+                    admission.tag_ready(self.cloud, self.ami)
                     return []
             except aws.FAILURES:
                 return []  # a sweep decides
