@@ -1,4 +1,6 @@
 ---
+# bakery gives three lists of steps (bakery/bake/playbook.py). A step runs one task file of one role.
+# Roles are named by their paths, so that a user's names cannot clash with ours.
 - name: Bake the image
   hosts: all
   become: true
@@ -10,28 +12,35 @@
     bakery_build: /var/tmp/bakery/build
     mitogen_ssh_compression: false
 
+  # Ansible runs the notified handlers at the end of `pre_tasks`, and again at the end of `tasks`.
+  pre_tasks:
+    - name: Run the recipe's `before` roles
+      ansible.builtin.include_role: &step
+        name: "{{ playbook_dir }}/{{ bakery_step.role }}"
+        tasks_from: "{{ bakery_step.tasks }}"
+        public: "{{ bakery_step.public }}"
+      loop: "{{ bakery_before_steps }}"
+      loop_control:
+        loop_var: bakery_step
+
+  # Named here, it runs once, however many roles depend on it.
+  roles:
+    - prepare
+
   tasks:
-    - name: Run bakery's roles
-      ansible.builtin.include_role:
-        name: "{{ bakery_role }}"
-      loop: "{{ ['prepare'] + bakery_roles }}"
+    - name: Install the components and files
+      ansible.builtin.include_role: *step
+      loop: "{{ bakery_component_steps }}"
       loop_control:
-        loop_var: bakery_role
+        loop_var: bakery_step
 
-    - name: Gather facts, if the recipe has roles
-      ansible.builtin.setup:
-      when: bakery_own_roles | length > 0
-
-    # By path, so that their names cannot clash with ours.
-    - name: Run the recipe's roles # noqa: role-name[path]
-      ansible.builtin.include_role:
-        name: "{{ playbook_dir }}/own/{{ bakery_role }}"
-        public: true
-      loop: "{{ bakery_own_roles }}"
+    # A loop loads all its roles at once. In a loop of their own, these roles' variables cannot reach the components.
+    - name: Run the recipe's roles
+      ansible.builtin.include_role: *step
+      loop: "{{ bakery_own_steps }}"
       loop_control:
-        loop_var: bakery_role
+        loop_var: bakery_step
 
-  # After the handlers.
   post_tasks:
     - name: Clean up
       ansible.builtin.include_role:

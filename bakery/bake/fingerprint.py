@@ -5,6 +5,7 @@ from typing import Any
 
 from bakery.bake import roles
 from bakery.core import assets, trees
+from bakery.recipe import role_order
 from bakery.recipe.lock.lockfile import Pins
 from bakery.recipe.model import Recipe, portable
 
@@ -27,7 +28,9 @@ def inputs(recipe: Recipe, pins: Pins, base: str, kms_key: str | None) -> dict[s
     for destination, source in roles.placed_files(recipe):
         parts.setdefault(f"file {destination}", []).append(trees.digest(source, follow=False))
     parts |= {f"component {name}": written[name] for name in recipe.to_install()}
-    parts |= {f"role {role.name}": trees.digest(role) for role in roles.shipped(recipe)}
+    parts |= {
+        f"role {role.name}": trees.digest(role.folder) for role in role_order.of_bake(recipe) if role.kind != "own"
+    }
     parts |= {f"archive {name}": pin.sha256 for name, pin in pins.archives.items()}
     parts |= {f"packages of {name}": [pin.conda, pin.pip] for name, pin in pins.environments.items()}
     return {name: trees.digest_of_data(value) for name, value in parts.items()}

@@ -2,26 +2,10 @@
 
 from pathlib import Path
 
-from bakery.core import assets
 from bakery.core.errors import BadInput
 from bakery.core.files import Json
 from bakery.recipe import variables
 from bakery.recipe.model import Recipe
-
-
-def shipped(recipe: Recipe) -> list[Path]:
-    """bakery's roles for this bake, in order."""
-    components = recipe.to_install()
-    names = ["prepare"]
-    if recipe.own_kernel:
-        names.append("local_kernel")
-    if any(component.builds_modules for component in components.values()):
-        names.append("kernel")
-    names += components
-    if recipe.spec.files:
-        names.append("recipe_files")
-    names.append("cleanup")
-    return [assets.ROLES / name for name in names]
 
 
 def for_bake(recipe: Recipe) -> Json:
@@ -33,8 +17,6 @@ def for_bake(recipe: Recipe) -> Json:
     return {
         **recipe.spec.vars,
         **ours,
-        "bakery_roles": [role.name for role in shipped(recipe)[1:-1]],
-        "bakery_own_roles": [role.name for role in recipe.spec.roles],
         "bakery_files": [destination for destination, _ in placed_files(recipe)],
         "bakery_tmpfs_gib": recipe.spec.builder.tmpfs_gib,
     }

@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from bakery.aws import deadline
-from bakery.bake import roles
+from bakery.bake import playbook, roles
 from bakery.bake.ami import template
 from bakery.core import assets, download, files, trees
 from bakery.core.files import Json
 from bakery.core.settings import Settings
+from bakery.recipe import role_order
 from bakery.recipe.lock import solve
 from bakery.recipe.lock.lockfile import Pins
 from bakery.recipe.lock.packages import CondaPackage
@@ -31,12 +32,13 @@ def write(
     for name in ("ansible.cfg", "bake.yml"):
         shutil.copyfile(assets.ANSIBLE / name, ansible / name)
     trees.copy(assets.ANSIBLE / "callback_plugins", ansible / "callback_plugins")
-    for role in roles.shipped(recipe):
-        trees.copy(role, ansible / "roles" / role.name)
-    for role in recipe.spec.roles:  # apart from ours, so that their names cannot clash
-        trees.copy(role, ansible / "own" / role.name)
+    trees.copy(assets.ANSIBLE / "playbook", ansible / "playbook")
+    ordered = role_order.of_bake(recipe)
+    for role in ordered:
+        trees.copy(role.folder, ansible / playbook.folder_of(role))
 
-    variables = roles.for_bake(recipe)
+    file_names = {name: playbook.file_name(archive.url) for name, archive in recipe.archives().items()}
+    variables = roles.for_bake(recipe) | playbook.variables(ordered, file_names)
     variables["ansible_python_interpreter"] = variables["bakery_python"]
     if launch.route == "session_manager":
         proxy = shlex.join(ssh.proxy_command(launch.region, settings.profile, "%h"))
@@ -85,6 +87,8 @@ def _pack(archive: tarfile.TarFile, recipe: Recipe, pins: Pins, manifest: Json) 
     for helper in sorted((assets.ROLES / "prepare/files/bin").iterdir()):
         add_text(f"bin/{helper.stem}", helper.read_text(), 0o755)  # commands, so without `.sh`
     add_text("packager", f"{recipe.system.packager}\n")
+    if recipe.spec.before:
+        add_text("prefetch-later", "")
     add_text("manifest.json", files.dump_versioned(manifest))
     for index, (_, source) in enumerate(roles.placed_files(recipe)):
         add_tree(f"files/{index}", source)

@@ -1,0 +1,3 @@
+---
+- name: Gather facts
+  ansible.builtin.setup:

@@ -1,0 +1,70 @@
+"""Which Ansible roles a recipe runs, and in what order. The bake and the checks both ask here."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from bakery.catalog.component import Component
+from bakery.core import assets
+from bakery.recipe.model import Recipe
+
+# All but `shipped` are the user's: the recipe's `before`, a folder of components/, and the recipe's `roles`.
+Kind = Literal["shipped", "before", "component", "own"]
+
+
+@dataclass(frozen=True)
+class Role:
+    """A role's folder on this machine, and its part in a bake."""
+
+    name: str
+    kind: Kind
+    folder: Path
+    archive_variable: str | None = None  # gets the path of the download that has the role's name
+
+
+def of_bake(recipe: Recipe) -> list[Role]:
+    """The roles that this recipe's own bake runs."""
+    roles = _users(recipe.spec.before, "before")
+    roles.append(_shipped("prepare"))
+    if recipe.own_kernel:
+        roles.append(_shipped("local_kernel"))
+    roles += _of_components(recipe.to_install())
+    if recipe.spec.files:
+        roles.append(_shipped("recipe_files"))
+    roles += _users(recipe.spec.roles, "own")
+    roles.append(_shipped("cleanup"))
+    return roles
+
+
+def of_image(recipe: Recipe) -> list[tuple[Role, Recipe]]:
+    """The roles whose checks the image must pass, parents' included, each with the recipe whose `vars` it got."""
+    roles = [(_shipped("prepare"), recipe)]
+    components = recipe.components.present()
+    for role in _of_components(components):
+        roles.append((role, recipe.owner(role.name) if role.name in components else recipe))
+    roles.append((_shipped("cleanup"), recipe))
+    for link in recipe.chain:
+        listed = _users(link.spec.before, "before") + _users(link.spec.roles, "own")
+        roles += [(role, link) for role in listed]
+    return roles
+
+
+def _of_components(components: Mapping[str, Component]) -> list[Role]:
+    roles = []
+    if any(component.builds_modules for component in components.values()):
+        roles.append(_shipped("kernel"))
+    for name, component in components.items():
+        definition = component.definition
+        kind: Kind = "shipped" if definition.shipped else "component"
+        archive_variable = f"{definition.prefix}archive" if definition.has_download else None
+        roles.append(Role(name, kind, definition.role, archive_variable))
+    return roles
+
+
+def _shipped(name: str) -> Role:
+    return Role(name, "shipped", assets.ROLES / name)
+
+
+def _users(folders: tuple[Path, ...], kind: Kind) -> list[Role]:
+    return [Role(folder.name, kind, folder) for folder in folders]
