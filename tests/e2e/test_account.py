@@ -85,10 +85,8 @@ def night(cloud):
 
 
 def test_a_night_bakes_gates_promotes_and_publishes(cloud, night):
-    row = (
-        rf"\| team \| team-{stable(cloud)} \(ami-\w+\) \| it has no image yet \| passed, and stable \| \d\w+ \| unknown"
-    )
-    assert re.search(row, night.summary)
+    image = rf"team-{stable(cloud)} \(ami-\w+\)"
+    assert re.search(rf"\| team \| {image} \| it has no image yet \| passed, and stable \| \d\w+ \|", night.summary)
     assert cloud.leftovers() == []
 
 

@@ -108,6 +108,7 @@ def broken(cloud, full):
         mkdir -p /opt/amazon/ofi-nccl && cp -a /opt/aws-ofi-nccl/lib /opt/amazon/ofi-nccl/
         echo 'int main() {} __global__ void k() {}' >/tmp/k.cu
         nvcc -arch=sm_75 /tmp/k.cu -o /opt/nccl-tests/build/gather_perf
+        echo 2.0.1 >/opt/nccl-tests/VERSION
         runuser -u admin -- ssh-keygen -q -t rsa -N '' -f /home/admin/.ssh/id_rsa
         """
     cloud.recipe("broken", "base: {recipe: efa-debian13}", shell=damage)
@@ -119,6 +120,7 @@ def broken(cloud, full):
     [
         "more than one copy of the plugin, in: /opt/amazon/ofi-nccl/lib /opt/aws-ofi-nccl/lib",
         "gather_perf is for the GPU architectures sm_75, and the targets need sm_80 sm_90",
+        "it is 2.0.1, and the recipe says 2.19.6",
         "/home/admin/.ssh/id_rsa holds a private key",
     ],
 )

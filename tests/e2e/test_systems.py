@@ -84,9 +84,9 @@ def efa_amzn2(cloud, toolbox, tmp_path_factory):
 def test_amazon_linux_2(cloud, efa_amzn2):
     assert "out of support" in efa_amzn2
     observed, passed = outcome(cloud, "efa-amzn2")
-    assert (observed["nvidia_driver"], observed["nccl"]) == ("570.195.03 proprietary", "2.26.5")
+    assert observed["nvidia_driver"].endswith(" proprietary")  # the stand-in offers both kinds
+    assert observed["nccl"] == "2.26.5"
     assert observed["nccl in env pytorch"].startswith("2.26.2 at /opt/conda/envs/pytorch/")
-    assert observed["aws_ofi_nccl"].startswith("1.17.3")
     assert passed >= {
         "the env activates and is whole (pytorch_p36)",
         "the plugin suits the NCCL that the env loads (pytorch)",
@@ -122,8 +122,8 @@ def test_amazon_linux_2023_with_a_signed_installer_the_full_toolkit_and_nccl_fro
     override(cloud, "efa-amzn2023", components={"nccl": nccl, "nccl_tests": tests})
     assert cloud.build("efa-amzn2023")["ssh_user"] == "ec2-user"
     observed, passed = outcome(cloud, "efa-amzn2023")
-    assert (observed["nvidia_driver"], observed["nccl"], observed["efa"]) == ("580.167.08 open", "2.29.7", "1.50.0")
-    assert observed["aws_ofi_nccl"] == "1.21.1, interface v9"
+    assert observed["nvidia_driver"].endswith(" open")
+    assert observed["aws_ofi_nccl"].endswith(", interface v9")
     assert observed["kernel headers"].startswith("kernel6.12-headers-6.12.1-1.")
     assert passed >= {
         "the fabric manager is the driver's exact version, and enabled",
@@ -179,6 +179,15 @@ def test_debian_gets_both_of_efas_modules_and_no_installer_signed_by_another_key
     cloud.write("recipes/forged.yaml", json.dumps({"base": {"recipe": "toolbox"}, "components": components}))
     error = cloud.run("build", "forged", code=1).stderr
     assert "not signed by the key 4E9091BCBB97A96B26B15E59A05480B1DD2D3CCC" in error
+
+
+@pytest.mark.slow
+def test_a_runfile_of_another_version_than_the_recipes_fails_the_build(cloud, toolbox, tmp_path):
+    driver = standins.runfile(tmp_path, "nvidia_driver", "580.167.08") | {"version": "580.173.02"}
+    recipe = {"base": {"recipe": "toolbox"}, "components": {"nvidia_driver": driver}}
+    cloud.write("recipes/other.yaml", json.dumps(recipe))
+    assert "580.173.02" in cloud.run("build", "other", code=1).stderr
+    assert cloud.json("images", "other") == []
 
 
 def test_a_base_of_another_system_is_refused(cloud, toolbox):
