@@ -3,16 +3,17 @@
 Commands import their work inside the function, so that --help and completion load almost nothing.
 """
 
-import functools
-import inspect
 import json
 import logging
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from functools import cache
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
+from typer.core import TyperCommand, TyperGroup
+
+from bakery.core.errors import BadInput, BakeryError
 
 if TYPE_CHECKING:
     from bakery.aws import Cloud
@@ -23,74 +24,99 @@ Command = TypeVar("Command", bound=Callable[..., None])
 Image = Annotated[str, typer.Argument(help="RECIPE, RECIPE:CHANNEL, RECIPE:VERSION, an AMI name or an AMI id.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Go ahead.")]
 
-_SHARED: dict[str, tuple[Any, Any]] = {
-    "local": (Annotated[bool, typer.Option("--local", help="Use the local cloud, not AWS.")], False),
-    "region": (Annotated[str | None, typer.Option("--region", metavar="REGION", help="AWS region.")], None),
-    "profile": (Annotated[str | None, typer.Option("--profile", metavar="NAME", help="AWS profile.")], None),
-    "json": (Annotated[bool, typer.Option("--json", help="Print the result as JSON.")], False),
-    "debug": (Annotated[bool, typer.Option("--debug", help="Show commands and tracebacks.")], False),
-}
 
-
-@dataclass
 class Invocation:
-    json: bool = False
-    debug: bool = False
-    flags: dict[str, Any] = field(default_factory=dict)  # those that are settings
-    _cloud: "Cloud | None" = None
+    """The command that is running: the shared options that it was given, and its connection."""
 
-    def absorb(self, json: bool, debug: bool, **flags: Any) -> None:
-        self.json |= json
-        self.debug |= debug
-        self.flags |= {name: value for name, value in flags.items() if value}
-        if debug:
-            logging.getLogger("bakery").setLevel(logging.DEBUG)
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self.json = False
+        self.debug = False
+        self.flags: dict[str, Any] = {}  # the options that are settings
+        self._cloud: Cloud | None = None
 
     def settings(self, **more: Any) -> "Settings":
+        """The settings in force, with `more` as further flags."""
         from bakery.core import settings
 
-        return settings.load(**{**self.flags, **more})
+        return settings.load(**(self.flags | more))
 
     def cloud(self) -> "Cloud":
+        """The connection to AWS or to the local cloud, made on first use."""
         from bakery import api
 
-        self._cloud = self._cloud or api.connect(self.settings())
+        if self._cloud is None:
+            self._cloud = api.connect(self.settings())
         return self._cloud
 
     def show(self, data: Any, text: str) -> None:
-        """The result, on standard output."""
-        if output := json.dumps(data, indent=2, ensure_ascii=False) if self.json else text:
-            print(output)
+        """Print the command's result: `data` under --json, and otherwise `text`."""
+        if self.json:
+            print(json.dumps(data, indent=2, ensure_ascii=False))
+        elif text:
+            print(text)
 
 
 this = Invocation()
 
 
-def _with_shared_options(function: Callable[..., None]) -> Callable[..., None]:
-    @functools.wraps(function)
-    def wrapper(**arguments: Any) -> None:
-        this.absorb(**{name: arguments.pop(name) for name in _SHARED})
-        function(**arguments)
-
-    signature = inspect.signature(function)
-    shared = [
-        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=annotation, default=default)
-        for name, (annotation, default) in _SHARED.items()
-    ]
-    wrapper.__signature__ = signature.replace(parameters=[*signature.parameters.values(), *shared])  # type: ignore[attr-defined]
-    wrapper.__annotations__ = function.__annotations__ | {name: kind for name, (kind, _) in _SHARED.items()}
-    return wrapper
+def _take_shared_option(option: typer.CallbackParam, value: Any) -> None:
+    """Typer calls this for the root, the group and the command in turn, also with options that were not given."""
+    if not value:
+        return
+    if option.name == "json":
+        this.json = True
+    elif option.name == "debug":
+        this.debug = True
+        logging.getLogger("bakery").setLevel(logging.DEBUG)
+    else:
+        this.flags[str(option.name)] = value
 
 
-def group(help: str, parent: typer.Typer | None = None, name: str = "") -> typer.Typer:
+def _shared(flag: str, meaning: str, metavar: str | None = None) -> Any:
+    return typer.Option(flag, help=meaning, metavar=metavar, callback=_take_shared_option, expose_value=False)
+
+
+@cache
+def _shared_options() -> list[Any]:
+    """The options of every command and group. Typer makes options only from a function, so here is one."""
+    holder = typer.Typer(add_completion=False)
+
+    @holder.command()
+    def declare(
+        local: Annotated[bool, _shared("--local", "Use the local cloud, not AWS.")] = False,
+        region: Annotated[str | None, _shared("--region", "AWS region.", "REGION")] = None,
+        profile: Annotated[str | None, _shared("--profile", "AWS profile.", "NAME")] = None,
+        json: Annotated[bool, _shared("--json", "Print the result as JSON.")] = False,
+        debug: Annotated[bool, _shared("--debug", "Show commands and tracebacks.")] = False,
+    ) -> None: ...
+
+    return typer.main.get_command(holder).params
+
+
+class _Command(TyperCommand):
+    def __init__(self, *, params: list[Any], **attributes: Any) -> None:
+        super().__init__(params=params + _shared_options(), **attributes)
+
+
+class _Group(TyperGroup):
+    def __init__(self, *, params: list[Any], **attributes: Any) -> None:
+        super().__init__(params=params + _shared_options(), **attributes)
+
+
+def group(summary: str, parent: typer.Typer | None = None, name: str = "") -> typer.Typer:
+    """A group of commands, which `parent` offers under `name`."""
     commands = typer.Typer(
+        cls=_Group,
+        help=summary,
         no_args_is_help=True,
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
         add_completion=parent is None,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    commands.callback(help=help)(_with_shared_options(lambda: None))
     if parent:
         parent.add_typer(commands, name=name)
     return commands
@@ -99,25 +125,41 @@ def group(help: str, parent: typer.Typer | None = None, name: str = "") -> typer
 app = group("Bake, test and release AWS machine images for EFA and NCCL.")
 
 
-def command(parent: typer.Typer = app, name: str | None = None) -> Callable[[Command], Command]:
-    def register(function: Command) -> Command:
-        parent.command(name)(_with_shared_options(function))
-        return function
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib import metadata
 
-    return register
+        print(f"bakery {metadata.version('efa-bakery')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print bakery's version.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None: ...
+
+
+def command(parent: typer.Typer = app, name: str | None = None) -> Callable[[Command], Command]:
+    """A decorator that makes a function a command of `parent`, with the shared options."""
+    return parent.command(name, cls=_Command)
+
+
+def _cell(value: object) -> str:
+    return "-" if value in (None, "") else str(value)
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """Plain columns that are never cut or wrapped, so that ids can be copied and grepped."""
-    cells = [[heading.upper() for heading in headings]]
-    cells += [["-" if cell in (None, "") else str(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+    lines = [[heading.upper() for heading in headings]]
+    lines += [[_cell(value) for value in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
 
 
 def confirm(question: str, yes: bool) -> None:
-    from bakery.core.errors import BadInput, BakeryError
-
+    """Raise unless the user passed --yes or agrees on the terminal."""
     if yes:
         return
     if not sys.stdin.isatty():

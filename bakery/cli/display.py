@@ -13,7 +13,9 @@ if TYPE_CHECKING:
 
 
 def _words(record: logging.LogRecord) -> str:
-    return ("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage()
+    if record.levelno >= logging.WARNING:
+        return f"warning: {record.getMessage()}"
+    return record.getMessage()
 
 
 def _ending(record: logging.LogRecord) -> str:
@@ -21,7 +23,9 @@ def _ending(record: logging.LogRecord) -> str:
     return f"{record.getMessage()}: {outcome} {times.human(vars(record)['seconds'])}"
 
 
-class Plain(logging.Handler):
+class PlainHandler(logging.Handler):
+    """Prints a line for each record, with the time since the command began."""
+
     def __init__(self) -> None:
         super().__init__()
         self.started = time.time()
@@ -38,13 +42,13 @@ class Plain(logging.Handler):
             self.setLevel(logging.CRITICAL)
 
 
-class Live(logging.Handler):
-    """One line for each step under way: its title, what it is doing, and for how long."""
+class LiveHandler(logging.Handler):
+    """Keeps one line on the terminal for each step under way: its title, what it is doing, and for how long."""
 
     def __init__(self) -> None:
         super().__init__()
         self._bar: Progress | None = None
-        self._steps: dict[int | None, list[TaskID]] = {}
+        self._steps: dict[int | None, list[TaskID]] = {}  # by thread, the innermost last
 
     def _start(self) -> "Progress":
         from rich.console import Console
@@ -58,11 +62,13 @@ class Live(logging.Handler):
         return bar
 
     def emit(self, record: logging.LogRecord) -> None:
-        phase, steps = getattr(record, "phase", None), self._steps.setdefault(record.thread, [])
+        phase = getattr(record, "phase", None)
+        steps = self._steps.setdefault(record.thread, [])
         if phase == "reminder":  # the live line has a clock of its own
             return
         if phase == "start":
-            self._bar = self._bar or self._start()
+            if self._bar is None:
+                self._bar = self._start()
             steps.append(self._bar.add_task(record.getMessage(), detail=""))
         elif self._bar and steps and phase == "detail":
             self._bar.update(steps[-1], detail=record.getMessage())
@@ -86,8 +92,9 @@ class Live(logging.Handler):
 
 
 def attach() -> None:
+    """Show bakery's progress on standard error from now on."""
     live = sys.stderr.isatty() and not os.environ.get("CI") and os.environ.get("TERM") != "dumb"
     log = logging.getLogger("bakery")
-    log.handlers = [Live() if live else Plain()]
+    log.handlers = [LiveHandler() if live else PlainHandler()]
     log.setLevel(logging.INFO)
     log.propagate = False

@@ -1,5 +1,6 @@
 """Commands on the local cloud."""
 
+import os
 import shlex
 from typing import Annotated
 
@@ -10,7 +11,7 @@ from bakery.cli.app import Yes, app, command, confirm, group, this
 local = group("Run the local cloud that --local uses.", app, "local")
 
 # These would send a client to another account, or another endpoint, in spite of ours.
-_CONFLICTING = "AWS_PROFILE AWS_DEFAULT_PROFILE AWS_SESSION_TOKEN AWS_SECURITY_TOKEN"
+_CONFLICTING = ("AWS_PROFILE", "AWS_DEFAULT_PROFILE", "AWS_SESSION_TOKEN", "AWS_SECURITY_TOKEN")
 
 
 @command(local)
@@ -50,13 +51,12 @@ def misbehave(
 @command(local)
 def env(account: Annotated[str | None, typer.Option(metavar="ID", help="Be another account.")] = None) -> None:
     """Print the variables that point any AWS client at it: eval "$(bakery local env)"."""
-    import os
-
     from bakery.local import control
 
     variables = control.up(this.settings(local=True, local_account=account)).variables()
-    lines = [f"unset {name}" for name in _CONFLICTING.split() if name in os.environ]
-    this.show(variables, "\n".join([*lines, *(f"export {k}={shlex.quote(v)}" for k, v in variables.items())]))
+    lines = [f"unset {name}" for name in _CONFLICTING if name in os.environ]
+    lines += [f"export {name}={shlex.quote(value)}" for name, value in variables.items()]
+    this.show(variables, "\n".join(lines))
 
 
 @command(local)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 
 class BakeryError(Exception):
-    """The work failed. `details` holds another program's output."""
+    """The work failed. `message` is the cause, `remedy` what to do, and `details` another program's output."""
 
     exit_code = 1
 
@@ -36,4 +36,6 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     known = sorted(choices)
     if near := difflib.get_close_matches(word.lower(), known, n=1):
         return f"Did you mean '{near[0]}'?"
-    return f"Choose from: {', '.join(known)}." if known else ""
+    if known:
+        return f"Choose from: {', '.join(known)}."
+    return ""

@@ -18,7 +18,10 @@ MIB = 1 << 20
 
 
 def read_text(path: Path, limit: int = MIB, *, lenient: bool = False) -> str:
-    """Text with LF line ends, from UTF-8 or from UTF-16 with a byte order mark."""
+    """A file's text with LF line ends, from UTF-8 or from UTF-16 with a byte order mark.
+
+    With `lenient`, bytes that are not text are replaced and not refused.
+    """
     try:
         with path.open("rb") as file:
             raw = file.read(limit + 1)
@@ -36,7 +39,7 @@ def read_text(path: Path, limit: int = MIB, *, lenient: bool = False) -> str:
 
 
 def write_atomic(path: Path, content: str | bytes, mode: int = 0o644) -> None:
-    """Readers see the old file or the new one, whole."""
+    """Write a file so that readers see the old one or the new one, whole."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{secrets.token_hex(6)}.tmp")
     try:
@@ -50,6 +53,7 @@ def write_atomic(path: Path, content: str | bytes, mode: int = 0o644) -> None:
 
 
 def dump_versioned(document: Json, schema: int = 1) -> str:
+    """A document as the JSON text that is stored, with the number of its format under `schema`."""
     return json.dumps({"schema": schema, **document}, indent=2, ensure_ascii=False) + "\n"
 
 
@@ -67,7 +71,10 @@ def load_versioned(text: str | bytes, origin: object, schema: int = 1) -> Json:
 
 @contextmanager
 def locked(path: Path, on_wait: Callable[[], None] = lambda: None) -> Iterator[None]:
-    """Exclude other processes and threads. `path` is a folder, or a file to create."""
+    """Lock `path`, a folder or a file to create, against other processes and threads.
+
+    `on_wait` is called if someone else holds the lock.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     handle = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDONLY | os.O_CREAT, 0o600)
     try:

@@ -10,14 +10,20 @@ from typing import TypeVar
 T = TypeVar("T")
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-_worker = threading.local()
+
+
+class _ThreadState(threading.local):
+    # Only a worker of `side_by_side` has this event, which is set when its work is to end.
+    cancellation: threading.Event | None = None
+
+
+_thread = _ThreadState()
 
 
 def check_cancelled() -> None:
-    """Signals reach only the main thread; this is how a worker of `side_by_side` gets its Ctrl-C, once."""
-    event = getattr(_worker, "cancel", None)
-    if event and event.is_set():
-        _worker.cancel = None
+    """Give a worker of `side_by_side` its Ctrl-C, once. Signals themselves reach only the main thread."""
+    if _thread.cancellation is not None and _thread.cancellation.is_set():
+        _thread.cancellation = None
         raise KeyboardInterrupt
 
 
@@ -26,14 +32,16 @@ def _handling_stop_signals(handler: Callable[[int, object], None]) -> Iterator[N
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    # Under nohup a hang-up must stay ignored.
-    numbers = [n for n in STOP_SIGNALS if n != signal.SIGHUP or signal.getsignal(n) != signal.SIG_IGN]
-    previous = {number: signal.signal(number, handler) for number in numbers}
+    previous = {}
+    for number in STOP_SIGNALS:
+        if number == signal.SIGHUP and signal.getsignal(number) == signal.SIG_IGN:
+            continue  # under nohup a hang-up must stay ignored
+        previous[number] = signal.signal(number, handler)
     try:
         yield
     finally:
-        for number, old in previous.items():
-            signal.signal(number, old)
+        for number, old_handler in previous.items():
+            signal.signal(number, old_handler)
 
 
 @contextmanager
@@ -50,27 +58,38 @@ def interruptible() -> Iterator[None]:
 @contextmanager
 def shielded() -> Iterator[None]:
     """Put interrupts off until the block ends: a second Ctrl-C must not leak an instance."""
-    received: list[int] = []
-    cancel, _worker.cancel = getattr(_worker, "cancel", None), None
+    interrupted = False
+
+    def remember(number: int, frame: object) -> None:
+        nonlocal interrupted
+        interrupted = True
+
+    cancellation = _thread.cancellation
+    _thread.cancellation = None
     try:
-        with _handling_stop_signals(lambda number, frame: received.append(number)):
+        with _handling_stop_signals(remember):
             yield
     finally:
-        _worker.cancel = cancel
-    if received:
+        _thread.cancellation = cancellation
+    if interrupted:
         raise KeyboardInterrupt
 
 
 @contextmanager
 def side_by_side(workers: int) -> Iterator[Callable[[Callable[[], T]], Future[T]]]:
-    """Gives a function that starts work. If the block is interrupted, so is the work, and its clean-up is awaited."""
-    cancel, pool = (
-        threading.Event(),
-        ThreadPoolExecutor(workers, initializer=lambda: setattr(_worker, "cancel", cancel)),
-    )
+    """Yield a function that starts work on one of `workers` threads.
+
+    When the block ends, work that is still running is interrupted, and its clean-up is awaited.
+    """
+    cancellation = threading.Event()
+
+    def become_worker() -> None:
+        _thread.cancellation = cancellation
+
+    pool = ThreadPoolExecutor(workers, initializer=become_worker)
     try:
         yield pool.submit
     finally:
-        cancel.set()
+        cancellation.set()
         with shielded():
             pool.shutdown(cancel_futures=True)

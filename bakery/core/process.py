@@ -22,16 +22,17 @@ Argv = Sequence[str | Path]
 
 
 def python(module: str, *arguments: str | Path) -> list[str]:
-    """Run one of our modules. -P keeps a folder named `bakery` in the user's project from shadowing us."""
+    """The command that runs one of our modules. -P keeps a user's folder named `bakery` from shadowing ours."""
     return [sys.executable, "-P", "-m", module, *map(str, arguments)]
 
 
 def find(program: str) -> str | None:
-    """Prefers bakery's own environment, whose scripts need not be on PATH."""
+    """The path of a program, looked for first in bakery's own environment, whose scripts need not be on PATH."""
     return shutil.which(program, path=sysconfig.get_path("scripts")) or shutil.which(program)
 
 
 def tail(text: str, lines: int = 20) -> str:
+    """The last lines of a text."""
     return "\n".join(text.strip().splitlines()[-lines:])
 
 
@@ -48,7 +49,7 @@ def run(
     stdin: str = "",
     timeout: float | None = None,
 ) -> subprocess.CompletedProcess[str]:
-    """Run to the end and capture the output. A failure quotes the command."""
+    """Run a program to its end and capture its output. With `check`, a failure raises and quotes the command."""
     words = [str(word) for word in argv]
     log.debug("run: %s", shlex.join(words))
     try:
@@ -95,7 +96,7 @@ def end_group(child: subprocess.Popen[bytes], grace: float) -> None:
 
 
 def await_end(pid: int) -> None:
-    """Of any process, not only a child. Linux only."""
+    """Wait until a process has ended, even one that is not our child. This works on Linux only."""
     with suppress(ProcessLookupError):
         handle = os.pidfd_open(pid)
         poller = select.poll()
@@ -114,32 +115,34 @@ def stream(
     grace: float = 1,
     on_silence: Callable[[], None] = lambda: None,
 ) -> int:
-    """Run a program, passing on each line as it comes. Whatever happens, none of its processes is left.
+    """Run a program, pass on each line as it comes, and return its exit code. None of its processes is ever left.
 
     `on_silence` is called several times a second while the program prints nothing, and may raise to end it.
+    Raises TimeoutError after `timeout` seconds.
     """
     child = spawn(argv, subprocess.PIPE, cwd, env)
     assert child.stdout
     deadline = time.monotonic() + timeout
-    pending = b""
+    unfinished_line = b""
     try:
-        while time.monotonic() < deadline:
+        while True:
+            if time.monotonic() >= deadline:
+                raise TimeoutError
             interrupts.check_cancelled()
-            if not select.select([child.stdout], [], [], 0.2)[0]:
-                if child.poll() is None:
-                    on_silence()
-                    continue
-                break
+            readable, _, _ = select.select([child.stdout], [], [], 0.2)
+            if not readable:
+                if child.poll() is not None:
+                    break  # it has ended, though something that it started still holds the pipe
+                on_silence()
+                continue
             chunk = os.read(child.stdout.fileno(), 65536)
             if not chunk:
                 break
-            *lines, pending = (pending + chunk).split(b"\n")
+            *lines, unfinished_line = (unfinished_line + chunk).split(b"\n")
             for line in lines:
                 on_line(line.decode(errors="replace"))
-        else:
-            raise TimeoutError
-        if pending:
-            on_line(pending.decode(errors="replace"))
+        if unfinished_line:
+            on_line(unfinished_line.decode(errors="replace"))
         return child.wait()
     finally:
         end_group(child, grace)

@@ -12,19 +12,27 @@ from bakery.core import times
 REMINDER_SECONDS = 180.0
 
 log = logging.getLogger("bakery")
-_thread = threading.local()
+
+
+class _ThreadState(threading.local):
+    label = ""
+    reminders: "Reminders | None" = None
+
+
+_thread = _ThreadState()
 
 
 def label(name: str) -> None:
-    """Tell this thread's lines apart from those of others."""
+    """Put `name` before this thread's lines, to tell them from those of other threads."""
     _thread.label = f"{name}| " if name else ""
 
 
 def _labelled(message: str) -> str:
-    return f"{getattr(_thread, 'label', '')}{message}"
+    return _thread.label + message
 
 
 def note(message: str) -> None:
+    """Tell the user something."""
     log.info("%s", _labelled(message))
 
 
@@ -42,7 +50,7 @@ class _Task:
 
 
 class Reminders:
-    """Says what a step is doing, whenever it has been at the same task for REMINDER_SECONDS more."""
+    """The reminders of one step: they name its task whenever that has gone on for REMINDER_SECONDS more."""
 
     def __init__(self, title: str) -> None:
         self.task = _Task(title)
@@ -50,7 +58,8 @@ class Reminders:
         self.finished = threading.Event()
 
     def remind_if_due(self) -> None:
-        task, now = self.task, time.monotonic()
+        task = self.task
+        now = time.monotonic()
         if self.has_inner_step or now - task.last_mentioned < REMINDER_SECONDS:
             return
         task.last_mentioned = now
@@ -62,8 +71,8 @@ class Reminders:
 
 
 def current_reminders() -> Reminders | None:
-    """Those of this thread's innermost step."""
-    return getattr(_thread, "reminders", None)
+    """The reminders of this thread's innermost step."""
+    return _thread.reminders
 
 
 @contextmanager
@@ -85,7 +94,7 @@ def _reminding(title: str) -> Iterator[None]:
 
 
 def detail(message: str) -> None:
-    """What the current step is doing now, such as an Ansible task."""
+    """Say what the current step is doing now, such as an Ansible task."""
     if reminders := current_reminders():
         reminders.task = _Task(message)
     log.info("%s", _labelled(message), extra={"phase": "detail"})

@@ -26,6 +26,7 @@ _known: set[str] = set()
 
 
 def remember(*values: str | None) -> None:
+    """Mask these values from now on, wherever they appear."""
     _known.update(value for value in values if value and len(value) >= _SHORTEST)
 
 
@@ -38,10 +39,12 @@ def secrets_in(data: Any, secret: bool = False) -> Iterator[str]:
         for value in data:
             yield from secrets_in(value, secret)
     elif secret and not isinstance(data, bool | None):
-        yield from (str(data), *str(data).splitlines())
+        yield str(data)
+        yield from str(data).splitlines()
 
 
 def text(words: str) -> str:
+    """The text with every remembered secret, and all that has the shape of one, masked."""
     for secret in sorted(_known, key=len, reverse=True):
         words = words.replace(secret, MASK)
     return _SHAPES.sub(MASK, words)
@@ -52,21 +55,25 @@ def is_secret_name(name: str) -> bool:
 
 
 def holds_secret(source: str) -> bool:
-    """For a script or file, which masking would break, and which is therefore kept whole or not at all."""
+    """Whether a script or file holds a secret. Masking would break it, so it is kept whole or not at all."""
     if text(source) != source or _KEYS_AND_TOKENS.search(source):
         return True
     return any(is_secret_name(name) for name in _ASSIGNMENT.findall(source))
 
 
 def data(value: Any, secret: bool = False) -> Any:
+    """A copy of nested data with its texts masked, and with all under a secret's name masked whole."""
     if isinstance(value, dict):
         return {key: data(item, secret or is_secret_name(str(key))) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [data(item, secret) for item in value]
     if secret and not isinstance(value, bool | None):
         return MASK
-    return text(value) if isinstance(value, str) else value
+    if isinstance(value, str):
+        return text(value)
+    return value
 
 
 def remember_environment() -> None:
+    """Remember the value of each environment variable whose name says that it is secret."""
     remember(*secrets_in(dict(os.environ)))

@@ -18,15 +18,31 @@ FILE = "bakery.toml"
 
 
 def _xdg(variable: str, default: str) -> Path:
-    return Path(os.environ.get(variable) or Path.home() / default) / "bakery"
+    """bakery's folder under an XDG base folder, the same on every operating system.
+
+    platformdirs would ignore a relative path in the variable, and so lose the state that is kept there.
+    """
+    if base := os.environ.get(variable):
+        return Path(base) / "bakery"
+    return Path.home() / default / "bakery"
 
 
 def _words(value: Any) -> Any:
-    return value.replace(",", " ").split() if isinstance(value, str) else value
+    """A list, from a variable's text such as `a,b` or `a b`."""
+    if not isinstance(value, str):
+        return value
+    return value.replace(",", " ").split()
 
 
 def _pairs(value: Any) -> Any:
-    return dict(pair.partition("=")[::2] for pair in _words(value)) if isinstance(value, str) else value
+    """A map, from a variable's text such as `a=1,b=2`."""
+    if not isinstance(value, str):
+        return value
+    pairs = {}
+    for word in _words(value):
+        key, _, item = word.partition("=")
+        pairs[key] = item
+    return pairs
 
 
 def _cidr(text: str) -> str:
@@ -46,6 +62,8 @@ Cidr = Annotated[str, AfterValidator(_cidr)]
 
 
 class Settings(Model):
+    """What belongs to an account or a machine, and not to a recipe."""
+
     region: Region | None = Field(None, description="AWS region. Default: the AWS configuration's.")
     profile: str | None = Field(None, description="AWS profile.")
     local: bool = Field(False, description="Use the local cloud.")
@@ -100,16 +118,10 @@ class Settings(Model):
 def load(**flags: Any) -> Settings:
     """The settings in force. Flags that are None were not given."""
     text = files.read_text(Path(FILE)) if Path(FILE).exists() else ""
-    try:
-        stored = tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
-        raise BadInput(f"{FILE}: {error}.", 'Write settings as TOML, such as region = "us-east-1".') from None
-    except RecursionError:
-        raise BadInput(f"{FILE}: nested too deeply.", 'Write plain settings, such as region = "us-east-1".') from None
-    if stored.pop("schema", 1) != 1:
-        raise BadInput(f"{FILE} has a format that this bakery does not read.", "Upgrade bakery.")
-    rehearsal = stored.pop("local") if isinstance(stored.get("local"), dict) else {}
-    variables = {name: value for name in Settings.model_fields if (value := os.environ.get(f"BAKERY_{name.upper()}"))}
+    stored = _parse(text)
+    # `local` is either the setting, or a table of the settings that hold on the local cloud.
+    local_table = stored.pop("local") if isinstance(stored.get("local"), dict) else {}
+    variables = _from_environment()
     given = {name: value for name, value in flags.items() if value is not None}
 
     def where(path: KeyPath) -> str:
@@ -118,12 +130,43 @@ def load(**flags: Any) -> Settings:
             return f"--{key.replace('_', '-')}"
         if key in variables:
             return f"BAKERY_{key.upper()}"
-        found = re.search(rf"^[ \t]*\[?{re.escape(key)}\b", text, re.MULTILINE)
-        return f"{FILE}:{text.count(chr(10), 0, found.start()) + 1}" if found else FILE
+        return _place_in_file(text, key)
 
-    def build(table: files.Json) -> Settings:
-        merged = {key: value for key, value in {**table, **variables, **given}.items() if value != ""}
-        return validate(Settings, merged, where, "Correct the setting; docs/settings.md lists them.")
+    def build(from_file: files.Json) -> Settings:
+        merged = from_file | variables | given
+        without_unset = {key: value for key, value in merged.items() if value != ""}
+        return validate(Settings, without_unset, where, "Correct the setting; docs/settings.md lists them.")
 
     settings = build(stored)
-    return build({**stored, **rehearsal}) if settings.local and rehearsal else settings
+    if settings.local and local_table:
+        return build(stored | local_table)
+    return settings
+
+
+def _parse(text: str) -> files.Json:
+    try:
+        stored = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise BadInput(f"{FILE}: {error}.", 'Write settings as TOML, such as region = "us-east-1".') from None
+    except RecursionError:
+        raise BadInput(f"{FILE}: nested too deeply.", 'Write plain settings, such as region = "us-east-1".') from None
+    schema = stored.pop("schema", 1)
+    if schema != 1:
+        raise BadInput(f"{FILE} has a format that this bakery does not read.", "Upgrade bakery.")
+    return stored
+
+
+def _from_environment() -> dict[str, str]:
+    variables = {}
+    for name in Settings.model_fields:
+        if value := os.environ.get(f"BAKERY_{name.upper()}"):
+            variables[name] = value
+    return variables
+
+
+def _place_in_file(text: str, key: str) -> str:
+    found = re.search(rf"^[ \t]*\[?{re.escape(key)}\b", text, re.MULTILINE)
+    if not found:
+        return FILE
+    line = text.count("\n", 0, found.start()) + 1
+    return f"{FILE}:{line}"

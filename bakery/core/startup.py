@@ -1,4 +1,4 @@
-"""What our own programs set up as they start."""
+"""What our own programs set up as they start. A program that imports bakery as a library gets none of it."""
 
 import atexit
 import gc
@@ -7,12 +7,18 @@ import sys
 
 
 def collect_less() -> None:
-    """For our own programs. Loading AWS's models makes millions of objects and no garbage, and so does the exit."""
+    """Keep the garbage collector from walking AWS's API models, which are a great many objects and never garbage."""
     gc.set_threshold(500_000)
+    # Python collects once more as it exits, whatever the threshold, but passes over frozen objects.
     atexit.register(gc.freeze)
 
 
 def restart_in_utf8() -> None:
-    """bakery's files and output are UTF-8 in any locale, and Python takes that setting only as it starts."""
-    if sys.getfilesystemencoding() != "utf-8":
-        os.execve(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]], os.environ | {"PYTHONUTF8": "1"})
+    """Start this program again in UTF-8 mode if the locale has another encoding.
+
+    bakery's files and output are UTF-8 in any locale, and Python takes that setting only as it starts.
+    """
+    if sys.getfilesystemencoding() == "utf-8":
+        return
+    argv = [sys.executable, "-X", "utf8", *sys.orig_argv[1:]]
+    os.execve(sys.executable, argv, os.environ | {"PYTHONUTF8": "1"})

@@ -18,6 +18,8 @@ _LEFT_OUT = (".git", "__pycache__")
 
 @dataclass(frozen=True)
 class Entry:
+    """A file, folder or link of a tree."""
+
     path: Path
     name: str  # relative to the top; "." for the top itself
     mode: int  # without the write bits that only tell of a checkout's umask
@@ -25,7 +27,7 @@ class Entry:
 
 
 def walk(top: Path, *, follow: bool, name: str = ".") -> Iterator[Entry]:
-    """In a fixed order. The top is always followed; links below it are kept unless `follow`."""
+    """The entries of a tree, in a fixed order. Links below the top are kept as links unless `follow` is set."""
     try:
         if name != "." and top.is_symlink() and not follow:
             yield Entry(top, name, 0o777, os.readlink(top))
@@ -43,23 +45,23 @@ def walk(top: Path, *, follow: bool, name: str = ".") -> Iterator[Entry]:
 
 
 def digest_of_data(value: object) -> str:
+    """The sha256 of JSON data, whatever the order of its keys."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
 def digest(top: Path, *, follow: bool = True) -> str:
-    rows = [
-        (
-            entry.name,
-            entry.mode,
-            entry.link,
-            not entry.link and entry.path.is_file() and download.file_sha256(entry.path),
-        )
-        for entry in walk(top, follow=follow)
-    ]
+    """The sha256 of a tree's names, modes, links and contents."""
+    rows = []
+    for entry in walk(top, follow=follow):
+        content: str | bool = False  # a folder or a link has none
+        if not entry.link and entry.path.is_file():
+            content = download.file_sha256(entry.path)
+        rows.append((entry.name, entry.mode, entry.link, content))
     return digest_of_data(rows)
 
 
 def copy(top: Path, target: Path) -> None:
+    """Copy a tree with its links followed, and make the copy writable by its owner."""
     for entry in walk(top, follow=True):
         if entry.path.is_dir():
             (target / entry.name).mkdir(parents=True, exist_ok=True)

@@ -14,7 +14,7 @@ KeyPath = tuple[str | int, ...]
 
 
 class Model(BaseModel):
-    """Frozen. An unknown key is refused, with a suggestion."""
+    """A frozen model of something that users write. An unknown key is refused, with a suggestion."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True, defer_build=True)
 
@@ -24,15 +24,11 @@ class Model(BaseModel):
         if not isinstance(data, dict):
             return data
         known = [field.alias or name for name, field in cls.model_fields.items()]
-        unknown = [
-            InitErrorDetails(
-                type=PydanticCustomError("unknown_key", "unknown key. {hint}", {"hint": suggest(str(key), known)}),
-                loc=(key,),
-                input=value,
-            )
-            for key, value in data.items()
-            if key not in known
-        ]
+        unknown = []
+        for key, value in data.items():
+            if key not in known:
+                problem = PydanticCustomError("unknown_key", "unknown key. {hint}", {"hint": suggest(str(key), known)})
+                unknown.append(InitErrorDetails(type=problem, loc=(key,), input=value))
         if unknown:
             raise ValidationError.from_exception_data(cls.__name__, unknown)
         return data
@@ -57,13 +53,14 @@ def validate(model: type[M], data: Any, where: Callable[[KeyPath], str], remedy:
         lines = []
         for problem in error.errors():
             path = tuple(part for part in problem["loc"] if part != "[key]")
-            words = _PLAIN_WORDS.get(problem["type"]) or problem["msg"].removeprefix("Value error, ")
+            words = _PLAIN_WORDS.get(problem["type"], problem["msg"].removeprefix("Value error, "))
             key = ".".join(map(str, path))
             lines.append(": ".join(part for part in (where(path), key, words) if part))
         raise BadInput("\n".join(lines), remedy) from None
 
 
 def check_duration(text: str) -> str:
+    """The text itself if it is a duration. Otherwise raises ValueError, which pydantic reports with the place."""
     try:
         times.parse_duration(text)
     except BadInput as error:
@@ -75,7 +72,7 @@ Duration = Annotated[str, AfterValidator(check_duration)]
 
 
 def matching(pattern: str, expected: str) -> AfterValidator:
-    """Text that fits `pattern`, with a message in words instead of the pattern."""
+    """A validator for text that must fit `pattern`. Its message gives `expected` in place of the pattern."""
 
     def check(text: str) -> str:
         if not re.fullmatch(pattern, text):

@@ -23,17 +23,22 @@ _CORE_TAGS = "tag:yaml.org,2002:"
 
 @dataclass
 class Document:
+    """The data of a YAML text, and the place of each value in it."""
+
     data: Any = None
     places: dict[KeyPath, str] = field(default_factory=dict)
     blank: set[KeyPath] = field(default_factory=set)  # keys with nothing after the colon
 
     def where(self, path: KeyPath) -> str:
-        """`file:line` of the value, or of the nearest one that holds it."""
-        return next((self.places[path[:n]] for n in range(len(path), -1, -1) if path[:n] in self.places), "")
+        """The `file:line` of a value, or of the nearest one that holds it."""
+        for length in range(len(path), -1, -1):
+            if path[:length] in self.places:
+                return self.places[path[:length]]
+        return ""
 
 
 def scalar(text: str) -> Any:
-    """An unquoted word. It is a number only if that keeps its spelling: 1.20 and 0644 stay text."""
+    """The value of an unquoted word. It is a number only if that keeps its spelling: 1.20 and 0644 stay text."""
     if text.lower() in _CONSTANTS:
         return _CONSTANTS[text.lower()]
     if re.fullmatch(r"-?\d{1,18}(\.\d{1,18})?", text, re.ASCII):
@@ -44,11 +49,14 @@ def scalar(text: str) -> Any:
 
 
 class _TooMuchError(ScannerError):
-    """Raised while the text is still being read, so that the rest of it costs nothing."""
+    """The text is too deep or too long. It is raised during reading, so that the rest costs nothing."""
 
 
 class _ShallowScanner(Scanner):
-    """ruamel looks 1,024 characters ahead, and revisits every open bracket for each token on the way."""
+    """A scanner that refuses deep nesting at once.
+
+    ruamel looks 1,024 characters ahead, and revisits every open bracket for each token on the way.
+    """
 
     def fetch_more_tokens(self) -> None:
         super().fetch_more_tokens()
@@ -59,6 +67,8 @@ class _ShallowScanner(Scanner):
 
 
 class _CountingComposer(Composer):
+    """A composer that gives up as soon as it has seen too many values."""
+
     nodes = 0
 
     def compose_node(self, parent: Any, index: Any) -> Any:
@@ -71,6 +81,8 @@ class _CountingComposer(Composer):
 
 
 class _Reader:
+    """Turns ruamel's nodes into a Document."""
+
     def __init__(self, origin: str) -> None:
         self.origin = origin
         self.document = Document(places={(): origin})
@@ -89,14 +101,20 @@ class _Reader:
         if isinstance(node, MappingNode):
             return self._mapping(node, path, depth + 1)
         if isinstance(node, SequenceNode):
-            self.document.places.update({(*path, i): self.place(item) for i, item in enumerate(node.value)})
-            return [self.read(item, (*path, i), depth + 1) for i, item in enumerate(node.value)]
+            return self._sequence(node, path, depth + 1)
         if getattr(node, "style", None) or str(node.tag) == f"{_CORE_TAGS}str":
             return str(node.value)
         if node.value == "":
             self.document.blank.add(path)
             return None
         return scalar(node.value)
+
+    def _sequence(self, node: SequenceNode, path: KeyPath, depth: int) -> list[Any]:
+        items = []
+        for index, item in enumerate(node.value):
+            self.document.places[(*path, index)] = self.place(item)
+            items.append(self.read(item, (*path, index), depth))
+        return items
 
     def _mapping(self, node: MappingNode, path: KeyPath, depth: int) -> files.Json:
         merged: files.Json = {}
@@ -105,7 +123,8 @@ class _Reader:
             if not isinstance(key.value, str):
                 raise BadInput(f"{self.place(key)}: a key must be text.", "Quote a value that starts with {.")
             if key.value == "<<" and not key.style:
-                for source in reversed(value.value if isinstance(value, SequenceNode) else [value]):
+                sources = value.value if isinstance(value, SequenceNode) else [value]
+                for source in reversed(sources):  # of several maps, the first one wins
                     if not isinstance(source, MappingNode):
                         raise BadInput(f"{self.place(key)}: << takes a map.", "Give it the alias of a map.")
                     merged.update(self.read(source, path, depth))
@@ -119,6 +138,7 @@ class _Reader:
 
 
 def parse(text: str, origin: str) -> Document:
+    """The document in a YAML text. `origin` names the text in messages."""
     reader = _Reader(origin)
     yaml = YAML(typ="safe", pure=True)
     yaml.Scanner = _ShallowScanner
@@ -137,13 +157,17 @@ def parse(text: str, origin: str) -> Document:
         raise BadInput(f"{origin}:{line + 1}: {str(error).splitlines()[0]}.", "Correct the YAML there.") from None
     except AssertionError:  # how ruamel refuses the version in a %YAML line
         raise BadInput(f"{origin}: this is not YAML 1.2.", "Remove its %YAML line.") from None
-    reader.document.data = None if root is None else reader.read(root, ())
+    if root is not None:
+        reader.document.data = reader.read(root, ())
     return reader.document
 
 
 def read(path: Path, text: str | None = None) -> Document:
+    """The document in a file that must hold a map. `text` is the file's content, if it has been read already."""
     shown = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
-    document = parse(files.read_text(path) if text is None else text, str(shown))
+    if text is None:
+        text = files.read_text(path)
+    document = parse(text, str(shown))
     if not isinstance(document.data, dict):
         cause = "is empty" if document.data is None else "does not hold a map of keys and values"
         raise BadInput(f"{shown}:1: the file {cause}.", "Start it with a line such as `key: value`.")

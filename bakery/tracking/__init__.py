@@ -21,6 +21,8 @@ _OFFLINE_SECONDS = 60
 
 @dataclass(frozen=True)
 class Run:
+    """All that one W&B run holds."""
+
     job_type: str
     name: str
     group: str
@@ -30,25 +32,30 @@ class Run:
     tables: dict[str, list[Json]] = field(default_factory=dict)
     texts: dict[str, str] = field(default_factory=dict)  # files of the run, by name
     artifact: Json | None = None  # name, type, aliases, metadata, and texts by file name
-    alert: tuple[str, str] | None = None
+    alert: tuple[str, str] | None = None  # its title and its text
     failed: bool = False
 
 
 def record(settings: Settings, run: Run) -> None:
-    """Online if wandb has credentials, else offline; offline too if W&B fails or does not answer in time."""
-    mode = os.environ.get("WANDB_MODE") or None
+    """Log a run: online if wandb has credentials, and offline if it has none, fails or does not answer in time."""
+    mode = os.environ.get("WANDB_MODE", "")
     if mode == "disabled":
         return
     try:
-        if mode in (None, "online"):
-            try:
-                _send(settings, run, mode)
-                return
-            except BakeryError as error:
-                progress.warn(f"{error.message} Logging offline instead.")
-        _send(settings, run, "offline")
+        if mode in ("", "online"):
+            _send_or_keep(settings, run, mode)
+        else:
+            _send(settings, run, "offline")
     except (BakeryError, OSError) as error:
         progress.warn(f"Not logged to W&B: {error}")
+
+
+def _send_or_keep(settings: Settings, run: Run, mode: str) -> None:
+    try:
+        _send(settings, run, mode)
+    except BakeryError as error:
+        progress.warn(f"{error.message} Logging offline instead.")
+        _send(settings, run, "offline")
 
 
 def _environment(settings: Settings) -> dict[str, str]:
@@ -69,30 +76,31 @@ def _environment(settings: Settings) -> dict[str, str]:
     return env
 
 
-def _send(settings: Settings, run: Run, mode: str | None) -> None:
-    """In a process of its own, since only that can be stopped at a deadline. With no mode, that process chooses."""
+def _send(settings: Settings, run: Run, mode: str) -> None:
+    """Write the run in a process of its own, which can be stopped at a deadline. With no mode, that process chooses."""
     env = _environment(settings)
     if mode:
         env["WANDB_MODE"] = mode
     Path(env["WANDB_DIR"]).mkdir(parents=True, exist_ok=True)
     payload = {**redact.data(asdict(run)), "project": settings.wandb_project, "entity": settings.wandb_entity}
+    online_seconds = times.parse_duration(settings.wandb_timeout).total_seconds()
     with tempfile.TemporaryDirectory(prefix="bakery-") as scratch, tempfile.TemporaryFile() as output:
         folder = Path(scratch)
         (folder / RUN_FILE).write_text(json.dumps(payload))
         writer = process.spawn(process.python("bakery.tracking.writer"), output, folder, env)
         try:
-            _await(writer, folder / MODE_FILE, times.parse_duration(settings.wandb_timeout).total_seconds())
+            _await(writer, folder / MODE_FILE, online_seconds)
         finally:
             process.end_group(writer, grace=1)
         output.seek(0)
-        last = redact.text(process.tail(output.read().decode(errors="replace"), 1))
+        last_line = redact.text(process.tail(output.read().decode(errors="replace"), 1))
     if writer.returncode:
-        raise BakeryError(f"W&B failed: {last}")
-    progress.note(f"W&B: {last}")
+        raise BakeryError(f"W&B failed: {last_line}")
+    progress.note(f"W&B: {last_line}")
 
 
 def _await(writer: subprocess.Popen[bytes], mode_file: Path, online_seconds: float) -> None:
-    """`wandb_timeout` limits the wait for the server, so it counts only once the writer has gone online."""
+    """Wait for the writer. `online_seconds` limits the wait for the server, so it starts once the writer is online."""
 
     def chosen_mode() -> str | None:
         if writer.poll() is not None:

@@ -43,7 +43,7 @@ def reminders_in(capsys):
 
 
 def test_a_long_task_is_named_every_three_minutes_and_short_ones_never(attach, pass_minutes, capsys):
-    attach(display.Plain())
+    attach(display.PlainHandler())
     progress.label("base")
     with progress.step("Bake base"):
         for task, minutes in [("Install conda", 2), ("Install CUDA", 2), ("Build GDRCopy", 7), ("Clean up", 2)]:
@@ -56,7 +56,7 @@ def test_a_long_task_is_named_every_three_minutes_and_short_ones_never(attach, p
 
 
 def test_only_the_innermost_step_is_named(attach, pass_minutes, capsys):
-    attach(display.Plain())
+    attach(display.PlainHandler())
     with progress.step("Launch"):
         pass_minutes(1)
         with progress.step("Clean up"):
@@ -66,7 +66,7 @@ def test_only_the_innermost_step_is_named(attach, pass_minutes, capsys):
 
 
 def test_a_terminal_gets_no_reminders(attach, pass_minutes, capsys):
-    attach(display.Live())
+    attach(display.LiveHandler())
     with progress.step("Bake base"):
         pass_minutes(10)
     assert reminders_in(capsys) == []
