@@ -3,26 +3,30 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from bakery import remote
 from bakery.cluster.cluster import Cluster
-from bakery.core import progress, units
+from bakery.core import progress, shell, units
 from bakery.core.errors import BadInput, BakeryError
 from bakery.remote.node import Node
 
-_HANDLE = "ba4e:"
+_SCRIPTS = Path(__file__).parent / "scripts"
+_LEAST_BURST_BITS = 3_000_000
+_TIMER_TICKS_A_SECOND = 250
 
 
 def device_script(node: Node, interface: str | None) -> str:
-    """Sets $device: the named interface, or the one with the node's private address, or the default route's."""
-    own = f"ip -o -4 address | awk 'index($4, \"{node.private}/\") == 1 {{ print $2; exit }}'"
-    default = "ip -4 route show default | awk '{ print $5; exit }'"
-    return f'PATH=$PATH:/usr/sbin:/sbin\ndevice={interface or f"$({own})"}\n: "${{device:=$({default})}}"\n'
+    """Shell that sets $device: to the named interface, the one with the node's address, or the default route's."""
+    return shell.script(_SCRIPTS / "find-device.sh", interface=interface or "", address=node.private)
 
 
 @contextmanager
 def capped(cluster: Cluster, rate: str | None, interface: str | None = None) -> Iterator[None]:
-    """The nodes remove the cap themselves when we hang up, so it goes even if this program is killed."""
+    """Cap what each node sends at `rate` for the block. With no rate, do nothing.
+
+    The nodes remove the cap themselves when we hang up, so it goes even if this program is killed.
+    """
     if rate is None:
         yield
         return
@@ -33,24 +37,27 @@ def capped(cluster: Cluster, rate: str | None, interface: str | None = None) -> 
     probes = {node: device_script(node, interface) + 'tc qdisc show dev "$device"' for node in cluster.nodes}
     scripts = {}
     for outcome in remote.require(cluster.fleet.run(probes), "Reading the nodes' traffic control"):
-        theirs = re.search(r"^qdisc (\w+) (?!0:)\w+: root.*", outcome.stdout, re.MULTILINE)
-        slower = theirs and theirs[1] == "tbf" and re.search(r" rate (\S+)", theirs[0])
-        if slower and units.rate_bits(slower[1]) <= bits:
-            progress.warn(f"{outcome.node} has a cap of its own, at {slower[1]}, which stays.")
-        elif theirs:  # replacing it would hide what the image does, and could not be undone
-            raise BakeryError(f"{outcome.node} has traffic control already: {theirs[0]}", "Remove it, or the cap.")
-        else:
-            scripts[outcome.node] = device_script(outcome.node, interface) + _holder(bits)
+        if _needs_cap(outcome.node, outcome.stdout, bits):
+            scripts[outcome.node] = device_script(outcome.node, interface) + _cap_script(bits)
     with cluster.fleet.holding(scripts, "Capping the bandwidth"):
         yield
 
 
-def _holder(bits: int) -> str:
-    burst = max(3_000_000, bits // 250)  # at least a timer tick's worth, or the rate is not reached
-    return f"""trap 'sudo tc qdisc del dev "$device" root handle {_HANDLE}' EXIT
-trap exit TERM HUP PIPE
-sudo tc qdisc add dev "$device" root handle {_HANDLE} tbf rate {bits}bit latency 400ms burst {burst // 8} ||
-    {{ trap - EXIT; exit 1; }}
-echo ready
-sleep infinity & wait
-"""
+def _needs_cap(node: Node, qdiscs: str, bits: int) -> bool:
+    """Whether to cap a node, given its `tc qdisc show`. One that is capped lower already is left as it is."""
+    # The kernel's own default has the handle 0:.
+    root = re.search(r"^qdisc (?P<kind>\w+) (?!0:)\w+: root.*", qdiscs, re.MULTILINE)
+    if not root:
+        return True
+    own_rate = re.search(r" rate (\S+)", root[0])
+    if root["kind"] == "tbf" and own_rate and units.rate_bits(own_rate[1]) <= bits:
+        progress.warn(f"{node} has a cap of its own, at {own_rate[1]}, which stays.")
+        return False
+    # Replacing it would hide what the image does, and could not be undone.
+    raise BakeryError(f"{node} has traffic control already: {root[0]}", "Remove it, or the cap.")
+
+
+def _cap_script(bits: int) -> str:
+    # The rate is reached only if a timer tick's worth may pass at once.
+    burst_bits = max(_LEAST_BURST_BITS, bits // _TIMER_TICKS_A_SECOND)
+    return shell.script(_SCRIPTS / "hold-cap.sh", rate_bits=bits, burst_bytes=burst_bits // 8)

@@ -8,32 +8,37 @@ _EIGHTHS = " ▏▎▍▌▋▊▉"
 
 
 def draw(points: list[Json], unit: str) -> str:
-    most = max((point["bandwidth"] or 0 for point in points), default=0) or 1
+    """A bar chart with one line for each point."""
+    highest = max((point["bandwidth"] or 0 for point in points), default=0)
     lines = []
     for point in points:
-        whole, part = divmod(round((point["bandwidth"] or 0) / most * _WIDTH * 8), 8)
         size = "" if point["size"] is None else units.size_text(point["size"])
-        latency = f"{point['latency_us']:12.1f} us" if point.get("latency_us") is not None else ""
-        lines.append(
-            f"{size:>10} │{'█' * whole + _EIGHTHS[part]:{_WIDTH + 1}}{point['bandwidth'] or 0:9.3f} {unit}{latency}"
-        )
+        bandwidth = point["bandwidth"] or 0
+        bar = _bar(bandwidth / highest if highest else 0)
+        line = f"{size:>10} │{bar:{_WIDTH + 1}}{bandwidth:9.3f} {unit}"
+        if point.get("latency_us") is not None:
+            line += f"{point['latency_us']:12.1f} us"
+        lines.append(line)
     return "\n".join(lines)
 
 
+def _bar(fraction: float) -> str:
+    whole, eighths = divmod(round(fraction * _WIDTH * 8), 8)
+    return "█" * whole + _EIGHTHS[eighths]
+
+
 def of_result(result: Json) -> str:
-    where = f"{result['nodes']} nodes {result['instance_type']}".rstrip() + " on the local cloud" * result["local"]
-    over = f" over {result['transport']}" if result["transport"] else ""
-    figure = (
-        f"{result['value']:.4g} {result['unit']}, the median of {len(result['values'])}"
-        if result["value"] is not None
-        else "failed"
-    )
-    return "\n".join(
-        filter(
-            None,
-            [
-                draw(result["points"], result["unit"]),
-                f"{result['suite']}, {where}{over}: {figure}. Cost: {units.dollars(result['cost'])}",
-            ],
-        )
-    )
+    """A benchmark's chart, if it has points, and a line that says what ran where and what it measured."""
+    where = f"{result['nodes']} nodes {result['instance_type']}".rstrip()
+    if result["local"]:
+        where += " on the local cloud"
+    if result["transport"]:
+        where += f" over {result['transport']}"
+    if result["value"] is None:
+        figure = "failed"
+    else:
+        figure = f"{result['value']:.4g} {result['unit']}, the median of {len(result['values'])}"
+    summary = f"{result['suite']}, {where}: {figure}. Cost: {units.dollars(result['cost'])}"
+    if not result["points"]:
+        return summary
+    return f"{draw(result['points'], result['unit'])}\n{summary}"

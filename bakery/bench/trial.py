@@ -3,22 +3,23 @@
 import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from importlib import resources
+from pathlib import Path
 
 from bakery.cluster import jobs
 from bakery.cluster.cluster import Cluster
-from bakery.core import units
+from bakery.core import process, shell, units
 from bakery.core.files import Json
 from bakery.recipe.gate import Benchmark
 from bakery.remote.fleet import Outcome
 from bakery.remote.node import Node
 
-_LONGEST = 1800
+_HERE = Path(__file__).parent
+_LONGEST_SECONDS = 1800
 
 
 @dataclass(frozen=True)
 class Measurement:
-    """One repeat. A point has `size` and `bandwidth`, in the suite's unit, and may have more."""
+    """What one repeat measured. A point has `size` and `bandwidth`, in the suite's unit, and may have more."""
 
     points: list[Json]
     problems: list[str] = field(default_factory=list)
@@ -26,23 +27,31 @@ class Measurement:
 
 
 class NodeLost(Exception):
-    pass
+    """The connection to a node broke during a trial."""
 
 
 @dataclass(frozen=True)
 class Trial:
+    """The nodes and options that a suite is to measure with."""
+
     cluster: Cluster
     options: Benchmark
     keep: Callable[[str], None]  # takes each line of raw output
 
     def sizes(self, factor: int) -> list[int]:
-        """Down from the judged size, so that it is always among them."""
-        size, least = units.size_bytes(str(self.options.size)), units.size_bytes(str(self.options.min_size))
-        return [size // factor**step for step in range(64, -1, -1) if size // factor**step >= least] or [size]
+        """The message sizes, smallest first. They step down by `factor` from the judged size, so it is among them."""
+        smallest = units.size_bytes(str(self.options.min_size))
+        sizes = [units.size_bytes(str(self.options.size))]
+        while sizes[0] // factor >= smallest:
+            sizes.insert(0, sizes[0] // factor)
+        return sizes
 
     def run(self, commands: Mapping[Node, str], env: str | None = None) -> list[Outcome]:
+        """Run a command on each of these nodes at once, in the conda env `env`. One's failure stops the rest."""
         scripts = {node: jobs.script(self.cluster.found, node, command, env) for node, command in commands.items()}
-        outcomes = self.cluster.fleet.run(scripts, lambda node, line, _: self.keep(line), _LONGEST, together=True)
+        outcomes = self.cluster.fleet.run(
+            scripts, lambda node, line, _: self.keep(line), _LONGEST_SECONDS, together=True
+        )
         if lost := [outcome for outcome in outcomes if outcome.lost]:
             raise NodeLost(f"{lost[0]}.")
         return outcomes
@@ -50,6 +59,8 @@ class Trial:
 
 @dataclass(frozen=True)
 class Suite:
+    """A kind of benchmark: how to measure once, and what that needs."""
+
     measure: Callable[[Trial], Measurement]
     unit: str = "GB/s"
     sizes: tuple[str, str] | None = None  # the default smallest and largest message
@@ -59,12 +70,23 @@ class Suite:
 
 
 def failures(outcomes: list[Outcome]) -> list[str]:
-    """With the last words of each node that failed by itself."""
-    failed = [o for o in outcomes if o.exit_code] or [o for o in outcomes if not o.ok]
-    return [f"{o}: {''.join((o.stdout + o.stderr).strip().splitlines()[-1:])}".rstrip(": ") for o in failed]
+    """A problem for each node that failed, with its last line. Nodes that we stopped count only if none failed."""
+    failed = [outcome for outcome in outcomes if outcome.exit_code]
+    if not failed:
+        failed = [outcome for outcome in outcomes if not outcome.ok]
+    problems = []
+    for outcome in failed:
+        last_line = process.tail(outcome.stdout + outcome.stderr, 1)
+        problems.append(f"{outcome}: {last_line}".rstrip(": "))
+    return problems
+
+
+def script(name: str, /, **inputs: shell.Input) -> str:
+    """The text of a file of `scripts/`, with its inputs."""
+    return shell.script(_HERE / "scripts" / name, **inputs)
 
 
 def place_program(name: str) -> str:
     """Shell that puts a file of `programs/` into ~/.bakery-bench on a node."""
-    text = resources.files("bakery.bench").joinpath("programs", name).read_text()
+    text = (_HERE / "programs" / name).read_text("utf-8")
     return f"mkdir -p .bakery-bench && printf %s {shlex.quote(text)} >.bakery-bench/{name}"

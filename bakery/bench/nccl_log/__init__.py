@@ -16,6 +16,8 @@ VARIABLES = ("NCCL_DEBUG=INFO", "NCCL_DEBUG_SUBSYS=INIT,ENV")
 
 @dataclass
 class Log:
+    """What a log of nccl-tests shows."""
+
     rows: list[Json] = field(default_factory=list)
     avg_busbw: float | None = None
     transport: str = "unknown"  # efa, socket or other
@@ -31,6 +33,7 @@ class Log:
     gpudirect: bool | None = None  # None if the log shows no channel over the network
 
     def problems(self) -> list[str]:
+        """The reasons why this is not the log of a run that ended well."""
         problems = []
         if not self.rows:
             problems.append("There are no result rows.")
@@ -46,6 +49,7 @@ class Log:
         return problems
 
     def summary(self) -> Json:
+        """All fields and the problems, as JSON."""
         return asdict(self) | {"problems": self.problems()}
 
 
@@ -70,7 +74,10 @@ class _Runs:
 def _parse_text(text: str) -> Log:
     pieces = Pieces(text)
     tears.mend(pieces.all, pieces.hosts)
-    log, runs, network, table = Log(), _Runs(), Network(), Table(pieces.prefixes)
+    log = Log()
+    runs = _Runs()
+    network = Network()
+    table = Table(pieces.prefixes)
     ranks: set[int] = set()
     for piece in pieces.all:
         network.read(piece.text, piece.host or "")
@@ -80,7 +87,8 @@ def _parse_text(text: str) -> Log:
         # The prefix may have been taken too far if the line's start is not known, so the longest reading is searched.
         line = max(piece.readings(), key=len)
         if crash := formats.CRASH.search(line):
-            log.crash = log.crash or line[crash.start() :].strip()
+            if not log.crash:
+                log.crash = line[crash.start() :].strip()
         elif opening := formats.OPENING.search(line):
             runs.begin(opening[0].strip())
         elif rank := formats.RANK.search(line):
@@ -91,7 +99,10 @@ def _parse_text(text: str) -> Log:
             runs.begin("header")
             table.start(line[header.start() :])
         elif wrong := formats.WRONG.search(line):
-            log.wrong += max(int(wrong["count"]), 1 if "FAILED" in line[wrong.end() :] else 0)
+            count = int(wrong["count"])
+            if count == 0 and "FAILED" in line[wrong.end() :]:
+                count = 1
+            log.wrong += count
         elif average := formats.AVERAGE.search(line):
             log.avg_busbw = number(average["average"])
             runs.finish()
@@ -100,9 +111,15 @@ def _parse_text(text: str) -> Log:
             table.read(piece)
     table.finish_row()
 
-    log.rows, log.unread, log.ranks, log.complete = table.rows, table.unread, sorted(ranks), runs.all_finished()
-    log.networks, log.providers = sorted(network.networks), sorted(network.providers)
-    log.transport, log.efa_devices, log.gpudirect = network.transport(), network.efa_devices(), network.gpudirect()
+    log.rows = table.rows
+    log.unread = table.unread
+    log.ranks = sorted(ranks)
+    log.complete = runs.all_finished()
+    log.networks = sorted(network.networks)
+    log.providers = sorted(network.providers)
+    log.transport = network.transport()
+    log.efa_devices = network.efa_devices()
+    log.gpudirect = network.gpudirect()
     return log
 
 
@@ -115,7 +132,7 @@ def _json_half(source: Json | None) -> Json | None:
 
 
 def _parse_json(document: Json) -> Log:
-    """Only named fields are taken, so the environment that it records is dropped."""
+    """Read the JSON that nccl-tests writes. Only named fields are taken, so the environment in it is dropped."""
     results = [result for result in document.get("results", []) if result.get("in_place") or result.get("out_of_place")]
     average = document.get("average_bus_bandwidth") or {}
     return Log(
@@ -128,7 +145,7 @@ def _parse_json(document: Json) -> Log:
 
 
 def parse(text: str) -> Log:
-    """Never raises: what cannot be read gives a log with problems."""
+    """Read a log, as text or JSON. This never raises: what cannot be read gives a log with problems."""
     if text.lstrip().startswith("{"):
         try:
             log = _parse_json(json.loads(text))

@@ -15,7 +15,7 @@ _PLUGIN_NAMES = ("Libfabric", "AWS Libfabric", "OFI")
 
 
 def _is_efa(provider: str) -> bool:
-    """Of a layered name such as efa;ofi_rxr, the first part is the provider that drives the device."""
+    """Whether a provider is EFA. Of a layered name such as efa;ofi_rxr, the first part drives the device."""
     return provider.partition(";")[0] == "efa"
 
 
@@ -34,15 +34,18 @@ def not_efa(networks: list[str], providers: list[str]) -> list[str]:
 
 
 class Network:
+    """Gathers the networks, providers and devices that a log's lines name."""
+
     def __init__(self) -> None:
         self.networks: set[str] = set()
         self.providers: set[str] = set()
         # Each of these is by host. A line that does not name its host is under "".
-        self._nics: dict[str, set[int]] = defaultdict(set)
+        self._nics: dict[str, set[int]] = {}
         self._real_nics: dict[str, dict[int, int]] = defaultdict(dict)  # for each count that includes duplicates
         self._gpudirect: dict[str, bool] = defaultdict(bool)
 
     def read(self, text: str, host: str) -> None:
+        """Take in one line, or what is left of one. `host` is empty if it is not known."""
         if "NCCL INFO" not in text:
             self._read_ending(text)
             return
@@ -77,19 +80,24 @@ class Network:
             return
         self.providers.add(name)
         if _is_efa(name):
-            counts = self._nics[host]
+            counts = self._nics.setdefault(host, set())  # old plugins give no count, and their host is still listed
             if nics:
                 counts.add(int(nics))
 
     def transport(self) -> str:
-        """What was used. A plugin that loaded, or even chose EFA, proves nothing until NCCL uses it."""
+        """The transport that was used: efa, socket, other or unknown.
+
+        A plugin that loaded, or even chose EFA, proves nothing until NCCL uses it.
+        """
         if "Socket" in self.networks:
             return "socket"
         if not self.networks:
             return "unknown"
         if not_efa(list(self.networks), list(self.providers)):
             return "other"
-        return "efa" if self.providers else "unknown"
+        if not self.providers:
+            return "unknown"
+        return "efa"
 
     def efa_devices(self) -> dict[str, int | None]:
         """The fewest devices that a rank on each host found.
@@ -112,5 +120,7 @@ class Network:
         """
         if "Socket" in self.networks:
             return False
-        by_host = [used for host, used in self._gpudirect.items() if host] or list(self._gpudirect.values())
-        return all(by_host) if by_host else None
+        by_host = [used for host, used in self._gpudirect.items() if host]
+        if by_host:
+            return all(by_host)
+        return self._gpudirect.get("")

@@ -15,6 +15,8 @@ _INSERTED = re.compile(rf"\[[^\[\]\s,]*,[^\[\]\s]*\]<std(?:out|err)>:|\[{_CLOCK}
 
 @dataclass(slots=True)
 class Piece:
+    """A line that one rank printed, or a part of one, without the log collector's prefix."""
+
     text: str
     starts_line: bool  # whether it is known to be the start of what a rank printed
     cut: bool = False  # whether another rank's text follows it on the same line
@@ -25,6 +27,7 @@ class Piece:
     left_out: str = ""  # the text that had run into it, once it is mended
 
     def readings(self) -> tuple[str, ...]:
+        """Each text that this piece may have, the likeliest first."""
         return (self.text, *self.other_readings)
 
 
@@ -41,18 +44,21 @@ def _starts(line: str, hosts: Hosts) -> dict[int, str | None]:
 
 
 def _learn_prefixes(lines: list[str], starts: list[dict[int, str | None]]) -> Prefixes:
-    of_rank_0, of_any_rank = [], []
+    of_rank_0 = []
+    of_any_rank = []
     for line, found in zip(lines, starts, strict=True):
-        for position, host in list(found.items())[:1]:
-            if host:
-                of_any_rank.append(line[:position])
-            else:
-                of_rank_0.append(line[:position])
+        if not found:
+            continue
+        first = min(found)
+        if found[first]:
+            of_any_rank.append(line[:first])
+        else:
+            of_rank_0.append(line[:first])
     return Prefixes(of_rank_0, of_any_rank)
 
 
 def _split_at_row(piece: Piece) -> list[Piece]:
-    """A row that follows other text is a piece of its own."""
+    """The piece, or two pieces if a row follows other text in it."""
     row = formats.ROW.search(piece.text)
     if not row or not piece.text[: row.start()].strip():
         return [piece]
@@ -60,7 +66,8 @@ def _split_at_row(piece: Piece) -> list[Piece]:
     own = Piece(piece.text[start:], starts_line=True, cut=piece.cut, prefix_length=piece.prefix_length)
     removed = len(own.text)
     piece.other_readings = tuple(reading[:-removed] for reading in piece.other_readings)
-    piece.text, piece.cut = piece.text[:start], True
+    piece.text = piece.text[:start]
+    piece.cut = True
     return [piece, own]
 
 
@@ -74,9 +81,19 @@ def _split(line: str, starts: dict[int, str | None], prefixes: Prefixes) -> list
     else:
         prefix_length = ends[0]
         others = tuple(front[end:] for end in ends[1:])
-        pieces.append(Piece(front[prefix_length:], False, bool(starts), None, prefix_length, others))
+        pieces.append(
+            Piece(
+                front[prefix_length:],
+                starts_line=False,
+                cut=bool(starts),
+                prefix_length=prefix_length,
+                other_readings=others,
+            )
+        )
     for (start, host), end in zip(starts.items(), edges[1:], strict=True):
-        pieces.append(Piece(line[start:end], True, end < len(line), host, prefix_length))
+        pieces.append(
+            Piece(line[start:end], starts_line=True, cut=end < len(line), host=host, prefix_length=prefix_length)
+        )
     return [part for piece in pieces for part in _split_at_row(piece)]
 
 

@@ -30,11 +30,18 @@ def _shape(prefix: str) -> str:
 
 def _goes_beyond(text: str, patterns: list[re.Pattern[str]]) -> bool:
     """Whether the text is one of these prefixes and then more, as the start of a torn line is."""
-    return any((prefix := pattern.match(text)) and text[prefix.end() :].strip() for pattern in patterns)
+    for pattern in patterns:
+        prefix = pattern.match(text)
+        if prefix and text[prefix.end() :].strip():
+            return True
+    return False
 
 
 def _learn(samples: Iterable[str], trusted: list[re.Pattern[str]]) -> list[re.Pattern[str]]:
-    """A shape is no prefix if it goes beyond a more common one, or is seen once and goes beyond a trusted one."""
+    """Patterns for the prefixes among the samples.
+
+    A shape is no prefix if it goes beyond a more common one, or is seen once and goes beyond a trusted one.
+    """
     counts: Counter[str] = Counter()
     examples: dict[str, str] = {}
     for sample, count in Counter(samples).items():
@@ -52,25 +59,29 @@ def _learn(samples: Iterable[str], trusted: list[re.Pattern[str]]) -> list[re.Pa
 
 
 class Prefixes:
-    """Each sample is the text before the known start of a line. Rank 0's are apart, since it prints the table."""
+    """The prefixes of one log, learnt from samples of the text before the known start of a line.
+
+    Rank 0's samples are kept apart, since it prints the table.
+    """
 
     def __init__(self, of_rank_0: Iterable[str], of_any_rank: Iterable[str]) -> None:
-        rank_0 = _learn(of_rank_0, trusted=[])
-        self._groups = [rank_0, _learn(of_any_rank, trusted=rank_0)]
+        self._of_rank_0 = _learn(of_rank_0, trusted=[])
+        self._of_any_rank = _learn(of_any_rank, trusted=self._of_rank_0)
 
     def ends(self, text: str) -> list[int]:
         """Where the prefix of this text may end, the likeliest first. It may also have none."""
         ends: list[int] = []
-        for patterns in self._groups:
-            ends += sorted((found.end() for pattern in patterns if (found := pattern.match(text))), reverse=True)
+        for patterns in (self._of_rank_0, self._of_any_rank):
+            matches = [pattern.match(text) for pattern in patterns]
+            ends += sorted((found.end() for found in matches if found), reverse=True)
         return list(dict.fromkeys([*ends, 0]))
 
     def around(self, text: str, position: int, length: int) -> tuple[int, int] | None:
         """The span of a prefix inside the text that covers `position`, and is nearest to `length` long."""
-        spans = [
-            found.span()
-            for start in range(max(0, position - length), position + 1)
-            for pattern in (*self._groups[0], *self._groups[1])
-            if (found := pattern.match(text, start)) and found.end() > position
-        ]
+        spans = []
+        for start in range(max(0, position - length), position + 1):
+            for pattern in self._of_rank_0 + self._of_any_rank:
+                found = pattern.match(text, start)
+                if found and found.end() > position:
+                    spans.append(found.span())
         return min(spans, key=lambda span: abs(span[1] - span[0] - length), default=None)

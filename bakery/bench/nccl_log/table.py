@@ -29,6 +29,7 @@ _Values = list[str | None]
 
 
 def number(value: Any) -> float | None:
+    """The value as a finite number, or None."""
     try:
         return float(value) if math.isfinite(float(value)) else None
     except (TypeError, ValueError):
@@ -36,7 +37,10 @@ def number(value: Any) -> float | None:
 
 
 def make_row(lead: Json, halves: list[Json | None]) -> Json:
-    """The in-place figures also stand at the top, since those are the ones that people chart."""
+    """A row, from its leading cells and its out-of-place and in-place halves.
+
+    The in-place figures also stand at the top, since those are the ones that people chart.
+    """
     best = halves[-1] or halves[0] or {}
     root = number(lead.get("root"))
     return {
@@ -51,8 +55,9 @@ def make_row(lead: Json, halves: list[Json | None]) -> Json:
 
 
 class _Columns:
+    """The columns of a table, from a header that begins at the name of the first one."""
+
     def __init__(self, header: str) -> None:
-        """The header begins at the name of its first column."""
         cells = [cell for cell in re.finditer(r"#?\w+%?", header[:_LONGEST_ROW]) if cell[0] != "timestamp"]
         names = [_SYNONYMS.get(cell[0], cell[0]) for cell in cells]
         self.half_starts = [index for index, name in enumerate(names) if name == "time"][:2]
@@ -65,7 +70,7 @@ class _Columns:
         self.edges = [cell.end() - cells[0].end() for cell in cells[: len(names)]]
 
     def by_position(self, line: str) -> _Values | None:
-        """Cells are right-aligned, which alone can tell which of them are blank."""
+        """A line's cells by column, or None. Cells are right-aligned, which alone can tell which are blank."""
         cells = list(re.finditer(r"\S+", line))
         values: _Values = [None] * len(self.names)
         for cell in cells:
@@ -77,14 +82,14 @@ class _Columns:
         return values
 
     def by_count(self, line: str) -> _Values | None:
-        """For a row that lost its spacing. Only redop can then be blank."""
+        """The cells of a line that lost its spacing, or None. Only redop can then be blank."""
         values: _Values = list(line.split())
         if "redop" in self.names[3:4] and len(values) > 3 and not str(values[3]).isalpha():
             values.insert(3, None)
         return values if len(values) == len(self.names) else None
 
     def row(self, values: _Values | None, needed: int) -> Json | None:
-        """None unless the values are a row that reaches the column `needed`."""
+        """The row that these cells make, or None unless they reach the column `needed`."""
         if values is None or values[needed] is None or not all((value or "").isdecimal() for value in values[:2]):
             return None
         lead = self.half_starts[0]
@@ -98,15 +103,15 @@ class _Columns:
         return make_row(described | {"size": values[0], "count": values[1]}, halves)
 
     def read(self, parts: list[str], whole: bool) -> Json | None:
-        """A row that is not `whole` may lack all that follows its first bus bandwidth."""
+        """The row that these parts make, or None. Unless `whole`, it may lack all after its first bus bandwidth."""
         needed = len(self.names) - 1 if whole else self.names.index("busbw")
         # The parts fit together exactly, unless a collector took the spaces from their starts.
-        exact, spaced = "".join(parts), " ".join(parts)
-        return (
-            self.row(self.by_position(exact), needed)
-            or self.row(self.by_count(spaced), needed)
-            or self.row(self.by_count(exact), needed)
-        )
+        exact = "".join(parts)
+        if row := self.row(self.by_position(exact), needed):
+            return row
+        if row := self.row(self.by_count(" ".join(parts)), needed):
+            return row
+        return self.row(self.by_count(exact), needed)
 
 
 class Table:
@@ -120,12 +125,13 @@ class Table:
         self._parts: list[str] = []  # of the row that is not finished
 
     def start(self, header: str) -> None:
+        """Begin a new table under this header."""
         self.finish_row()
         columns = _Columns(header)
         self._columns = columns if columns.half_starts and "busbw" in columns.names else None
 
     def finish_row(self) -> None:
-        """The row that has begun will get no more parts."""
+        """Keep or count the row that has begun, since it will get no more parts."""
         if self._columns and self._parts:
             if row := self._columns.read(self._parts, whole=False):
                 self.rows.append(row)
@@ -134,19 +140,22 @@ class Table:
         self._parts = []
 
     def read(self, piece: Piece) -> None:
-        """Takes any piece that is no comment and no line of NCCL's."""
+        """Take in a piece that is no comment and no line of NCCL's."""
         if not self._columns or not (self._parts or piece.text or piece.other_readings):
             return
         readings = [self._without_inner_prefixes(text[:_LONGEST_ROW], piece) for text in piece.readings()]
-        if not (self._continue_row(self._columns, readings, piece) or self._begin_row(readings, piece)):
-            return
+        taken = self._continue_row(self._columns, readings, piece)
+        if not taken:
+            taken = self._begin_row(readings, piece)
         # A piece that is cut may have lost the end of its last cell.
-        if not piece.cut and (row := self._columns.read(self._parts, whole=True)):
+        if not taken or piece.cut:
+            return
+        if row := self._columns.read(self._parts, whole=True):
             self.rows.append(row)
             self._parts = []
 
     def _without_inner_prefixes(self, text: str, piece: Piece) -> str:
-        """A launcher that labels blocks of output, and not lines, also labels each part of a row."""
+        """The text less the prefixes inside it. A launcher that labels blocks of output labels each part of a row."""
         if not (self._parts or text.lstrip()[:1].isdecimal()):
             return text
         while stranger := _NEVER_IN_A_ROW.search(text):
@@ -157,6 +166,7 @@ class Table:
         return text
 
     def _continue_row(self, columns: _Columns, readings: list[str], piece: Piece) -> bool:
+        """Add the piece to the row that has begun if it belongs there, and say whether it did."""
         if not self._parts or piece.starts_line:
             return False
         so_far = "".join(self._parts)
@@ -177,6 +187,7 @@ class Table:
         return True
 
     def _begin_row(self, readings: list[str], piece: Piece) -> bool:
+        """Begin a row with the piece if it starts one, and say whether it did."""
         # A prefix that is not known leaves text before the row.
         from_row = [text[row.start() :] for text in readings if (row := formats.ROW.search(text))]
         for text in [*readings, *from_row]:
@@ -193,5 +204,5 @@ class Table:
 
 def _is_row_so_far(text: str) -> bool:
     """Whether every word but the last, which may be torn, can be a cell."""
-    *cells, _ = text.split() or [""]
+    cells = text.split()[:-1]
     return all(re.fullmatch(_CELL, cell) for cell in cells) and not _NEVER_IN_A_ROW.search(text)

@@ -64,19 +64,20 @@ class _Join:
 
 
 def _is_warning(piece: Piece | None) -> bool:
-    """NCCL prints a line end before each warning."""
+    """Whether the piece is a warning, before which NCCL prints a line end."""
     return piece is not None and "NCCL WARN" in piece.text
 
 
 def _doubt(join: _Join, head: _Head) -> tuple[bool, int]:
-    """Least for a head that was seen to be cut, and that loses nothing or just a prefix."""
+    """A sort key that is least for a head that was seen to be cut, and that loses nothing or just a prefix."""
     lost = len(join.left_out)
     return not head.piece.cut, min(lost, abs(lost - head.piece.prefix_length))
 
 
 class _Mender:
     def __init__(self, pieces: list[Piece], hosts: Hosts) -> None:
-        self.pieces, self.hosts = pieces, hosts
+        self.pieces = pieces
+        self.hosts = hosts
         self.initials = {"#", *(name[0] for name in hosts.names)}
         self.mended: set[int] = set()  # the ids of pieces
 
@@ -87,7 +88,10 @@ class _Mender:
         return None
 
     def _replace(self, piece: Piece, line: re.Match[str]) -> None:
-        piece.text, piece.host, piece.starts_line, piece.other_readings = line[0], line["host"], True, ()
+        piece.text = line[0]
+        piece.host = line["host"]
+        piece.starts_line = True
+        piece.other_readings = ()
         self.mended.add(id(piece))
 
     def _is_open(self, piece: Piece, lines: re.Pattern[str]) -> bool:
@@ -126,13 +130,17 @@ class _Mender:
                         yield _Join(line, text[length:])
 
     def _give_to_a_head(self, rest: Piece, heads: deque[_Head], lines: re.Pattern[str]) -> None:
-        joins = [(join, head) for head in reversed(heads) if (join := next(self._joins(head, rest, lines), None))]
+        joins = []
+        for head in reversed(heads):
+            if likeliest := next(self._joins(head, rest, lines), None):
+                joins.append((likeliest, head))
         if joins:
             join, head = min(joins, key=lambda pair: _doubt(*pair))
             self._replace(head.piece, join.line)
             head.piece.left_out = join.left_out
             heads.remove(head)
-            rest.text, rest.other_readings = "", ()
+            rest.text = ""
+            rest.other_readings = ()
             return
         for head in list(heads):
             head.rests_tried += 1
@@ -142,13 +150,14 @@ class _Mender:
                 head.grown += rest.text[:_LONGEST_PART]
 
     def _end_whole_heads(self, heads: deque[_Head]) -> None:
-        """A blank line is the rest of a head that lacked only its line end."""
+        """Close the heads that lacked only their line end, whose rest is a blank line."""
         for head in list(heads):
             if line := self._whole(head.piece.text, _WELL_KNOWN):
                 self._replace(head.piece, line)
                 heads.remove(head)
 
     def join_rests(self, lines: re.Pattern[str]) -> None:
+        """Give each piece without a known start to the head that it makes one of these `lines`."""
         heads: deque[_Head] = deque(maxlen=_MOST_OPEN_HEADS)
         padded = [None, *self.pieces, None]
         for before, piece, after in zip(padded, self.pieces, padded[2:], strict=False):
@@ -161,7 +170,7 @@ class _Mender:
                 heads.append(_Head(piece, piece.text))
 
     def uncross(self, head: Piece, other: Piece, text: str, lines: re.Pattern[str]) -> None:
-        """The line that tore a head may be torn in turn, by that head's rest. `text` is `other` as it was printed."""
+        """Mend a head whose rest tore, in turn, the line that tore it. `text` is `other` as it was printed."""
         if not self._is_open(head, lines) or len(text) > 2 * _LONGEST_PART or self._whole(text, _WELL_KNOWN):
             return
         rests = [text[start:] for start in range(1, len(text))]
@@ -179,7 +188,7 @@ class _Mender:
 
 
 def mend(pieces: list[Piece], hosts: Hosts) -> None:
-    """Puts each torn line together in its head, and empties its rest."""
+    """Put each torn line together in its head, and empty its rest."""
     mender = _Mender(pieces, hosts)
     crossings = [(head, other, other.text) for head, other in pairwise(pieces) if head.cut and not other.cut]
     for lines in (_WELL_KNOWN, _ANY_NAMES):

@@ -1,15 +1,14 @@
-"""Each module here that has a `SUITE` is a suite of the module's name."""
+"""The benchmark suites. Their options, and the names that a recipe may give, are in `bakery.recipe.gate`."""
 
-import importlib
-import pkgutil
-
+from bakery.bench.suites import fabric, iperf3, mpi, nccl, torch
 from bakery.bench.trial import Suite
 from bakery.core.errors import BadInput, suggest
 
+SUITES = {"fabric": fabric.SUITE, "iperf3": iperf3.SUITE, "mpi": mpi.SUITE, "nccl": nccl.SUITE, "torch": torch.SUITE}
+
 
 def find(name: str) -> Suite:
-    names = [module.name for module in pkgutil.iter_modules(__path__)]
-    if name not in names:
-        raise BadInput(f"There is no suite '{name}'.", suggest(name, names))
-    suite: Suite = importlib.import_module(f"{__name__}.{name}").SUITE
-    return suite
+    """The suite of this name."""
+    if name not in SUITES:
+        raise BadInput(f"There is no suite '{name}'.", suggest(name, SUITES))
+    return SUITES[name]

@@ -2,32 +2,43 @@
 
 import re
 
-from bakery.bench.trial import Measurement, Suite, Trial, failures
+from bakery.bench.trial import Measurement, Suite, Trial, failures, script
+from bakery.core import process
 from bakery.core.files import Json
+from bakery.remote.node import Node
 
-_PORT = 47600
+_FIRST_PORT = 47600
 # From libfabric 2.1 the efa provider offers the fabric efa-direct first, whose messages end at about 8 KiB. It has no
 # tagged messages, so asking for those gives the full fabric. `-f efa` would too, but libfabric 1.x has no such option.
 _OPTIONS = {"efa": "-p efa -e rdm -m tagged", "tcp": "-p tcp -e rdm"}
+# The last line of fi_pingpong's output ends in MB/s, microseconds a transfer, and millions of transfers a second.
+_RESULT = re.compile(r"[\d.]+\s+(?P<microseconds>[\d.]+)\s+[\d.]+\s*\Z")
+
+
+def _provider(trial: Trial, node: Node) -> str:
+    [outcome] = trial.run({node: "fi_info -p efa -t FI_EP_RDM >/dev/null 2>&1 && echo efa || echo tcp"})
+    return "efa" if process.tail(outcome.stdout, 1) == "efa" else "tcp"
 
 
 def measure(trial: Trial) -> Measurement:
+    """Time round trips of each size."""
     server, client = trial.cluster.nodes[:2]
-    probe = "fi_info -p efa -t FI_EP_RDM >/dev/null 2>&1 && echo efa || echo tcp"
-    provider = "efa" if trial.run({server: probe})[0].stdout.split()[-1:] == ["efa"] else "tcp"
+    provider = _provider(trial, server)
     points: list[Json] = []
-    for index, size in enumerate(trial.sizes(16)):
-        rounds, port = 200 if size < 1 << 16 else 20, _PORT + index
-        ping = f"fi_pingpong {_OPTIONS[provider]} -I {rounds} -S {size}"
-        listening = f"for _ in $(seq 100); do {ping} -P {port} {server.private} && exit; sleep 0.1; done; exit 1"
-        outcomes = trial.run({server: f"{ping} -B {port}", client: listening})
-        row = re.search(r"([\d.]+)\s+([\d.]+)\s+[\d.]+\s*\Z", outcomes[1].stdout)  # MB/s, us, millions a second
+    for port, size in enumerate(trial.sizes(16), start=_FIRST_PORT):
+        rounds = 200 if size < 1 << 16 else 20
+        options = f"{_OPTIONS[provider]} -I {rounds} -S {size}"
+        serve = f"fi_pingpong {options} -B {port}"
+        ping = script("pingpong-client.sh", server=server.private, port=port, options=options.split())
+        outcomes = trial.run({server: serve, client: ping})
         if problems := failures(outcomes):
             return Measurement(points, problems)
-        if not row:
+        result = _RESULT.search(outcomes[1].stdout)
+        if not result:
             cause = f"fi_pingpong printed no result for {size} bytes, which may be more than {provider} can send."
             return Measurement(points, [f"{cause} Choose a smaller size."])
-        points.append({"size": size, "bandwidth": size / float(row[2]) / 1e3, "latency_us": float(row[2])})
+        microseconds = float(result["microseconds"])
+        points.append({"size": size, "bandwidth": size / microseconds / 1e3, "latency_us": microseconds})
     return Measurement(points, facts={"transport": provider})
 
 

@@ -2,23 +2,22 @@
 
 import json
 
-from bakery.bench.trial import Measurement, Suite, Trial, failures
+from bakery.bench.trial import Measurement, Suite, Trial, failures, script
 
 _PORT = 5211
 
 
 def measure(trial: Trial) -> Measurement:
+    """Measure each client's rate to the server, and give the lowest."""
     server, *clients = trial.cluster.nodes
-    options, rates = trial.options, []
+    options = trial.options
+    serve = f"iperf3 -s -1 -p {_PORT} >/dev/null"
+    send = script(
+        "iperf3-client.sh", server=server.private, port=_PORT, streams=options.streams, seconds=options.seconds
+    )
+    rates = []
     for client in clients:
-        # The first second is left out: it holds slow start, and what a cap lets through at once.
-        send = f"iperf3 -c {server.private} -p {_PORT} -P {options.streams} -t {options.seconds} -O 1 -J"
-        retrying = f"""for _ in $(seq 100); do
-            report=$({send}); status=$?
-            grep -q 'unable to connect' <<<"$report" && sleep 0.1 || break
-        done
-        echo "$report"; exit $status"""
-        outcomes = trial.run({server: f"iperf3 -s -1 -p {_PORT} >/dev/null", client: retrying})
+        outcomes = trial.run({server: serve, client: send})
         if problems := failures(outcomes):
             return Measurement([], problems)
         report = json.loads(outcomes[1].stdout)

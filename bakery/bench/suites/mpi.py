@@ -3,22 +3,28 @@
 import re
 
 from bakery.bench.trial import Measurement, Suite, Trial, failures, place_program
+from bakery.core.files import Json
+
+# Docker's bridge has the same address on every node, and MPI over TCP hangs if it tries that.
+_MPI_OPTIONS = "--map-by node --bind-to none --mca btl_tcp_if_exclude lo,docker0"
+_TIMING = re.compile(r"^(\d+) bytes ([\d.]+) us$", re.MULTILINE)
+
+
+def _point(size: int, microseconds: float) -> Json:
+    return {"size": size, "latency_us": microseconds, "bandwidth": size / microseconds / 1e3}
 
 
 def measure(trial: Trial) -> Measurement:
-    cluster = trial.cluster
+    """Compile the ping-pong program on both nodes, and run it."""
+    first, second = trial.cluster.nodes[:2]
     build = f"{place_program('pingpong.c')} && mpicc -O2 .bakery-bench/pingpong.c -o .bakery-bench/pingpong"
-    if problems := failures(trial.run(dict.fromkeys(cluster.nodes[:2], build))):
+    if problems := failures(trial.run({first: build, second: build})):
         return Measurement([], problems)
-    # Docker's bridge has the same address on every node, and MPI over TCP hangs if it tries that.
-    options = "--map-by node --bind-to none --mca btl_tcp_if_exclude lo,docker0"
-    mpirun = f"mpirun -np 2 --hostfile {cluster.hostfile} {options}"
-    outcomes = trial.run({cluster.nodes[0]: f"{mpirun} .bakery-bench/pingpong {' '.join(map(str, trial.sizes(4)))}"})
-    rows = re.findall(r"^(\d+) bytes ([\d.]+) us$", outcomes[0].stdout, re.MULTILINE)
-    points = [
-        {"size": int(size), "latency_us": float(us), "bandwidth": int(size) / float(us) / 1e3} for size, us in rows
-    ]
-    return Measurement(points, failures(outcomes))
+    sizes = " ".join(map(str, trial.sizes(4)))
+    mpirun = f"mpirun -np 2 --hostfile {trial.cluster.hostfile} {_MPI_OPTIONS} .bakery-bench/pingpong {sizes}"
+    [outcome] = trial.run({first: mpirun})
+    points = [_point(int(size), float(microseconds)) for size, microseconds in _TIMING.findall(outcome.stdout)]
+    return Measurement(points, failures([outcome]))
 
 
 SUITE = Suite(measure, sizes=("4", "4M"), least_nodes=2)
