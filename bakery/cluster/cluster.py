@@ -196,7 +196,7 @@ class Cluster:
 
     @aws.explained()
     def stop(self) -> None:
-        self.fleet.disconnect()
+        self.fleet.close()
         try:
             lifetime.stop(self.cloud, self.found)
         except instances.StillStopping as slow:
@@ -240,13 +240,13 @@ class Cluster:
             lifetime.power_off(self.fleet, self.found)
             raise
         finally:
-            self.fleet.disconnect()
+            self.fleet.close()
 
     def _forget(self) -> None:
         for outcome in self.fleet.run(dict.fromkeys(self.nodes, wiring.unwire_script(self.found)), timeout=30):
             if not outcome.ok:
                 progress.warn(f"{outcome}; the cluster's key may be left in its authorized_keys.")
-        self.fleet.disconnect()
+        self.fleet.close()
         shutil.rmtree(self.found.folder, ignore_errors=True)
 
     def __enter__(self) -> Self:

@@ -64,7 +64,7 @@ def wire(fleet: Fleet, cluster: ClusterState, patience: float = 0) -> None:
     files.write_atomic(cluster.folder / formats.HEAD_NAME, names[cluster.nodes[0]])
     # A key of the cluster's own: one that also opens other machines must not be copied to these.
     key = keys.generate()
-    known = "".join(f"{node.private} {ssh.known_key(node.host)}\n" for node in cluster.nodes if node.host)
+    known = "".join(f"{node.private} {node.host.known_key()}\n" for node in cluster.nodes if node.host)
     place, mark = folder_on_nodes(cluster), f"bakery-cluster-{cluster.name}"
     addresses = " ".join(node.private for node in cluster.nodes)
     on_node = f"~/.bakery/{cluster.name}"

@@ -3,16 +3,20 @@
 import asyncio
 import shlex
 import threading
+import weakref
 from collections import deque
 from collections.abc import Callable, Coroutine, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from bakery.core import interrupts, process, waiting
+from bakery.core import interrupts, process, shell, waiting
 from bakery.core.errors import BakeryError
 from bakery.remote import ssh
+from bakery.remote.background import BackgroundLoop
 from bakery.remote.node import Node
 
 if TYPE_CHECKING:
@@ -21,45 +25,33 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 OnLine = Callable[[Node, str, bool], None]  # the node, the line, and whether it is from standard error
 
-# The script comes on standard input, so that no key or token is in a process listing. When that input
-# ends, because we hung up or died, the script's whole process group ends too.
-_RUNNER = """
-IFS= read -r -d '' script
-setsid bash <(printf %s "$script") </dev/null &
-job=$!
-exec 3<&0
-{
-    read -r _ <&3
-    kill -TERM -- -$job
-    for _ in $(seq 150); do kill -0 -- -$job || exit; sleep 0.1; done
-    kill -KILL -- -$job
-} >/dev/null 2>&1 &
-watcher=$!
-wait $job
-status=$?
-kill $watcher 2>/dev/null
-exit $status
-"""
-# The others may be waiting for the lost node, for ever.
-_AFTER_A_LOSS = 10
+_SUPERVISOR = Path(__file__).with_name("supervise.sh")
+# The others may be waiting for a node that was lost or failed, for ever. They get this many seconds to end.
+_GRACE_AFTER_A_LOSS = 10
+# The supervisor kills a script 15 seconds after it was asked to end.
+_LONGEST_STOP = 20
 _KEPT_LINES = 200_000
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """How a script ended on one node."""
+
     node: Node
     exit_code: int | None  # None if it did not run to its end
     stdout: str = ""
     stderr: str = ""
-    problem: str = ""
-    lost: bool = False  # as opposed to stopped by us
+    problem: str = ""  # why it did not run to its end
+    lost: bool = False  # the node could not be reached or hung up, as opposed to a script that we stopped
 
     @property
     def ok(self) -> bool:
         return self.exit_code == 0
 
     def __str__(self) -> str:
-        return f"{self.node} {self.problem or f'exited {self.exit_code}'}"
+        if self.problem:
+            return f"{self.node} {self.problem}"
+        return f"{self.node} exited {self.exit_code}"
 
 
 class NodeFailure(BakeryError):
@@ -67,46 +59,147 @@ class NodeFailure(BakeryError):
 
 
 def require(outcomes: list[Outcome], what: str, shown: bool = False) -> list[Outcome]:
-    """Raises if any node failed, and names each. `shown` means that the user has seen their output."""
-    if failed := [outcome for outcome in outcomes if not outcome.ok]:
+    """Raise if any node failed, and name each. `shown` means that the user has seen their output."""
+    failed = [outcome for outcome in outcomes if not outcome.ok]
+    if failed:
         details = "" if shown else process.tail(failed[0].stdout + failed[0].stderr)
         raise BakeryError(f"{what} failed: {'; '.join(map(str, failed))}.", details=details)
     return outcomes
 
 
-class Fleet:
-    """Connections live on a thread of their own, so that callers need no asyncio."""
+class _Stop:
+    """The signal that stops the scripts of one call, with the reason that their outcomes will give."""
 
     def __init__(self) -> None:
-        self._loop = asyncio.new_event_loop()
-        self._connections: dict[ssh.Host, asyncio.Task[SSHClientConnection]] = {}
-        threading.Thread(target=self._loop.run_forever, daemon=True).start()
+        self.event = asyncio.Event()
+        self.reason = "was stopped"
+        self._has_culprit = False
+        self._timers: list[asyncio.TimerHandle] = []
+
+    def after(self, seconds: float, reason: str) -> None:
+        self.reason = reason
+        self._timers.append(asyncio.get_running_loop().call_later(seconds, self.event.set))
+
+    def because_of(self, culprit: Outcome) -> None:
+        """Stop the other scripts soon. Only the first node to go wrong is blamed."""
+        if self._has_culprit or self.event.is_set():
+            return
+        self._has_culprit = True
+        fate = "was lost" if culprit.lost else "failed"
+        self.after(_GRACE_AFTER_A_LOSS, f"was stopped because rank {culprit.node.rank} {fate}")
+
+    def cancel_timers(self) -> None:
+        for timer in self._timers:
+            timer.cancel()
+
+
+class _Execution:
+    """One script on one node, with what it has printed so far."""
+
+    def __init__(self, node: Node, on_line: OnLine | None) -> None:
+        self._node = node
+        self._on_line = on_line
+        self._stdout: deque[str] = deque(maxlen=_KEPT_LINES)
+        self._stderr: deque[str] = deque(maxlen=_KEPT_LINES)
+        self._stopped_because: str | None = None
+
+    async def run(self, connection: "SSHClientConnection", script: str, stop: _Stop) -> int | None:
+        """The script's exit code, or None if it was stopped or the connection was lost."""
+        command = f"bash -c {shlex.quote(shell.script(_SUPERVISOR))}"
+        async with connection.create_process(command, errors="replace") as remote:
+            remote.stdin.write(f"{script}\n\0")
+            finishing = asyncio.ensure_future(self._read_to_the_end(remote))
+            stopping = asyncio.ensure_future(stop.event.wait())
+            try:
+                await asyncio.wait([finishing, stopping], return_when=asyncio.FIRST_COMPLETED)
+                if finishing.done():
+                    finishing.result()
+                    was_ended_by_signal = remote.exit_status == -1
+                    return None if was_ended_by_signal else remote.exit_status
+                self._stopped_because = stop.reason
+                remote.stdin.write_eof()
+                await asyncio.wait([finishing], timeout=_LONGEST_STOP)
+                return None
+            finally:
+                finishing.cancel()
+                stopping.cancel()
+
+    def outcome(self, exit_code: int | None) -> Outcome:
+        stdout = "".join(self._stdout)
+        stderr = "".join(self._stderr)
+        if exit_code is not None:
+            return Outcome(self._node, exit_code, stdout, stderr)
+        if self._stopped_because:
+            return Outcome(self._node, None, stdout, stderr, self._stopped_because)
+        return Outcome(self._node, None, stdout, stderr, "lost its connection", lost=True)
+
+    async def _read_to_the_end(self, remote: "SSHClientProcess[str]") -> None:
+        await asyncio.gather(self._read(remote.stdout, is_error=False), self._read(remote.stderr, is_error=True))
+        await remote.wait_closed()
+
+    async def _read(self, stream: "SSHReader[str]", is_error: bool) -> None:
+        kept = self._stderr if is_error else self._stdout
+        async for line in stream:
+            kept.append(line)
+            if self._on_line and line:
+                self._on_line(self._node, line.rstrip("\n"), is_error)
+
+
+async def _hang_up(connectors: dict[ssh.Host, ssh.Connector]) -> None:
+    closing = list(connectors.values())
+    connectors.clear()
+    for connector in closing:
+        connector.close()
+    for connector in closing:
+        await connector.wait_closed()
+
+
+class Fleet:
+    """Connections to nodes, which open at their first use, on a thread of their own.
+
+    They and the thread end when the fleet is closed or dropped. A fleet that was closed opens again if it is used.
+    """
+
+    def __init__(self) -> None:
+        self._connectors: dict[ssh.Host, ssh.Connector] = {}
+        self._background: BackgroundLoop | None = None
+        self._opening_or_closing = threading.Lock()
+
+    @property
+    def _loop(self) -> asyncio.AbstractEventLoop:
+        with self._opening_or_closing:
+            if self._background is None:
+                # Neither the thread nor the finalizer may refer to the fleet, or it could never be dropped.
+                self._background = BackgroundLoop.start(at_end=partial(_hang_up, self._connectors))
+                self._end_background = weakref.finalize(self, self._background.ask_to_end)
+                self._end_background.atexit = False
+            return self._background.loop
+
+    def close(self) -> None:
+        """Hang up on all nodes, which stops the scripts that still run there."""
+        with self._opening_or_closing:
+            background = self._background
+            if background is None:
+                return
+            self._background = None
+            self._end_background()
+            background.thread.join()
 
     def wait(self, work: Coroutine[Any, Any, T]) -> T:
+        """Run a coroutine beside the connections, and give its result. An interrupt cancels it."""
         future = asyncio.run_coroutine_threadsafe(work, self._loop)
         try:
             return future.result()
         finally:
             future.cancel()
 
-    def disconnect(self) -> None:
-        async def close() -> None:
-            for task in self._connections.values():
-                if task.done() and not task.cancelled() and not task.exception():
-                    task.result().close()
-                task.cancel()
-            self._connections.clear()
-            await asyncio.sleep(0)
-
-        self.wait(close())
-
     async def connection(self, node: Node, patience: float = 0) -> "SSHClientConnection":
+        """An open connection to the node, for a coroutine that `wait` runs."""
         if node.host is None:
             raise BakeryError(f"it is {node.state}, and has no address")
-        task = self._connections.get(node.host)
-        if task is None or (task.done() and (task.cancelled() or task.exception() or task.result().is_closed())):
-            task = self._connections[node.host] = asyncio.ensure_future(ssh.connect(node.host, patience))
-        return await asyncio.shield(task)
+        if node.host not in self._connectors:
+            self._connectors[node.host] = ssh.Connector(node.host)
+        return await self._connectors[node.host].connection(patience)
 
     def run(
         self,
@@ -116,73 +209,43 @@ class Fleet:
         patience: float = 0,
         together: bool = False,
     ) -> list[Outcome]:
-        """An outcome for each node.
+        """Run each node's script in bash, and give an outcome for each.
 
-        `patience` is how long to keep trying to log in. If the scripts work `together`, one's failure stops the rest.
+        `patience` is how long to keep trying to log in. A lost node stops the others' scripts, and if they work
+        `together`, so does one that fails.
         """
+        stop = _Stop()
+
+        async def run_one(node: Node) -> Outcome:
+            outcome = await self._execute(node, scripts[node], on_line, stop, patience)
+            if outcome.lost or (together and not outcome.ok):
+                stop.because_of(outcome)
+            return outcome
 
         async def run_all() -> list[Outcome]:
-            stop, why = asyncio.Event(), [f"was stopped after {timeout or 0:g} s"]
-            timers = [self._loop.call_later(timeout, stop.set)] if timeout else []
-
-            async def one(node: Node) -> Outcome:
-                outcome = await self._run(node, scripts[node], on_line, stop, why, patience)
-                if (outcome.lost or (together and not outcome.ok)) and len(why) == 1 and not stop.is_set():
-                    why.append(f"was stopped because rank {node.rank} {'was lost' if outcome.lost else 'failed'}")
-                    timers.append(self._loop.call_later(_AFTER_A_LOSS, stop.set))
-                return outcome
-
+            if timeout:
+                stop.after(timeout, f"was stopped after {timeout:g} s")
             try:
-                return await asyncio.gather(*map(one, scripts))
+                return await asyncio.gather(*map(run_one, scripts))
             finally:
-                for timer in timers:
-                    timer.cancel()
+                stop.cancel_timers()
 
         return self.wait(run_all())
 
-    async def _run(
-        self, node: Node, script: str, on_line: OnLine | None, stop: asyncio.Event, why: list[str], patience: float = 0
+    async def _execute(
+        self, node: Node, script: str, on_line: OnLine | None, stop: _Stop, patience: float = 0
     ) -> Outcome:
         import asyncssh
 
-        out: deque[str] = deque(maxlen=_KEPT_LINES)
-        err: deque[str] = deque(maxlen=_KEPT_LINES)
-
-        async def read(stream: "SSHReader[str]", kept: deque[str]) -> None:
-            async for line in stream:
-                kept.append(line)
-                if on_line and line:
-                    on_line(node, line.rstrip("\n"), kept is err)
-
-        async def finish(remote: "SSHClientProcess[str]") -> None:
-            await asyncio.gather(read(remote.stdout, out), read(remote.stderr, err))
-            await remote.wait_closed()
-
-        code, problem = None, "lost its connection"
+        execution = _Execution(node, on_line)
         try:
             connection = await self.connection(node, patience)
-            async with connection.create_process(f"bash -c {shlex.quote(_RUNNER)}", errors="replace") as remote:
-                remote.stdin.write(f"{script}\n\0")
-                finishing, stopping = asyncio.ensure_future(finish(remote)), asyncio.ensure_future(stop.wait())
-                try:
-                    await asyncio.wait([finishing, stopping], return_when=asyncio.FIRST_COMPLETED)
-                    if finishing.done():
-                        finishing.result()
-                        code = remote.exit_status if remote.exit_status != -1 else None
-                    else:
-                        problem = why[-1]
-                        remote.stdin.write_eof()
-                        await asyncio.wait([finishing], timeout=20)
-                finally:
-                    finishing.cancel()
-                    stopping.cancel()
+            exit_code = await execution.run(connection, script, stop)
         except BakeryError as error:
-            problem = f"cannot be reached: {error.message.rstrip('.')}"
+            return Outcome(node, None, problem=f"cannot be reached: {error.message.rstrip('.')}", lost=True)
         except (OSError, asyncssh.Error):
-            pass
-        return Outcome(
-            node, code, "".join(out), "".join(err), problem if code is None else "", code is None and problem not in why
-        )
+            exit_code = None
+        return execution.outcome(exit_code)
 
     @contextmanager
     def holding(self, scripts: Mapping[Node, str], what: str) -> Iterator[list[Outcome]]:
@@ -190,32 +253,37 @@ class Fleet:
 
         They get SIGTERM when it ends, and also if this program is killed. Their outcomes then fill the list.
         """
-        stop, ready = asyncio.Event(), set()
+        loop = self._loop
+        stop = _Stop()
+        ready: set[Node] = set()
+        futures: list[Future[Outcome]] = []
+        outcomes: list[Outcome] = []
 
-        def on_line(node: Node, line: str, is_error: bool) -> None:
+        def note_if_ready(node: Node, line: str, is_error: bool) -> None:
             if line == "ready":
                 ready.add(node)
 
-        futures: list[Future[Outcome]] = [
-            asyncio.run_coroutine_threadsafe(self._run(node, script, on_line, stop, ["was stopped"]), self._loop)
-            for node, script in scripts.items()
-        ]
-        outcomes: list[Outcome] = []
+        def all_ready_or_one_ended() -> bool:
+            return len(ready) == len(scripts) or any(future.done() for future in futures)
+
         try:
-            waiting.wait_for(lambda: len(ready) == len(scripts) or any(f.done() for f in futures), what, 3600, 0.2)
+            for node, script in scripts.items():
+                futures.append(asyncio.run_coroutine_threadsafe(self._execute(node, script, note_if_ready, stop), loop))
+            waiting.wait_for(all_ready_or_one_ended, what, timeout=3600, longest_pause=0.2)
             require([future.result() for future in futures if future.done()], what)
             yield outcomes
         finally:
             with interrupts.shielded():
-                self._loop.call_soon_threadsafe(stop.set)
-                outcomes += [future.result() for future in futures]
+                loop.call_soon_threadsafe(stop.event.set)
+                outcomes.extend(future.result() for future in futures)
 
     @contextmanager
     def forwarding(self, node: Node, port: int) -> Iterator[int]:
-        """A port of this machine's loopback that leads to one of the node's."""
+        """Give a port of this machine's loopback that leads to one of the node's."""
 
         async def listen() -> "SSHListener":
-            return await (await self.connection(node)).forward_local_port("127.0.0.1", 0, "127.0.0.1", port)
+            connection = await self.connection(node)
+            return await connection.forward_local_port("127.0.0.1", 0, "127.0.0.1", port)
 
         listener = self.wait(listen())
         try:

@@ -9,10 +9,12 @@ from bakery.remote.ssh import Host
 
 @dataclass(frozen=True)
 class Node:
+    """A machine with its place in a cluster."""
+
     rank: int
     group: str
     id: str  # the instance's, or an adopted host's address
-    private: str
+    private: str  # the address at which the other nodes reach it
     host: Host | None  # None while it cannot be reached
     instance_type: str = ""
     gpus: int = 0
@@ -23,15 +25,25 @@ class Node:
 
     @property
     def slots(self) -> int:
-        return self.gpus or 1
+        """How many processes of a job it runs: one for each GPU, or one if it has none."""
+        return max(self.gpus, 1)
 
     def require_host(self) -> Host:
-        """How to log in to it. Raises if it is not running."""
+        """How to log in to it. Raises if it cannot be reached."""
         if self.host is None:
             cause = f"{self} is {self.state}, and has no address."
             raise BakeryError(cause, "`bakery cluster start` starts a cluster.")
         return self.host
 
     def summary(self) -> Json:
-        shown = {key: getattr(self, key) for key in ("rank", "group", "id", "instance_type", "gpus", "state")}
-        return shown | {"address": self.host and self.host.address, "private_address": self.private}
+        """The node as --json shows it."""
+        return {
+            "rank": self.rank,
+            "group": self.group,
+            "id": self.id,
+            "instance_type": self.instance_type,
+            "gpus": self.gpus,
+            "state": self.state,
+            "address": self.host.address if self.host else None,
+            "private_address": self.private,
+        }
