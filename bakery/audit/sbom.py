@@ -10,7 +10,7 @@ from cyclonedx.model.component import Component, ComponentType
 from cyclonedx.output.json import JsonV1Dot6
 from packageurl import PackageURL
 
-from bakery.catalog.systems import SYSTEMS
+from bakery.catalog import tables
 from bakery.core import times
 from bakery.core.files import Json
 
@@ -27,7 +27,7 @@ def _component(purl: PackageURL, place: str = "", sha256: str = "") -> Component
 
 
 def _packages(manifest: Json) -> Iterator[Component]:
-    system, packages = SYSTEMS[manifest["os"]], manifest["packages"]
+    system, packages = tables.load().systems[manifest["os"]], manifest["packages"]
     for package in packages["system"]:
         version, qualifiers = package["version"], {"arch": package["arch"], "distro": "-".join(system.release)}
         kind = "deb" if system.packager == "apt" else "rpm"
@@ -62,7 +62,7 @@ def _archives(manifest: Json) -> Iterator[Component]:
 
 def cyclonedx(manifest: Json) -> Json:
     """The same document each time for one image."""
-    release = SYSTEMS[manifest["os"]].release
+    release = tables.load().systems[manifest["os"]].release
     system = Component(type=ComponentType.OPERATING_SYSTEM, name=release[0], version=release[1], bom_ref="system")
     image = Component(
         type=ComponentType.PLATFORM,

@@ -1,68 +1,45 @@
-"""The NVIDIA GPUs that bakery builds for, and the releases that support each.
+"""An NVIDIA GPU that bakery builds for, and the releases that support it. The shipped ones are in gpus.toml."""
 
-First drivers are from the EC2 User Guide's page on public drivers, and for G7 from awslabs/amazon-eks-ami. First NCCL
-releases are from NCCL's release notes, and for the H100 from aws-ofi-nccl's `doc/efa-env-var.md`.
-"""
+from typing import Annotated, Any, Literal
 
-from dataclasses import dataclass, replace
+from pydantic import Field, field_validator
+
+from bakery.catalog.formats import AnyCase, Version
+from bakery.core.validation import Model
+
+# A lower number is a major version alone.
+_LOWEST_CAPABILITY = 20
 
 
-@dataclass(frozen=True)
-class Gpu:
+class Gpu(Model):
+    """One row of the table of GPUs."""
+
     name: str
-    capability: int  # compute capability without the dot
-    drivers: tuple[str, ...] = ("open", "proprietary")  # usable kernel modules, the preferred first
-    first_driver: str = "0"
-    first_cuda: str = "0"  # the first that can compile for it
-    first_nccl: str = "2.4.2"  # the first that works over EFA at all
-    last_driver: str | None = None  # a branch
-    last_cuda: str | None = None  # a major release
+    capability: int = Field(description="Its compute capability without the dot: 90 for 9.0.")
+    drivers: tuple[Annotated[Literal["open", "proprietary"], AnyCase], ...] = Field(
+        ("open", "proprietary"), min_length=1, description="The kernel modules that suit it, the preferred first."
+    )
+    min_driver: Version | None = Field(None, description="The first driver that supports it.")
+    max_driver: Version | None = Field(None, description="The last branch that does.")
+    min_cuda: Version | None = Field(None, description="The first CUDA that can compile for it.")
+    max_cuda: Version | None = Field(None, description="The last major release that can.")
+    min_nccl: Version = Field("2.4.2", description="The first NCCL that supports it over EFA.")
+    gsp: bool = Field(True, description="Whether the proprietary driver uses its GSP firmware.")
+    ec2_name: str | None = Field(None, description="Its name in DescribeInstanceTypes, unless that is `NVIDIA NAME`.")
 
+    @field_validator("capability", mode="before")
+    @classmethod
+    def _has_no_dot(cls, capability: Any) -> Any:
+        written = str(capability)
+        if "." in written or (written.isdecimal() and int(written) < _LOWEST_CAPABILITY):
+            raise ValueError("write the compute capability without its dot, such as 90 for 9.0.")
+        return capability
 
-_OPEN = ("open",)
-_PROPRIETARY = ("proprietary",)
-_PROPRIETARY_FIRST = ("proprietary", "open")
+    @property
+    def generation(self) -> int:
+        """The major compute capability."""
+        return self.capability // 10
 
-M60 = Gpu("M60", 52, _PROPRIETARY, last_driver="580", last_cuda="12")
-V100 = Gpu("V100", 70, _PROPRIETARY, first_cuda="9.0", last_driver="580", last_cuda="12")
-T4 = Gpu("T4", 75, _PROPRIETARY_FIRST, first_cuda="10.0")
-T4G = replace(T4, first_driver="470.82.01")  # beside a Graviton processor
-A10G = Gpu("A10G", 86, _PROPRIETARY_FIRST, first_driver="470", first_cuda="11.1", first_nccl="2.7")
-L4 = Gpu("L4", 89, first_driver="525", first_cuda="11.8", first_nccl="2.7")
-L40S = Gpu("L40S", 89, first_driver="535", first_cuda="11.8", first_nccl="2.7")
-# GPUDirect over EFA needs the open modules on these.
-A100 = Gpu("A100", 80, _OPEN, first_driver="450", first_cuda="11.0", first_nccl="2.7")
-H100 = Gpu("H100", 90, _OPEN, first_driver="530", first_cuda="11.8", first_nccl="2.18")
-H200 = Gpu("H200", 90, _OPEN, first_driver="550", first_cuda="11.8", first_nccl="2.18")
-# From Blackwell on, there are only open modules.
-B200 = Gpu("B200", 100, _OPEN, first_driver="570", first_cuda="12.8", first_nccl="2.25")
-B300 = Gpu("B300", 103, _OPEN, first_driver="580", first_cuda="12.9", first_nccl="2.25")
-RTX_PRO_6000 = Gpu("RTX PRO 6000", 120, _OPEN, first_driver="575", first_cuda="12.8", first_nccl="2.25")
-RTX_PRO_4500 = Gpu("RTX PRO 4500", 120, _OPEN, first_driver="595", first_cuda="12.8", first_nccl="2.25")
-# AWS has published no first driver for it. 615 is the branch of CUDA 13.4.
-RUBIN = Gpu("Rubin", 107, _OPEN, first_driver="615", first_cuda="13.4", first_nccl="2.32")
-
-# By their names in instance_types.csv, which are those of EC2's DescribeInstanceTypes.
-GPUS = {
-    "NVIDIA M60": M60,
-    "NVIDIA V100": V100,
-    "NVIDIA T4": T4,
-    "NVIDIA T4g": T4G,
-    "NVIDIA A10G": A10G,
-    "NVIDIA L4": L4,
-    "NVIDIA L40S": L40S,
-    "NVIDIA A100": A100,
-    "NVIDIA H100": H100,
-    "NVIDIA H200": H200,
-    "NVIDIA B200": B200,
-    "NVIDIA B300": B300,
-    "NVIDIA RTX PRO Server 6000": RTX_PRO_6000,
-    "NVIDIA RTX PRO 4500": RTX_PRO_4500,
-    "NVIDIA Rubin": RUBIN,
-}
-
-
-def first_cuda_that_runs_on(gpu: Gpu) -> str:
-    """The oldest CUDA whose binaries can run on the GPU, which takes those of any earlier GPU of its generation."""
-    generation = [other for other in GPUS.values() if other.capability // 10 == gpu.capability // 10]
-    return min(generation, key=lambda other: other.capability).first_cuda
+    def runs_code_for(self, capability: int) -> bool:
+        """A GPU runs the binaries of any earlier GPU of its generation."""
+        return capability // 10 == self.generation and capability <= self.capability

@@ -1,23 +1,15 @@
-"""What the releases of the stack bring and need. A key stands for its version and all up to the next key."""
+"""What the releases of one part of the stack bring of another, or need of it.
+
+A key stands for its version and all up to the next key.
+"""
 
 from typing import NamedTuple
-
-NEWEST_KNOWN = {
-    "nvidia_driver": "620",
-    "gdrcopy": "2.6",
-    "cuda": "13.4",
-    "efa_driver": "3.4",
-    "efa": "1.51",
-    "nccl": "2.32",
-    "aws_ofi_nccl": "1.23",
-    "nccl_tests": "2.19",
-}
 
 # From NVIDIA's CUDA compatibility guide, and from Spack's CUDA support.
 FIRST_DRIVER_OF_CUDA = {"11": "450", "12": "525", "13": "580"}
 NEWEST_GCC_OF_CUDA = {"0": "12", "12.4": "13", "12.8": "14", "13": "15"}
 
-# These four are from the EFA installer's changelog.
+# These two are from the EFA installer's changelog.
 PLUGIN_OF_INSTALLER = {
     "1.38.0": "1.13.2",
     "1.39.0": "1.14.1",
@@ -67,25 +59,6 @@ LIBFABRIC_OF_INSTALLER = {
     "1.50.0": "2.6.0amzn1.0",
     "1.51.0": "2.7.0amzn2.0",
 }
-FIRST_INSTALLER_OF_SYSTEM = {
-    "amzn2023": "1.25.0",
-    "ubuntu2204": "1.18.0",
-    "ubuntu2404": "1.33.0",
-    "debian12": "1.36.0",
-    "debian13": "1.46.0",
-}
-# No installer is known to have the plugin for a system and architecture that are not here.
-FIRST_INSTALLER_WITH_PLUGIN = {
-    "x86_64": {
-        "amzn2": "1.38.0",
-        "amzn2023": "1.38.0",
-        "ubuntu2204": "1.38.0",
-        "ubuntu2404": "1.38.0",
-        "debian12": "1.48.0",
-        "debian13": "1.48.0",
-    },
-    "arm64": {"amzn2023": "1.40.0", "ubuntu2204": "1.40.0", "ubuntu2404": "1.40.0"},
-}
 
 # These three are from aws-ofi-nccl's release notes.
 FIRST_LIBFABRIC_OF_PLUGIN = {"1.8": "1.18.0", "1.13": "1.22.0amzn4.0", "1.19.2": "1.22.0"}
@@ -107,40 +80,10 @@ NEWEST_NCCL_OF_PLUGIN = {
     "1.22": "2.32",  # as the notes of 1.23 have it; those of 1.22 may name an older one
 }
 
-# By instance type, or else by family. From aws-ofi-nccl's release notes, and the Deep Learning AMI's P6 requirements.
-FIRST_PLUGIN_OF_TYPE = {
-    "g5.48xlarge": "1.7.3",
-    "g7e": "1.17.2",
-    "p5": "1.7.2",
-    "p5.4xlarge": "1.16.2",
-    "p5e": "1.11.0",
-    "p5en": "1.13.0",
-    "p6-b200": "1.15.0",
-    "p6-b300": "1.17.1",
-    "p6e-gb200": "1.15.0",
-    "p6e-gb300": "1.17.1",  # as for the same GPU in p6-b300
-}
-FIRST_INSTALLER_OF_TYPE = {"p6-b200": "1.41.0", "p6-b300": "1.44.0", "p6e-gb200": "1.42.0", "p6e-gb300": "1.44.0"}
-
-# The last release whose module does not build on the system's current kernel. From AWS ParallelCluster's image tests,
-# and the changelogs of GDRCopy and of amzn-drivers.
-LAST_THAT_FAILS_ON_KERNEL = {
-    "amzn2": {"gdrcopy": "2.1"},
-    "amzn2023": {"nvidia_driver": "570.172.08", "gdrcopy": "2.3.1", "efa_driver": "2.6.0"},
-    "ubuntu2204": {"gdrcopy": "2.3.1", "efa_driver": "2.6.0"},
-    "ubuntu2404": {"nvidia_driver": "570.172.08", "gdrcopy": "2.5.1", "efa_driver": "3.0.0", "efa": "1.44.0"},
-    "debian12": {"gdrcopy": "2.3"},
-    "debian13": {"gdrcopy": "2.3.1", "efa_driver": "2.6.0"},
-}
-# AWS shipped these installers on an earlier kernel of the system. Their modules are known to fail on later ones.
-LAST_IN_DOUBT_ON_KERNEL = {
-    "amzn2023": {"efa": "1.31.0"},
-    "ubuntu2204": {"efa": "1.44.0"},
-    "ubuntu2404": {"efa": "1.48.0"},
-}
-
 
 class TorchWheel(NamedTuple):
+    """The libraries that a wheel of PyTorch brings."""
+
     cuda: str
     nccl: str
     glibc: str  # the oldest that it installs on

@@ -1,141 +1,88 @@
-"""The operating systems that bakery can bake."""
+"""An operating system that bakery can bake. The shipped ones are in systems.toml."""
 
 import platform
-from dataclasses import dataclass
-from typing import Literal
+import re
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from bakery.catalog.formats import AnyCase, Version
+from bakery.core.validation import Model, matching
 
 Arch = Literal["x86_64", "arm64"]
 
-AMAZON, CANONICAL, DEBIAN = "137112412989", "099720109477", "136693071363"
-
-
-@dataclass(frozen=True)
-class System:
-    """In `pattern` and `parameter`, {arch} is spelt as EC2 spells it and {deb} as Debian does."""
-
-    name: str
-    title: str
-    release: tuple[str, str]  # ID and VERSION_ID in /etc/os-release
-    packager: Literal["apt", "dnf", "yum"]
-    owner: str
-    pattern: str
-    parameter: str
-    ssh_user: str
-    root_device: str
-    glibc: str
-    gcc: int
-    libstdcxx: int  # the GCC release that its C++ runtime comes from
-    container: str  # the official image, or `bootstrap:SUITE` for mmdebstrap
-    support_ended: str | None = None
-
-    def image_pattern(self, arch: Arch) -> str:
-        return self.pattern.format(arch=arch, deb=DEBIAN_ARCH[arch])
-
-    def image_parameter(self, arch: Arch) -> str:
-        return "/aws/service/" + self.parameter.format(arch=arch, deb=DEBIAN_ARCH[arch])
-
+# The accounts that publish these vendors' images.
+AMAZON = "137112412989"
+CANONICAL = "099720109477"
+DEBIAN = "136693071363"
 
 DEBIAN_ARCH: dict[Arch, str] = {"x86_64": "amd64", "arm64": "arm64"}
 MACHINE: dict[Arch, str] = {"x86_64": "x86_64", "arm64": "aarch64"}
 
-SYSTEMS = {
-    system.name: system
-    for system in (
-        System(
-            name="amzn2",
-            title="Amazon Linux 2",
-            release=("amzn", "2"),
-            packager="yum",
-            owner=AMAZON,
-            pattern="amzn2-ami-kernel-5.10-hvm-2.0.*-{arch}-gp2",
-            parameter="ami-amazon-linux-latest/amzn2-ami-kernel-5.10-hvm-{arch}-gp2",
-            ssh_user="ec2-user",
-            root_device="/dev/xvda",
-            glibc="2.26",
-            gcc=7,
-            libstdcxx=7,
-            container="public.ecr.aws/amazonlinux/amazonlinux:2",
-            support_ended="2026-06-30",
-        ),
-        System(
-            name="amzn2023",
-            title="Amazon Linux 2023",
-            release=("amzn", "2023"),
-            packager="dnf",
-            owner=AMAZON,
-            # A named kernel, because `default` moves to kernels that pinned drivers cannot build on.
-            pattern="al2023-ami-2023.*-kernel-6.12-{arch}",
-            parameter="ami-amazon-linux-latest/al2023-ami-kernel-6.12-{arch}",
-            ssh_user="ec2-user",
-            root_device="/dev/xvda",
-            glibc="2.34",
-            gcc=11,
-            libstdcxx=11,
-            container="public.ecr.aws/amazonlinux/amazonlinux:2023",
-        ),
-        System(
-            name="ubuntu2204",
-            title="Ubuntu 22.04",
-            release=("ubuntu", "22.04"),
-            packager="apt",
-            owner=CANONICAL,
-            pattern="ubuntu/images/hvm-ssd/ubuntu-jammy-22.04-{deb}-server-*",
-            parameter="canonical/ubuntu/server/22.04/stable/current/{deb}/hvm/ebs-gp2/ami-id",
-            ssh_user="ubuntu",
-            root_device="/dev/sda1",
-            glibc="2.35",
-            gcc=11,
-            libstdcxx=12,
-            container="docker.io/library/ubuntu:22.04",
-        ),
-        System(
-            name="ubuntu2404",
-            title="Ubuntu 24.04",
-            release=("ubuntu", "24.04"),
-            packager="apt",
-            owner=CANONICAL,
-            pattern="ubuntu/images/hvm-ssd-gp3/ubuntu-noble-24.04-{deb}-server-*",
-            parameter="canonical/ubuntu/server/24.04/stable/current/{deb}/hvm/ebs-gp3/ami-id",
-            ssh_user="ubuntu",
-            root_device="/dev/sda1",
-            glibc="2.39",
-            gcc=13,
-            libstdcxx=14,
-            container="docker.io/library/ubuntu:24.04",
-        ),
-        System(
-            name="debian12",
-            title="Debian 12",
-            release=("debian", "12"),
-            packager="apt",
-            owner=DEBIAN,
-            pattern="debian-12-{deb}-*",
-            parameter="debian/release/12/latest/{deb}",
-            ssh_user="admin",
-            root_device="/dev/xvda",
-            glibc="2.36",
-            gcc=12,
-            libstdcxx=12,
-            container="bootstrap:bookworm",
-        ),
-        System(
-            name="debian13",
-            title="Debian 13",
-            release=("debian", "13"),
-            packager="apt",
-            owner=DEBIAN,
-            pattern="debian-13-{deb}-*",
-            parameter="debian/release/13/latest/{deb}",
-            ssh_user="admin",
-            root_device="/dev/xvda",
-            glibc="2.41",
-            gcc=14,
-            libstdcxx=14,
-            container="bootstrap:trixie",
-        ),
+
+def _require_known_placeholders(text: str) -> str:
+    if re.search(r"[{}]", text.replace("{arch}", "").replace("{deb}", "").replace("{machine}", "")):
+        raise ValueError(f"'{text}' has a placeholder other than {{arch}}, {{deb}} and {{machine}}.")
+    return text
+
+
+_ByArch = Annotated[str, AfterValidator(_require_known_placeholders)]
+_Word = Annotated[str, matching(r"\w[\w.-]*", "one word of letters, digits and -_.")]
+
+
+class System(Model):
+    """One row of the table of systems."""
+
+    name: str
+    title: str = Field(description="Its name in messages.")
+    release: tuple[_Word, _Word] = Field(description="`ID` and `VERSION_ID` of its /etc/os-release.")
+    packager: Annotated[Literal["apt", "dnf", "yum"], AnyCase] = Field(description="Its package manager.")
+    owner: Annotated[str, matching(r"\d{12}", "an account id of 12 digits")] = Field(
+        description="The account that publishes its AMIs."
     )
-}
+    pattern: _ByArch = Field(description="Their names, with `*`, `{arch}`, `{deb}` or `{machine}`.")
+    parameter: _ByArch | None = Field(
+        None, description="The SSM parameter that holds the newest, below /aws/service/ unless it starts with /."
+    )
+    ssh_user: _Word = Field(description="The login user.")
+    root_device: Annotated[str, matching(r"/dev/\w+", "a device, such as /dev/sda1")] = Field(
+        "/dev/sda1", description="Its AMIs' root device."
+    )
+    glibc: Annotated[str, matching(r"2\.(1[7-9]|[2-9]\d)", "a glibc from 2.17 on, such as 2.34")] = Field(
+        description="Packages are solved for this glibc."
+    )
+    gcc: int = Field(description="The major version of its compiler.")
+    libstdcxx: int = Field(description="The GCC release that its C++ runtime comes from.")
+    container: str | None = Field(
+        None, description="Its base on the local cloud: a container image, or `bootstrap:SUITE` for Debian."
+    )
+    support_ended: str | None = Field(None, description="The day on which its security updates ended.")
+    kernel: Version | None = Field(None, description="Its kernel, if that is too old for some instance types.")
+    old_python: bool = Field(False, description="Its Python is too old for Ansible, so bakery brings one.")
+    efa_module: bool = Field(True, description="Its kernels have the `efa` module.")
+    distro_efa: bool = Field(False, description="Its own libfabric has EFA, for `efa: {source: distro}`.")
+    distro_driver: bool = Field(False, description="It has Debian's packages of NVIDIA's driver.")
+    libfabric: Version | None = Field(None, description="Its own libfabric, if that is too old for the NCCL plugin.")
+    min_efa_installer: Version | None = Field(None, description="The first EFA installer that supports it.")
+    max_efa_installer: Version | None = Field(None, description="The last series of the installer that does.")
+    plugin_from_installer: dict[Arch, Version] = Field(
+        {}, description="By architecture, the first installer that brings the NCCL plugin for it."
+    )
+
+    def image_pattern(self, arch: Arch) -> str:
+        return _for_arch(self.pattern, arch)
+
+    def image_parameter(self, arch: Arch) -> str | None:
+        if self.parameter is None:
+            return None
+        name = _for_arch(self.parameter, arch)
+        return name if name.startswith("/") else f"/aws/service/{name}"
+
+
+def _for_arch(text: str, arch: Arch) -> str:
+    return text.format(arch=arch, deb=DEBIAN_ARCH[arch], machine=MACHINE[arch])
 
 
 def host_arch() -> Arch:
+    """The architecture of the machine that bakery runs on."""
     return "arm64" if platform.machine().lower() in ("aarch64", "arm64") else "x86_64"

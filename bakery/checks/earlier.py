@@ -3,9 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from bakery.catalog.component import Target
+from bakery.catalog import loader, tables
 from bakery.catalog.components import Components
-from bakery.catalog.systems import SYSTEMS
 from bakery.checks import load
 from bakery.checks.model import Check
 from bakery.core import redact, trees
@@ -39,7 +38,7 @@ def rebuild(manifest: Json) -> tuple[list[Check], list[tuple[str, str]]]:
 
 def _as_baked(link: Json, parent: Recipe | None, local: bool) -> Recipe:
     resolved = link["resolved_recipe"]
-    components = Components.model_validate(_with_urls(resolved["components"]))
+    components = Components.parse(_with_urls(resolved["components"]), loader.shipped_folders())
     inherited = parent.components.present() if parent else {}
     own = {name: component for name, component in components.present().items() if component != inherited.get(name)}
     return Recipe(
@@ -47,10 +46,10 @@ def _as_baked(link: Json, parent: Recipe | None, local: bool) -> Recipe:
         path=Path(),
         spec=RecipeFile(base=Base(**resolved["base"]), vars=resolved["vars"], roles=_unchanged_roles(link)),
         parent=parent,
-        target=Target(SYSTEMS[resolved["os"]], resolved["arch"], tuple(resolved["targets"])),
+        target=tables.shipped().target(resolved["os"], resolved["arch"], resolved["targets"]),
         disk_gib=resolved["builder"]["disk_gib"],
         instance_type=resolved["builder"]["instance_type"],
-        own=Components.model_validate(own),
+        own=Components.of(own.values()),
         components=components,
         rehearsal=local,
     )

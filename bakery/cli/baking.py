@@ -81,7 +81,7 @@ def check(recipes: Names = None, all: All = False, set: Sets = None) -> None:
 
     from bakery.recipe import check as checking
 
-    found = checking.by_name(chosen(recipes, all), set or ())
+    found = checking.by_name(chosen(recipes, all), set or (), everything=all)
     rows = [{"recipe": name, "findings": list(map(asdict, findings))} for name, findings in found.items()]
     this.show(rows, "\n".join(checking.text(name, findings) for name, findings in found.items()))
     if any(finding.severity == "error" for findings in found.values() for finding in findings):

@@ -4,7 +4,7 @@ import time
 from importlib import resources
 
 from bakery import aws, remote
-from bakery.catalog.instance_types import TYPES
+from bakery.catalog import tables
 from bakery.cluster.model import ClusterState
 from bakery.core import interrupts, process, progress, times
 from bakery.remote.fleet import Fleet, Outcome
@@ -18,7 +18,7 @@ _PROBE_TIMEOUT = 300
 
 
 def probe_script(instance_type: str, local: bool) -> str:
-    kind = TYPES.get(instance_type)
+    kind = tables.load().instance_type(instance_type)
     nvswitch = bool(kind and kind.nvswitch)
     registers = bool(nvswitch and kind and kind.gpu and kind.gpu.capability >= _FIRST_THAT_REGISTERS)
     flags = {"nvswitch": nvswitch, "registers": registers, "local": local}

@@ -8,13 +8,12 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from bakery.catalog.component import AnyCase, InstanceTypeName, Name
+from bakery.catalog.formats import AnyCase, InstanceTypeName, Name, Text
 from bakery.cluster.model import DEFAULT_TTL
 from bakery.core import files, redact, yamlfile
 from bakery.core.errors import BadInput
 from bakery.core.validation import Duration, Model, matching, validate
 from bakery.recipe.gate import Rate
-from bakery.recipe.model import Text
 
 Interface = Annotated[str, matching(r"[\w.-]{1,15}", "a network interface")]
 Variable = Annotated[str, matching(r"[A-Za-z_][A-Za-z0-9_]*", "a variable's name")]

@@ -5,7 +5,8 @@ import hashlib
 import shutil
 from pathlib import Path
 
-from bakery.catalog.systems import MACHINE, SYSTEMS, Arch, System, host_arch
+from bakery.catalog import tables
+from bakery.catalog.systems import MACHINE, Arch, System, host_arch
 from bakery.core import files, process
 from bakery.core.errors import BakeryError
 from bakery.local.podman import Podman
@@ -24,7 +25,7 @@ _ARCHES: tuple[Arch, ...] = tuple(MACHINE)
 
 def seed(store: Store, region: str) -> None:
     """List one public image for each system and architecture. Its files are made at the first launch."""
-    for system in SYSTEMS.values():
+    for system in tables.shipped().systems.values():
         for arch in _ARCHES:
             name = system.image_pattern(arch).replace("*", "local")
             suffix = "0" + hashlib.sha256(f"{region}/{name}".encode()).hexdigest()[:16]
@@ -57,7 +58,7 @@ def seed(store: Store, region: str) -> None:
 def public_parameter(store: Store, region: str, name: str) -> str | None:
     """The vendor's newest public image, as the vendor's own parameter would give it."""
     seed(store, region)
-    for system in SYSTEMS.values():
+    for system in tables.shipped().systems.values():
         for arch in _ARCHES:
             if name == system.image_parameter(arch):
                 images = [
@@ -73,6 +74,8 @@ def public_parameter(store: Store, region: str, name: str) -> str | None:
 
 def root_filesystem(system: System, cache: Path, podman: Podman) -> Path:
     """The system's files, made once and kept in the cache."""
+    if system.container is None:
+        raise BakeryError(f"The local cloud has no base for {system.title}.", "Give it a `container` in catalog.yaml.")
     prepare = (GUEST / "prepare").read_text()
     recipe = hashlib.sha256(f"{system.container}{host_arch()}{_BOOT_PACKAGES}{prepare}".encode()).hexdigest()
     root = cache / "bases" / f"{system.name}-{recipe[:12]}"

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Collection
 from pathlib import Path
 
-from bakery.catalog.systems import SYSTEMS
+from bakery.catalog import tables
 from bakery.core import files, process
 from bakery.core.errors import BakeryError
 from bakery.local import bases
@@ -27,7 +27,7 @@ class Disks:
         with files.locked(self.root / f"{layer}.lock"):
             if target.exists():
                 return
-            source = bases.root_filesystem(SYSTEMS[layer.removeprefix("os-")], self.cache, self.podman)
+            source = bases.root_filesystem(tables.shipped().systems[layer.removeprefix("os-")], self.cache, self.podman)
             draft = self.root / "disks" / f"{layer}-{secrets.token_hex(4)}"
             if process.run(["cp", "-al", source, draft], check=False).returncode:
                 process.run(["rm", "-rf", draft])

@@ -5,7 +5,7 @@ import re
 from importlib import metadata
 from pathlib import Path
 
-from bakery.catalog.component import NAME
+from bakery.catalog.formats import NAME
 from bakery.core import assets, progress, redact
 from bakery.core.errors import BadInput
 from bakery.core.settings import REGION

@@ -7,8 +7,8 @@ import asyncssh
 
 from bakery import aws
 from bakery.aws import network, tags, vpc
+from bakery.catalog import tables
 from bakery.catalog.instance_types import DEFAULT_BUILDER
-from bakery.catalog.systems import SYSTEMS
 from bakery.core import times
 from bakery.core.errors import BakeryError
 from bakery.registry import pointers
@@ -47,7 +47,7 @@ def permissions(cloud: aws.Cloud) -> str:
     def launch() -> None:
         ec2.run_instances(
             DryRun=True,
-            ImageId=f"resolve:ssm:{SYSTEMS['amzn2023'].image_parameter('x86_64')}",
+            ImageId=f"resolve:ssm:{tables.shipped().systems['amzn2023'].image_parameter('x86_64')}",
             InstanceType=DEFAULT_BUILDER["x86_64"],
             MinCount=1,
             MaxCount=1,

@@ -12,6 +12,8 @@ from bakery.recipe.model import Recipe
 
 @dataclass(frozen=True)
 class BaseImage:
+    """The AMI that a builder is launched from."""
+
     ami_id: str
     name: str
     owner: str
@@ -20,20 +22,30 @@ class BaseImage:
 
     @classmethod
     def of(cls, image: Json) -> "BaseImage":
+        """From an entry of DescribeImages."""
         root = image["RootDeviceName"]
-        sizes = [m["Ebs"].get("VolumeSize", 0) for m in image["BlockDeviceMappings"] if m["DeviceName"] == root]
+        disks = image["BlockDeviceMappings"]
+        sizes = [disk["Ebs"].get("VolumeSize", 0) for disk in disks if disk["DeviceName"] == root]
         return cls(image["ImageId"], image.get("Name", ""), image["OwnerId"], root, max(sizes, default=0))
 
 
 def request(recipe: Recipe) -> str:
     """What the recipe asks for, in words. A pin holds only while this stays the same."""
-    base, arch = recipe.spec.base, recipe.target.arch
+    base = recipe.spec.base
+    system = recipe.system
+    arch = recipe.target.arch
+    if base.ami:
+        return base.ami
     if base.name:
         return f"the newest {arch} image of {base.owner} named {base.name}"
-    return base.ami or f"the parameter {base.ssm or recipe.system.image_parameter(arch)}"
+    parameter = base.ssm or system.image_parameter(arch)
+    if parameter:
+        return f"the parameter {parameter}"
+    return f"the newest {arch} image of {system.owner} named {system.image_pattern(arch)}"
 
 
 def by_id(cloud: aws.Cloud, ami_id: str) -> Json | None:
+    """The image's entry in DescribeImages, or None if it is gone."""
     with aws.tolerating("InvalidAMIID.NotFound", "InvalidAMIID.Unavailable"):
         return next(iter(cloud.ec2.describe_images(ImageIds=[ami_id])["Images"]), None)
     return None
@@ -65,8 +77,20 @@ def _by_parameter(cloud: aws.Cloud, name: str) -> Json | None:
     return None
 
 
+def _of_system(cloud: aws.Cloud, recipe: Recipe) -> Json | None:
+    system = recipe.system
+    parameter = system.image_parameter(recipe.target.arch)
+    image = _by_parameter(cloud, parameter) if parameter else None
+    if image:
+        return image
+    # A vendor may withdraw its parameter, and deprecate its images, once support ends.
+    return _newest(cloud, recipe, system.owner, system.image_pattern(recipe.target.arch), IncludeDeprecated=True)
+
+
 def newest(cloud: aws.Cloud, recipe: Recipe) -> BaseImage:
-    base, system, arch = recipe.spec.base, recipe.system, recipe.target.arch
+    """The image that the recipe's `base` names today, whatever the lock says."""
+    base = recipe.spec.base
+    arch = recipe.target.arch
     if base.ami:
         image = by_id(cloud, base.ami)
     elif base.name and base.owner:
@@ -74,10 +98,7 @@ def newest(cloud: aws.Cloud, recipe: Recipe) -> BaseImage:
     elif base.ssm:
         image = _by_parameter(cloud, base.ssm)
     else:
-        # A vendor may withdraw its parameter, and deprecate its images, once support ends.
-        image = _by_parameter(cloud, system.image_parameter(arch)) or _newest(
-            cloud, recipe, system.owner, system.image_pattern(arch), IncludeDeprecated=True
-        )
+        image = _of_system(cloud, recipe)
     if image is None:
         place = "the local cloud, which has only each system's own image" if cloud.is_local else cloud.region
         cause = f"{recipe.name}: found no base image by {request(recipe)} in {place}."
@@ -90,7 +111,7 @@ def newest(cloud: aws.Cloud, recipe: Recipe) -> BaseImage:
 
 
 def pinned(cloud: aws.Cloud, recipe: Recipe, owner: str, name: str) -> BaseImage:
-    """Owner and name mean the same image in every region, which an id does not."""
+    """The image that a lock pins. Owner and name mean the same one in every region, which an id does not."""
     image = _newest(cloud, recipe, owner, re.sub(r"([*?\\])", r"\\\1", name), IncludeDeprecated=True)
     if image is None:
         cause = f"{recipe.name}: the pinned base {name} of {owner} is not in {cloud.region}."

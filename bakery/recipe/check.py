@@ -1,26 +1,31 @@
 """`bakery check`: every finding of every rule, for a recipe and its parents."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from bakery.catalog import components, loader, role_files
 from bakery.core import progress
 from bakery.core.errors import BadInput, suggest
-from bakery.recipe import env_libraries
+from bakery.recipe import env_libraries, rules
 from bakery.recipe.load import load, load_all
 from bakery.recipe.lock import lockfile
 from bakery.recipe.lock.lockfile import Pins
 from bakery.recipe.model import Recipe
-from bakery.recipe.rules import RULES, envs
-from bakery.recipe.rules.rule import Rule
+from bakery.recipe.rules import envs
+from bakery.recipe.rules.rule import Problem, Rule
 from bakery.recipe.rules.stack import Stack
+
+Severity = Literal["error", "warning", "waived"]
 
 
 @dataclass(frozen=True)
 class Finding:
+    """One problem of a recipe, with the rule that found it and where that rule's facts come from."""
+
     rule: str
-    severity: Literal["error", "warning", "waived"]
+    severity: Severity
     message: str
     fix: str
     source: str = ""
@@ -31,12 +36,22 @@ class Finding:
 
 
 def findings(recipe: Recipe) -> list[Finding]:
-    names = [rule.name for rule in RULES]
-    misspelt = [
+    """What the rules find in the recipe and its parents."""
+    applicable = rules.with_those_of(component.definition for component in recipe.components.in_order)
+    return _misspelt_waivers(recipe, applicable) + _apply(applicable, recipe, _locked(recipe))
+
+
+def _misspelt_waivers(recipe: Recipe, applicable: Sequence[Rule]) -> list[Finding]:
+    unused = _waived(recipe) - {rule.name for rule in applicable}
+    if not unused:
+        return []
+    # A waiver may name the rule of a component that this recipe does not have.
+    kinds, _ = loader.load_all()
+    names = {rule.name for rule in rules.with_those_of(kind.definition for kind in kinds.values())}
+    return [
         Finding("waive", "error", f"There is no rule '{name}' to waive.", suggest(name, names))
-        for name in sorted(_waived(recipe) - set(names))
+        for name in sorted(unused - names)
     ]
-    return misspelt + _apply(RULES, recipe, _locked(recipe))
 
 
 def _waived(recipe: Recipe) -> set[str]:
@@ -49,39 +64,82 @@ def _locked(recipe: Recipe) -> Mapping[str, Pins]:
     return lockfile.read(lockfile.FILE) if conda and conda.envs else {}
 
 
-def _apply(rules: Sequence[Rule], recipe: Recipe, pins: Mapping[str, Pins]) -> list[Finding]:
+def _apply(applicable: Sequence[Rule], recipe: Recipe, pins: Mapping[str, Pins]) -> list[Finding]:
     waived = _waived(recipe)
     found = []
     for link in recipe.chain:  # a parent is baked as it stands, even where a child replaces a part
         stack = Stack(link, env_libraries.of(link, pins))
-        for rule in rules:
+        for rule in applicable:
             for problem in rule.test(stack):
-                if rule.name in waived:
-                    found.append(Finding(rule.name, "waived", problem.message, problem.fix, rule.source))
-                elif not problem.warning:
-                    found.append(Finding(rule.name, "error", problem.message, problem.fix, rule.source))
-                elif link is recipe:
-                    found.append(Finding(rule.name, "warning", problem.message, problem.fix, rule.source))
+                severity = _severity(problem, is_waived=rule.name in waived)
+                if severity != "warning" or link is recipe:
+                    found.append(Finding(rule.name, severity, problem.message, problem.fix, rule.source))
     return list(dict.fromkeys(found))
 
 
-def by_name(names: Sequence[str], sets: Sequence[str]) -> dict[str, list[Finding]]:
-    """A recipe that does not load is a finding, so that it does not hide the others'."""
-    if sets or not names:
-        return {recipe.name: findings(recipe) for recipe in load_all(names, sets)}
+def _severity(problem: Problem, is_waived: bool) -> Severity:
+    if is_waived:
+        return "waived"
+    return "warning" if problem.warning else "error"
+
+
+def by_name(
+    names: Sequence[str],
+    sets: Sequence[str],
+    *,
+    everything: bool = False,
+    more: Callable[[Recipe], list[Finding]] | None = None,
+) -> dict[str, list[Finding]]:
+    """The findings of each recipe, with those that `more` adds, and of each component folder that has some.
+
+    A recipe that does not load is a finding, so that it does not hide the others'. A mistake in a component that none
+    of the recipes uses is only a warning, unless `everything` is checked.
+    """
+
+    def all_findings(recipe: Recipe) -> list[Finding]:
+        return findings(recipe) + (more(recipe) if more else [])
+
     results = {}
-    for name in names:
-        try:
-            recipe = load(name)
-        except BadInput as error:
-            results[Path(name).name.removesuffix(".yaml")] = [Finding("recipe", "error", error.message, error.remedy)]
-        else:
-            results[recipe.name] = findings(recipe)
+    if sets or not names:
+        results = {recipe.name: all_findings(recipe) for recipe in load_all(names, sets)}
+    else:
+        for name in names:
+            try:
+                recipe = load(name)
+            except BadInput as error:
+                stem = Path(name).name.removesuffix(".yaml")
+                results[stem] = [Finding("recipe", "error", error.message, error.remedy)]
+            else:
+                results[recipe.name] = all_findings(recipe)
+
+    reported = {finding.message for found in results.values() for finding in found}
+    for name, finding in _of_components("error" if everything else "warning").items():
+        if finding.message not in reported:
+            reported.add(finding.message)
+            results[str(loader.FOLDER / name)] = [finding]
     return results
 
 
+def _of_components(severity: Severity) -> dict[str, Finding]:
+    """The first mistake in each of the project's component folders that has one, by the folder's name."""
+    found = {}
+    for name, folder in loader.project_folders().items():
+        if loader.folders()[name] != folder:
+            cause = f"{role_files.shown(folder)} has no meta/component.yml, so recipes get the shipped {name}."
+            found[name] = Finding("component", "warning", cause, "Add that file, or rename the folder.")
+            continue
+        try:
+            components.install_order(loader.with_requirements(name))
+        except BadInput as error:
+            found[name] = Finding("component", severity, error.message, error.remedy)
+    return found
+
+
 def text(name: str, found: list[Finding]) -> str:
-    return "\n".join(f"{name}: {finding}" for finding in found) or f"{name}: ok"
+    """One recipe's findings as `check` prints them."""
+    if not found:
+        return f"{name}: ok"
+    return "\n".join(f"{name}: {finding}" for finding in found)
 
 
 def require(recipes: list[Recipe]) -> None:

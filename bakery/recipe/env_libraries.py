@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
-from bakery.catalog.component import Target
 from bakery.catalog.releases import FIRST_TORCH_WITH_CUDA_ON_ARM, TORCH_WHEELS
+from bakery.catalog.target import Target
 from bakery.core.errors import BadInput
 from bakery.core.versions import at_least, before, numbers
 from bakery.recipe.lock import solve

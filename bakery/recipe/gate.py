@@ -2,23 +2,33 @@
 
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, field_validator
 
-from bakery.catalog.component import InstanceTypeName, Name
+from bakery.catalog.formats import InstanceTypeName, Name
 from bakery.core import units
+from bakery.core.errors import suggest
 from bakery.core.validation import Model, matching
 
+# The modules of bakery.bench.suites, which lies above this package.
+SUITES = ("nccl", "iperf3", "mpi", "fabric", "torch")
 
-def _rate(text: str) -> str:
-    units.rate_bits(text)
+
+def _standard_size(text: str) -> str:
+    return units.size_text(units.size_bytes(text))
+
+
+def _standard_rate(text: str) -> str:
+    units.rate_bits(text)  # raises if it is no rate
     return text.lower()
 
 
-Size = Annotated[str, AfterValidator(lambda text: units.size_text(units.size_bytes(text)))]
-Rate = Annotated[str, AfterValidator(_rate)]
+Size = Annotated[str, AfterValidator(_standard_size)]
+Rate = Annotated[str, AfterValidator(_standard_rate)]
 
 
 class Benchmark(Model):
+    """A suite with its options, and the nodes that it runs on."""
+
     suite: Name = Field("nccl", description="nccl, iperf3, mpi, fabric or torch.")
     instance_type: InstanceTypeName | None = Field(None, description="Default: the first target.")
     nodes: int = Field(2, ge=1, description="How many nodes.")
@@ -38,5 +48,14 @@ class Benchmark(Model):
 
 
 class Gate(Benchmark):
+    """A benchmark, and the figures that an image has to reach in it."""
+
     floor: float | None = Field(None, gt=0, description="In Gbit/s for iperf3, else GB/s.")
     max_regression: float = Field(0.05, ge=0, lt=1, description="Against `stable`, as a fraction.")
+
+    @field_validator("suite")
+    @classmethod
+    def _suite_exists(cls, suite: str) -> str:
+        if suite not in SUITES:
+            raise ValueError(f"there is no suite '{suite}'. {suggest(suite, SUITES)}")
+        return suite

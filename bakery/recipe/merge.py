@@ -5,47 +5,59 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
+from bakery.catalog.formats import absolute_path, absolute_url
 from bakery.core import assets, yamlfile
 from bakery.core.errors import BadInput, suggest
 from bakery.core.files import Json
 from bakery.core.validation import KeyPath
 from bakery.core.yamlfile import Document
-from bakery.recipe.model import RecipeFile
+from bakery.recipe.model import URL_KEYS, RecipeFile
 
+_FOLDER = Path("recipes")
 _SUFFIXES = (".yaml", ".yml")
+# The keys of `base` that go together.
 _BASE_KINDS = ({"recipe"}, {"ssm"}, {"ami"}, {"name", "owner"})
 _MOST_FILES = 100
 
 
 def available() -> dict[str, Path]:
     """Recipes by name. The project's own hide shipped ones, and fragments are in subfolders."""
-    folders = (assets.RECIPES, Path("recipes").absolute())
-    return {p.stem: p for folder in folders for p in sorted(folder.glob("*.y*ml")) if p.suffix in _SUFFIXES}
+    return _recipes_in(assets.RECIPES) | _recipes_in(_FOLDER.absolute())
+
+
+def of_project() -> list[str]:
+    """What --all means: a project that has recipes does not want to pay for the shipped ones too."""
+    own = _recipes_in(_FOLDER.absolute())
+    return sorted(own if own else available())
+
+
+def _recipes_in(folder: Path) -> dict[str, Path]:
+    return {path.stem: path for path in sorted(folder.glob("*.y*ml")) if path.suffix in _SUFFIXES}
 
 
 def find(name: str, asker: Path | None = None, where: str = "") -> Path:
-    """Look beside the file that asks, then in ./recipes, then among shipped ones, then take it as a path."""
-    beside = [asker.parent] if asker and not asker.is_relative_to(assets.RECIPES) else []
-    folders = [*beside, Path("recipes"), assets.RECIPES]
+    """Look beside the file that asks, then in ./recipes, then among shipped ones, then take the name as a path."""
+    folders = [_FOLDER, assets.RECIPES]
+    if asker and not asker.is_relative_to(assets.RECIPES):
+        folders.insert(0, asker.parent)
     candidates = [folder / f"{name}{suffix}" for folder in folders for suffix in _SUFFIXES]
-    candidates.append(_absolute(name, asker.parent if asker else Path.cwd()))
+    candidates.append(absolute_path(name, asker.parent if asker else Path.cwd()))
     found = [Path(os.path.abspath(path)) for path in candidates if os.path.isfile(path)]
-    if found:
-        # A project's recipe may extend the shipped one that it hides.
-        return next((path for path in found if path != asker), found[0])
-    hint = suggest(name, available())
-    raise BadInput(
-        f"{where}{': ' if where else ''}There is no recipe '{name}'.", f"{hint} `bakery recipes` lists them."
-    )
+    if not found:
+        cause = f"There is no recipe '{name}'."
+        remedy = f"{suggest(name, available())} `bakery recipes` lists them."
+        raise BadInput(f"{where}: {cause}" if where else cause, remedy)
+    # A project's recipe may extend the shipped one that it hides.
+    others = [path for path in found if path != asker]
+    return others[0] if others else found[0]
 
 
 @dataclass(frozen=True)
 class Override:
-    """`[RECIPE:]KEY=VALUE`"""
+    """One argument of --set, which is `[RECIPE:]KEY=VALUE`."""
 
-    text: str
+    text: str  # its place in messages
     recipe: str | None
     path: tuple[str, ...]
     value: Any
@@ -53,107 +65,126 @@ class Override:
     @classmethod
     def parse(cls, text: str) -> "Override":
         key, equals, value = text.partition("=")
-        recipe, colon, rest = key.partition(":")
-        if not colon or ("." in recipe and recipe.partition(".")[0] in RecipeFile.model_fields):
-            recipe, rest = "", key
-        path = tuple(rest.strip().split("."))
+        recipe, dotted_path = _split_off_recipe(key)
+        path = tuple(dotted_path.strip().split("."))
         if not equals or not all(path):
             raise BadInput(f"--set {text} is not KEY=VALUE.", "Write it as --set components.nccl.version=2.29.3.")
         if len(path) > yamlfile.DEEPEST:
             cause = f"--set {path[0]}: the key is nested too deeply, more than {yamlfile.DEEPEST} levels."
             raise BadInput(cause, "Simplify it.")
-        structured = value.startswith(("[", "{", '"', "'")) and not value.startswith("{{")
-        data = yamlfile.parse(value, f"--set {key}").data if structured else yamlfile.scalar(value)
-        return cls(f"--set {key}", recipe or None, path, data)
+        is_yaml = value.startswith(("[", "{", '"', "'")) and not value.startswith("{{")
+        data = yamlfile.parse(value, f"--set {key}").data if is_yaml else yamlfile.scalar(value)
+        return cls(f"--set {key}", recipe, path, data)
 
     def document(self) -> Document:
+        """The override as if it were a file that holds this one key."""
         data = self.value
         for key in reversed(self.path):
             data = {key: data}
         return Document(data, {self.path: self.text})
 
 
-def _absolute(path: str, folder: Path) -> Path:
-    return Path(os.path.abspath(folder / os.path.expanduser(path)))
-
-
-def _anchor(document: Document, folder: Path) -> None:
-    """Make paths absolute while it is still known which file wrote them."""
-
-    def walk(node: Any) -> None:
-        for key, value in node.items() if isinstance(node, dict) else ():
-            if key == "requirements" and isinstance(value, str):
-                node[key] = str(_absolute(value, folder))
-            elif key in ("url", "key_url") and isinstance(value, str) and value.startswith("file:"):
-                path = unquote(value.removeprefix("file:").removeprefix("//").removeprefix("localhost"))
-                node[key] = _absolute(path, folder).as_uri()
-            else:
-                walk(value)
-
-    data = document.data
-    walk(data.get("components"))
-    for key in ("before", "roles"):
-        if isinstance(data.get(key), list):
-            data[key] = [str(_absolute(r, folder)) if isinstance(r, str) else r for r in data[key]]
-    if isinstance(data.get("files"), dict):
-        for source in list(data["files"]):
-            document.places["files", str(_absolute(source, folder))] = document.where(("files", source))
-        data["files"] = {str(_absolute(source, folder)): target for source, target in data["files"].items()}
-
-
-def _merge(under: Json, over: Json, blank: set[KeyPath], path: KeyPath = ()) -> Json:
-    """Maps merge, lists replace, null removes."""
-    chosen = {key for key, value in over.items() if value is not None}
-    if path == ("base",) and chosen and not any(chosen | set(under) <= kind for kind in _BASE_KINDS):
-        under = {}
-    merged = dict(under)
-    for key, value in over.items():
-        if isinstance(value, dict):
-            inherited = under.get(key)
-            merged[key] = _merge(inherited if isinstance(inherited, dict) else {}, value, blank, (*path, key))
-        elif value is not None:
-            merged[key] = value
-        elif path == ("components",) and (*path, key) in blank and key not in under:
-            merged[key] = {}  # a bare `devtools:` asks for it, since there is none to remove
-        else:
-            merged.pop(key, None)
-    return merged
-
-
-def _layers(path: Path, trail: tuple[Path, ...], done: dict[Path, Document]) -> None:
-    """Add the file to `done`, after all that it extends."""
-    document = yamlfile.read(path)
-    _anchor(document, path.parent)
-    where, names = document.where(("extends",)), document.data.pop("extends", None) or []
-    for name in names if isinstance(names, list) else [names]:
-        extended = find(str(name), path, where)
-        if extended in (*trail, path):
-            circle = " -> ".join(p.stem for p in (*trail, path, extended))
-            raise BadInput(f"{where}: `extends` goes in a cycle: {circle}.", "Remove one of those links.")
-        if len(done) + len(trail) > _MOST_FILES:
-            raise BadInput(f"{where}: `extends` reaches more than {_MOST_FILES} files.", "Combine some of them.")
-        if extended not in done:
-            _layers(extended, (*trail, path), done)
-    done[path] = document
+def _split_off_recipe(key: str) -> tuple[str | None, str]:
+    """The recipe that a key of --set names, if any, and the rest. In `tags.team:lead` the colon is part of the key."""
+    recipe, colon, rest = key.partition(":")
+    starts_as_a_key = "." in recipe and recipe.partition(".")[0] in RecipeFile.model_fields
+    if not colon or starts_as_a_key:
+        return None, key
+    return recipe or None, rest
 
 
 def merged(path: Path, overrides: Sequence[Override]) -> Document:
-    documents: dict[Path, Document] = {}
-    _layers(path, (), documents)
-    given = [override.document() for override in overrides]
-    for document in given:
-        _anchor(document, Path.cwd())
+    """The recipe's data with absolute paths, and for each value the file and line that gave it."""
+    files: dict[Path, Document] = {}
+    _read_with_extended(path, (), files)
+    layers = list(files.values())
+    for override in overrides:
+        document = override.document()
+        _make_paths_absolute(document, Path.cwd())
+        layers.append(document)
+
     result = Document({})
-    for document in (*documents.values(), *given):
-        result.data = _merge(result.data, document.data, document.blank)
-        result.places |= document.places
+    for layer in layers:
+        result.data = _merge(result.data, layer.data, layer.blank)
+        result.places |= layer.places
     for override in overrides:  # a misspelt key may be anywhere on its way
         for length in range(1, len(override.path)):
             result.places.setdefault(override.path[:length], override.text)
     return result
 
 
-def of_project() -> list[str]:
-    """What --all means: a project that has recipes does not want to pay for the shipped ones too."""
-    known = available()
-    return sorted(name for name, path in known.items() if path.parent == Path("recipes").absolute()) or sorted(known)
+def _read_with_extended(path: Path, trail: tuple[Path, ...], done: dict[Path, Document]) -> None:
+    """Add the file to `done`, after all that it extends. `trail` holds the files that led to it."""
+    document = yamlfile.read(path)
+    _make_paths_absolute(document, path.parent)
+    where = document.where(("extends",))
+    names = document.data.pop("extends", None) or []
+    if not isinstance(names, list):
+        names = [names]
+    for name in names:
+        extended = find(str(name), path, where)
+        if extended in (*trail, path):
+            circle = " -> ".join(link.stem for link in (*trail, path, extended))
+            raise BadInput(f"{where}: `extends` goes in a cycle: {circle}.", "Remove one of those links.")
+        if len(done) + len(trail) > _MOST_FILES:
+            raise BadInput(f"{where}: `extends` reaches more than {_MOST_FILES} files.", "Combine some of them.")
+        if extended not in done:
+            _read_with_extended(extended, (*trail, path), done)
+    done[path] = document
+
+
+def _make_paths_absolute(document: Document, folder: Path) -> None:
+    """This is done while it is still known which file wrote them. What has a wrong type is left for validation."""
+
+    def absolute(path: Any) -> Any:
+        return str(absolute_path(path, folder)) if isinstance(path, str) else path
+
+    data = document.data
+    components = _as_map(data.get("components"))
+    _make_urls_absolute(components, folder)
+    envs = _as_map(_as_map(components.get("conda")).get("envs"))
+    for env in map(_as_map, envs.values()):
+        if "requirements" in env:
+            env["requirements"] = absolute(env["requirements"])
+    for key in ("before", "roles"):
+        if isinstance(data.get(key), list):
+            data[key] = [absolute(role) for role in data[key]]
+    if isinstance(data.get("files"), dict):
+        for source in data["files"]:
+            document.places["files", absolute(source)] = document.where(("files", source))
+        data["files"] = {absolute(source): destination for source, destination in data["files"].items()}
+
+
+def _make_urls_absolute(options: Json, folder: Path) -> None:
+    for key, value in options.items():
+        if key in URL_KEYS and isinstance(value, str):
+            options[key] = absolute_url(value, folder)
+        elif isinstance(value, dict):
+            _make_urls_absolute(value, folder)
+
+
+def _as_map(value: Any) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def _merge(under: Json, over: Json, blank: set[KeyPath], path: KeyPath = ()) -> Json:
+    """Maps merge, lists replace, and null removes. `blank` holds the keys of `over` with nothing after the colon."""
+    if path == ("base",) and _is_another_kind_of_base(under, over):
+        under = {}
+    result = dict(under)
+    for key, value in over.items():
+        if isinstance(value, dict):
+            result[key] = _merge(_as_map(under.get(key)), value, blank, (*path, key))
+        elif value is not None:
+            result[key] = value
+        elif path == ("components",) and (*path, key) in blank and key not in under:
+            result[key] = {}  # a bare `devtools:` asks for it, since there is none to remove
+        else:
+            result.pop(key, None)
+    return result
+
+
+def _is_another_kind_of_base(under: Json, over: Json) -> bool:
+    chosen = {key for key, value in over.items() if value is not None}
+    together = chosen | under.keys()
+    return bool(chosen) and not any(together <= kind for kind in _BASE_KINDS)

@@ -1,14 +1,18 @@
 """A recipe: as it is written, and resolved against its parents."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, Field, PlainValidator, model_validator
 
-from bakery.catalog.component import AnyCase, Archive, Component, Environment, InstanceTypeName, Target
+from bakery.catalog import tables
+from bakery.catalog.component import Archive, Component, Environment
 from bakery.catalog.components import Components
-from bakery.catalog.systems import SYSTEMS, Arch, System
+from bakery.catalog.formats import AnyCase, InstanceTypeName, Text
+from bakery.catalog.systems import Arch, System
+from bakery.catalog.target import Target
 from bakery.core.errors import suggest
 from bakery.core.files import Json
 from bakery.core.validation import Model, matching
@@ -17,28 +21,36 @@ from bakery.recipe.gate import Gate
 DEFAULT_DISK_GIB = 60
 # EC2 allows 50 tags, and bakery needs some.
 MOST_TAGS = 30
+# The options of components that may name a file of this machine.
+URL_KEYS = ("url", "key_url")
 
 
-def _system(name: str) -> str:
-    if name not in SYSTEMS:
-        raise ValueError(f"'{name}' is not a known system. {suggest(name, SYSTEMS)}")
+def _require_system(name: str) -> str:
+    systems = tables.load().systems
+    if name not in systems:
+        raise ValueError(f"'{name}' is not a known system. {suggest(name, systems)}")
     return name
 
 
-def _tag_key(key: str) -> str:
+def _require_tag_key(key: str) -> str:
     if not 0 < len(key) <= 127 or key.lower().startswith(("aws:", "bakery:")):
         raise ValueError("a tag key has 1 to 127 characters, and does not start with aws: or bakery:.")
     return key
 
 
-def _variable(name: str) -> str:
+def _require_variable_name(name: str) -> str:
     if not (name.isidentifier() and name.isascii()) or name.startswith(("ansible_", "bakery_")):
         raise ValueError("a variable's name has letters, digits and _, and does not start with ansible_ or bakery_.")
     return name
 
 
-Text = Annotated[str, BeforeValidator(lambda value: str(value).lower() if isinstance(value, bool) else value)]
+def _parse_components(written: Any) -> Components:
+    return Components.parse(written)
+
+
 TagValue = Annotated[Text, matching(r"[^\x00-\x08\x0b-\x1f]{0,256}", "text of at most 256 characters")]
+Owner = Annotated[str, matching(r"\d{12}|self|amazon|aws-marketplace", "an account id, self or amazon")]
+AmiId = Annotated[str, matching(r"ami-[0-9a-f]{8,17}", "an AMI id")]
 Destination = Annotated[
     str,
     matching(r"~?/[^\x00\n]*", "an absolute path, or one that starts with ~/"),
@@ -47,17 +59,18 @@ Destination = Annotated[
 
 
 class Base(Model):
+    """The image that a recipe is baked on."""
+
     recipe: str | None = Field(None, description="Bake on this recipe's image.")
     ssm: str | None = Field(None, description="An SSM parameter that holds an AMI id.")
     name: str | None = Field(None, description="A name pattern; the newest match is used.")
-    owner: Annotated[str, matching(r"\d{12}|self|amazon|aws-marketplace", "an account id, self or amazon")] | None = (
-        Field(None, description="Whose images `name` may match.")
-    )
-    ami: Annotated[str, matching(r"ami-[0-9a-f]{8,17}", "an AMI id")] | None = Field(None, description="An AMI id.")
+    owner: Owner | None = Field(None, description="Whose images `name` may match.")
+    ami: AmiId | None = Field(None, description="An AMI id.")
 
     @model_validator(mode="after")
     def _one_way(self) -> Self:
-        if sum(way is not None for way in (self.recipe, self.ssm, self.name, self.ami)) > 1:
+        ways = [way for way in (self.recipe, self.ssm, self.name, self.ami) if way is not None]
+        if len(ways) > 1:
             raise ValueError("give only one of recipe, ssm, name and ami.")
         if (self.name is None) != (self.owner is None):
             raise ValueError("name and owner go together: anyone can publish an image of any name.")
@@ -65,6 +78,8 @@ class Base(Model):
 
 
 class Builder(Model):
+    """The instance that bakes, and its disk."""
+
     instance_type: InstanceTypeName | None = Field(None, description="Default: c6i.4xlarge, or c7g.4xlarge.")
     spot: bool = Field(False, description="Bake on a spot instance.")
     disk_gib: int | None = Field(
@@ -77,22 +92,28 @@ class Builder(Model):
 
 
 class RecipeFile(Model):
+    """A recipe's keys, merged from its file, the files that it extends and --set."""
+
     schema_: Literal[1] = Field(1, alias="schema", description="The format's version.")
     description: str = Field("", description="One line for `bakery recipes`.")
     extends: str | tuple[str, ...] = Field((), description="Recipes or fragments to start from.")
-    os: Annotated[str, AnyCase, AfterValidator(_system)] | None = Field(
-        None, description=f"One of {', '.join(SYSTEMS)}."
+    os: Annotated[str, AnyCase, AfterValidator(_require_system)] | None = Field(
+        None, description="A shipped operating system, or one from catalog.yaml."
     )
     arch: Annotated[Arch, AnyCase] | None = Field(None, description="Default: x86_64.")
     base: Base = Field(default_factory=Base, description="Default: the system's own newest image.")
     targets: tuple[InstanceTypeName, ...] | None = Field(None, description="Instance types the image is for.")
     builder: Builder = Field(default_factory=Builder, description="The instance that bakes.")
     before: tuple[Path, ...] = Field((), description="Your own Ansible roles, run ahead of the components.")
-    components: Components = Field(default_factory=Components, description="What to install.")
+    components: Annotated[Components, PlainValidator(_parse_components)] = Field(
+        default_factory=Components, description="What to install: shipped components, and your own."
+    )
     files: dict[Path, Destination] = Field({}, description="Files and folders to copy: source to destination.")
     roles: tuple[Path, ...] = Field((), description="Your own Ansible roles, run after components and files.")
-    vars: dict[Annotated[str, AfterValidator(_variable)], Any] = Field({}, description="Variables for them.")
-    tags: dict[Annotated[str, AfterValidator(_tag_key)], TagValue] = Field(
+    vars: dict[Annotated[str, AfterValidator(_require_variable_name)], Any] = Field(
+        {}, description="Variables for them."
+    )
+    tags: dict[Annotated[str, AfterValidator(_require_tag_key)], TagValue] = Field(
         {}, max_length=MOST_TAGS, description="Tags for the image."
     )
     gate: Gate | None = Field(None, description="What `bakery qualify` runs. A child does not inherit it.")
@@ -101,6 +122,8 @@ class RecipeFile(Model):
 
 @dataclass(frozen=True)
 class Recipe:
+    """A recipe with all that it inherits from its parents."""
+
     name: str
     path: Path
     spec: RecipeFile
@@ -119,18 +142,28 @@ class Recipe:
 
     @property
     def chain(self) -> list["Recipe"]:
-        """Parents first."""
+        """The recipe and its parents, the oldest first."""
         return [*self.parent.chain, self] if self.parent else [self]
 
+    @property
+    def on_own_base(self) -> bool:
+        """Whether the chain starts from an image of the user's choice, which may hold any part of the stack."""
+        base = self.chain[0].spec.base
+        return bool(base.ssm or base.name or base.ami)
+
     def owner(self, component: str) -> "Recipe":
-        """The last recipe of the chain that installs it."""
+        """The last recipe of the chain that installs the component."""
         return next(link for link in reversed(self.chain) if component in link.own.present())
 
     def for_cloud(self, local: bool) -> "Recipe":
-        return replace(self, rehearsal=local, parent=self.parent and self.parent.for_cloud(local))
+        """The recipe and its parents as they are baked on the local cloud, or on AWS."""
+        parent = self.parent.for_cloud(local) if self.parent else None
+        return replace(self, rehearsal=local, parent=parent)
 
     def with_own_kernel(self) -> "Recipe":
-        return replace(self, own_kernel=True, parent=self.parent and self.parent.with_own_kernel())
+        """The recipe and its parents as `--kernel` bakes them."""
+        parent = self.parent.with_own_kernel() if self.parent else None
+        return replace(self, own_kernel=True, parent=parent)
 
     @property
     def left_out(self) -> list[str]:
@@ -140,48 +173,69 @@ class Recipe:
         return [name for name, component in self.components.present().items() if component.only_for_a_kernel]
 
     def to_install(self) -> dict[str, Component]:
-        return {name: component for name, component in self.own.present().items() if name not in self.left_out}
+        """The components whose roles this recipe's bake runs, in order."""
+        left_out = self.left_out
+        return {name: component for name, component in self.own.present().items() if name not in left_out}
 
     def archives(self) -> dict[str, Archive]:
-        parts = (component.archives(self.target) for component in self.to_install().values())
-        return {name: archive for part in parts for name, archive in part.items()}
+        """What the bake downloads, by the names in the lock."""
+        archives: dict[str, Archive] = {}
+        for component in self.to_install().values():
+            archives |= component.archives(self.target)
+        return archives
 
     def environments(self) -> dict[str, Environment]:
+        """The conda environments that the bake installs, by the names in the lock."""
         wanted: dict[str, Environment] = {}
         for component in self.to_install().values():
             wanted |= component.environments(self.components)
         if self.parent and self.parent.components.conda:
             wanted.pop("conda", None)
-        if self.system.packager == "yum" and not self.parent:
-            wanted["python"] = Environment(("python=3.12",))  # for Ansible: the system's is too old
-        return {"micromamba": Environment(("micromamba>=2",)), **wanted} if wanted else {}
+        if self.system.old_python and not self.parent:
+            wanted["python"] = Environment(("python=3.12",))  # for Ansible
+        if not wanted:
+            return {}
+        return {"micromamba": Environment(("micromamba>=2",)), **wanted}
 
     def resolved(self) -> Json:
         """The whole recipe as plain data, without this machine's paths."""
-        spec = self.spec.model_dump(mode="json", exclude={"schema_", "extends"}, exclude_none=True)
-        return spec | {
+        spec = self.spec.model_dump(mode="json", exclude={"schema_", "extends", "components"}, exclude_none=True)
+        resolved = spec | {
             "os": self.system.name,
             "arch": self.target.arch,
             "targets": list(self.target.names),
             "builder": spec["builder"] | {"instance_type": self.instance_type, "disk_gib": self.disk_gib},
             "components": portable(self.components),
-            "files": {destination: source.name for source, destination in self.spec.files.items()},
+            "files": _sources_by_destination(self.spec.files),
             "before": [role.name for role in self.spec.before],
             "roles": [role.name for role in self.spec.roles],
         }
+        return {key: resolved[key] for key in RecipeFile.model_fields if key in resolved}
+
+
+def _sources_by_destination(files: dict[Path, str]) -> dict[str, str]:
+    """Files that share a destination folder each get their full path. Folders that are merged are listed together."""
+    sharers = Counter(files.values())
+    names: dict[str, list[str]] = {}
+    for source, destination in files.items():
+        if sharers[destination] > 1 and destination.endswith("/") and source.is_file():
+            destination += source.name
+        names.setdefault(destination, []).append(source.name)
+    return {destination: ", ".join(sorted(sources)) for destination, sources in names.items()}
 
 
 def portable(components: Components) -> Json:
     """Components as plain data, with local files reduced to their names."""
+    return {name: _without_folders(component.options) for name, component in components.present().items()}
 
-    def reduce(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: reduce(item) for key, item in value.items()}
-        if isinstance(value, tuple):
-            return [reduce(item) for item in value]
-        if isinstance(value, str) and value.startswith("file:"):
-            return f"file:{Path(value).name}"
-        return value.name if isinstance(value, Path) else value
 
-    reduced: Json = reduce(components.model_dump(exclude_none=True))
-    return reduced
+def _without_folders(value: Any, key: str = "") -> Any:
+    if isinstance(value, dict):
+        return {name: _without_folders(item, name) for name, item in value.items()}
+    if isinstance(value, tuple):
+        return [_without_folders(item) for item in value]
+    if isinstance(value, Path):
+        return value.name
+    if key in URL_KEYS and isinstance(value, str) and value.startswith("file:"):
+        return f"file:{Path(value).name}"
+    return value

@@ -7,18 +7,19 @@ from bakery.recipe.model import Recipe
 
 
 def of_components(recipe: Recipe, components: Components) -> Json:
-    return {
-        f"{name}_{key}": value
-        for name, component in components.present().items()
-        for key, value in component.variables(recipe.owner(name).target).items()
-    }
+    """Each component's variables, for the targets of the recipe that installs it."""
+    variables = {}
+    for name, component in components.present().items():
+        for key, value in component.variables(recipe.owner(name).target).items():
+            variables[component.definition.prefix + key] = value
+    return variables
 
 
 def describing(recipe: Recipe) -> Json:
-    """What the image holds, parents' components included."""
-    present = [name for name in recipe.components.present() if name not in recipe.left_out]
+    """The variables that describe the image, its parents' components included."""
+    left_out = recipe.left_out
+    present = [name for name in recipe.components.present() if name not in left_out]
     variables = of_components(recipe, recipe.components)
-    base = recipe.chain[0].spec.base
     return {
         "bakery_recipe": recipe.name,
         "bakery_os": recipe.system.name,
@@ -26,12 +27,12 @@ def describing(recipe: Recipe) -> Json:
         "bakery_arch": recipe.target.arch,
         "bakery_machine": MACHINE[recipe.target.arch],
         "bakery_user": recipe.system.ssh_user,
-        "bakery_python": "/opt/bakery/python/bin/python3" if recipe.system.packager == "yum" else "/usr/bin/python3",
+        "bakery_python": "/opt/bakery/python/bin/python3" if recipe.system.old_python else "/usr/bin/python3",
         "bakery_targets": list(recipe.target.names),
         "bakery_gencode": recipe.target.gencode,
         "bakery_gpu_architectures": recipe.target.gpu_architectures,
-        "bakery_own_base": bool(base.ssm or base.name or base.ami),
+        "bakery_own_base": recipe.on_own_base,
         "bakery_components": present,
-        "bakery_open_driver": "nvidia_driver" in present and variables["nvidia_driver_flavour"] == "open",
+        "bakery_open_driver": "nvidia_driver" in present and variables.get("nvidia_driver_flavour") == "open",
         **variables,
     }

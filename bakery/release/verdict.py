@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from bakery.bench.nccl_log.network import not_efa
-from bakery.catalog.instance_types import TYPES
+from bakery.catalog import tables
 from bakery.core.files import Json
 from bakery.recipe.gate import Gate
 
@@ -47,7 +47,7 @@ def _efa_problem(repeat: Json, nodes: int, devices: int) -> str | None:
 def _gpudirect_problem(repeat: Json, result: Json) -> str | None:
     """Only a run between nodes can show GPUDirect, and older results and other suites do not record it."""
     name = result.get("instance_type", "")
-    kinds = [TYPES.get(part) for part in name.split("+")]
+    kinds = [tables.load().instance_type(part) for part in name.split("+")]
     if "gpudirect" not in repeat or result["nodes"] < 2 or not all(kind and kind.gpudirect for kind in kinds):
         return None
     if repeat["gpudirect"] is False:

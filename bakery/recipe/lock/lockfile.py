@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
-from bakery.catalog.component import Sha256
+from bakery.catalog.formats import Sha256
 from bakery.core import files
 from bakery.core.errors import BadInput, BakeryError
 from bakery.core.validation import Model, matching, validate

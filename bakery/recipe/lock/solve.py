@@ -13,8 +13,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bakery.catalog.component import Environment, Target
+from bakery.catalog.component import Environment
 from bakery.catalog.systems import MACHINE
+from bakery.catalog.target import Target
 from bakery.core import files, process, redact
 from bakery.core.errors import BadInput, BakeryError
 from bakery.recipe.lock.packages import CHANNEL, CondaPackage

@@ -1,7 +1,8 @@
 """Rules about EFA's software, and the plugin that takes NCCL over it."""
 
-import re
 from collections.abc import Iterator
+
+from packaging.version import Version
 
 from bakery.catalog import releases
 from bakery.core.versions import after_series, at_least, before, look_up, numbers
@@ -16,23 +17,26 @@ COMPILE_A_PLUGIN = "Compile one: `aws_ofi_nccl: {version: 1.19.2}`."
 @RULES.add("The EFA installer's changelog; Debian's packages")
 def efa_os(stack: Stack) -> Iterator[Problem]:
     """The source of EFA supports the system, and only one source installs the `efa` module."""
-    efa, system = stack.components.efa, stack.system
+    efa = stack.components.efa
     if not efa:
         return
-    if efa.source == "distro" and system.name != "debian13":
-        yield Problem(f"Only Debian 13's libfabric is known to have EFA, not {system.title}'s.", "Use the installer.")
-    if efa.source == "distro" and not stack.components.efa_driver and not stack.on_own_base:
-        cause = "Debian's kernels have no efa module, so on AWS the boot test will fail."
+    system = stack.system
+    if efa.source == "distro" and not system.distro_efa:
+        yield Problem(f"The libfabric of {system.title} is not known to have EFA.", "Use the installer.")
+    if efa.source == "distro" and not (system.efa_module or stack.has("efa_driver") or stack.on_own_base):
+        cause = f"The kernels of {system.title} have no efa module, so on AWS the boot test will fail."
         yield Problem(cause, "Add `efa_driver: {version: 3.1.0}`.", warning=True)
-    if efa.source == "installer" and stack.components.efa_driver:
+    if efa.source == "installer" and stack.has("efa_driver"):
         cause = "efa_driver and the EFA installer both register an efa module with DKMS."
         yield Problem(cause, "Remove efa_driver.", warning=True)
     if efa.source == "base" and not stack.on_own_base:
         yield Problem(f"{system.title}'s own image has no EFA software.", "Use the installer, or set `base`.")
-    if system.name == "amzn2" and at_least(efa.version, "1.50"):
-        yield Problem(f"EFA installer {efa.version} has dropped Amazon Linux 2.", "Use 1.49.0 or older.")
-    if before(efa.version, first := releases.FIRST_INSTALLER_OF_SYSTEM.get(system.name)):
-        yield Problem(f"EFA installer {efa.version} predates {system.title}.", f"Use {first} or newer.")
+    if after_series(efa.version, system.max_efa_installer):
+        fix = f"Use one of the series {system.max_efa_installer} or older."
+        yield Problem(f"EFA installer {efa.version} has dropped {system.title}.", fix)
+    if before(efa.version, system.min_efa_installer):
+        fix = f"Use {system.min_efa_installer} or newer."
+        yield Problem(f"EFA installer {efa.version} predates {system.title}.", fix)
 
 
 @RULES.add("The changelogs of the EFA installer and of amzn/amzn-drivers; awslabs/amazon-eks-ami#2672")
@@ -56,14 +60,16 @@ def _no_gpudirect(stack: Stack, driver: str, first_installer: str, first_module:
     if before(stack.installer, first_installer):
         cause = f"EFA installer {stack.installer} has no GPUDirect with {driver}."
         yield Problem(cause, f"Use {first_installer} or newer.")
-    if before(module := stack.version("efa_driver"), first_module):
+    module = stack.version("efa_driver")
+    if before(module, first_module):
         yield Problem(f"efa_driver {module} has no GPUDirect with {driver}.", f"Use {first_module} or newer.")
 
 
 @RULES.add("The EFA installer's changelog; aws-ofi-nccl's release notes and #584")
 def efa_nccl(stack: Stack) -> Iterator[Problem]:
     """A plugin connects NCCL to EFA, and the installer's libfabric and plugin suit NCCL."""
-    efa, plugin = stack.components.efa, stack.components.aws_ofi_nccl
+    efa = stack.components.efa
+    plugin = stack.components.aws_ofi_nccl
     if not efa or efa.source == "base":
         return
     yield from installer_and_nccl(stack, stack.nccl, f"NCCL {stack.nccl}")
@@ -71,7 +77,8 @@ def efa_nccl(stack: Stack) -> Iterator[Problem]:
         return
 
     bundled = stack.bundled_plugin
-    if not bundled and (plugin or stack.components.nccl_tests or (stack.nccl and efa.version)):
+    needs_a_plugin = plugin or stack.requiring("nccl", "efa") or (stack.nccl and efa.version)
+    if needs_a_plugin and not bundled:
         cause = f"EFA {efa.version or 'from the distribution'} brings no NCCL plugin here, so NCCL would use TCP."
         yield Problem(cause, COMPILE_A_PLUGIN, warning=not plugin)
     if bundled and plugin and plugin.version and numbers(plugin.version) != numbers(bundled) and _is_known(stack):
@@ -86,14 +93,14 @@ def _is_known(stack: Stack) -> bool:
 
 
 def installer_and_nccl(stack: Stack, nccl: str | None, subject: str) -> Iterator[Problem]:
-    """`subject` names this NCCL, which may be the image's or an env's."""
+    """The problems of the installer's libfabric with this NCCL, the image's or an env's, which `subject` names."""
     if at_least(nccl, "2.19") and before(stack.installer, "1.29.0"):
         cause = f"With {subject}, the libfabric of EFA installer {stack.installer} cannot register GPU memory."
         yield Problem(cause, "Use installer 1.29.0 or newer.")
 
 
 def plugin_and_nccl(stack: Stack, nccl: str | None, subject: str) -> Iterator[Problem]:
-    """`subject` names this NCCL, which may be the image's or an env's."""
+    """The problems of the plugin with this NCCL, the image's or an env's, which `subject` names."""
     first = look_up(releases.FIRST_NCCL_OF_PLUGIN, stack.plugin)
     if before(nccl, first):
         yield Problem(f"{stack.plugin_title} needs NCCL {first} or newer, not {subject}.", "Use a newer NCCL.")
@@ -113,23 +120,29 @@ def plugin_nccl(stack: Stack) -> Iterator[Problem]:
 @RULES.add("aws-ofi-nccl's release notes; the EFA installer's changelog")
 def plugin_libfabric(stack: Stack) -> Iterator[Problem]:
     """libfabric is new enough for the plugin."""
-    plugin, efa = stack.compiled_plugin, stack.components.efa
-    if needed := look_up(releases.FIRST_LIBFABRIC_OF_PLUGIN, plugin):
+    plugin = stack.compiled_plugin
+    needed = look_up(releases.FIRST_LIBFABRIC_OF_PLUGIN, plugin)
+    if needed:
         first = _first_installer_with(needed)
         if before(stack.installer, first):
             cause = f"aws-ofi-nccl {plugin} needs libfabric {needed}, which EFA installer {stack.installer} predates."
             yield Problem(cause, f"Use installer {first} or newer.")
-    if efa and plugin and efa.source == "distro" and stack.system.name == "debian12":
-        yield Problem(f"Debian 12's libfabric 1.17 is too old for aws-ofi-nccl {plugin}.", "Use the installer.")
+    efa = stack.components.efa
+    system = stack.system
+    if efa and efa.source == "distro" and before(system.libfabric, needed):
+        cause = f"{system.title}'s libfabric {system.libfabric} is too old for aws-ofi-nccl {plugin}."
+        yield Problem(cause, "Use the installer.")
 
 
 def _first_installer_with(libfabric: str) -> str:
-    def order(version: str) -> list[int]:
-        """Unlike `numbers`, this counts AWS's revision too, as in 1.22.0amzn4.0."""
-        return [int(number) for number in re.findall(r"\d+", version)]
-
     table = releases.LIBFABRIC_OF_INSTALLER
-    return min((installer for installer in table if order(table[installer]) >= order(libfabric)), key=numbers)
+    enough = [installer for installer in table if _with_revision(table[installer]) >= _with_revision(libfabric)]
+    return min(enough, key=numbers)
+
+
+def _with_revision(libfabric: str) -> Version:
+    """A version of libfabric in which AWS's revision counts too, as in 1.22.0amzn4.0."""
+    return Version(libfabric.replace("amzn", "+"))
 
 
 @RULES.add("aws-ofi-nccl's `configure.ac` and release notes")

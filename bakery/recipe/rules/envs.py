@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from bakery.catalog import releases
-from bakery.catalog.gpus import first_cuda_that_runs_on
+from bakery.catalog import releases, tables
 from bakery.core.versions import after_series, before, look_up, numbers
 from bakery.recipe.env_libraries import EnvLibraries
 from bakery.recipe.rules import efa
@@ -46,10 +45,11 @@ def _cuda_problems(stack: Stack, env: EnvLibraries) -> Iterator[Problem]:
         cause = f"{subject}, which needs driver {first} or newer, not {stack.driver}."
         yield Problem(cause, f"Raise the driver, or ask for {packages} for CUDA {major - 1}.")
     for gpu in stack.gpus:
-        if after_series(env.cuda, gpu.last_cuda):
+        if after_series(env.cuda, gpu.max_cuda):
             cause = f"{subject}, which no longer supports the {gpu.name}."
-            yield Problem(cause, f"Ask for {packages} for CUDA {gpu.last_cuda}.")
-        if before(env.cuda, first := first_cuda_that_runs_on(gpu)):
+            yield Problem(cause, f"Ask for {packages} for CUDA {gpu.max_cuda}.")
+        first = tables.load().min_cuda_that_runs_on(gpu)
+        if before(env.cuda, first):
             # Other packages may compile their kernels when they run.
             fix = f"Ask for {packages} for CUDA {first} or newer."
             yield Problem(f"{subject}, which predates the {gpu.name}.", fix, warning=not env.pytorch)
@@ -66,8 +66,8 @@ def env_nccl(stack: Stack) -> Iterator[Problem]:
 def _nccl_problems(stack: Stack, env: EnvLibraries) -> Iterator[Problem]:
     subject = f"the NCCL {env.nccl} of env {env.name}"
     for gpu in stack.gpus:
-        if before(env.nccl, gpu.first_nccl):
-            cause = f"The {gpu.name} needs NCCL {gpu.first_nccl} or newer, not {subject}."
+        if before(env.nccl, gpu.min_nccl):
+            cause = f"The {gpu.name} needs NCCL {gpu.min_nccl} or newer, not {subject}."
             yield Problem(cause, "Use a newer NCCL, or a newer PyTorch if that brings it.")
     yield from efa.installer_and_nccl(stack, env.nccl, subject)
     yield from efa.plugin_and_nccl(stack, env.nccl, subject)

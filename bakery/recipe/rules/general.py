@@ -2,80 +2,93 @@
 
 from collections.abc import Iterator
 
-from bakery.catalog import releases
+from bakery.catalog.component import Component, Download
 from bakery.core.versions import after_series, at_least, before
 from bakery.recipe.rules.rule import Problem, Rules
 from bakery.recipe.rules.stack import Stack
 
 RULES = Rules()
 
-_BUILDS_ON = {
-    "gdrcopy": ["nvidia_driver"],
-    "nccl": ["cuda"],
-    "aws_ofi_nccl": ["cuda", "efa", "nccl"],
-    "nccl_tests": ["cuda", "efa", "nccl"],
-}
-
 
 @RULES.add("Amazon Linux 2 User Guide")
 def os_support(stack: Stack) -> Iterator[Problem]:
     """The system still gets security updates."""
-    if ended := stack.system.support_ended:
+    ended = stack.system.support_ended
+    if ended:
         cause = f"{stack.system.title} has been out of support since {ended}."
-        yield Problem(cause, "Plan a move to amzn2023.", warning=True)
+        yield Problem(cause, "Plan a move to a newer system.", warning=True)
 
 
 @RULES.add("The components' build instructions")
 def requires(stack: Stack) -> Iterator[Problem]:
     """What a component builds on is there too, unless a base of your own choice may bring it."""
-    present = stack.components.present()
-    if not stack.on_own_base:
-        for name in present:
-            if missing := [need for need in _BUILDS_ON.get(name, []) if need not in present]:
-                yield Problem(f"{name} needs {' and '.join(missing)}.", "Add that to the recipe or to a parent.")
-    if "nccl_tests" in present and not stack.gpus:
-        yield _nothing_to_compile_for(stack)
+    for name, component in stack.components.present().items():
+        definition = component.definition
+        missing = [need for need in definition.meta.requires if not stack.has(need)]
+        if missing and not stack.on_own_base:
+            cause = f"{name} needs {' and '.join(missing)}."
+            if not definition.shipped:
+                cause = f"{definition.where(('requires',))}: {cause}"
+            yield Problem(cause, "Add that to the recipe or to a parent.")
+        if definition.meta.compiled_for_gpus and not stack.gpus:
+            yield _nothing_to_compile_for(stack, name)
     driver = stack.components.nvidia_driver
-    if driver and driver.source == "distro" and stack.system.release[0] != "debian":
-        yield Problem("The driver comes from the distribution on Debian only.", "Remove `source: distro`.")
+    if driver and driver.source == "distro" and not stack.system.distro_driver:
+        yield Problem(f"The driver cannot come from the packages of {stack.system.title}.", "Remove `source: distro`.")
 
 
-def _nothing_to_compile_for(stack: Stack) -> Problem:
+def _nothing_to_compile_for(stack: Stack, component: str) -> Problem:
     target = stack.recipe.target
-    start = "nccl_tests is compiled for the targets' GPUs"
+    start = f"{component} is compiled for the targets' GPUs"
     if not target.names:
         return Problem(f"{start}, and there are none.", "Add `targets`.")
-    known = {kind.name for kind in target.types}
-    if unknown := [name for name in target.names if name not in known]:
-        fix = "Correct the name, or also name a type that has the same GPU and that bakery knows."
-        return Problem(f"{start}, and {unknown[0]} is a type unknown to bakery.", fix)
+    if target.unknown_names:
+        fix = "Correct the name, or add the type to catalog.yaml."
+        return Problem(f"{start}, and {target.unknown_names[0]} is a type unknown to bakery.", fix)
     cause = f"{start}, and bakery supports no GPU of {', '.join(target.names)}."
-    return Problem(cause, "Also name a type with an NVIDIA GPU, or remove nccl_tests.")
+    return Problem(cause, f"Also name a type with an NVIDIA GPU, or remove {component}.")
+
+
+@RULES.add("NVIDIA's CUDA programming guide, on binary compatibility")
+def parent_gpus(stack: Stack) -> Iterator[Problem]:
+    """What a parent compiled for its own targets runs on the GPUs of this recipe's targets too."""
+    for name, component in stack.components.present().items():
+        owner = stack.recipe.owner(name)
+        compiled_for = owner.target.capabilities
+        if not component.compiled_for_gpus or not compiled_for:
+            continue
+        architectures = ", ".join(owner.target.gpu_architectures)
+        for gpu in stack.gpus:
+            if not any(gpu.runs_code_for(capability) for capability in compiled_for):
+                cause = f"{owner.name} compiles {name} for {architectures}, which does not run on the {gpu.name}."
+                yield Problem(cause, f"Add that target to {owner.name}, or drop it from {stack.recipe.name}.")
 
 
 @RULES.add("The recipe's `base`")
 def base_versions(stack: Stack) -> Iterator[Problem]:
     """No version that the rules need is hidden in a base of your own choice. A warning."""
-    if stack.on_own_base and (hidden := _left_to_the_base(stack)):
+    hidden = _left_to_the_base(stack) if stack.on_own_base else []
+    if hidden:
         cause = f"check cannot see the base image's versions, so no rule covers these: {', '.join(hidden)}."
         yield Problem(cause, "Compare the base's release notes with the recipe, and run the gate.", warning=True)
 
 
 def _left_to_the_base(stack: Stack) -> list[str]:
     """The parts that the recipe or its targets rely on, and that it does not install."""
-    components = stack.components
-    needed = {need for name in components.present() for need in _BUILDS_ON.get(name, [])}
-    uses_gpus = bool(stack.gpus or components.cuda or stack.uses_nccl or any(env.cuda for env in stack.envs))
-    efa_is_hidden = components.efa.source == "base" if components.efa else stack.uses_nccl
+    uses_gpus = bool(stack.gpus) or stack.has("cuda") or stack.uses_nccl or any(env.cuda for env in stack.envs)
+    if stack.components.efa:
+        efa_is_hidden = stack.components.efa.source == "base"
+    else:
+        efa_is_hidden = stack.uses_nccl and not stack.has("efa")
 
     hidden = []
-    if not components.nvidia_driver and (uses_gpus or "nvidia_driver" in needed):
+    if not stack.has("nvidia_driver") and (uses_gpus or stack.requiring("nvidia_driver")):
         hidden.append("the NVIDIA driver")
-    if not components.cuda and "cuda" in needed:
+    if not stack.has("cuda") and stack.requiring("cuda"):
         hidden.append("CUDA")
     if efa_is_hidden:
         hidden.append("the EFA installer")
-    if not components.nccl and "nccl" in needed:
+    if not stack.has("nccl") and stack.requiring("nccl"):
         hidden.append("NCCL")
     if efa_is_hidden and uses_gpus and not stack.compiled_plugin:
         hidden.append("the aws-ofi-nccl plugin")
@@ -86,57 +99,46 @@ def _left_to_the_base(stack: Stack) -> list[str]:
 def module_kernel(stack: Stack) -> Iterator[Problem]:
     """Kernel modules are new enough to build on the system's current kernel. A warning on a base of your own choice."""
     system = stack.system
-    failing = releases.LAST_THAT_FAILS_ON_KERNEL.get(system.name, {})
-    for name, last in failing.items():
-        if at_least(last, version := stack.version(name)):
-            cause = f"{name} {version} does not build on the current kernel of {system.title}."
-            yield Problem(cause, f"Use a version after {last}.", warning=stack.on_own_base)
-    for name, last in releases.LAST_IN_DOUBT_ON_KERNEL.get(system.name, {}).items():
+    for name, component in stack.components.present().items():
+        releases = component.definition.meta.releases
         version = stack.version(name)
-        if at_least(last, version) and not at_least(failing.get(name), version):
+        last_failing = releases.fails_on_kernel.get(system.name)
+        last_in_doubt = releases.in_doubt_on_kernel.get(system.name)
+        if at_least(last_failing, version):
+            cause = f"{name} {version} does not build on the current kernel of {system.title}."
+            yield Problem(cause, f"Use a version after {last_failing}.", warning=stack.on_own_base)
+        elif at_least(last_in_doubt, version):
             cause = f"{name} {version} built on earlier kernels of {system.title}, but may not on the current one."
-            yield Problem(cause, f"If the bake fails there, use a version after {last}.", warning=True)
+            yield Problem(cause, f"If the bake fails there, use a version after {last_in_doubt}.", warning=True)
 
 
 @RULES.add("The vendors' tags and build files")
 def release(stack: Stack) -> Iterator[Problem]:
     """Each version names a release that bakery's role can build. A version that looks incomplete is a warning."""
-    for name, version, first in (
-        ("efa_driver", stack.version("efa_driver"), "1.12.0"),  # the first with a CMake build
-        ("aws_ofi_nccl", stack.compiled_plugin, "1.7.0"),
-    ):
-        if before(version, first):
-            yield Problem(f"bakery cannot build {name} {version}.", f"Use {first} or newer.")
-
-    for name in _downloaded_by_version(stack):
-        version = stack.version(name) or ""
-        fewest_numbers = 2 if name == "nvidia_driver" else 3
-        if len(version.split(".")) < fewest_numbers:
+    for name, component in stack.components.present().items():
+        releases = component.definition.meta.releases
+        version = stack.version(name)
+        if version is None or _does_without_its_download(component, stack):
+            continue
+        if before(version, releases.oldest):
+            yield Problem(f"bakery cannot build {name} {version}.", f"Use {releases.oldest} or newer.")
+        if component.download_follows_version and len(version.split(".")) < releases.numbers:
             cause = f"{name} {version} is a series, and only a release can be downloaded."
             yield Problem(cause, "Give the full version.", warning=True)
 
 
-def _downloaded_by_version(stack: Stack) -> Iterator[str]:
-    """The components whose `version` goes into the address of a download just as it is written."""
-    parts = stack.components
-    if parts.nvidia_driver and parts.nvidia_driver.source == "runfile" and not parts.nvidia_driver.url:
-        yield "nvidia_driver"
-    if parts.efa_driver and not parts.efa_driver.url:
-        yield "efa_driver"
-    if parts.efa and parts.efa.version and not parts.efa.url:
-        yield "efa"
-    if parts.nccl and parts.nccl.source == "source" and not (parts.nccl.url or parts.nccl.tag):
-        yield "nccl"
-    if parts.aws_ofi_nccl and stack.compiled_plugin and not parts.aws_ofi_nccl.url:
-        yield "aws_ofi_nccl"
-    if parts.nccl_tests and not parts.nccl_tests.url:
-        yield "nccl_tests"
+def _does_without_its_download(component: Component, stack: Stack) -> bool:
+    """Whether the recipe takes the component from packages or from another's installer instead."""
+    archives = component.archives(stack.recipe.target)
+    return isinstance(component, Download) and component.definition.name not in archives
 
 
 @RULES.add("The newest releases known in December 2026")
 def unknown_version(stack: Stack) -> Iterator[Problem]:
     """No version is newer than these rules know. A warning."""
-    for name, newest in releases.NEWEST_KNOWN.items():
-        if after_series(version := stack.version(name), newest):
+    for name, component in stack.components.present().items():
+        newest = component.definition.meta.releases.newest_known
+        version = stack.version(name)
+        if after_series(version, newest):
             cause = f"{name} {version} is newer than the rules know ({newest})."
             yield Problem(cause, "Read its release notes; the boot test still applies.", warning=True)

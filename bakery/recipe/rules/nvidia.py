@@ -1,4 +1,4 @@
-"""Rules about the driver, CUDA, GDRCopy and NCCL."""
+"""Rules about the driver, CUDA and NCCL."""
 
 from collections.abc import Iterator
 
@@ -24,11 +24,11 @@ def gpu_cuda(stack: Stack) -> Iterator[Problem]:
     """CUDA can compile for every target's GPU."""
     cuda = stack.cuda
     for gpu in stack.gpus:
-        if after_series(cuda, gpu.last_cuda):
-            fix = f"Use CUDA {gpu.last_cuda}, or drop that target."
+        if after_series(cuda, gpu.max_cuda):
+            fix = f"Use CUDA {gpu.max_cuda}, or drop that target."
             yield Problem(f"CUDA {cuda} cannot compile for the {gpu.name}.", fix)
-        if before(cuda, gpu.first_cuda):
-            yield Problem(f"The {gpu.name} needs CUDA {gpu.first_cuda} or newer, not {cuda}.", "Raise CUDA.")
+        if before(cuda, gpu.min_cuda):
+            yield Problem(f"The {gpu.name} needs CUDA {gpu.min_cuda} or newer, not {cuda}.", "Raise CUDA.")
 
 
 @RULES.add("The EC2 User Guide's page on public drivers; awslabs/amazon-eks-ami")
@@ -36,28 +36,30 @@ def gpu_driver(stack: Stack) -> Iterator[Problem]:
     """The driver's branch supports every target's GPU."""
     driver = stack.driver
     for gpu in stack.gpus:
-        if after_series(driver, gpu.last_driver):
-            fix = f"Use branch {gpu.last_driver} or older."
+        if after_series(driver, gpu.max_driver):
+            fix = f"Use branch {gpu.max_driver} or older."
             yield Problem(f"Driver {driver} no longer supports the {gpu.name}.", fix)
-        if before(driver, gpu.first_driver):
-            yield Problem(f"Driver {driver} is older than the {gpu.name}.", f"Use {gpu.first_driver} or newer.")
+        if before(driver, gpu.min_driver):
+            yield Problem(f"Driver {driver} is older than the {gpu.name}.", f"Use {gpu.min_driver} or newer.")
 
 
 @RULES.add("NCCL's release notes; aws-ofi-nccl's `doc/efa-env-var.md`")
 def gpu_nccl(stack: Stack) -> Iterator[Problem]:
     """NCCL supports every target's GPU."""
     for gpu in stack.gpus:
-        if before(stack.nccl, gpu.first_nccl):
-            yield Problem(f"The {gpu.name} needs NCCL {gpu.first_nccl} or newer, not {stack.nccl}.", "Raise NCCL.")
+        if before(stack.nccl, gpu.min_nccl):
+            yield Problem(f"The {gpu.name} needs NCCL {gpu.min_nccl} or newer, not {stack.nccl}.", "Raise NCCL.")
 
 
 @RULES.add("aws/aws-parallelcluster#6015; NVIDIA's device lists")
 def driver_flavour(stack: Stack) -> Iterator[Problem]:
     """The kernel modules, open or proprietary, exist and suit every target; so do the extras from a parent."""
-    driver, target = stack.components.nvidia_driver, stack.recipe.target
+    driver = stack.components.nvidia_driver
     if not driver:
         return
-    owner, flavour = stack.recipe.owner("nvidia_driver"), stack.driver_flavour
+    target = stack.recipe.target
+    owner = stack.recipe.owner("nvidia_driver")
+    flavour = stack.driver_flavour
     if flavour == "open" and before(driver.version, "515"):
         yield Problem(f"Driver {driver.version} has no open kernel modules.", "Use branch 515 or newer.")
     # Where no flavour could suit all targets, mixed-targets says so.
@@ -80,20 +82,11 @@ def mixed_targets(stack: Stack) -> Iterator[Problem]:
         yield Problem(f"The targets need different drivers: {needs}.", "Make a recipe for each kind.")
 
 
-@RULES.add("NVIDIA/gdrcopy's changelog; aws/deep-learning-containers")
-def gdrcopy_cuda(stack: Stack) -> Iterator[Problem]:
-    """GDRCopy knows CUDA 13 and Blackwell, if they are used. A warning for the releases that AWS ships with them."""
-    version = stack.version("gdrcopy")
-    blackwell = any(gpu.capability >= 100 for gpu in stack.gpus)
-    if (at_least(stack.cuda, "13") or blackwell) and before(version, "2.5.1"):
-        cause = f"GDRCopy {version} predates CUDA 13 and Blackwell."
-        yield Problem(cause, "Use 2.5.1 or newer.", warning=at_least(version, "2.4.4"))
-
-
 @RULES.add("spack/spack#49561; the Deep Learning AMI's release notes; a compile on Debian 13")
 def cuda_glibc(stack: Stack) -> Iterator[Problem]:
     """CUDA works with the system's glibc."""
-    cuda, glibc = stack.cuda, stack.system.glibc
+    cuda = stack.cuda
+    glibc = stack.system.glibc
     # On arm64 there is evidence only for the releases in AWS's own Amazon Linux 2 image.
     last = "12.6" if stack.recipe.target.arch == "x86_64" else "12.3"
     if before(glibc, "2.27") and after_series(cuda, last):
@@ -116,7 +109,8 @@ def cuda_gcc(stack: Stack) -> Iterator[Problem]:
 @RULES.add("Spack's NCCL package")
 def nccl_cuda(stack: Stack) -> Iterator[Problem]:
     """NCCL builds with this CUDA."""
-    nccl, cuda = stack.nccl, stack.cuda
+    nccl = stack.nccl
+    cuda = stack.cuda
     if at_least(cuda, "13") and before(nccl, "2.27"):
         yield Problem(f"NCCL {nccl} does not take CUDA {cuda}.", "Use NCCL 2.27 or newer.")
     if before(cuda, "12") and at_least(nccl, "2.22"):

@@ -8,6 +8,8 @@ from bakery.recipe.rules.stack import Stack
 
 @dataclass(frozen=True)
 class Problem:
+    """What a rule found. It is an error unless it is a `warning`."""
+
     message: str
     fix: str
     warning: bool = False
@@ -18,17 +20,22 @@ Test = Callable[[Stack], Iterator[Problem]]
 
 @dataclass(frozen=True)
 class Rule:
+    """A test with the name by which it is waived, what it asks, and where its facts come from."""
+
     name: str
+    description: str
     source: str
     test: Test
 
 
 class Rules(list[Rule]):
+    """The rules of one module, in the order in which they are written."""
+
     def add(self, source: str) -> Callable[[Test], Test]:
-        """A decorator. `source` says where the rule's facts come from."""
+        """A decorator that makes a function a rule. `source` says where the rule's facts come from."""
 
         def register(test: Test) -> Test:
-            self.append(Rule(test.__name__.replace("_", "-"), source, test))
+            self.append(Rule(test.__name__.replace("_", "-"), test.__doc__ or "", source, test))
             return test
 
         return register

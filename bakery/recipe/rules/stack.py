@@ -13,6 +13,8 @@ from bakery.recipe.model import Recipe
 
 @dataclass(frozen=True)
 class Stack:
+    """One recipe of a chain, with the libraries of its conda envs."""
+
     recipe: Recipe
     envs: list[EnvLibraries]
 
@@ -29,7 +31,18 @@ class Stack:
         return self.recipe.target.gpus
 
     def version(self, component: str) -> str | None:
-        return getattr(getattr(self.components, component), "version", None)
+        """The component's option `version`."""
+        found = self.components.present().get(component)
+        version = found.option("version") if found else None
+        return None if version is None else str(version)
+
+    def has(self, component: str) -> bool:
+        return component in self.components.present()
+
+    def requiring(self, *needs: str) -> list[str]:
+        """The components that require all of these."""
+        present = self.components.present()
+        return [name for name, component in present.items() if set(needs) <= set(component.definition.meta.requires)]
 
     @property
     def driver(self) -> str | None:
@@ -61,7 +74,7 @@ class Stack:
     @property
     def bundled_plugin(self) -> str | None:
         """The installer's plugin, if that is the one in use. For an installer newer than known, the newest known."""
-        first = releases.FIRST_INSTALLER_WITH_PLUGIN[self.recipe.target.arch].get(self.system.name)
+        first = self.system.plugin_from_installer.get(self.recipe.target.arch)
         if self.compiled_plugin or not at_least(self.installer, first):
             return None
         return look_up(releases.PLUGIN_OF_INSTALLER, self.installer)
@@ -78,12 +91,9 @@ class Stack:
 
     @property
     def uses_nccl(self) -> bool:
-        components = self.components
         in_envs = any(env.nccl for env in self.envs)
-        return bool(components.nccl or components.aws_ofi_nccl or components.nccl_tests or in_envs)
+        return self.has("nccl") or bool(self.requiring("nccl")) or in_envs
 
     @property
     def on_own_base(self) -> bool:
-        """A base that is not the system's own image may hold any part of the stack."""
-        base = self.recipe.chain[0].spec.base
-        return bool(base.ssm or base.name or base.ami)
+        return self.recipe.on_own_base

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from bakery.catalog import releases
-from bakery.catalog.instance_types import TYPES, InstanceType, arch_of
+from bakery.catalog import tables
+from bakery.catalog.instance_types import family_of
 from bakery.core.versions import before
 from bakery.recipe.rules.rule import Problem, Rules
 from bakery.recipe.rules.stack import Stack
@@ -21,26 +21,30 @@ def architecture(stack: Stack) -> Iterator[Problem]:
     recipe = stack.recipe
     arch = recipe.target.arch
     for name in dict.fromkeys((*recipe.target.names, recipe.instance_type)):
-        if arch_of(name) != arch:
-            yield Problem(f"{name} is {arch_of(name)}, and the recipe is {arch}.", "Change `arch`, or that type.")
+        type_arch = tables.load().arch_of(name)
+        if type_arch != arch:
+            yield Problem(f"{name} is {type_arch}, and the recipe is {arch}.", "Change `arch`, or that type.")
 
 
 @RULES.add("EC2's DescribeInstanceTypes")
 def target_efa(stack: Stack) -> Iterator[Problem]:
     """Every target has an EFA device. A warning if the recipe has no `efa`, or bakery does not know the type."""
+    known = {kind.name: kind for kind in stack.recipe.target.types}
     for name in stack.recipe.target.names:
-        kind = TYPES.get(name)
+        kind = known.get(name)
         if kind is None and not re.fullmatch(_TOO_SMALL_FOR_EFA, name):
-            fix = "Check the name. If the type is new, also name one that has the same GPU."
+            fix = "Check the name. If the type is new, add it to catalog.yaml."
             yield Problem(f"bakery does not know {name}, and builds nothing for its GPU.", fix, warning=True)
         elif kind is None or not kind.efas:
             cause = f"{name} has no EFA device, so its traffic would go over TCP."
-            yield Problem(cause, _choose_one_with_efa(name), warning=stack.components.efa is None)
+            yield Problem(cause, _choose_one_with_efa(name), warning=not stack.has("efa"))
 
 
 def _choose_one_with_efa(name: str) -> str:
-    family = name.partition(".")[0]
-    if sizes := [kind.name for kind in TYPES.values() if kind.family == family and kind.efas]:
+    known = tables.load()
+    family = [other for other in known.instance_type_names() if family_of(other) == family_of(name)]
+    sizes = [kind.name for kind in known.instance_types(family) if kind.efas]
+    if sizes:
         return f"Choose a size that has one: {', '.join(sizes)}."
     return "Choose a type that has one."
 
@@ -58,26 +62,19 @@ def target_accelerator(stack: Stack) -> Iterator[Problem]:
 def target_plugin(stack: Stack) -> Iterator[Problem]:
     """The plugin, compiled or the installer's, and the installer know every target. A warning."""
     for kind in stack.recipe.target.types:
-        first = _for_type(releases.FIRST_PLUGIN_OF_TYPE, kind)
-        if kind.efas and before(stack.plugin, first):
+        if kind.efas and before(stack.plugin, kind.min_plugin):
             cause = f"{stack.plugin_title} predates {kind.name}, where NCCL may be slow or fail."
-            yield Problem(cause, f"Use plugin {first} or newer.", warning=True)
-        first = _for_type(releases.FIRST_INSTALLER_OF_TYPE, kind)
-        if before(stack.installer, first):
+            yield Problem(cause, f"Use plugin {kind.min_plugin} or newer.", warning=True)
+        if before(stack.installer, kind.min_efa_installer):
             cause = f"EFA installer {stack.installer} is older than AWS supports on {kind.name}."
-            yield Problem(cause, f"Use {first} or newer.", warning=True)
-
-
-def _for_type(table: dict[str, str], kind: InstanceType) -> str | None:
-    return table.get(kind.name) or table.get(kind.family)
+            yield Problem(cause, f"Use {kind.min_efa_installer} or newer.", warning=True)
 
 
 @RULES.add("The Deep Learning AMI's P6 requirements")
 def target_kernel(stack: Stack) -> Iterator[Problem]:
     """The system's kernel is new enough for every target. A warning."""
-    if stack.system.name != "amzn2":
-        return
+    system = stack.system
     for kind in stack.recipe.target.types:
-        if kind.name.startswith("p") and kind.gpu and kind.gpu.capability >= 100:
-            cause = f"{kind.name} needs kernel 6.1 or newer, and {stack.system.title} has 5.10."
-            yield Problem(cause, "Use amzn2023.", warning=True)
+        if before(system.kernel, kind.min_kernel):
+            cause = f"{kind.name} needs kernel {kind.min_kernel} or newer, and {system.title} has {system.kernel}."
+            yield Problem(cause, "Use a newer system.", warning=True)

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from bakery.catalog.systems import SYSTEMS
+from bakery.catalog import tables
 from tests import standins
 from tests.project import until
 
@@ -23,7 +23,7 @@ def toolbox(cloud):
 
 
 def disguised(cloud, toolbox, name):
-    system, ec2 = SYSTEMS[name], cloud.client()
+    system, ec2 = tables.shipped().systems[name], cloud.client()
     with cloud.instance(toolbox) as ssh:
         ssh(f"cloud-init status --wait; sudo /opt/standin/disguise {name} {' '.join(system.release)} {system.ssh_user}")
         ami_id = ec2.create_image(InstanceId=ssh.id, Name=f"like-{name}", NoReboot=False)["ImageId"]

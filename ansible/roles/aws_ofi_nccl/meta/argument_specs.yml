@@ -5,5 +5,9 @@ argument_specs:
     options:
       aws_ofi_nccl_source:
         type: str
-        required: true
-        description: source or installer.
+        choices: [source, installer]
+        default: source
+        description: Compile it, or use the EFA installer's.
+      aws_ofi_nccl_version:
+        type: str
+        description: Such as 1.19.2; required to compile it.

@@ -5,9 +5,10 @@ argument_specs:
     options:
       conda_envs:
         type: list
+        elements: str
         required: true
-        description: The names of the envs to create.
+        description: The names of the envs to create. bakery computes it.
       conda_aliases:
         type: dict
         required: true
-        description: Env names by alias.
+        description: Env names by alias. bakery computes it.

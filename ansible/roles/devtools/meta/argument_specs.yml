@@ -5,5 +5,6 @@ argument_specs:
     options:
       devtools_packages:
         type: list
-        required: true
+        elements: str
+        default: []
         description: More system packages.

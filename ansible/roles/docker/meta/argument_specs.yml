@@ -5,5 +5,9 @@ argument_specs:
     options:
       docker_gpu:
         type: bool
-        required: true
-        description: Whether to install NVIDIA's container toolkit.
+        default: true
+        description: Install NVIDIA's container toolkit, which is the download.
+      docker_toolkit_version:
+        type: str
+        default: 1.19.1
+        description: Its version.

@@ -5,9 +5,15 @@ argument_specs:
     options:
       efa_source:
         type: str
-        required: true
-        description: installer, distro or base.
+        choices: [installer, distro, base]
+        default: installer
+        description: AWS's installer, Debian 13's packages, or what the base image has.
+      efa_version:
+        type: str
+        description: The installer's, such as 1.50.0.
       efa_signature:
         type: bool
-        required: true
-        description: Whether to verify the installer's signature.
+        description: "Verify `URL.sig` against AWS's key. Default: if no checksum is known or given."
+      efa_key_url:
+        type: str
+        description: Where that key is; its fingerprint stays pinned.

@@ -6,4 +6,4 @@ argument_specs:
       efa_driver_version:
         type: str
         required: true
-        description: The version.
+        description: A release of amzn-drivers, such as 3.1.0.

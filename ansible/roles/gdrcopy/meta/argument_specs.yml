@@ -6,4 +6,4 @@ argument_specs:
       gdrcopy_version:
         type: str
         required: true
-        description: The version.
+        description: Such as 2.5.1.

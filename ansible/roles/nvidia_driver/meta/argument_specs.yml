@@ -6,20 +6,23 @@ argument_specs:
       nvidia_driver_version:
         type: str
         required: true
-        description: The full version.
+        description: The full version, such as 580.167.08.
       nvidia_driver_source:
         type: str
-        required: true
-        description: runfile or distro.
+        choices: [runfile, distro]
+        default: runfile
+        description: "`distro` is Debian's non-free package."
       nvidia_driver_flavour:
         type: str
-        required: true
-        description: open or proprietary.
+        choices: [open, proprietary]
+        description: "Default: what the targets need."
       nvidia_driver_extras:
         type: list
+        elements: str
+        choices: [fabric_manager, nvlsm]
         required: true
-        description: fabric_manager and nvlsm, as the targets need them.
+        description: What the targets' NVSwitches need. bakery computes it.
       nvidia_driver_no_gsp:
         type: bool
         required: true
-        description: Whether to turn the GSP firmware off.
+        description: Whether to turn the GSP firmware off. bakery computes it.
