@@ -12,101 +12,152 @@ import typer
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from bakery.catalog.gpus import GPUS
-from bakery.catalog.instance_types import TYPES
+from bakery.catalog import loader, tables
+from bakery.catalog.component import Component
+from bakery.catalog.definition import ComponentFile
+from bakery.catalog.gpus import Gpu
+from bakery.catalog.instance_types import TypeRow, family_of
+from bakery.catalog.systems import System
 from bakery.cli import main  # noqa: F401 (it adds the commands)
 from bakery.cli.app import app
 from bakery.core.settings import Settings
 from bakery.experiment.definition import Experiment
-from bakery.recipe.model import RecipeFile
-from bakery.recipe.rules import RULES
+from bakery.recipe import rules, schema
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 SHARED = ("local", "region", "profile", "json", "debug")
 
 
 def table(headings: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> str:
+    """A table in Markdown."""
     lines = [headings, ("---",) * len(headings), *rows]
     return "".join("| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |\n" for line in lines)
 
 
+def types_in(annotation: Any) -> Iterator[Any]:
+    """The annotation, and all that is nested in it through unions, containers and `Annotated`."""
+    yield annotation
+    if typing.get_origin(annotation) is not typing.Literal:
+        for argument in typing.get_args(annotation):
+            yield from types_in(argument)
+
+
 def meaning(field: FieldInfo) -> str:
+    """A key's description, with its choices and its default."""
     words = [field.description or ""]
-    literals = [kind for kind in (field.annotation, *typing.get_args(field.annotation)) if is_literal(kind)]
-    if literals and len(choices := typing.get_args(literals[0])) > 1:
-        words.append(f"One of {', '.join(f'`{choice}`' for choice in choices)}.")
+    for kind in types_in(field.annotation):
+        choices = typing.get_args(kind)
+        is_a_key = typing.get_origin(field.annotation) is dict
+        if typing.get_origin(kind) is typing.Literal and len(choices) > 1 and not is_a_key:
+            lead = "Any of" if typing.get_origin(field.annotation) is tuple else "One of"
+            words.append(f"{lead} {', '.join(f'`{choice}`' for choice in choices)}.")
     if field.is_required():
         words.append("Required.")
     elif isinstance(field.default, str | int | float) and field.default != "":
-        words.append(f"Default: `{field.default if isinstance(field.default, str) else json.dumps(field.default)}`.")
+        default = field.default if isinstance(field.default, str) else json.dumps(field.default)
+        words.append(f"Default: `{default}`.")
     return " ".join(words)
 
 
-def is_literal(kind: Any) -> bool:
-    return typing.get_origin(kind) is typing.Literal
-
-
-def keys(model: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, ...]]:
+def keys(model: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, str]]:
+    """A row for each key of the model, and of the models inside it."""
     for name, field in model.model_fields.items():
         key = prefix + (field.alias or name)
         yield f"`{key}`", meaning(field)
+        inner_prefix = f"{key}.NAME." if typing.get_origin(field.annotation) is dict else f"{key}."
         for kind in (field.annotation, *typing.get_args(field.annotation)):
             if isinstance(kind, type) and issubclass(kind, BaseModel):
-                yield from keys(kind, f"{key}.NAME." if typing.get_origin(field.annotation) is dict else f"{key}.")
+                yield from keys(kind, inner_prefix)
+
+
+def columns(model: type[BaseModel], defaults: dict[str, str] | None = None) -> str:
+    """The keys of a row of catalog.yaml, whose name is the row's own key. `defaults` are filled in before validation."""
+    rows = dict(row for row in keys(model) if row[0] != "`name`")
+    for key, default in (defaults or {}).items():
+        rows[f"`{key}`"] = rows[f"`{key}`"].replace("Required.", f"Default: {default}.")
+    return table(("Key", "Meaning"), rows.items())
 
 
 def commands(command: Any, path: str) -> Iterator[str]:
-    for name, child in getattr(command, "commands", {}).items():
-        yield from commands(child, f"{path} {name}")
+    """A section for the command, or for each command of a group."""
     if hasattr(command, "commands"):
+        for name, child in command.commands.items():
+            yield from commands(child, f"{path} {name}")
         return
-    arguments = [p for p in command.params if p.param_type_name == "argument"]
-    words = [p.name.upper() if p.required else f"[{p.name.upper()}]" for p in arguments]
-    options = [p for p in command.params if p not in arguments and p.name not in SHARED]
-    rows = [(f"`{' '.join(filter(None, (p.opts[0], p.metavar)))}`", p.help or "") for p in options]
-    yield f"## {' '.join([path, *words])}\n\n{command.help}\n" + (
-        "\n" + table(("Option", "Meaning"), rows) if rows else ""
-    )
+    words = [path]
+    rows = []
+    for parameter in command.params:
+        if parameter.param_type_name == "argument":
+            words.append(parameter.name.upper() if parameter.required else f"[{parameter.name.upper()}]")
+        elif parameter.name not in SHARED:
+            usage = f"{parameter.opts[0]} {parameter.metavar}" if parameter.metavar else parameter.opts[0]
+            rows.append((f"`{usage}`", parameter.help or ""))
+    section = f"## {' '.join(words)}\n\n{command.help}\n"
+    if rows:
+        section += "\n" + table(("Option", "Meaning"), rows)
+    yield section
 
 
-def rules() -> str:
-    rows = ((f"`{rule.name}`", rule.test.__doc__ or "", rule.source) for rule in RULES)
+def shipped_components() -> dict[str, type[Component]]:
+    return {name: loader.load(folder) for name, folder in loader.shipped_folders().items()}
+
+
+def rule_table() -> str:
+    all_rules = rules.with_those_of(kind.definition for kind in shipped_components().values())
+    rows = ((f"`{rule.name}`", rule.description, rule.source) for rule in all_rules)
     return table(("Rule", "What it asks", "Source"), rows)
 
 
-def gpus() -> str:
+def component_table() -> str:
+    definitions = sorted((kind.definition for kind in shipped_components().values()), key=lambda each: each.order)
+    rows = (
+        (f"`{each.name}`", str(each.order), ", ".join(each.meta.requires), each.meta.in_a_child, each.meta.logic or "")
+        for each in definitions
+    )
+    return table(("Component", "`order`", "`requires`", "`in_a_child`", "`logic`"), rows)
+
+
+def gpu_table() -> str:
+    known = tables.shipped()
+    types = known.instance_types(known.instance_type_names())
     rows = []
-    for name, gpu in GPUS.items():
-        families = dict.fromkeys(kind.family for kind in TYPES.values() if kind.gpu == gpu)
-        driver, cuda = span(gpu.first_driver, gpu.last_driver), span(gpu.first_cuda, gpu.last_cuda)
-        rows.append((name.removeprefix("NVIDIA "), ", ".join(families), driver, cuda, span(gpu.first_nccl, None)))
+    for gpu in known.gpus.values():
+        families = dict.fromkeys(family_of(kind.name) for kind in types if kind.gpu == gpu)
+        spans = (span(gpu.min_driver, gpu.max_driver), span(gpu.min_cuda, gpu.max_cuda), span(gpu.min_nccl, None))
+        rows.append((gpu.name, ", ".join(families), *spans))
     return table(("GPU", "Families", "Driver", "CUDA", "NCCL"), rows)
 
 
-def span(first: str, last: str | None) -> str:
-    if first == "0":
+def span(first: str | None, last: str | None) -> str:
+    if first is None:
         return f"up to {last}" if last else "any"
     return f"{first} to {last}" if last else f"from {first}"
 
 
 PARTS: dict[str, Callable[[], str]] = {
     "settings": lambda: table(("Setting", "Meaning"), keys(Settings)),
-    "recipe keys": lambda: table(("Key", "Meaning"), keys(RecipeFile)),
+    "recipe keys": lambda: table(("Key", "Meaning"), keys(schema.model_with(shipped_components()))),
     "experiment keys": lambda: table(("Key", "Meaning"), keys(Experiment)),
-    "rules": rules,
-    "gpus": gpus,
+    "component keys": lambda: table(("Key", "Meaning"), keys(ComponentFile)),
+    "shipped components": component_table,
+    "gpu keys": lambda: columns(Gpu),
+    "instance type keys": lambda: columns(TypeRow),
+    "system keys": lambda: columns(System, {"title": "its key", "libstdcxx": "as `gcc`"}),
+    "rules": rule_table,
+    "gpus": gpu_table,
     "commands": lambda: "\n".join(commands(typer.main.get_command(app), "bakery")),
 }
 
 
 def current(page: str) -> str:
+    """The page with each generated part as the code has it now."""
     pattern = r"(<!-- generated: (.+?) -->\n).*?(<!-- end -->)"
     return re.sub(pattern, lambda found: f"{found[1]}{PARTS[found[2]]()}{found[3]}", page, flags=re.DOTALL)
 
 
 if __name__ == "__main__":
     wanted = {path: current(path.read_text()) for path in DOCS.glob("*.md")}
-    stale = [path for path, text in wanted.items() if not path.exists() or path.read_text() != text]
+    stale = [path for path, text in wanted.items() if path.read_text() != text]
     if "--check" in sys.argv and stale:
         sys.exit(f"Out of date: {', '.join(path.name for path in stale)}. Run `make docs`.")
     for path in stale:

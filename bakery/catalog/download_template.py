@@ -28,9 +28,8 @@ def problem(template: str, options: Collection[str]) -> str | None:
         known.add("short_version")
     for name in _PLACEHOLDER.findall(template):
         if name not in known:
-            return (
-                f"{{{name}}} is not an option in meta/argument_specs.yml that holds one value. {suggest(name, known)}"
-            )
+            hint = suggest(name, known)
+            return f"{{{name}}} is not an option in meta/argument_specs.yml that holds one value. {hint}"
     return None
 
 

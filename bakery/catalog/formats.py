@@ -1,4 +1,4 @@
-"""The kinds of text that recipes, components and catalogs hold, each with a message for text that is not of its kind."""
+"""The kinds of text that recipes, components and catalogs hold, each with its own message for wrong text."""
 
 import os
 from pathlib import Path

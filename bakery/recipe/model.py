@@ -48,6 +48,8 @@ def _parse_components(written: Any) -> Components:
     return Components.parse(written)
 
 
+VariableName = Annotated[str, AfterValidator(_require_variable_name)]
+TagKey = Annotated[str, AfterValidator(_require_tag_key)]
 TagValue = Annotated[Text, matching(r"[^\x00-\x08\x0b-\x1f]{0,256}", "text of at most 256 characters")]
 Owner = Annotated[str, matching(r"\d{12}|self|amazon|aws-marketplace", "an account id, self or amazon")]
 AmiId = Annotated[str, matching(r"ami-[0-9a-f]{8,17}", "an AMI id")]
@@ -98,7 +100,7 @@ class RecipeFile(Model):
     description: str = Field("", description="One line for `bakery recipes`.")
     extends: str | tuple[str, ...] = Field((), description="Recipes or fragments to start from.")
     os: Annotated[str, AnyCase, AfterValidator(_require_system)] | None = Field(
-        None, description="A shipped operating system, or one from catalog.yaml."
+        None, description="The operating system: a shipped one, such as amzn2023, or one of catalog.yaml."
     )
     arch: Annotated[Arch, AnyCase] | None = Field(None, description="Default: x86_64.")
     base: Base = Field(default_factory=Base, description="Default: the system's own newest image.")
@@ -110,12 +112,8 @@ class RecipeFile(Model):
     )
     files: dict[Path, Destination] = Field({}, description="Files and folders to copy: source to destination.")
     roles: tuple[Path, ...] = Field((), description="Your own Ansible roles, run after components and files.")
-    vars: dict[Annotated[str, AfterValidator(_require_variable_name)], Any] = Field(
-        {}, description="Variables for them."
-    )
-    tags: dict[Annotated[str, AfterValidator(_require_tag_key)], TagValue] = Field(
-        {}, max_length=MOST_TAGS, description="Tags for the image."
-    )
+    vars: dict[VariableName, Any] = Field({}, description="Variables for them.")
+    tags: dict[TagKey, TagValue] = Field({}, max_length=MOST_TAGS, description="Tags for the image.")
     gate: Gate | None = Field(None, description="What `bakery qualify` runs. A child does not inherit it.")
     waive: tuple[str, ...] = Field((), description="Rules of `bakery check` to pass over, here and in children.")
 
