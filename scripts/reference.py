@@ -71,7 +71,7 @@ def keys(model: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, str]]:
 
 
 def columns(model: type[BaseModel], defaults: dict[str, str] | None = None) -> str:
-    """The keys of a row of catalog.yaml, whose name is the row's own key. `defaults` are filled in before validation."""
+    """The keys of a row of catalog.yaml. `defaults` are those that are filled in before validation."""
     rows = dict(row for row in keys(model) if row[0] != "`name`")
     for key, default in (defaults or {}).items():
         rows[f"`{key}`"] = rows[f"`{key}`"].replace("Required.", f"Default: {default}.")

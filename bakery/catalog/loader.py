@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from typing import cast
 
 from pydantic import create_model
 
@@ -147,7 +148,7 @@ def _load(source: _Source) -> type[Component]:
     if not isinstance(defaults.data, dict | None):
         raise BadInput(f"{defaults.where(())}: expected a map of variables and their values.", REMEDY)
     fields = options.FieldMaker(specs, defaults, prefix, meta.formats).fields(own, base.model_fields)
-    kind: type[Component] = create_model(options.class_name(name), __base__=base, **fields)
+    kind = cast(type[Component], create_model(options.class_name(name), __base__=base, **fields))
     kind.definition = Definition(
         name=name,
         role=source.role,
@@ -163,19 +164,20 @@ def _base_class(name: str, meta: ComponentFile, document: Document) -> type[Comp
     if meta.logic is None:
         return Component if meta.download is None else ComponentWithDownload
     # A class names its archives and environments in the lock, so it serves the component of its own name alone.
-    base = getattr(logic, meta.logic, None)
+    base: type[Component] | None = getattr(logic, meta.logic, None)
     if name not in shipped_folders() or meta.logic != options.class_name(name) or base is None:
         raise BadInput(f"{document.where(('logic',))}: logic: bakery has no class '{meta.logic}' for {name}.", REMEDY)
     if meta.download is not None:
         cause = f"download: the class {meta.logic} chooses the download."
         raise BadInput(f"{document.where(('download',))}: {cause}", "Remove `download` or `logic`.")
-    assert issubclass(base, Component)
-    return base  # type: ignore[no-any-return]
+    return base
 
 
 def _computed(base: type[Component], meta: ComponentFile) -> set[str]:
     """The variables that bakery gives the role itself, without their prefix."""
-    computed = {"archive", *base.computed} if meta.download is not None else {*base.computed}
+    computed = set(base.computed)
+    if meta.download is not None:
+        computed.add("archive")
     if meta.compiled_for_gpus:
         computed |= {"gencode", "architectures"}
     return computed

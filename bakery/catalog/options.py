@@ -182,7 +182,7 @@ def _field(key: str, option: Option, annotation: Any, default: Any, required: bo
 
 def _one_of(scalar: Any, specs: Document, path: KeyPath) -> Any:
     """The type of a value that must be among the choices at `path`. For text, 1.0 and "1.0" are the same choice."""
-    choices = _validated(tuple[scalar, ...], specs, path)  # type: ignore[valid-type]
+    choices = _validated(tuple[scalar, ...], specs, path)
     if any(isinstance(choice, list | dict) for choice in choices):
         return scalar
     as_scalar = TypeAdapter(scalar, config=_COERCION).validate_python

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from bakery.core import files, yamlfile
+from bakery.core import assets, files, yamlfile
 from bakery.core.yamlfile import Document
 
 _ANSIBLE_TAGS = re.compile(r"(?<=\s)!(unsafe|vault)(?=\s)")
@@ -16,9 +16,15 @@ class RoleFile:
 
     origin: str
     text: str
+    shipped: bool
 
     def parse(self) -> Document:
         """Its data, which is None for a file of comments alone."""
+        if self.shipped:
+            # A recipe reads some thirty of these, and libyaml is twenty times as quick as the reader that knows lines.
+            import yaml
+
+            return Document(yaml.load(self.text, yaml.CSafeLoader), {(): self.origin})
         document = yamlfile.parse(_ANSIBLE_TAGS.sub("", self.text), self.origin)
         document.places[()] = f"{self.origin}:1"
         return document
@@ -34,11 +40,12 @@ def find(role: Path, stem: str) -> Path | None:
 
 
 def read(role: Path, stem: str) -> RoleFile:
-    """A file that the role lacks reads as an empty one."""
+    """The file such as `meta/component`. One that the role lacks reads as an empty one."""
+    shipped = role.parent == assets.ROLES
     path = find(role, stem)
     if path is None:
-        return RoleFile(shown(role / f"{stem}.yml"), "")
-    return RoleFile(shown(path), files.read_text(path))
+        return RoleFile(shown(role / f"{stem}.yml"), "", shipped)
+    return RoleFile(shown(path), files.read_text(path), shipped)
 
 
 def shown(path: Path) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from bakery.catalog import downloads
+from bakery.catalog import loader
 from bakery.recipe.load import load
 from tests import standins
 
@@ -50,14 +50,18 @@ def test_every_tag_that_a_shipped_recipe_builds_has_a_list_and_its_checksum(upst
     for recipe in map(load, SHIPPED):
         for name, archive in recipe.archives().items():
             if name in BUILT_FROM_A_TAG:
-                version = getattr(recipe.components, name).version
+                version = recipe.components.present()[name].option("version")
                 assert archive.sha256 == checksums[f"{name}-{version}"], (recipe.name, name)
                 compared.add(f"{name}-{version}")
     assert compared >= {"gdrcopy-2.4.4", "aws_ofi_nccl-1.17.3"}
 
 
 def test_the_known_checksums_are_those_of_the_real_tags(upstream):
-    known = {url.replace("/refs/tags/", "/"): sha256 for url, sha256 in downloads.SHA256.items()}
+    known = {
+        url.replace("/refs/tags/", "/"): sha256
+        for folder in loader.shipped_folders().values()
+        for url, sha256 in loader.load(folder).definition.meta.checksums.items()
+    }
     for source in sources(upstream):
         url = f"https://github.com/{source['repository']}/archive/{source['tag']}.tar.gz"
         assert known[url] == source["sha256 of the tag archive"], source["archive"]
