@@ -10,71 +10,115 @@ from cyclonedx.model.component import Component, ComponentType
 from cyclonedx.output.json import JsonV1Dot6
 from packageurl import PackageURL
 
+from bakery.audit import downloads
+from bakery.audit.downloads import Download
 from bakery.catalog import tables
 from bakery.core import times
 from bakery.core.files import Json
+from bakery.registry.manifest import Distribution, Manifest, SystemPackage
+
+_PURL_TYPES = {"apt": "deb", "dnf": "rpm", "yum": "rpm"}
 
 
-def _component(purl: PackageURL, place: str = "", sha256: str = "") -> Component:
+def cyclonedx(manifest: Manifest) -> Json:
+    """The image's bill of materials, which is the same document each time."""
+    distribution = _distribution(manifest)
+    system = Component(
+        type=ComponentType.OPERATING_SYSTEM, name=distribution.id, version=distribution.version, bom_ref="system"
+    )
+    fetched = downloads.of(manifest)
+    parts = [
+        system,
+        *(_system_package(package, distribution) for package in manifest.packages.system),
+        *_environment_packages(manifest),
+        *(_download(download) for download in fetched),
+        *_other_components(manifest, fetched),
+    ]
+    image = Component(
+        type=ComponentType.PLATFORM,
+        name=manifest.recipe,
+        version=manifest.version,
+        bom_ref=manifest.name,
+        properties=_properties(ami_id=manifest.ami_id, region=manifest.region, fingerprint=manifest.fingerprint),
+    )
+    bom = Bom(components=parts, serial_number=uuid.uuid5(uuid.NAMESPACE_URL, manifest.ami_id))
+    bom.metadata.component = image
+    bom.metadata.timestamp = times.parse_instant(manifest.created)
+    bom.metadata.tools.components.add(Component(name="bakery", version=manifest.client.bakery, bom_ref="bakery"))
+    bom.register_dependency(image, parts)
+    document: Json = json.loads(JsonV1Dot6(bom).output_as_string())
+    return document
+
+
+def _distribution(manifest: Manifest) -> Distribution:
+    """The image's operating system. An older manifest has only its name in the catalog."""
+    if manifest.distribution:
+        return manifest.distribution
+    system = tables.load().systems.get(manifest.os)
+    if system is None:
+        return Distribution(id=manifest.os, version="unknown", packager="unknown")
+    return Distribution(id=system.release[0], version=system.release[1], packager=system.packager)
+
+
+def _properties(**values: str | None) -> list[Property]:
+    return [Property(name=f"bakery:{name}", value=value) for name, value in values.items() if value]
+
+
+def _package(purl: PackageURL, prefix: str = "") -> Component:
+    """A package, in the conda environment at `prefix` if there is one. Several environments may have the same."""
     return Component(
         name=purl.name,
         version=purl.version,
         purl=purl,
-        bom_ref=f"{purl} {place}".strip(),
-        hashes=[HashType(alg=HashAlgorithm.SHA_256, content=sha256)] if sha256 else [],
-        properties=[Property(name="bakery:prefix", value=place)] if place else [],
+        bom_ref=f"{purl} {prefix}".strip(),
+        properties=_properties(prefix=prefix),
     )
 
 
-def _packages(manifest: Json) -> Iterator[Component]:
-    system, packages = tables.load().systems[manifest["os"]], manifest["packages"]
-    for package in packages["system"]:
-        version, qualifiers = package["version"], {"arch": package["arch"], "distro": "-".join(system.release)}
-        kind = "deb" if system.packager == "apt" else "rpm"
-        if kind == "rpm" and ":" in version:
-            qualifiers["epoch"], version = version.split(":", 1)
-        yield _component(PackageURL(kind, system.release[0], package["name"], version, qualifiers))
-    for prefix, listed in packages["conda"].items():
-        for package in listed:
-            qualifiers = {key: package[key] for key in ("build", "channel", "subdir")}
-            yield _component(PackageURL("conda", None, package["name"], package["version"], qualifiers), prefix)
-    for prefix, listed in packages["pip"].items():
-        for package in listed:
-            yield _component(PackageURL("pypi", None, package["name"], package["version"]), prefix)
+def _system_package(package: SystemPackage, distribution: Distribution) -> Component:
+    kind = _PURL_TYPES.get(distribution.packager, "generic")
+    version = package.version
+    qualifiers = {"arch": package.arch, "distro": f"{distribution.id}-{distribution.version}"}
+    if kind == "rpm" and ":" in version:
+        qualifiers["epoch"], version = version.split(":", 1)
+    return _package(PackageURL(kind, distribution.id, package.name, version, qualifiers))
 
 
-def _archives(manifest: Json) -> Iterator[Component]:
-    """What was compiled or installed from a vendor's archive, which no package manager lists."""
-    components = manifest["components"]
-    pins = {
-        name: pin for link in (*manifest["parents"], manifest) for name, pin in link["lock"].get("archives", {}).items()
-    }
-    driver = components.get("nvidia_driver", {})
-    for name, pin in pins.items():
-        settings = driver if name == "fabric_manager" else driver.get(name) or components[name]
-        if settings.get("source") != "conda-forge":  # as when a child replaced its parent's NCCL
-            remote = {"download_url": pin["source"]} if pin["source"].startswith("https:") else {}
-            qualifiers = {"checksum": f"sha256:{pin['sha256']}", **remote}
-            version = settings.get("version") or settings["toolkit_version"]
-            title = "nvidia-container-toolkit" if name == "docker" else name.replace("_", "-")
-            yield _component(PackageURL("generic", None, title, version, qualifiers), sha256=pin["sha256"])
+def _environment_packages(manifest: Manifest) -> Iterator[Component]:
+    for prefix, from_conda in manifest.packages.conda.items():
+        for conda in from_conda:
+            qualifiers = {"build": conda.build, "channel": conda.channel, "subdir": conda.subdir}
+            yield _package(PackageURL("conda", None, conda.name, conda.version, qualifiers), prefix)
+    for prefix, from_pip in manifest.packages.pip.items():
+        for pip in from_pip:
+            yield _package(PackageURL("pypi", None, pip.name, pip.version), prefix)
 
 
-def cyclonedx(manifest: Json) -> Json:
-    """The same document each time for one image."""
-    release = tables.load().systems[manifest["os"]].release
-    system = Component(type=ComponentType.OPERATING_SYSTEM, name=release[0], version=release[1], bom_ref="system")
-    image = Component(
-        type=ComponentType.PLATFORM,
-        name=manifest["recipe"],
-        version=manifest["version"],
-        bom_ref=manifest["name"],
-        properties=[Property(name=f"bakery:{key}", value=manifest[key]) for key in ("ami_id", "region", "fingerprint")],
+def _download(download: Download) -> Component:
+    qualifiers = {"checksum": f"sha256:{download.sha256}"}
+    if download.source.startswith(("https:", "http:")):
+        qualifiers["download_url"] = download.source
+    purl = PackageURL("generic", None, download.product, download.version, qualifiers)
+    return Component(
+        name=download.product,
+        version=download.version,
+        purl=purl,
+        bom_ref=str(purl),
+        hashes=[HashType(alg=HashAlgorithm.SHA_256, content=download.sha256)],
+        properties=_properties(component=download.component, source=download.source),
     )
-    parts = [system, *_packages(manifest), *_archives(manifest)]
-    bom = Bom(components=parts, serial_number=uuid.uuid5(uuid.NAMESPACE_URL, manifest["ami_id"]))
-    bom.metadata.component, bom.metadata.timestamp = image, times.parse_instant(manifest["created"])
-    bom.metadata.tools.components.add(Component(name="bakery", version=manifest["client"]["bakery"], bom_ref="bakery"))
-    bom.register_dependency(image, parts)
-    document: Json = json.loads(JsonV1Dot6(bom).output_as_string())
-    return document
+
+
+def _other_components(manifest: Manifest, fetched: list[Download]) -> Iterator[Component]:
+    """The installed components that no download stands for. They get no package URL, since they are no package."""
+    covered = {download.component for download in fetched}
+    for name, options in manifest.components.items():
+        if name in covered or name in manifest.left_out:
+            continue
+        yield Component(
+            type=ComponentType.APPLICATION,
+            name=name.replace("_", "-"),
+            version=downloads.version_text(options.get("version")),
+            bom_ref=f"component {name}",
+            properties=_properties(component=name),
+        )

@@ -14,7 +14,7 @@ from bakery.core import files, process, redact
 from bakery.core.errors import BakeryError
 from bakery.core.files import Json
 from bakery.recipe.model import portable
-from bakery.registry import describe
+from bakery.registry.manifest import RecipeFacts
 
 _CI_VARIABLES = ("CI", "GITHUB_REPOSITORY", "GITHUB_WORKFLOW", "GITHUB_RUN_ID", "GITHUB_RUN_ATTEMPT", "GITHUB_REF")
 
@@ -82,7 +82,7 @@ def as_run(manifest: Json, log: str, error: str | None) -> tracking.Run:
     checks, timings = manifest.get("checks", []), manifest["timings"]
     config = {key: manifest.get(key) for key in (*keys, "ami_id", "region", "local")} | {
         "instance_type": manifest["resolved_recipe"]["builder"]["instance_type"],
-        "versions": describe.component_versions(manifest),
+        "versions": RecipeFacts.model_validate(manifest).component_versions(),
         "git_commit": manifest["git"] and manifest["git"]["commit"],
         "parent": parent_name,
     }

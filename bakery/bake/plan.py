@@ -13,7 +13,7 @@ from bakery.recipe.base_image import BaseImage
 from bakery.recipe.lock.lockfile import Pins
 from bakery.recipe.lock.pinning import Pinner, complete
 from bakery.recipe.model import Recipe
-from bakery.registry import images, resolve
+from bakery.registry import fresh, listing
 from bakery.registry.images import Image
 from bakery.registry.record import Record
 
@@ -53,9 +53,9 @@ def decide(cloud: aws.Cloud, recipe: Recipe, pins: Pins, below: BaseImage | Imag
     base, parent = (BaseImage.of(below.raw), below) if isinstance(below, Image) else (below, None)
     inputs = fingerprint.inputs(recipe, pins, base.ami_id, key)
     wanted = {f"tag:{tags.FINGERPRINT}": fingerprint.of(inputs)}
-    matches = images.ready(cloud, recipe.name, **wanted)
+    matches = listing.ready(cloud, recipe.name, **wanted)
     if not matches and not force:  # a listing may not show the last build yet
-        matches = resolve.recent_with_fingerprint(cloud, recipe.name, fingerprint.of(inputs))
+        matches = fresh.with_fingerprint(cloud, recipe.name, fingerprint.of(inputs))
     usable = [image for image in matches if not image.deprecated and image.home == cloud.region]
     if usable and not force:
         return Step(recipe, pins, base, parent, inputs, usable[-1], f"nothing changed since {usable[-1].version}")
@@ -65,7 +65,7 @@ def decide(cloud: aws.Cloud, recipe: Recipe, pins: Pins, below: BaseImage | Imag
 
 def _last_manifest(cloud: aws.Cloud, recipe: Recipe) -> Json | None:
     with suppress(BakeryError, aws.ClientError):  # a plan can do without
-        for image in images.ready(cloud, recipe.name)[-1:]:
+        for image in listing.ready(cloud, recipe.name)[-1:]:
             return Record(cloud).manifest(recipe.name, image.version).plain()
     return None
 

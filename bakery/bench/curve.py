@@ -2,6 +2,7 @@
 
 from bakery.core import units
 from bakery.core.files import Json
+from bakery.registry.results import Result
 
 _WIDTH = 40
 _EIGHTHS = " ▏▎▍▌▋▊▉"
@@ -27,18 +28,18 @@ def _bar(fraction: float) -> str:
     return "█" * whole + _EIGHTHS[eighths]
 
 
-def of_result(result: Json) -> str:
+def of_result(result: Result) -> str:
     """A benchmark's chart, if it has points, and a line that says what ran where and what it measured."""
-    where = f"{result['nodes']} nodes {result['instance_type']}".rstrip()
-    if result["local"]:
+    where = f"{result.nodes} nodes {result.instance_type}".rstrip()
+    if result.local:
         where += " on the local cloud"
-    if result["transport"]:
-        where += f" over {result['transport']}"
-    if result["value"] is None:
+    if result.transport:
+        where += f" over {result.transport}"
+    if result.value is None:
         figure = "failed"
     else:
-        figure = f"{result['value']:.4g} {result['unit']}, the median of {len(result['values'])}"
-    summary = f"{result['suite']}, {where}: {figure}. Cost: {units.dollars(result['cost'])}"
-    if not result["points"]:
+        figure = f"{result.value:.4g} {result.unit}, the median of {len(result.values)}"
+    summary = f"{result.suite}, {where}: {figure}. Cost: {units.dollars(result.cost)}"
+    if not result.points:
         return summary
-    return f"{draw(result['points'], result['unit'])}\n{summary}"
+    return f"{draw([point.plain() for point in result.points], result.unit)}\n{summary}"

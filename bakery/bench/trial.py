@@ -67,6 +67,7 @@ class Suite:
     settings: tuple[str, ...] = ()  # the options, beyond size and cap, that make two results differ
     least_nodes: int = 1
     needs_gpu: bool = False
+    proves_efa: bool = False  # its log names each node's EFA devices, so a gate demands them all
 
 
 def failures(outcomes: list[Outcome]) -> list[str]:

@@ -1,8 +1,7 @@
 """Benchmarks and the gate."""
 
-from collections import Counter
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -11,13 +10,17 @@ from bakery.cli.app import Image, app, command, group, this
 from bakery.cli.baking import Sets
 from bakery.cli.cluster import InstanceType, Reservation, Spot, Zone
 from bakery.core.errors import BadInput, BakeryError, NoCapacity
-from bakery.core.files import Json
+
+if TYPE_CHECKING:
+    from bakery.registry.verdicts import NodeCheck
+    from bakery.release.qualify import Qualification
 
 bench = group("Run benchmarks and read their logs.", app, "bench")
 
 OnCluster = Annotated[str | None, typer.Option(metavar="NAME", help="Use this cluster, and leave it running.")]
 _LARGEST_LOG = 512 << 20
 _GPUDIRECT = {True: "yes", False: "no", None: "unknown"}
+_EXIT_CODES = {"passed": 0, "failed": BakeryError.exit_code, "untested": NoCapacity.exit_code}
 
 
 @command(bench, "run")
@@ -47,25 +50,39 @@ def run_suite(
     capacity_reservation: Reservation = None,
 ) -> None:
     """Run a suite, draw its curve, and record the result with the image and in W&B."""
-    given = dict(locals())
-    from bakery.bench import curve, results
+    from bakery.bench import curve, run
+    from bakery.bench.measure import with_defaults
     from bakery.core.validation import validate
     from bakery.recipe.gate import Benchmark
     from bakery.registry import resolve
 
-    chosen = {name: given[name] for name in Benchmark.model_fields if given[name] is not None}
-    options = results.completed(validate(Benchmark, chosen, lambda path: "", "Correct that option."))
+    flags = {
+        "suite": suite,
+        "instance_type": instance_type,
+        "nodes": nodes,
+        "size": size,
+        "min_size": min_size,
+        "repeats": repeats,
+        "collective": collective,
+        "transport": transport,
+        "streams": streams,
+        "seconds": seconds,
+        "bandwidth": bandwidth,
+        "env": env,
+    }
+    given = {name: value for name, value in flags.items() if value is not None}
+    options = with_defaults(validate(Benchmark, given, lambda path: "", "Correct that option."))
     if cluster and not image:
-        result = results.on_cluster(this.settings(), clusters.find(cluster), options)
+        result = run.on_cluster(this.settings(), clusters.find(cluster), options)
     elif image and not cluster:
         cloud = this.cloud()
-        place = results.Place(zone, spot, capacity_reservation)
-        result = results.on_image(cloud, resolve.resolve(cloud, image), options, place)
+        place = run.Place(zone, spot, capacity_reservation)
+        result = run.on_image(cloud, resolve.resolve(cloud, image), options, place)
     else:
         raise BadInput("A benchmark needs one place to run.", "Pass either --image or --cluster.")
-    this.show(result, curve.of_result(result))
-    if result["problems"]:
-        raise BakeryError(" ".join(result["problems"]), f"Output: {result['log']}")
+    this.show(result.plain(), curve.of_result(result))
+    if result.problems:
+        raise BakeryError(" ".join(result.problems), f"Output: {result.log}")
 
 
 @command(bench)
@@ -74,27 +91,14 @@ def parse(log: Annotated[Path, typer.Argument(help="Text or JSON from nccl-tests
     from bakery.bench import curve, nccl_log
     from bakery.core import files
 
-    parsed = nccl_log.parse(files.read_text(Path("/dev/stdin") if str(log) == "-" else log, _LARGEST_LOG, lenient=True))
+    source = Path("/dev/stdin") if str(log) == "-" else log
+    parsed = nccl_log.parse(files.read_text(source, _LARGEST_LOG, lenient=True))
     points = [{"size": row["size"], "bandwidth": row["busbw"], "latency_us": row["time"]} for row in parsed.rows]
     closing = f"{len(points)} rows, average bus bandwidth {parsed.avg_busbw}, transport {parsed.transport}"
     closing += f", GPUDirect {_GPUDIRECT[parsed.gpudirect]}"
     this.show(parsed.summary(), f"{curve.draw(points, 'GB/s')}\n{closing}" if points else "")
     if problems := parsed.problems():
         raise BakeryError(f"{log}: {' '.join(problems)}", "Check that it is the whole output of a run that ended well.")
-
-
-def _check_lines(checks: list[Json]) -> list[str]:
-    """The counts of the image's checks on the gate's nodes, then each one that failed."""
-    if not checks:
-        return []
-    counts = Counter(check["status"] for check in checks)
-    lines = [
-        f"Checks on the nodes: {counts['passed']} passed, {counts['failed']} failed, {counts['untested']} untested"
-    ]
-    for check in checks:
-        if check["status"] == "failed":
-            lines.append(f"  rank {check['rank']}: {check['role']}: {check['name']}: {check['detail']}")
-    return lines
 
 
 @command()
@@ -107,26 +111,49 @@ def qualify(
     zone: Zone = None,
     spot: Spot = False,
     capacity_reservation: Reservation = None,
-    set: Sets = None,
+    sets: Sets = None,
     if_needed: Annotated[bool, typer.Option("--if-needed", help="Reuse a passed or failed verdict.")] = False,
 ) -> None:
     """Run the recipe's gate on an image. Exits 0 if it passed, 1 if it failed, 3 if it could not be tested."""
-    from bakery.bench import curve, results
-    from bakery.registry import diff, resolve
-    from bakery.release import gate
+    from bakery.bench.run import Place
+    from bakery.registry import resolve
+    from bakery.release.qualify import qualify as qualify_image
 
     cloud = this.cloud()
-    found, place = resolve.resolve(cloud, image), results.Place(zone, spot, capacity_reservation)
+    found = resolve.resolve(cloud, image)
+    place = Place(zone, spot, capacity_reservation)
     nodes = clusters.find(cluster) if cluster else None
-    outcome = gate.qualify(cloud, found, set or (), nodes, place, promote=promote, again=not if_needed)
-    lines = [curve.of_result(outcome["measured"])] if outcome["measured"] else []
-    lines += _check_lines(outcome.get("checks") or [])
-    lines += [f"{found.name}: {outcome['verdict']}", *(f"  {reason}" for reason in outcome["reasons"])]
-    if outcome["diff"]:
-        lines.append(diff.text(outcome["diff"]))
-    elif outcome["promoted"]:
-        lines.append(f"{found.recipe}:stable is {found.version}")
-    this.show(outcome, "\n".join(lines))
-    raise typer.Exit(
-        {"passed": 0, "failed": BakeryError.exit_code, "untested": NoCapacity.exit_code}[outcome["verdict"]]
-    )
+    qualification = qualify_image(cloud, found, sets or (), nodes, place, promote=promote, again=not if_needed)
+    this.show(qualification.summary(), _qualification_text(qualification))
+    raise typer.Exit(_EXIT_CODES[qualification.verdict.verdict])
+
+
+def _qualification_text(qualification: "Qualification") -> str:
+    from bakery.bench import curve
+
+    image = qualification.image
+    verdict = qualification.verdict
+    lines = []
+    if qualification.measured:
+        lines.append(curve.of_result(qualification.measured))
+    lines += _check_lines(verdict.checks)
+    lines.append(f"{image.name}: {verdict.verdict}")
+    lines += [f"  {reason}" for reason in verdict.reasons]
+    if qualification.diff:
+        lines.append(qualification.diff.text())
+    if qualification.promoted:
+        lines.append(f"{image.recipe}:stable is {image.version}")
+    return "\n".join(lines)
+
+
+def _check_lines(checks: "list[NodeCheck]") -> list[str]:
+    """The counts of the image's checks on the gate's nodes, then each one that failed."""
+    from bakery.release import node_checks
+
+    if not checks:
+        return []
+    lines = [f"Checks on the nodes: {node_checks.tally(checks)}"]
+    for check in checks:
+        if check.status == "failed":
+            lines.append(f"  rank {check.rank}: {check.role}: {check.name}: {check.detail}")
+    return lines

@@ -54,17 +54,16 @@ def nightly(
     keep: Annotated[int, typer.Option(min=1, metavar="N", envvar="BAKERY_KEEP", help="For prune. Default: 5.")] = 5,
 ) -> None:
     """Run build --refresh-base, qualify --promote, publish and prune, and write the job's summary."""
-    from dataclasses import asdict
-
     from bakery.core import redact
     from bakery.recipe import merge
+    from bakery.release import job_summary
     from bakery.release import nightly as night
 
     outcomes = night.run(this.cloud(), _words(recipes) or merge.of_project(), qualify, keep)
     for outcome in outcomes:
         for warning in outcome.warnings:
             _annotate(redact.text(f"{outcome.recipe}: {warning}"))
-    summary = redact.text(night.markdown(outcomes))
+    summary = redact.text(job_summary.markdown(outcomes))
     _append_to("GITHUB_STEP_SUMMARY", summary)
-    this.show(redact.data(list(map(asdict, outcomes))), summary)
+    this.show(redact.data([outcome.summary() for outcome in outcomes]), summary)
     raise typer.Exit(int(any(outcome.failed for outcome in outcomes)))

@@ -1,13 +1,11 @@
 """Commands on images."""
 
-import json
 from typing import Annotated, Literal
 
 import typer
 
 from bakery.cli.app import Image, Yes, command, table, this
 from bakery.core.errors import BadInput
-from bakery.core.files import Json
 from bakery.core.units import dollars
 
 Recipe = Annotated[str, typer.Argument(help="A recipe's name.")]
@@ -18,63 +16,59 @@ Reason = Annotated[str, typer.Option(metavar="TEXT", help="Why; it is recorded."
 @command()
 def images(
     recipe: Annotated[str | None, typer.Argument(help="Only this recipe's.")] = None,
-    all: Annotated[bool, typer.Option("--all", help="Deprecated ones too.")] = False,
+    with_deprecated: Annotated[bool, typer.Option("--all", help="Deprecated ones too.")] = False,
 ) -> None:
     """List the boot-tested images, by recipe and version."""
-    from bakery.registry import images as registry
-    from bakery.registry import pointers
+    from bakery.registry import listing, pointers
+    from bakery.registry.storage_cost import StorageCost
 
     cloud = this.cloud()
-    names: dict[str, list[str]] = {}
+    channels_by_ami: dict[str, list[str]] = {}
     for (_, channel), ami_id in sorted(pointers.listed(cloud, recipe).items()):
-        names.setdefault(ami_id, []).append(channel)
-    storage = registry.monthly_storage(cloud, recipe)
-    rows: list[Json] = [
-        image.summary()
-        | {"channels": names.get(image.ami_id, []), "deprecated": image.deprecated, "monthly_cost": storage(image)}
-        for image in registry.ready(cloud, recipe)
-        if all or not image.deprecated or image.ami_id in names
-    ]
-    lines = (
-        [r["recipe"], r["version"], r["ami_id"], r["created"], dollars(r["monthly_cost"]), ",".join(r["channels"])]
-        for r in rows
-    )
+        channels_by_ami.setdefault(ami_id, []).append(channel)
+    storage = StorageCost.read(cloud, recipe)
+    rows = []
+    lines = []
+    for image in listing.ready(cloud, recipe):
+        channels = channels_by_ami.get(image.ami_id, [])
+        if image.deprecated and not channels and not with_deprecated:
+            continue
+        cost = storage.monthly(image)
+        row = image.summary() | {"channels": channels, "deprecated": image.deprecated, "monthly_cost": cost}
+        rows.append(row)
+        lines.append([image.recipe, image.version, image.ami_id, row["created"], dollars(cost), ",".join(channels)])
     this.show(rows, table(("recipe", "version", "ami", "created", "a month", "channels"), lines))
 
 
 @command()
 def show(image: Image, log: Annotated[bool, typer.Option("--log", help="Print the bake's log.")] = False) -> None:
     """Show an image's manifest: base, components, checks and times. --json adds every package."""
-    from bakery.registry import describe, ledger, verdicts
-    from bakery.registry import resolve as resolving
-    from bakery.registry.record import folder
+    from bakery.registry import details
+    from bakery.registry.record import log_key
 
-    record, manifest = resolving.manifest(this.cloud(), image)
-    recipe, version = manifest["recipe"], manifest["version"]
+    found = details.find_manifest(this.cloud(), image)
     if log:
-        text = record.text(f"{folder(recipe, version)}/build.log") or ""
-        return this.show({"name": manifest["name"], "log": text}, text)
-    pinned = ledger.read(record, recipe).pinned.get(version)
-    shown = {"schema": 1, **manifest, "pinned": pinned, "verdicts": verdicts.read(record, recipe, version)}
-    return this.show(shown, describe.text(shown))
+        manifest = found.manifest
+        text = found.record.text(log_key(manifest.recipe, manifest.version)) or ""
+        this.show({"name": manifest.name, "log": text}, text)
+    else:
+        shown = details.ImageDetails.read(found)
+        this.show(shown.summary(), shown.text())
 
 
 @command()
 def resolve(
     image: Image,
-    format: Annotated[Literal["id", "name", "env", "regions"], typer.Option(help="What to print.")] = "id",
+    form: Annotated[Literal["id", "name", "env", "regions"], typer.Option("--format", help="What to print.")] = "id",
     owner: Annotated[str | None, typer.Option(metavar="ACCOUNT", help="The account that shares it.")] = None,
 ) -> None:
     """Print an image in the form that a launcher takes."""
-    from bakery.registry import resolve as resolving
+    from bakery.export import launchers
+    from bakery.registry.resolve import resolve as find_image
 
     cloud = this.cloud()
-    found = resolving.resolve(cloud, image, owner)
-    if format == "regions":
-        regions = {found.region: found.ami_id} if owner else resolving.everywhere(cloud, found)
-        return this.show(found.summary() | {"regions": regions}, json.dumps(regions, indent=2))
-    forms = {"id": found.ami_id, "name": found.name, "env": resolving.launcher_variables(found)}
-    return this.show(found.summary(), forms[format])
+    rendering = launchers.render(cloud, find_image(cloud, image, owner), form, shared=bool(owner))
+    this.show(rendering.data, rendering.text)
 
 
 @command()
@@ -85,20 +79,21 @@ def promote(
     reason: Reason = "",
 ) -> None:
     """Point a channel at an image, in every region that has a copy."""
-    from bakery.registry import channels
-    from bakery.registry import resolve as resolving
+    from bakery.registry import promotion
+    from bakery.registry.resolve import at_home
 
-    moved = channels.promote(*resolving.at_home(this.cloud(), image), channel, reason, force)
+    record, original = at_home(this.cloud(), image)
+    moved = promotion.promote(record, original, channel, reason, force)
     this.show(moved.summary(), str(moved))
 
 
 @command()
 def rollback(recipe: Recipe, channel: Channel, reason: Reason = "") -> None:
     """Return a channel to its previous image. Twice goes two steps back."""
-    from bakery.registry import channels
+    from bakery.registry import promotion
     from bakery.registry.record import Record
 
-    moved = channels.rollback(Record(this.cloud()), recipe, channel, reason)
+    moved = promotion.rollback(Record(this.cloud()), recipe, channel, reason)
     this.show(moved.summary(), str(moved))
 
 
@@ -111,33 +106,37 @@ def history(recipe: Recipe, channel: Annotated[str | None, typer.Argument(help="
     rows = channels.history(Record(this.cloud()), recipe, channel)
     lines = []
     for row in rows:
-        action = f"{row['action']} (forced)" if row["forced"] else row["action"]
-        lines.append([row["when"], row["channel"], action, row["version"], row["who"], row["reason"]])
-    this.show(rows, table(("when", "channel", "action", "version", "who", "why"), lines))
+        move = row.move
+        action = f"{move.action} (forced)" if move.forced else move.action
+        lines.append([move.when, row.channel, action, move.version, move.who, move.reason])
+    this.show([row.summary() for row in rows], table(("when", "channel", "action", "version", "who", "why"), lines))
 
 
 @command()
 def diff(
-    old: Image, new: Image, format: Annotated[Literal["text", "markdown", "json"], typer.Option(help="How.")] = "text"
+    old: Image,
+    new: Image,
+    form: Annotated[Literal["text", "markdown", "json"], typer.Option("--format", help="How.")] = "text",
 ) -> None:
     """Show what changed between two images: base, kernel, components, recipe and packages."""
-    from bakery.registry import diff as comparing
-    from bakery.registry import resolve as resolving
+    from bakery.registry.details import find_manifest
+    from bakery.registry.diff import compare
 
     cloud = this.cloud()
-    changes = comparing.compare(resolving.manifest(cloud, old)[1], resolving.manifest(cloud, new)[1])
-    this.json |= format == "json"
-    this.show(changes, comparing.markdown(changes) if format == "markdown" else comparing.text(changes))
+    changes = compare(find_manifest(cloud, old).manifest, find_manifest(cloud, new).manifest)
+    if form == "json":
+        this.json = True
+    this.show(changes.summary(), changes.markdown() if form == "markdown" else changes.text())
 
 
 @command()
 def sbom(image: Image) -> None:
     """Print an image's bill of materials as CycloneDX JSON."""
     from bakery.audit.sbom import cyclonedx
-    from bakery.registry import resolve as resolving
+    from bakery.registry.details import find_manifest
 
     this.json = True
-    this.show(cyclonedx(resolving.manifest(this.cloud(), image)[1]), "")
+    this.show(cyclonedx(find_manifest(this.cloud(), image).manifest), "")
 
 
 @command()
@@ -149,40 +148,44 @@ def publish(
     ] = None,
 ) -> None:
     """Copy an image to other regions, and share it with named accounts. Run it again to finish after a failure."""
-    from bakery.registry import publish as publishing
-    from bakery.registry import resolve as resolving
+    from bakery.registry.publish import publish as publish_image
+    from bakery.registry.resolve import at_home
 
     cloud = this.cloud()
-    regions, grantees = tuple(to_region or ()), tuple(share or ())
+    regions = tuple(to_region or ())
+    grantees = tuple(share or ())
     if not (regions or grantees):
-        regions, grantees = cloud.settings.publish_regions, cloud.settings.share_with
+        regions = cloud.settings.publish_regions
+        grantees = cloud.settings.share_with
     if not (regions or grantees):
         raise BadInput("There is nowhere to publish to.", "Pass --to-region or --share, or set `publish_regions`.")
-    result = publishing.publish(*resolving.at_home(cloud, image), regions, grantees)
-    lines = ([region, ami_id, ", ".join(grantees)] for region, ami_id in result.regions.items())
-    this.show(result.summary(), table(("region", "ami", "shared with"), lines))
-    result.require_success()
+    record, original = at_home(cloud, image)
+    publication = publish_image(record, original, regions, grantees)
+    lines = [[region, ami_id, ", ".join(grantees)] for region, ami_id in publication.regions.items()]
+    this.show(publication.summary(), table(("region", "ami", "shared with"), lines))
+    publication.require_success()
 
 
 @command()
 def pin(image: Image, reason: Reason = "") -> None:
     """Protect an image from prune."""
-    _set_pin(image, True, reason)
+    from bakery.registry import protection
+    from bakery.registry.resolve import at_home
+
+    record, original = at_home(this.cloud(), image)
+    protection.protect(record, original, reason)
+    this.show(original.summary() | {"pinned": True}, f"{original.name} is pinned.")
 
 
 @command()
 def unpin(image: Image) -> None:
     """Let prune take an image again."""
-    _set_pin(image, False)
+    from bakery.registry import protection
+    from bakery.registry.resolve import at_home
 
-
-def _set_pin(image: str, pinned: bool, reason: str = "") -> None:
-    from bakery.registry import channels
-    from bakery.registry import resolve as resolving
-
-    record, found = resolving.at_home(this.cloud(), image)
-    channels.set_pin(record, found, pinned, reason)
-    this.show(found.summary() | {"pinned": pinned}, f"{found.name} is {'pinned' if pinned else 'not pinned'}.")
+    record, original = at_home(this.cloud(), image)
+    protection.unprotect(record, original)
+    this.show(original.summary() | {"pinned": False}, f"{original.name} is not pinned.")
 
 
 @command()
@@ -196,16 +199,19 @@ def prune(
 ) -> None:
     """Remove a recipe's old images with their snapshots and copies, sparing all in use. Lists only, without --yes."""
     from bakery.core import progress, times
-    from bakery.registry import prune as pruning
+    from bakery.registry.prune import prune as prune_recipe
     from bakery.registry.record import Record
+    from bakery.registry.retention import Policy
 
     if keep is None and older_than is None:
         raise BadInput("Nothing says which images to keep.", "Pass --keep N, --older-than AGE, or both.")
-    before = times.iso(times.now() - times.parse_duration(older_than)) if older_than is not None else None
-    policy = pruning.Policy(1 if keep is None else keep, before, include_shared, deprecate)
-    rows = pruning.prune(Record(this.cloud()), recipe, policy, yes)
-    lines = ([r["version"], r["ami_id"], r["action"], "; ".join(r["reasons"])] for r in rows)
-    this.show(rows, table(("version", "ami", "action", "why"), lines))
+    before = None
+    if older_than is not None:
+        before = times.iso(times.now() - times.parse_duration(older_than))
+    policy = Policy(1 if keep is None else keep, before, include_shared, deprecate)
+    rows = prune_recipe(Record(this.cloud()), recipe, policy, yes)
+    lines = [[row.image.version, row.image.ami_id, row.action, "; ".join(row.reasons)] for row in rows]
+    this.show([row.summary() for row in rows], table(("version", "ami", "action", "why"), lines))
     if not yes:
         progress.note("Nothing was changed; --yes does it.")
 
@@ -217,10 +223,11 @@ def sweep(
 ) -> None:
     """Remove the expired instances, keys, groups and unfinished images of killed runs. Lists only, without --yes."""
     from bakery.core import progress
-    from bakery.registry import sweep as sweeping
+    from bakery.registry.sweep import sweep as sweep_account
 
-    rows = sweeping.sweep(this.cloud(), run, yes)
+    rows = [row.summary() for row in sweep_account(this.cloud(), run, yes)]
     columns = ("kind", "id", "name", "run", "expires")
-    this.show(rows, table(columns, ([row[c] for c in columns] for row in rows)) if rows else "Nothing to sweep.")
+    lines = [[row[column] for column in columns] for row in rows]
+    this.show(rows, table(columns, lines) if rows else "Nothing to sweep.")
     if rows and not yes:
         progress.note("Nothing was changed; --yes removes these.")

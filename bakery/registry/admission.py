@@ -10,14 +10,14 @@ from bakery import aws
 from bakery.aws import amis, lag, tags
 from bakery.core import waiting
 from bakery.core.files import Json
-from bakery.registry import images
-from bakery.registry.images import Image
+from bakery.registry import listing
+from bakery.registry.images import VERSION, Image
 from bakery.registry.record import Record, log_key, manifest_key
 
 if TYPE_CHECKING:
     from bakery.registry.manifest import Manifest, RecipeFacts
 
-_IMAGE_NAME = rf"(?P<recipe>.+)-(?P<version>{images.VERSION})"
+_IMAGE_NAME = rf"(?P<recipe>.+)-(?P<version>{VERSION})"
 
 
 def identity_tags(facts: RecipeFacts) -> dict[str, str]:
@@ -84,7 +84,7 @@ def make_ready(cloud: aws.Cloud, raw: Json) -> Image:
     """Tag the AMI as ready, and wait until a listing shows that."""
     tag_ready(cloud, raw)
     ami_id = raw["ImageId"]
-    return waiting.wait_for(lambda: images.ready_by_id(cloud, ami_id), f"{ami_id} to be listed as ready", 300)
+    return waiting.wait_for(lambda: listing.by_id(cloud, ami_id), f"{ami_id} to be listed as ready", 300)
 
 
 def admit(record: Record, raw: Json, manifest: Manifest, log: str, own_tags: Mapping[str, str]) -> Image:

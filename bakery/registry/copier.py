@@ -13,18 +13,22 @@ from bakery.registry.record import Record
 
 
 class Copier:
-    """Follows a copy by its id, since a listing by name may miss it, or show it before its tags."""
+    """One copy in the making. It is followed by its id, since a listing by name may miss it or show it untagged."""
 
-    def __init__(self, record: Record, image: Image, region: str, key: str | None) -> None:
-        self.record, self.image, self.key = record, image, key
+    def __init__(self, record: Record, image: Image, region: str, kms_key: str | None, spent: list[str]) -> None:
+        """`spent` holds the ids of earlier copies that failed or are gone."""
+        self.record = record
+        self.image = image
+        self.kms_key = kms_key
         self.cloud = record.cloud.in_region(region)
         self.has_copied = False  # in this run
         self._ami_id: str | None = None
-        self._spent = copies.spent(record, image.recipe)
+        self._spent = set(spent)
 
     def advance(self) -> Image | None:
-        """One step towards a ready copy. None while it is under way."""
-        self._ami_id = self._ami_id or self._earlier_copy()
+        """Take one step towards a ready copy. Gives the copy, or None while it is under way."""
+        if self._ami_id is None:
+            self._ami_id = self._earlier_copy()
         if self._ami_id is None:
             with aws.tolerating("ResourceLimitExceeded"):  # too many copies are under way; the next step tries again
                 self._start()
@@ -44,8 +48,10 @@ class Copier:
         return admission.make_ready(self.cloud, raw)
 
     def _earlier_copy(self) -> str | None:
-        if recorded := copies.read(self.record, self.image.recipe).get(self.image.version, {}).get(self.cloud.region):
-            return recorded
+        """The id of a copy that an earlier run started."""
+        recorded = copies.read(self.record, self.image.recipe).of_version(self.image.version)
+        if self.cloud.region in recorded:
+            return recorded[self.cloud.region]
         # The record lacks a copy if its run was cut short, or if an earlier release made it.
         for _ in lag.looks(self.cloud):
             named = amis.own_amis(self.cloud, {"name": self.image.name})
@@ -56,33 +62,42 @@ class Copier:
         raise BakeryError(f"{strangers[0]['ImageId']} has the name {self.image.name}, and is not a copy of this image.")
 
     def _give_up(self, ami_id: str, raw: Json | None) -> None:
-        """An earlier run's copy is replaced; one of this run's is an error."""
+        """Remove a copy that failed. An earlier run's is replaced by the next step, and this run's is an error."""
         self._spent.add(ami_id)
         self._ami_id = None
+        reason = "no reason given"
         if raw:
+            reason = raw.get("StateReason", {}).get("Message", reason)
             amis.remove(self.cloud, raw)
-        copies.note_spent(self.record, self.image, self.cloud.region, ami_id)
+        copies.update(self.record, self.image.recipe, lambda known: known.with_spent(self.image.version, ami_id))
         if self.has_copied:
             self.has_copied = False
-            reason = (raw or {}).get("StateReason", {}).get("Message", "no reason given")
             raise BakeryError(f"The copy failed: {reason}.")
 
     def _start(self) -> None:
+        request = self._request()
+        region = self.cloud.region
+        # The same token for a run that repeats this one, so that AWS gives it the same copy.
+        token = hashlib.sha256(json.dumps([request, region, sorted(self._spent)]).encode()).hexdigest()
+        answer = lag.retrying(self.cloud, lambda: self.cloud.ec2.copy_image(**request, ClientToken=token))
+        ami_id = answer["ImageId"]
+        self._ami_id = ami_id
+        self.has_copied = True
+        copies.update(self.record, self.image.recipe, lambda known: known.with_copy(self.image.version, region, ami_id))
+
+    def _request(self) -> Json:
         image = self.image
         # A bake that was cut short may have left its run's tags, by which a sweep would take the copy.
         kept = {name: value for name, value in image.tags.items() if not name.startswith(("aws:", *tags.TEMPORARY))}
         marks = kept | {tags.STATE: tags.COPYING, tags.HOME: image.region, tags.SOURCE: image.ami_id}
-        request = {
+        request: Json = {
             "SourceImageId": image.ami_id,
             "SourceRegion": image.region,
             "Name": image.name,
             "Description": admission.description(image.fingerprint, image.ssh_user),
             "Encrypted": True,
-            **({"KmsKeyId": self.key} if self.key else {}),
-            "TagSpecifications": tags.specifications(dict(sorted(marks.items())), "image", "snapshot"),
         }
-        # The same token for a run that repeats this one, so that AWS gives it the same copy.
-        token = hashlib.sha256(json.dumps([request, self.cloud.region, sorted(self._spent)]).encode()).hexdigest()
-        answer = lag.retrying(self.cloud, lambda: self.cloud.ec2.copy_image(**request, ClientToken=token))
-        self._ami_id, self.has_copied = answer["ImageId"], True
-        copies.note(self.record, image, self.cloud.region, answer["ImageId"])
+        if self.kms_key:
+            request["KmsKeyId"] = self.kms_key
+        request["TagSpecifications"] = tags.specifications(dict(sorted(marks.items())), "image", "snapshot")
+        return request

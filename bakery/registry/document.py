@@ -1,15 +1,24 @@
 """What the models of all stored documents share."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 
+from bakery.core import times
 from bakery.core.errors import BakeryError
 from bakery.core.files import Json
 
 Status = Literal["passed", "failed", "untested"]
 
 _MOST_PROBLEMS = 3
+
+
+def _require_instant(text: str) -> str:
+    times.parse_instant(text)
+    return text
+
+
+Instant = Annotated[str, AfterValidator(_require_instant)]
 
 
 class Document(BaseModel):
@@ -31,7 +40,7 @@ class Document(BaseModel):
 
     def plain(self) -> Json:
         """The JSON that this was read from or built with. A default that nobody gave is left out."""
-        return self.model_dump(mode="json", exclude_unset=True)
+        return self.model_dump(mode="json", by_alias=True, exclude_unset=True)
 
 
 def _in_words(error: ValidationError) -> str:

@@ -7,7 +7,7 @@ adds the `Inventory` to the image's own copy, and the `Manifest` is what the rec
 from pydantic import Field
 
 from bakery.core.files import Json
-from bakery.registry.document import Document, Status
+from bakery.registry.document import Document, Instant, Status
 
 
 class SourceImage(Document):
@@ -211,7 +211,7 @@ class Draft(RecipeFacts):
 
     region: str = Field(description="The region in which it was baked.")
     local: bool = Field(description="Whether it was baked on the local cloud.")
-    created: str = Field(description="When the bake began, in UTC.")
+    created: Instant = Field(description="When the bake began, in UTC.")
     created_by: str = Field(description="The ARN of who baked it.")
     client: Client = Field(description="The programs that ran the bake.")
 

@@ -1,84 +1,46 @@
-"""The SSM parameters that launchers read, kept in step with the ledger in every region."""
-
-import time
-from concurrent.futures import ThreadPoolExecutor
+"""Pointers: the SSM parameters from which launchers read a channel's AMI, and the one that lists a recipe's regions."""
 
 from bakery import aws
-from bakery.core import waiting
-from bakery.registry import copies, ledger
-from bakery.registry.record import Record
 
-_REWRITE_AFTER = 10
+LATEST = "latest"
+STABLE = "stable"
 
 
 def parameter(recipe: str, channel: str) -> str:
+    """The name of a channel's parameter."""
     return f"/bakery/{recipe}/{channel}"
 
 
+def _regions_parameter(recipe: str) -> str:
+    return f"/bakery-regions/{recipe}"
+
+
 def value(cloud: aws.Cloud, name: str) -> str | None:
+    """The value of any parameter, or None if there is no such parameter."""
     with aws.tolerating("ParameterNotFound"):
         return str(cloud.client("ssm").get_parameter(Name=name)["Parameter"]["Value"])
     return None
 
 
 def listed(cloud: aws.Cloud, recipe: str | None = None) -> dict[tuple[str, str], str]:
-    """AMI ids by recipe and channel."""
+    """The AMI ids that channels point at, by recipe and channel."""
     path = f"/bakery/{recipe}" if recipe else "/bakery"
-    entries = cloud.pages("ssm", "get_parameters_by_path", "Parameters", Path=path, Recursive=True)
-    names = ((entry["Name"].split("/"), entry["Value"]) for entry in entries)
-    return {(parts[2], parts[3]): ami_id for parts, ami_id in names if len(parts) == 4}
+    found = {}
+    for entry in cloud.pages("ssm", "get_parameters_by_path", "Parameters", Path=path, Recursive=True):
+        match entry["Name"].split("/"):
+            case ["", _, its_recipe, channel]:
+                found[its_recipe, channel] = entry["Value"]
+    return found
 
 
 def regions(cloud: aws.Cloud, recipe: str) -> list[str]:
-    """Where the recipe has images. A mirror of the ledger's list, for callers without S3."""
-    return sorted({cloud.region, *(value(cloud, f"/bakery-regions/{recipe}") or "").split()})
+    """The regions in which the recipe has images. This mirrors the ledger's list, for callers without S3."""
+    announced = value(cloud, _regions_parameter(recipe)) or ""
+    return sorted({cloud.region, *announced.split()})
 
 
 def announce_regions(cloud: aws.Cloud, recipe: str, names: list[str]) -> None:
+    """Add regions to those that this region lists for the recipe."""
     words = " ".join(sorted({*regions(cloud, recipe), *names}))
-    put = {"Name": f"/bakery-regions/{recipe}", "Value": words, "Type": "String", "Overwrite": True}
-    aws.retrying(lambda: cloud.client("ssm").put_parameter(**put), "TooManyUpdates")
-
-
-def settle(record: Record, recipe: str, channel: str, region: str) -> bool:
-    """Write a region's parameter until it agrees with the ledger. False if the region lacks the image.
-
-    SSM has no compare-and-swap and validates an image after it has answered, so only reading both
-    again shows that a write took effect and that no racing writer overtook it.
-    """
-    cloud, name = record.cloud.in_region(region), parameter(recipe, channel)
-    written: dict[str, float] = {}
-
-    def outcome() -> str | None:
-        current, target = value(cloud, name), ledger.read(record, recipe).target(channel)
-        assert target
-        wanted = target.ami_id
-        if cloud is not record.cloud:
-            if not (copy := copies.find(record, recipe, target.version, region)):
-                return "lagging"
-            wanted = copy.ami_id
-        if current == wanted:
-            return "agreed"
-        if wanted not in written or time.monotonic() - written[wanted] > _REWRITE_AFTER:
-            written.clear()
-            with aws.tolerating("TooManyUpdates"):
-                put = {"Name": name, "Value": wanted, "Type": "String", "DataType": "aws:ec2:image"}
-                cloud.client("ssm").put_parameter(**put, Overwrite=True)
-                written[wanted] = time.monotonic()
-        return None
-
-    return waiting.wait_for(outcome, f"{name} in {region} to take its new value", 120) == "agreed"
-
-
-def spread(record: Record, recipe: str, channel: str, elsewhere: list[str]) -> dict[str, str]:
-    """Settle the home region, which must succeed, and then the others. Gives those that lag, and why."""
-    settle(record, recipe, channel, record.cloud.region)
-
-    def why_it_lags(region: str) -> str:
-        try:
-            return "" if settle(record, recipe, channel, region) else "it has no copy of that version"
-        except aws.FAILURES as error:
-            return aws.explain(error).message
-
-    with ThreadPoolExecutor(8) as pool:
-        return {region: why for region, why in zip(elsewhere, pool.map(why_it_lags, elsewhere), strict=True) if why}
+    request = {"Name": _regions_parameter(recipe), "Value": words, "Type": "String", "Overwrite": True}
+    aws.retrying(lambda: cloud.client("ssm").put_parameter(**request), "TooManyUpdates")

@@ -1,8 +1,7 @@
-"""Retiring a recipe's old images. `choose` decides from facts alone; the rest gathers them and acts."""
+"""Retiring a recipe's old images: gathering the facts, and acting on what `retention` makes of them."""
 
-from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import partial
 
@@ -11,11 +10,12 @@ from bakery.aws import amis, lag, tags
 from bakery.core import interrupts, progress, times
 from bakery.core.errors import BadInput, BakeryError
 from bakery.core.files import Json
-from bakery.registry import ledger, pointers, resolve
+from bakery.registry import fresh, ledger, pointers, resolve, retention
 from bakery.registry.images import Image
 from bakery.registry.ledger import Ledger
 from bakery.registry.record import Record
-from bakery.registry.ties import Ties
+from bakery.registry.retention import Decision, Facts, Policy
+from bakery.registry.ties import RegionalAmi, Ties
 
 # Few enough to be removed well before the ledger's mark on them lapses.
 _BATCH = 50
@@ -23,170 +23,160 @@ _CHECKS_AT_ONCE = 4  # more would use up EC2's request rate, which the account s
 
 
 @dataclass(frozen=True)
-class Policy:
-    keep: int
-    before: str | None = None  # an instant: only images older than it go
-    include_shared: bool = False
-    deprecate: bool = False
+class PruneRow:
+    """What a prune did, or would do, with one image."""
 
-
-@dataclass(frozen=True)
-class Facts:
-    images: Sequence[Image]  # oldest first
-    ledger: Ledger
-    children: Mapping[str, str] = field(default_factory=dict)  # a child's name, by the parent's version
-    copies: Mapping[str, Sequence[tuple[str, Json]]] = field(default_factory=dict)  # region and AMI, by version
-    users: Mapping[str, str] = field(default_factory=dict)  # by AMI id
-    shared: Collection[str] = ()  # AMI ids
-
-    def lasting_versions(self) -> set[str]:
-        """A listing may still show what a prune has just removed, and that must not take a live image's place."""
-        return {image.version for image in self.images} - self.ledger.still_condemned().keys()
-
-    def amis(self, image: Image) -> list[tuple[str, Json]]:
-        """The copies come first, so that a removal cut short leaves the original to find the rest by."""
-        return [*self.copies.get(image.version, ()), (image.region, image.raw)]
-
-
-@dataclass(frozen=True)
-class Decision:
     image: Image
-    reasons: tuple[str, ...]  # to keep it; none means that it goes
+    action: str  # keep, delete or deprecate
+    reasons: tuple[str, ...]  # to keep it
+    done: bool
+    copies: dict[str, str]  # AMI ids, by region
+
+    def summary(self) -> Json:
+        fate = {"action": self.action, "reasons": list(self.reasons), "done": self.done, "copies": self.copies}
+        return self.image.summary() | fate
 
 
-def _held_by_ledger(book: Ledger, versions: Collection[str]) -> dict[str, list[str]]:
-    held = defaultdict(list, {version: ["pinned"] for version in book.pinned})
-    for channel in book.channels:
-        if target := book.target(channel):
-            held[target.version].append(f"channel {channel}")
-            if previous := book.previous(channel, versions.__contains__):
-                held[previous.version].append(f"a rollback of {channel} returns to it")
-    return held
+def prune(record: Record, recipe: str, policy: Policy, act: bool) -> list[PruneRow]:
+    """A row for each image of the recipe, newest first. Nothing changes unless `act` is true."""
+    facts = _gather(record, recipe, policy, thorough=act)
+    decisions = {decision.image.version: decision for decision in retention.choose(facts, policy)}
+    done: list[str] = []
+    if act:
+        going = [decision.image for decision in decisions.values() if not decision.reasons]
+        try:
+            for last_word in _retire_all(record, recipe, facts, policy, going):
+                decisions[last_word.image.version] = last_word
+                if not last_word.reasons:
+                    done.append(last_word.image.version)
+        finally:
+            _track(record, recipe, policy, done)
+    retired = set(done)
+    return [_row(decision, facts, policy, version in retired) for version, decision in decisions.items()]
 
 
-def choose(facts: Facts, policy: Policy) -> list[Decision]:
-    lasting = facts.lasting_versions()
-    held = _held_by_ledger(facts.ledger, lasting)
-    decisions, newer = [], 0
-    for image in reversed(facts.images):
-        reasons = list(held.get(image.version, []))
-        if newer < policy.keep:
-            reasons.append(f"among the newest {policy.keep}")
-        if image.version in lasting:
-            newer += 1
-        if policy.before and image.created >= policy.before:
-            reasons.append("not old enough")
-        if image.version in facts.children:
-            reasons.append(f"parent of {facts.children[image.version]}")
-        for region, raw in facts.amis(image):
-            user = facts.users.get(raw["ImageId"])
-            if user and user.rpartition(" in ")[0] not in reasons:
-                reasons.append(f"used by {user}")
-            if raw["ImageId"] in facts.shared and not policy.include_shared:
-                reasons.append(f"shared in {region}")
-            if raw.get("DeregistrationProtection", "disabled") != "disabled":
-                reasons.append(f"protected from deregistration in {region}")
-        decisions.append(Decision(image, tuple(reasons)))
-    return decisions
+def _gather(record: Record, recipe: str, policy: Policy, thorough: bool) -> Facts:
+    """The facts about a recipe's images. If `thorough`, it looks several times for a reason to keep one."""
+    home = record.cloud
+    current = ledger.read(record, recipe)
+    originals = _originals(record, recipe)
+    _require_right_record(record, recipe, originals, current)
+    ties = Ties(record, recipe, originals, sorted({*pointers.regions(home, recipe), *current.regions}))
 
+    def facts() -> Facts:
+        return Facts(originals, current, ties.children, ties.copies, ties.uses)
 
-def gather(record: Record, recipe: str, policy: Policy, thorough: bool = False) -> Facts:
-    """Be `thorough` before removing anything: it looks several times for a reason to keep an image."""
-    home, book = record.cloud, ledger.read(record, recipe)
-    if not (found := resolve.current_images(record, recipe)):
-        raise resolve.not_found(home, recipe, "")
-    if not (originals := [image for image in found if image.home == home.region]):
-        raise BadInput(f"The images of {recipe} in {home.region} are copies.", f"Prune in {found[0].home}.")
-    for image in originals:  # in another bucket there would seem to be no pin and no history
-        if (bucket := image.tags.get(tags.BUCKET, record.bucket)) != record.bucket:
-            cause = f"The record of {image.name} is in {bucket}, not {record.bucket}, so nothing is removed."
-            raise BadInput(cause, "Use the `bucket` setting with which it was baked.")
-    if not book.channels and pointers.listed(home, recipe):
-        cause = f"{recipe} has channels, but {record.bucket} has no history of them, so nothing is removed."
-        raise BakeryError(cause, "Use the `bucket` setting with which it was baked, or restore the ledger.")
-    ties = Ties(record, recipe, originals, sorted({*pointers.regions(home, recipe), *book.regions}))
-    facts = Facts(originals, book, ties.children, ties.copies, ties.users)
     ties.look()
-    if thorough and (going := _going(facts, policy)):
+    going = retention.going(facts(), policy) if thorough else []
+    if going:
         for _ in lag.looks(home):
             ties.look()
         ties.add_recorded_copies(going)
     if policy.include_shared:
-        return facts
-    # The one call for each image, and so only for those that would go.
-    amis = [ami for image in _going(facts, policy) for ami in facts.amis(image)]
+        return facts()
+    return replace(facts(), shared=_shared_amis(home, facts(), policy))
+
+
+def _originals(record: Record, recipe: str) -> list[Image]:
+    """The images of the recipe that this region baked. There must be some."""
+    home = record.cloud
+    found = fresh.images_of(record, recipe)
+    if not found:
+        raise resolve.not_found(home, recipe, "")
+    originals = [image for image in found if image.home == home.region]
+    if not originals:
+        raise BadInput(f"The images of {recipe} in {home.region} are copies.", f"Prune in {found[0].home}.")
+    return originals
+
+
+def _require_right_record(record: Record, recipe: str, originals: list[Image], current: Ledger) -> None:
+    """Refuse another bucket than the images' own, in which no image would seem to be protected or on a channel."""
+    for image in originals:
+        bucket = image.tags.get(tags.BUCKET, record.bucket)
+        if bucket != record.bucket:
+            cause = f"The record of {image.name} is in {bucket}, not {record.bucket}, so nothing is removed."
+            raise BadInput(cause, "Use the `bucket` setting with which it was baked.")
+    if not current.channels and pointers.listed(record.cloud, recipe):
+        cause = f"{recipe} has channels, but {record.bucket} has no history of them, so nothing is removed."
+        raise BakeryError(cause, "Use the `bucket` setting with which it was baked, or restore the ledger.")
+
+
+def _shared_amis(home: aws.Cloud, facts: Facts, policy: Policy) -> set[str]:
+    """The ids of shared AMIs. It takes a call for each, so only those that would otherwise go are asked about."""
+    candidates = [ami for image in retention.going(facts, policy) for ami in facts.amis(image)]
     with interrupts.side_by_side(_CHECKS_AT_ONCE) as start:
-        checks = {raw["ImageId"]: start(partial(_is_shared, home.in_region(region), raw)) for region, raw in amis}
-        return replace(facts, shared={ami_id for ami_id, check in checks.items() if check.result()})
+        answers = {}
+        for ami in candidates:
+            answers[ami.ami_id] = start(partial(_is_shared, home.in_region(ami.region), ami))
+        return {ami_id for ami_id, answer in answers.items() if answer.result()}
 
 
-def _going(facts: Facts, policy: Policy) -> list[Image]:
-    return [decision.image for decision in choose(facts, policy) if not decision.reasons]
-
-
-def _is_shared(cloud: aws.Cloud, raw: Json) -> bool:
-    if raw["State"] not in ("pending", "available"):  # one that is listed as pending may be done by now
+def _is_shared(cloud: aws.Cloud, ami: RegionalAmi) -> bool:
+    if ami.raw["State"] not in ("pending", "available"):  # one that is listed as pending may be done by now
         return False
     for _ in lag.looks(cloud):
         with aws.tolerating(*lag.UNKNOWN):
-            answer = cloud.ec2.describe_image_attribute(ImageId=raw["ImageId"], Attribute="launchPermission")
+            answer = cloud.ec2.describe_image_attribute(ImageId=ami.ami_id, Attribute="launchPermission")
             return bool(answer.get("LaunchPermissions"))
     return False  # it is gone or unfinished
 
 
-def prune(record: Record, recipe: str, policy: Policy, act: bool) -> list[Json]:
-    """A row for each image, newest first. Changes nothing unless `act`."""
-    facts = gather(record, recipe, policy, thorough=act)
-    decisions = {decision.image.version: decision for decision in choose(facts, policy)}
-    going = [d.image for d in decisions.values() if not d.reasons and not (policy.deprecate and d.image.deprecated)]
-    done: list[str] = []
-    try:
-        for start in range(0, len(going) if act else 0, _BATCH):
-            batch = going[start : start + _BATCH]
-            held = _condemn(record, recipe, batch, facts.lasting_versions() - set(done))
-            for image in batch:
-                if image.version in held:
-                    decisions[image.version] = Decision(image, tuple(held[image.version]))
-                    continue
-                for region, raw in facts.amis(image):
-                    _retire(record.cloud.in_region(region), raw, policy.deprecate)
-                progress.note(f"{'Deprecated' if policy.deprecate else 'Removed'} {image.name}")
-                done.append(image.version)
-    finally:
-        if done:
-            config = {
-                "recipe": recipe,
-                "who": record.cloud.caller,
-                "deprecated" if policy.deprecate else "removed": done,
-            }
-            tracking.record(record.cloud.settings, tracking.Run("prune", f"prune {recipe}", recipe, config))
-    action, gone = "deprecate" if policy.deprecate else "delete", set(done)
-    return [
-        d.image.summary()
-        | {"action": "keep" if d.reasons else action, "reasons": list(d.reasons), "done": version in gone}
-        | {"copies": {region: raw["ImageId"] for region, raw in facts.copies.get(version, ())}}
-        for version, d in decisions.items()
-    ]
+def _retire_all(record: Record, recipe: str, facts: Facts, policy: Policy, going: list[Image]) -> Iterator[Decision]:
+    """Retire the images in turn, and yield the last word on each: the ledger may have come to hold it meanwhile."""
+    if policy.deprecate:
+        going = [image for image in going if not image.deprecated]
+    retired: set[str] = set()
+    for start in range(0, len(going), _BATCH):
+        batch = going[start : start + _BATCH]
+        held = _condemn(record, recipe, batch, facts.lasting_versions() - retired)
+        for image in batch:
+            if image.version in held:
+                yield Decision(image, tuple(held[image.version]))
+                continue
+            for ami in facts.amis(image):
+                _retire(record.cloud.in_region(ami.region), ami, policy.deprecate)
+            progress.note(f"{'Deprecated' if policy.deprecate else 'Removed'} {image.name}")
+            retired.add(image.version)
+            yield Decision(image, ())
 
 
 def _condemn(record: Record, recipe: str, batch: list[Image], existing: Collection[str]) -> dict[str, list[str]]:
-    """Mark them in the ledger, where no promotion or pin can then take them. Gives what it holds by now."""
+    """Mark the images in the ledger, so that nobody can promote or protect them. Gives what it holds by now."""
     moment = times.iso()
 
-    def mark(book: Ledger) -> None:
-        held = _held_by_ledger(book, existing)
-        book.condemned |= {image.version: moment for image in batch if image.version not in held}
+    def mark(current: Ledger) -> Ledger:
+        held = retention.held_by_ledger(current, existing)
+        return current.with_condemned([image.version for image in batch if image.version not in held], moment)
 
-    return _held_by_ledger(ledger.update(record, recipe, mark), existing)
+    return retention.held_by_ledger(ledger.update(record, recipe, mark), existing)
 
 
-def _retire(cloud: aws.Cloud, raw: Json, deprecate: bool) -> None:
+def _retire(cloud: aws.Cloud, ami: RegionalAmi, deprecate: bool) -> None:
     if not deprecate:
-        amis.remove(cloud, raw)
+        amis.remove(cloud, ami.raw)
         return
     try:
         # AWS takes no time in the past, and rounds to the minute.
-        cloud.ec2.enable_image_deprecation(ImageId=raw["ImageId"], DeprecateAt=times.now() + timedelta(minutes=2))
+        cloud.ec2.enable_image_deprecation(ImageId=ami.ami_id, DeprecateAt=times.now() + timedelta(minutes=2))
     except aws.ClientError as error:
-        if not amis.is_gone(cloud, raw["ImageId"], error):
+        if not amis.is_gone(cloud, ami.ami_id, error):
             raise
+
+
+def _track(record: Record, recipe: str, policy: Policy, versions: list[str]) -> None:
+    if not versions:
+        return
+    fate = "deprecated" if policy.deprecate else "removed"
+    config = {"recipe": recipe, "who": record.cloud.caller, fate: versions}
+    tracking.record(record.cloud.settings, tracking.Run("prune", f"prune {recipe}", recipe, config))
+
+
+def _row(decision: Decision, facts: Facts, policy: Policy, done: bool) -> PruneRow:
+    if decision.reasons:
+        action = "keep"
+    elif policy.deprecate:
+        action = "deprecate"
+    else:
+        action = "delete"
+    copies = {copy.region: copy.ami_id for copy in facts.copies.get(decision.image.version, ())}
+    return PruneRow(decision.image, action, decision.reasons, done, copies)

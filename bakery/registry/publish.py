@@ -10,9 +10,10 @@ from bakery.core import progress, waiting
 from bakery.core.errors import BadInput, BakeryError
 from bakery.core.files import Json
 from bakery.core.settings import REGION, Settings
-from bakery.registry import copies, ledger, pointers
+from bakery.registry import copies, ledger, pointers, spread
 from bakery.registry.copier import Copier
 from bakery.registry.images import Image
+from bakery.registry.ledger import Ledger
 from bakery.registry.record import Record
 
 _COPY_SECONDS = 12 * 3600
@@ -27,16 +28,24 @@ _OWN_KEY = "Set `kms_key` to a key of your own that they may use, and bake again
 
 @dataclass
 class Publication:
+    """Where an image is after a `publish`."""
+
     image: Image
     shared_with: list[str]
-    regions: dict[str, str] = field(default_factory=dict)  # AMI ids
-    copied: list[str] = field(default_factory=list)  # by this run
-    failed: dict[str, str] = field(default_factory=dict)
+    regions: dict[str, str] = field(default_factory=dict)  # AMI ids, by region
+    copied: list[str] = field(default_factory=list)  # the regions that this run copied it to
+    failed: dict[str, str] = field(default_factory=dict)  # causes, by region
 
     def summary(self) -> Json:
-        return self.image.summary() | {name: value for name, value in vars(self).items() if name != "image"}
+        return self.image.summary() | {
+            "shared_with": self.shared_with,
+            "regions": self.regions,
+            "copied": self.copied,
+            "failed": self.failed,
+        }
 
     def require_success(self) -> None:
+        """Raise an error that names each region that failed."""
         if self.failed:
             details = "\n".join(f"{region}: {why}" for region, why in self.failed.items())
             remedy = "Run the same command again: it finishes the rest, and copies nothing twice."
@@ -44,7 +53,7 @@ class Publication:
 
 
 def grant(grantee: str) -> Json:
-    """The only source of launch permissions, and it cannot spell `Group: all`."""
+    """The launch permission for an account or organisation. No other code makes one, and it cannot be public."""
     for kind, pattern in _GRANTEES.items():
         if re.fullmatch(pattern, grantee):
             return {kind: grantee}
@@ -53,72 +62,94 @@ def grant(grantee: str) -> Json:
 
 
 def key_for(settings: Settings, region: str) -> str | None:
-    """A key belongs to one region, but an alias or a multi-region key may be in each."""
+    """The KMS key for a copy in the region, or None for AWS's default key."""
+    if region in settings.kms_keys:
+        return settings.kms_keys[region]
     key = settings.kms_key
-    if region in settings.kms_keys or key is None:
-        return settings.kms_keys.get(region)
+    if key is None:
+        return None
+    # A key belongs to one region, but an alias or a multi-region key may be in each.
     if "alias/" in key or "mrk-" in key:
         return re.sub(r"^(arn:[\w-]+:kms:)[\w-]+", rf"\g<1>{region}", key)
     raise BadInput(f"The KMS key {key} cannot encrypt a copy in {region}.", f"Add {region} to `kms_keys`.")
 
 
 def publish(record: Record, image: Image, regions: Sequence[str], grantees: Sequence[str]) -> Publication:
-    """A region that fails does not stop the others; the result names it."""
-    home, grants = record.cloud, [grant(grantee) for grantee in grantees]
+    """Copy and share an image. A region that fails does not stop the others, and the result names it."""
+    home = record.cloud
+    grants = [grant(grantee) for grantee in grantees]
     others = [region for region in dict.fromkeys(regions) if region != home.region]
-    keys = _keys(home, others, sharing=bool(grants))
-    result = Publication(image, list(grantees), {home.region: image.ami_id})
+    _require_enabled(home, others)
+    keys = _kms_keys(home.settings, others, sharing=bool(grants))
+
     _share(home, image.ami_id, grants)
-
-    def enlist(current: ledger.Ledger) -> None:
-        ledger.refuse_condemned(current, image.recipe, image.version)
-        current.regions = sorted({*current.regions, *others})
-
-    # Before any copy exists, so that a prune always knows where to look.
-    known = ledger.update(record, image.recipe, enlist)
+    known_regions = _enlist(record, image, others)
     if grants:  # those who may use an image may use its earlier copies
-        unnamed = [region for region in known.regions if region not in others]
+        unnamed = [region for region in known_regions if region not in others]
         others += [region for region in unnamed if copies.find(record, image.recipe, image.version, region)]
+    spent = []
     if others:
-        pointers.announce_regions(home, image.recipe, known.regions)
+        pointers.announce_regions(home, image.recipe, known_regions)
+        spent = copies.read(record, image.recipe).spent
 
-    copiers = {region: Copier(record, image, region, keys.get(region)) for region in others}
+    publication = Publication(image, list(grantees), {home.region: image.ami_id})
+    copiers = {region: Copier(record, image, region, keys.get(region), spent) for region in others}
+    under_way = dict(copiers)
 
-    def advance(region: str) -> bool:
-        cloud = home.in_region(region)
-        try:
-            if not (copy := copiers[region].advance()):
-                return False
-            _share(cloud, copy.ami_id, grants)
-            pointers.announce_regions(cloud, image.recipe, [home.region, *known.regions])
-            for channel in ledger.read(record, image.recipe).channels:
-                pointers.settle(record, image.recipe, channel, region)
-            result.regions[region] = copy.ami_id
-        except aws.FAILURES as error:
-            result.failed[region] = aws.explain(error).message
-        return True
-
-    def all_done() -> bool:
-        others[:] = [region for region in others if not advance(region)]
-        return not others
+    def advance_all() -> bool:
+        for region, copier in list(under_way.items()):
+            try:
+                copy = copier.advance()
+                if copy is None:
+                    continue
+                _put_to_use(record, copy, grants, known_regions)
+                publication.regions[region] = copy.ami_id
+            except aws.FAILURES as error:
+                publication.failed[region] = aws.explain(error).message
+            del under_way[region]
+        return not under_way
 
     with progress.step(f"Publish {image.name}"):
-        waiting.wait_for(all_done, "the copies", _COPY_SECONDS, longest_pause=20)
-    result.copied = [region for region, copier in copiers.items() if copier.has_copied]
-    return result
+        waiting.wait_for(advance_all, "the copies", _COPY_SECONDS, longest_pause=20)
+    publication.copied = [region for region, copier in copiers.items() if copier.has_copied]
+    return publication
 
 
-def _keys(home: aws.Cloud, regions: list[str], sharing: bool) -> dict[str, str | None]:
-    """All that can be refused before anything is copied."""
-    if regions:
-        enabled = [region["RegionName"] for region in home.ec2.describe_regions()["Regions"]]
-        for region in regions:
-            if not re.fullmatch(REGION, region) or region not in enabled:
-                raise BadInput(f"'{region}' is not a region of this account.", "Correct it, or enable the region.")
-    keys = {region: key_for(home.settings, region) for region in regions}
-    if sharing and (bare := [region for region, key in keys.items() if key is None]):
-        raise BadInput(f"A copy in {bare[0]} would have AWS's default key, and could not be shared.", _OWN_KEY)
+def _require_enabled(home: aws.Cloud, regions: list[str]) -> None:
+    if not regions:
+        return
+    enabled = [region["RegionName"] for region in home.ec2.describe_regions()["Regions"]]
+    for region in regions:
+        if not re.fullmatch(REGION, region) or region not in enabled:
+            raise BadInput(f"'{region}' is not a region of this account.", "Correct it, or enable the region.")
+
+
+def _kms_keys(settings: Settings, regions: list[str], sharing: bool) -> dict[str, str | None]:
+    """Each region's key. A copy that is to be shared needs one of the user's own."""
+    keys = {region: key_for(settings, region) for region in regions}
+    for region, key in keys.items():
+        if sharing and key is None:
+            raise BadInput(f"A copy in {region} would have AWS's default key, and could not be shared.", _OWN_KEY)
     return keys
+
+
+def _enlist(record: Record, image: Image, regions: list[str]) -> list[str]:
+    """Note the regions before any copy exists, so that a prune knows where to look. Gives all in the ledger."""
+
+    def change(current: Ledger) -> Ledger:
+        current.refuse_condemned(image.recipe, image.version)
+        return current.with_regions(regions)
+
+    return ledger.update(record, image.recipe, change).regions
+
+
+def _put_to_use(record: Record, copy: Image, grants: list[Json], known_regions: list[str]) -> None:
+    """Share a ready copy, and give its region the recipe's parameters."""
+    cloud = record.cloud.in_region(copy.region)
+    _share(cloud, copy.ami_id, grants)
+    pointers.announce_regions(cloud, copy.recipe, [record.cloud.region, *known_regions])
+    for channel in ledger.read(record, copy.recipe).targets():
+        spread.to_region(record, copy.recipe, channel, copy.region)
 
 
 def _share(cloud: aws.Cloud, ami_id: str, grants: list[Json]) -> None:

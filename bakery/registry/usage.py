@@ -1,39 +1,62 @@
 """What in a region still refers to an AMI."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from bakery import aws
 from bakery.registry import pointers
 
 _ALIVE = ["pending", "running", "stopping", "stopped"]
+_FROM_PARAMETER = "resolve:ssm:"
 
 
-def users(cloud: aws.Cloud, recipe: str) -> dict[str, str]:
-    """One user in words for each AMI id. Raises if anything cannot be read."""
-    return {ami_id: f"{user} in {cloud.region}" for ami_id, user in _references(cloud, recipe)}
+@dataclass(frozen=True)
+class Use:
+    """Something that refers to an AMI, such as `channel stable`, and its region."""
+
+    user: str
+    region: str
 
 
-def _references(cloud: aws.Cloud, recipe: str) -> Iterator[tuple[str, str]]:
+def uses(cloud: aws.Cloud, recipe: str) -> dict[str, Use]:
+    """One use of each AMI that has any, by AMI id. It is an error if anything cannot be read."""
+    references = [*_launch_configurations(cloud), *_launch_templates(cloud), *_instances(cloud)]
+    references += [(ami_id, f"channel {channel}") for (_, channel), ami_id in pointers.listed(cloud, recipe).items()]
+    return {ami_id: Use(user, cloud.region) for ami_id, user in references}
+
+
+def _launch_configurations(cloud: aws.Cloud) -> Iterator[tuple[str, str]]:
     for configuration in cloud.pages("autoscaling", "describe_launch_configurations", "LaunchConfigurations"):
         yield configuration["ImageId"], f"launch configuration {configuration['LaunchConfigurationName']}"
 
-    resolved: dict[str, str] = {}
+
+def _launch_templates(cloud: aws.Cloud) -> Iterator[tuple[str, str]]:
+    ami_ids: dict[str, str] = {}  # by what a template says, so that each parameter is read once
     for template in cloud.pages("ec2", "describe_launch_templates", "LaunchTemplates"):
         which = {"LaunchTemplateId": template["LaunchTemplateId"]}
         with aws.tolerating("InvalidLaunchTemplateId.NotFound"):  # deleted just now
             for version in cloud.pages("ec2", "describe_launch_template_versions", "LaunchTemplateVersions", **which):
                 image = version["LaunchTemplateData"].get("ImageId", "")
-                if (name := image.removeprefix("resolve:ssm:")) != image and image not in resolved:
-                    resolved[image] = ""
-                    with aws.tolerating("ParameterVersionNotFound"):
-                        resolved[image] = "" if name.startswith("/aws/") else pointers.value(cloud, name) or ""
+                if image not in ami_ids:
+                    ami_ids[image] = _ami_id(cloud, image)
                 user = f"launch template {template['LaunchTemplateName']} version {version['VersionNumber']}"
-                yield resolved.get(image, image), user
+                yield ami_ids[image], user
 
+
+def _ami_id(cloud: aws.Cloud, image: str) -> str:
+    """The AMI that a launch template's `ImageId` stands for, or an empty string if it cannot be one of ours."""
+    if not image.startswith(_FROM_PARAMETER):
+        return image
+    name = image.removeprefix(_FROM_PARAMETER)
+    if name.startswith("/aws/"):
+        return ""
+    with aws.tolerating("ParameterVersionNotFound"):
+        return pointers.value(cloud, name) or ""
+    return ""
+
+
+def _instances(cloud: aws.Cloud) -> Iterator[tuple[str, str]]:
     alive = aws.filters({"instance-state-name": _ALIVE})
     for reservation in cloud.pages("ec2", "describe_instances", "Reservations", Filters=alive, MaxResults=1000):
         for instance in reservation["Instances"]:
             yield instance["ImageId"], f"{instance['State']['Name']} instance {instance['InstanceId']}"
-
-    for (_, channel), ami_id in pointers.listed(cloud, recipe).items():
-        yield ami_id, f"channel {channel}"

@@ -1,26 +1,85 @@
-"""What gates found about an image."""
+"""Verdicts: what gates found about an image, and which of them counts."""
+
+from collections.abc import Sequence
+
+from pydantic import Field
 
 from bakery.core.files import Json
+from bakery.registry.document import Document, Instant, Status
+from bakery.registry.manifest import CheckEntry
 from bakery.registry.record import Record, folder
+
+
+class NodeCheck(CheckEntry):
+    """How one of the image's checks ended on one node of the gate."""
+
+    rank: int = Field(description="The node that it ran on.")
+
+
+class Verdict(Document):
+    """What one run of a gate found."""
+
+    verdict: Status = Field(description="`passed`, `failed` or `untested`.")
+    reasons: list[str] = Field(description="Why, in sentences.")
+    warnings: list[str] = Field(description="What needs attention although it decided nothing.")
+    proves_efa: bool = Field(description="Whether it shows that traffic between nodes on AWS went over EFA.")
+    when: Instant = Field(description="The time, in UTC.")
+    who: str = Field(description="The ARN of who ran the gate.")
+    gate: Json = Field(description="The gate's options, as in a recipe.")
+    value: float | None = Field(description="The figure that was judged, or null if there was none.")
+    unit: str | None = Field(description="The figure's unit, or null if nothing was measured.")
+    cost: float | None = Field(description="What the nodes cost in US dollars, or null if that is unknown.")
+    result: str | None = Field(description="The `id` of the benchmark's result, or null if nothing was measured.")
+    overridden: bool = Field(description="Whether `--set` changed the gate.")
+    checks: list[NodeCheck] = Field([], description="The image's checks on each node. Older verdicts lack them.")
+
+    @property
+    def passed(self) -> bool:
+        return self.verdict == "passed"
+
+    @property
+    def failed(self) -> bool:
+        return self.verdict == "failed"
+
+
+class VerdictFile(Document):
+    """An image's verdicts.json."""
+
+    verdicts: list[Verdict] = Field(description="Every verdict on the image, oldest first.")
+
+
+def standing(verdicts: Sequence[Verdict]) -> Verdict | None:
+    """The verdict that counts: the newest that passed or failed, since `untested` says nothing about the image."""
+    for verdict in reversed(verdicts):
+        if verdict.verdict != "untested":
+            return verdict
+    return None
 
 
 def _key(recipe: str, version: str) -> str:
     return f"{folder(recipe, version)}/verdicts.json"
 
 
-def read(record: Record, recipe: str, version: str) -> list[Json]:
-    """Oldest first."""
-    return list((record.read(_key(recipe, version)) or {}).get("verdicts", []))
+def _parse(record: Record, recipe: str, version: str, data: Json | None) -> VerdictFile:
+    """One damaged verdict refuses them all: passing over a failure would let an earlier pass count."""
+    if data is None:
+        return VerdictFile(verdicts=[])
+    remedy = f"Restore it from a backup, or delete it and run `bakery qualify {recipe}:{version}`."
+    return VerdictFile.parse(data, record.url(_key(recipe, version)), remedy)
 
 
-def standing(record: Record, recipe: str, version: str) -> Json | None:
-    """The newest that passed or failed: `untested` says nothing about the image."""
-    return next((v for v in reversed(read(record, recipe, version)) if v["verdict"] != "untested"), None)
+def read(record: Record, recipe: str, version: str) -> list[Verdict]:
+    """An image's verdicts, oldest first."""
+    return _parse(record, recipe, version, record.read(_key(recipe, version))).verdicts
 
 
-def add(record: Record, recipe: str, version: str, verdict: Json) -> None:
-    def append(document: Json | None) -> Json:
-        known = (document or {}).get("verdicts", [])
-        return {"verdicts": known if verdict in known else [*known, verdict]}
+def add(record: Record, recipe: str, version: str, verdict: Verdict) -> None:
+    """Append a verdict, once however often the write is retried."""
+
+    def append(data: Json | None) -> Json:
+        known = _parse(record, recipe, version, data)
+        if verdict.plain() in [earlier.plain() for earlier in known.verdicts]:
+            return known.plain()
+        return known.model_copy(update={"verdicts": [*known.verdicts, verdict]}).plain()
 
     record.update(_key(recipe, version), append)

@@ -9,7 +9,7 @@ from bakery.checks.stored import GateChecks
 from bakery.cluster.cluster import Cluster
 from bakery.core import progress
 from bakery.core.errors import BakeryError, NoCapacity
-from bakery.core.files import Json
+from bakery.registry.verdicts import NodeCheck
 from bakery.remote.fleet import NodeFailure
 from bakery.remote.node import Node
 
@@ -18,15 +18,15 @@ _PATIENCE = 60
 
 
 def may_lack(local: bool, gpus: int, efas: int) -> tuple[Capability, ...]:
-    """On AWS a device that the instance type has is never excused: if it is missing, its checks fail."""
+    """The capabilities whose checks may end untested. On AWS, a missing device that the type has fails them."""
     if local:
         return runner.ANY_CAPABILITY
     counts: dict[Capability, int] = {"gpu": gpus, "efa": efas}
     return tuple(device for device, count in counts.items() if not count)
 
 
-def run(cluster: Cluster, checks: GateChecks, efa_devices: int) -> list[Json]:
-    """One row for each check on each node."""
+def run(cluster: Cluster, checks: GateChecks, efa_devices: int) -> list[NodeCheck]:
+    """Run the checks on all nodes side by side, and give one entry for each check on each node."""
     nodes = cluster.select()
 
     async def on_node(node: Node) -> list[Result]:
@@ -46,27 +46,33 @@ def run(cluster: Cluster, checks: GateChecks, efa_devices: int) -> list[Json]:
             if why := cluster.taken_away():
                 raise NoCapacity(f"The image's checks were cut short: {why}.", "Run the gate again.") from None
             raise NodeFailure(f"The image's checks could not run. {error.message}", error.remedy) from error
-        counts = count_by_status(result for results in by_node for result in results)
-        progress.note(", ".join(f"{count} {status}" for status, count in counts.items()))
-    return [_row(node, result) for node, results in zip(nodes, by_node, strict=True) for result in results]
+        entries = [_entry(node, result) for node, results in zip(nodes, by_node, strict=True) for result in results]
+        progress.note(tally(entries))
+    return entries
 
 
-def _row(node: Node, result: Result) -> Json:
+def _entry(node: Node, result: Result) -> NodeCheck:
     # What a passed check printed would swell every verdict, and the boot test's is in the manifest.
     detail = "" if result.status == "passed" else result.detail
-    named = {"role": result.role, "name": result.name, "status": result.status}
-    return named | {"detail": detail, "rank": node.rank, "seconds": result.seconds}
+    return NodeCheck(
+        role=result.role, name=result.name, status=result.status, detail=detail, rank=node.rank, seconds=result.seconds
+    )
 
 
-def failures(rows: list[Json]) -> list[str]:
+def tally(checks: list[NodeCheck]) -> str:
+    """How many passed, failed and are untested, in words."""
+    return ", ".join(f"{count} {status}" for status, count in count_by_status(checks).items())
+
+
+def failures(checks: list[NodeCheck]) -> list[str]:
     """A sentence for each check that failed, with its nodes and its last words on the first of them."""
-    by_check: dict[str, list[Json]] = {}
-    for row in rows:
-        if row["status"] == "failed":
-            by_check.setdefault(f"{row['role']}: {row['name']}", []).append(row)
+    by_name: dict[str, list[NodeCheck]] = {}
+    for check in checks:
+        if check.status == "failed":
+            by_name.setdefault(f"{check.role}: {check.name}", []).append(check)
     sentences = []
-    for name, failed in by_check.items():
-        ranks = ", ".join(f"rank {row['rank']}" for row in failed)
-        last_words = failed[0]["detail"].splitlines()[-1].rstrip(".")
+    for name, failed in by_name.items():
+        ranks = ", ".join(f"rank {check.rank}" for check in failed)
+        last_words = failed[0].detail.splitlines()[-1].rstrip(".")
         sentences.append(f"The check '{name}' failed on {ranks}: {last_words}.")
     return sentences

@@ -51,3 +51,64 @@ def manifest(recipe="web", version="20260101.1", components=None, **changes):
         "cost": None,
         "ami_id": "ami-00000001",
     } | changes
+
+
+def result(value=60.0, **changes):
+    """A run of the nccl suite on two p4d nodes, which went over EFA."""
+    return {
+        "id": "20260101T120000-nccl-00aa",
+        "when": "2026-01-01T12:00:00Z",
+        "suite": "nccl",
+        "image": "web-20260101.1",
+        "ami_id": "ami-00000001",
+        "region": "us-east-1",
+        "zone": "us-east-1a",
+        "local": False,
+        "instance_type": "p4d.24xlarge",
+        "nodes": 2,
+        "num_gpus": 16,
+        "settings": {"size": "1G", "bandwidth": None, "collective": "all_reduce"},
+        "transport": "efa",
+        "unit": "GB/s",
+        "value": value,
+        "values": [value],
+        "points": [{"size": 1 << 30, "bandwidth": value or 0, "algbw": 30.0, "latency_us": 35000.0}],
+        "repeats": [{"transport": "efa", "providers": ["efa"], "efa_devices": {"a": 4, "b": 4}, "avg_busbw": 33.0}],
+        "problems": [],
+        "cost": None,
+        "log": "s3://bucket/result.log",
+    } | changes
+
+
+def verdict(status="passed", **changes):
+    return {
+        "verdict": status,
+        "reasons": [f"It {status}."],
+        "warnings": [],
+        "proves_efa": False,
+        "when": "2026-01-01T12:00:00Z",
+        "who": ARN,
+        "gate": {"suite": "nccl", "nodes": 2, "repeats": 3, "max_regression": 0.05},
+        "value": 60.0,
+        "unit": "GB/s",
+        "cost": None,
+        "result": "20260101T120000-nccl-00aa",
+        "overridden": False,
+    } | changes
+
+
+def move(version="20260101.1", ami_id="ami-00000001", action="promote", **changes):
+    return {
+        "action": action,
+        "version": version,
+        "ami_id": ami_id,
+        "who": ARN,
+        "reason": "",
+        "forced": False,
+        "when": "2026-01-01T13:00:00Z",
+        "id": "0123456789abcdef",
+    } | changes
+
+
+def ledger(**changes):
+    return {"channels": {}, "pinned": {}, "regions": [], "condemned": {}} | changes

@@ -2,7 +2,7 @@
 
 import subprocess
 
-from bakery.registry import resolve
+from bakery.export import launchers
 from bakery.registry.images import Image
 
 # `env_settings` in util.py of ncluster 0.1.91, which fails at import on any other exported NCLUSTER name.
@@ -20,7 +20,7 @@ IMAGE = Image("efa", "20260101.1", "efa-20260101.1", "ami-1", "us-east-1", "f", 
 
 
 def after_eval(command):
-    argv = ["/bin/sh", "-c", f'eval "$1"; {command}', "sh", resolve.launcher_variables(IMAGE)]
+    argv = ["/bin/sh", "-c", f'eval "$1"; {command}', "sh", launchers.shell_variables(IMAGE)]
     return subprocess.check_output(argv, env={}, text=True)
 
 

@@ -1,11 +1,16 @@
+"""What a prune and a sweep choose to remove."""
+
 from hypothesis import given
 from hypothesis import strategies as st
 
 from bakery.aws.leftovers import Leftover
 from bakery.registry.images import Image
-from bakery.registry.ledger import Ledger, Move
-from bakery.registry.prune import Facts, Policy, choose
+from bakery.registry.ledger import Ledger
+from bakery.registry.retention import Facts, Policy, choose
 from bakery.registry.sweep import expired
+from bakery.registry.ties import RegionalAmi
+from bakery.registry.usage import Use
+from tests.unit import documents
 
 COUNT = 12
 numbers = st.integers(1, COUNT)
@@ -32,24 +37,27 @@ def test_prune_chooses_exactly_the_unprotected(
     steps, pinned, parents, used, copy_used, shared, keep, day, include_shared
 ):
     # A plain list stands for the channel, so the ledger's own replay is tested too.
-    stack, moves = [], []
+    stack = []
+    moves = []
     for step in steps:
         if step == "back" and len(stack) > 1:
             stack.pop()
-            moves.append(Move("rollback", image(stack[-1]).version, "", ""))
+            moves.append(documents.move(image(stack[-1]).version, action="rollback"))
         elif step != "back" and stack[-1:] != [step]:
             stack.append(step)
-            moves.append(Move("promote", image(step).version, "", ""))
+            moves.append(documents.move(image(step).version))
     everything = range(1, COUNT + 1)
+    protections = {image(n).version: {"who": "ada", "reason": ""} for n in pinned}
     facts = Facts(
         images=[image(n) for n in everything],
-        ledger=Ledger({"stable": moves}, {image(n).version: {} for n in pinned}),
+        ledger=Ledger.model_validate(documents.ledger(channels={"stable": moves}, pinned=protections)),
         children={image(n).version: "child" for n in parents},
-        copies={image(n).version: [("far", {"ImageId": f"copy-{n}"})] for n in everything},
-        users={f"ami-{n}": "x in home" for n in used} | {f"copy-{n}": "x in far" for n in copy_used},
+        copies={image(n).version: [RegionalAmi("far", {"ImageId": f"copy-{n}"})] for n in everything},
+        uses={f"ami-{n}": Use("x", "home") for n in used} | {f"copy-{n}": Use("x", "far") for n in copy_used},
         shared={f"copy-{n}" for n in shared},
     )
-    decisions = choose(facts, Policy(keep, day and image(day).created, include_shared))
+    before = image(day).created if day else None
+    decisions = choose(facts, Policy(keep, before, include_shared))
 
     protected = {*stack[-2:], *pinned, *parents, *used, *copy_used, *(() if include_shared else shared)}
     protected |= {n for n in everything if n > COUNT - keep or (day and n >= day)}

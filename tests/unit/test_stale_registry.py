@@ -1,16 +1,14 @@
 """Versions, copies, channels and prunes while EC2's listings are out of date."""
 
-from dataclasses import asdict
-
 import pytest
 
 from bakery.aws import tags
 from bakery.core import times
 from bakery.core.errors import BakeryError
-from bakery.registry import channels, prune, publish, resolve
+from bakery.registry import fresh, promotion, prune, publish, resolve
 from bakery.registry.images import Image
-from bakery.registry.ledger import Ledger, Move
 from bakery.registry.record import Record
+from bakery.registry.retention import Policy
 from tests.scripted import ami, filter_of, in_turn, instance, refuse, reservations
 from tests.unit import documents
 
@@ -31,12 +29,12 @@ def list_ready(scripted, *listings):
 
 
 def store_ledger(scripted, edge=(), **more):
-    moves = [Move("promote", raw["Name"].removeprefix("web-"), raw["ImageId"], "ada") for raw in edge]
-    scripted.store("recipes/web/ledger.json", asdict(Ledger({"edge": moves} if moves else {}, **more)))
+    moves = [documents.move(raw["Name"].removeprefix("web-"), raw["ImageId"]) for raw in edge]
+    scripted.store("recipes/web/ledger.json", documents.ledger(channels={"edge": moves} if moves else {}, **more))
 
 
 def pruned(scripted, keep):
-    prune.prune(Record(scripted.cloud), "web", prune.Policy(keep, include_shared=True), act=True)
+    prune.prune(Record(scripted.cloud), "web", Policy(keep, include_shared=True), act=True)
     return [asked["ImageId"] for asked in scripted.asked("DeregisterImage")]
 
 
@@ -81,17 +79,18 @@ def test_a_version_that_never_existed_is_refused_after_a_few_listings(scripted):
 
 @pytest.mark.parametrize(("fingerprint", "found"), [("same", ["ami-1"]), ("other", [])])
 def test_the_image_of_the_last_build_is_awaited_only_for_its_own_fingerprint(scripted, fingerprint, found):
-    scripted.store("recipes/web/ledger.json", asdict(Ledger({"latest": [Move("build", "20260101.1", "ami-1", "ada")]})))
+    just_built = documents.move("20260101.1", "ami-1", "build", when=times.iso())
+    scripted.store("recipes/web/ledger.json", documents.ledger(channels={"latest": [just_built]}))
     scripted.store("images/web/20260101.1/manifest.json", documents.manifest(fingerprint="same"))
     scripted.answers["DescribeImages"] = in_turn({}, {}, images(OLD))
-    assert [image.ami_id for image in resolve.recent_with_fingerprint(scripted.cloud, "web", fingerprint)] == found
+    assert [image.ami_id for image in fresh.with_fingerprint(scripted.cloud, "web", fingerprint)] == found
 
 
 def test_a_rollback_does_not_pass_over_an_image_that_one_listing_lacks(scripted):
     store_ledger(scripted, [OLD, MIDDLE, NEW])
     list_ready(scripted, [OLD, NEW], [OLD, MIDDLE, NEW], [OLD, NEW])
     scripted.answers["GetParameter"] = {"Parameter": {"Value": "ami-2"}}
-    assert channels.rollback(Record(scripted.cloud), "web", "edge").image.ami_id == "ami-2"
+    assert promotion.rollback(Record(scripted.cloud), "web", "edge").image.ami_id == "ami-2"
 
 
 def test_a_copy_is_followed_by_its_id_and_not_taken_for_a_stranger_before_its_tags_show(scripted):
@@ -101,7 +100,9 @@ def test_a_copy_is_followed_by_its_id_and_not_taken_for_a_stranger_before_its_ta
     scripted.answers["DescribeImages"] = lambda **asked: after_copying() if scripted.asked("CopyImage") else {}
     scripted.answers["CopyImage"] = {"ImageId": "ami-c"}
     result = published(scripted)
-    assert (result.failed, result.copied, result.regions[WEST]) == ({}, [WEST], "ami-c")
+    assert result.failed == {}
+    assert result.copied == [WEST]
+    assert result.regions[WEST] == "ami-c"
 
 
 def test_a_second_publish_copies_nothing_although_no_listing_by_name_shows_the_copy(scripted):
@@ -163,8 +164,8 @@ def test_a_prune_removes_a_recorded_copy_that_no_listing_by_tags_shows(scripted)
 def test_a_prune_passes_over_an_image_that_is_gone_but_was_still_listed(scripted, code):
     list_ready(scripted, [OLD, NEW])
     scripted.answers |= {"DeregisterImage": refuse(code), "DescribeImageAttribute": refuse("InvalidAMIID.NotFound")}
-    rows = prune.prune(Record(scripted.cloud), "web", prune.Policy(keep=1), act=True)
-    assert [row["ami_id"] for row in rows if row["done"]] == ["ami-1"]
+    rows = prune.prune(Record(scripted.cloud), "web", Policy(keep=1), act=True)
+    assert [row.image.ami_id for row in rows if row.done] == ["ami-1"]
 
 
 def test_a_prune_that_may_not_deregister_fails(scripted):

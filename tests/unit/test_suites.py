@@ -7,13 +7,17 @@ from types import SimpleNamespace
 
 import pytest
 
-from bakery.bench import results
+from bakery.bench.measure import with_defaults
 from bakery.bench.suites import fabric, nccl, torch
 from bakery.bench.trial import Trial
 from bakery.cli.bench import _check_lines
 from bakery.recipe.gate import Gate
-from bakery.release.verdict import judge
+from bakery.registry.results import Result
+from bakery.registry.verdicts import NodeCheck
+from bakery.release.baselines import Baselines
+from bakery.release.judge import judge
 from tests.nccl_logs import info, log, p3dn_log
+from tests.unit import documents
 
 
 @dataclass(frozen=True)
@@ -31,16 +35,15 @@ def trial(answer, **options):
             return [SimpleNamespace(stdout=answer(text), ok=True, exit_code=0) for text in commands.values()]
 
     cluster = SimpleNamespace(nodes=[Node("10.0.0.1"), Node("10.0.0.2")], hostfile="hostfile")
-    return Answered(cluster, results.completed(Gate(**options)), print)
+    return Answered(cluster, with_defaults(Gate(**options)), print)
 
 
 def gate_on(text, instance_type, devices):
     measured = nccl.measure(trial(lambda command: text, suite="nccl"))
     value = measured.points[-1]["bandwidth"]
-    result = {"suite": "nccl", "value": value, "values": [value], "unit": "GB/s", "problems": measured.problems}
-    result |= {"instance_type": instance_type, "nodes": 2, "local": False, "settings": {"size": "1G"}}
+    result = documents.result(value, problems=measured.problems, instance_type=instance_type)
     result |= {"transport": measured.facts["transport"], "repeats": [measured.facts]}
-    return judge(Gate(floor=5), result, devices, None, None)
+    return judge(Gate(floor=5), Result.model_validate(result), devices, Baselines())
 
 
 @pytest.mark.parametrize(
@@ -57,7 +60,7 @@ def gate_on(text, instance_type, devices):
 )
 def test_the_nccl_gate_on_a_log(text, instance_type, devices, outcome, words):
     verdict = gate_on(text, instance_type, devices)
-    assert verdict.verdict == outcome and words in " ".join(verdict.reasons)
+    assert verdict.status == outcome and words in " ".join(verdict.reasons)
 
 
 def libfabric(options, efa_direct):
@@ -103,7 +106,7 @@ def test_the_torch_suite_does_not_pass_a_smaller_size_off_as_the_judged_one():
 def test_qualify_counts_the_checks_and_names_each_failed_one():
     check = {"role": "gdrcopy", "name": "gdrdrv opens", "status": "passed", "detail": "", "rank": 0, "seconds": 0.1}
     failed = check | {"status": "failed", "detail": "no /dev/gdrdrv", "rank": 1}
-    assert _check_lines([check, failed, check | {"status": "untested"}]) == [
+    assert _check_lines([NodeCheck(**row) for row in (check, failed, check | {"status": "untested"})]) == [
         "Checks on the nodes: 1 passed, 1 failed, 1 untested",
         "  rank 1: gdrcopy: gdrdrv opens: no /dev/gdrdrv",
     ]

@@ -64,4 +64,4 @@ def measure(trial: Trial) -> Measurement:
     return Measurement(points, problems, facts)
 
 
-SUITE = Suite(measure, sizes=("8", "1G"), settings=("collective",), needs_gpu=True)
+SUITE = Suite(measure, sizes=("8", "1G"), settings=("collective",), needs_gpu=True, proves_efa=True)

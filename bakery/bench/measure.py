@@ -1,0 +1,136 @@
+"""Running a suite's repeats on a cluster, and making one result of them."""
+
+import secrets
+import statistics
+import time
+from collections import defaultdict
+from pathlib import Path
+
+from bakery.bench import caps, suites
+from bakery.bench.trial import Measurement, NodeLost, Suite, Trial
+from bakery.cluster import directory
+from bakery.cluster.cluster import Cluster
+from bakery.core import progress, redact, times
+from bakery.core.errors import BadInput, NoCapacity
+from bakery.core.files import Json
+from bakery.core.settings import Settings
+from bakery.recipe.gate import Benchmark
+from bakery.registry.results import Point, Repeat, Result, SuiteSettings
+
+
+def with_defaults(options: Benchmark) -> Benchmark:
+    """The options with the suite's default sizes. Options that the suite cannot run with are refused."""
+    suite = suites.find(options.suite)
+    if options.nodes < suite.least_nodes:
+        raise BadInput(f"The suite {options.suite} needs {suite.least_nodes} nodes.", "Give it more.")
+    if suite.needs_gpu and options.bandwidth and options.transport != "socket":
+        raise BadInput("A cap does not touch EFA traffic.", "Leave the cap out, or use the transport socket.")
+    if suite.sizes is None:
+        return options.model_copy(update={"min_size": None, "size": None})
+    smallest, largest = suite.sizes
+    return options.model_copy(update={"min_size": options.min_size or smallest, "size": options.size or largest})
+
+
+def measure(settings: Settings, cluster: Cluster, options: Benchmark, own: bool = False) -> Result:
+    """Run a benchmark. The raw output is on disk whatever happens.
+
+    A cluster that is the benchmark's `own` is charged from its launch, and any other only for the run.
+    """
+    nodes = cluster.select()
+    started = time.monotonic()
+    options = with_defaults(options.model_copy(update={"nodes": len(nodes)}))
+    suite = suites.find(options.suite)
+    if suite.needs_gpu and not all(node.gpus for node in nodes):
+        cause = f"The suite {options.suite} needs GPUs, and {cluster.name} has nodes without."
+        raise BadInput(cause, "Choose a GPU type.")
+
+    result_id = f"{times.now():%Y%m%dT%H%M%S}-{options.suite}-{secrets.token_hex(2)}"
+    log = settings.home / "results" / f"{result_id}.log"
+    repeats = _repeat(cluster, suite, options, log)
+    # The last point, because nccl-tests rounds a size down to what divides among the ranks.
+    values = [repeat.points[-1]["bandwidth"] for repeat in repeats if repeat.points and not repeat.problems]
+    problems = _problems(repeats, values)
+
+    state = cluster.found
+    is_launched = state.lease is not None  # and not adopted
+    if own:
+        cost = cluster.cost()
+    else:
+        cost = directory.cost(cluster.cloud if is_launched else None, state, time.monotonic() - started)
+    return Result(
+        id=result_id,
+        when=times.iso(),
+        suite=options.suite,
+        image=state.image,
+        ami_id=state.ami_id,
+        region=cluster.cloud.region if is_launched else None,
+        zone=state.zone,
+        local=is_launched and cluster.cloud.is_local,
+        instance_type="+".join(dict.fromkeys(node.instance_type for node in nodes)),
+        nodes=len(nodes),
+        num_gpus=sum(node.gpus for node in nodes),
+        settings=_settings(suite, options),
+        transport=repeats[-1].facts.get("transport"),
+        unit=suite.unit,
+        value=None if problems else statistics.median(values),
+        values=values,
+        points=_median_points(repeats),
+        repeats=[Repeat.model_validate(repeat.facts) for repeat in repeats],
+        problems=problems,
+        cost=cost,
+        log=str(log),
+    )
+
+
+def _repeat(cluster: Cluster, suite: Suite, options: Benchmark, log: Path) -> list[Measurement]:
+    """Run the suite as often as asked, but stop at the first repeat that has a problem."""
+    log.parent.mkdir(parents=True, exist_ok=True)
+    repeats = []
+    with (
+        log.open("w", buffering=1) as output,
+        progress.step(f"Run {options.suite}"),
+        caps.capped(cluster, options.bandwidth),
+    ):
+        trial = Trial(cluster, options, lambda line: print(redact.text(line), file=output))
+        for number in range(1, options.repeats + 1):
+            progress.detail(f"Repeat {number} of {options.repeats}")
+            try:
+                repeats.append(suite.measure(trial))
+            except NodeLost as error:
+                if why := cluster.taken_away():
+                    raise NoCapacity(f"The benchmark was cut short: {why}.", f"Run it again. Output: {log}") from None
+                repeats.append(Measurement([], [str(error)]))
+            if repeats[-1].problems:
+                break
+    return repeats
+
+
+def _problems(repeats: list[Measurement], values: list[float | None]) -> list[str]:
+    if repeats[-1].problems:
+        return repeats[-1].problems
+    if len(values) < len(repeats) or any(value is None or value < 0 for value in values):
+        return ["The suite printed no figure."]
+    return []
+
+
+def _settings(suite: Suite, options: Benchmark) -> SuiteSettings:
+    given = options.model_dump()
+    settings = {name: given[name] for name in ("size", "bandwidth", *suite.settings)}
+    if options.transport == "socket":  # asking for EFA is the same as leaving NCCL to choose it
+        settings["transport"] = "socket"
+    return SuiteSettings.model_validate(settings)
+
+
+def _median_points(repeats: list[Measurement]) -> list[Point]:
+    """One point for each size, with the median of each of its figures."""
+    by_size: dict[int | None, list[Json]] = defaultdict(list)
+    for repeat in repeats:
+        for point in repeat.points:
+            if point["bandwidth"] is not None:
+                by_size[point["size"]].append(point)
+    medians = []
+    for size, points in by_size.items():
+        figures = [name for name in points[0] if name != "size"]
+        median = {name: statistics.median(point[name] or 0 for point in points) for name in figures}
+        medians.append(Point.model_validate({"size": size, **median}))
+    return medians

@@ -1,0 +1,78 @@
+"""`bakery bench run`: find or launch nodes, measure, and keep the result."""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from bakery import aws, tracking
+from bakery.bench import suites, wandb_run
+from bakery.bench.measure import measure, with_defaults
+from bakery.cluster import model
+from bakery.cluster.cluster import Cluster
+from bakery.core import files
+from bakery.core.errors import NoCapacity
+from bakery.core.settings import Settings
+from bakery.recipe.gate import Benchmark
+from bakery.registry import details, resolve, results
+from bakery.registry.images import Image
+from bakery.registry.record import Record
+from bakery.registry.results import Result
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where to launch a benchmark's own cluster."""
+
+    zone: str | None = None
+    spot: bool = False
+    capacity_reservation: str | None = None
+
+
+def on_cluster(settings: Settings, cluster: Cluster, options: Benchmark) -> Result:
+    """Run a benchmark on a cluster that exists, and leave it running."""
+    record = None
+    if cluster.found.image:
+        record = details.find_manifest(cluster.cloud, cluster.found.image).record
+    result = measure(settings, cluster, options)
+    keep(record, result)
+    tracking.record(settings, wandb_run.of(result))
+    return result
+
+
+def on_image(cloud: aws.Cloud, image: Image, options: Benchmark, place: Place) -> Result:
+    """Run a benchmark on a cluster of its own, and end that."""
+    with own_cluster(cloud, image, with_defaults(options), place) as cluster:
+        result = measure(cloud.settings, cluster, options, own=True)
+        # Before the nodes are ended, which may be slow or fail.
+        keep(Record(cloud.in_region(image.home)), result)
+    tracking.record(cloud.settings, wandb_run.of(result))
+    return result
+
+
+@contextmanager
+def own_cluster(cloud: aws.Cloud, image: Image, options: Benchmark, place: Place) -> Iterator[Cluster]:
+    """A cluster of the image for one benchmark, which is ended after the block."""
+    if suites.find(options.suite).needs_gpu and cloud.is_local:
+        raise NoCapacity(f"The suite {options.suite} needs GPUs, and the local cloud has none.", "Run it on AWS.")
+    spec = model.ClusterSpec(
+        f"bench-{secrets.token_hex(4)}",
+        image.ami_id,
+        model.groups(options.nodes, options.instance_type, ()),
+        ttl="2h",
+        zone=place.zone,
+        spot=place.spot,
+        capacity_reservation=place.capacity_reservation,
+    )
+    with Cluster.up(cloud, spec) as cluster:
+        yield cluster
+
+
+def keep(record: Record | None, result: Result) -> None:
+    """Store a result that was just measured beside its log, and in its image's record. Adopted hosts have none."""
+    log = Path(result.log)
+    files.write_atomic(log.with_suffix(".json"), files.dump_versioned(result.plain()))
+    if record and result.image:
+        recipe, version = resolve.split(result.image)
+        results.add(record, recipe, version, result, log.read_text())

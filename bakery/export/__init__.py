@@ -1,0 +1,1 @@
+"""An image in the forms that launchers and platforms take."""

@@ -1,0 +1,118 @@
+"""All that the record holds about one image, also after the image is gone: what `bakery show` prints."""
+
+from dataclasses import dataclass
+
+from bakery import aws
+from bakery.core import times, units
+from bakery.core.errors import BadInput, BakeryError
+from bakery.core.files import Json
+from bakery.registry import ledger, resolve, verdicts
+from bakery.registry.ledger import Protection
+from bakery.registry.manifest import Manifest
+from bakery.registry.record import Record, manifest_key
+from bakery.registry.verdicts import Verdict
+
+
+@dataclass(frozen=True)
+class ManifestLookup:
+    """A manifest, the record that holds it, and whether its image still exists."""
+
+    record: Record
+    manifest: Manifest
+    available: bool
+
+
+def find_manifest(cloud: aws.Cloud, spelling: str) -> ManifestLookup:
+    """The manifest of an image, or of a version that was pruned.
+
+    While the AMI exists, the manifest is given with that AMI's id, region and time, since it may be a copy.
+    """
+    try:
+        image = resolve.resolve(cloud, spelling)
+    except BadInput:
+        raise
+    except BakeryError:
+        record = Record(cloud)
+        recipe, version = resolve.split(spelling)
+        if record.text(manifest_key(recipe, version)) is None:
+            raise
+        return ManifestLookup(record, record.manifest(recipe, version), available=False)
+    record = Record(cloud.in_region(image.home))
+    manifest = record.manifest(image.recipe, image.version)
+    return ManifestLookup(record, manifest.model_copy(update=image.summary()), available=True)
+
+
+@dataclass(frozen=True)
+class ImageDetails:
+    """An image's manifest, with what has happened to the image since its bake."""
+
+    manifest: Manifest
+    available: bool
+    protection: Protection | None
+    verdicts: list[Verdict]
+
+    @classmethod
+    def read(cls, found: ManifestLookup) -> "ImageDetails":
+        manifest = found.manifest
+        return cls(
+            manifest=manifest,
+            available=found.available,
+            protection=ledger.read(found.record, manifest.recipe).protected.get(manifest.version),
+            verdicts=verdicts.read(found.record, manifest.recipe, manifest.version),
+        )
+
+    def summary(self) -> Json:
+        """The stored documents whole, with any keys that this release does not know."""
+        return {
+            "schema": 1,
+            **self.manifest.plain(),
+            "available": self.available,
+            "pinned": self.protection.plain() if self.protection else None,
+            "verdicts": [verdict.plain() for verdict in self.verdicts],
+        }
+
+    def text(self) -> str:
+        """The details in a screenful, without the lists of packages."""
+        manifest = self.manifest
+        rows = [("image", f"{manifest.name}  {manifest.ami_id}  {manifest.region}")]
+        if not self.available:
+            rows.append(("state", "removed; only its record is left"))
+        rows += _facts_of_bake(manifest)
+        if self.protection:
+            rows.append(("pinned", f"by {self.protection.who} {self.protection.reason}".rstrip()))
+        for verdict in self.verdicts:
+            rows.append(("gate", f"{verdict.verdict} at {verdict.when}: {' '.join(verdict.reasons)}"))
+        for name, value in manifest.observed.items():
+            rows.append(("observed", f"{name}: {value}"))
+        for check in manifest.checks:
+            why = f" ({check.detail})" if check.status == "untested" else ""
+            rows.append((check.status, f"{check.role}: {check.name}{why}"))
+        return "\n".join(f"{label:12}{words}" for label, words in rows)
+
+
+def _facts_of_bake(manifest: Manifest) -> list[tuple[str, str]]:
+    where = " on the local cloud" if manifest.local else ""
+    components = [f"{name} {version}".strip() for name, version in manifest.component_versions().items()]
+    conda = sum(len(packages) for packages in manifest.packages.conda.values())
+    pip = sum(len(packages) for packages in manifest.packages.pip.values())
+    role_times = [f"{role} {times.human(seconds)}" for role, seconds in manifest.timings.roles.items()]
+    return [
+        ("system", f"{manifest.os} {manifest.arch}, kernel {manifest.kernel or 'none of its own'}"),
+        ("login", manifest.ssh_user),
+        ("base", f"{manifest.base.name}  {manifest.base.ami_id}"),
+        ("baked", f"{manifest.created}{where}: {manifest.reason}"),
+        ("fingerprint", manifest.fingerprint),
+        ("commit", _commit(manifest)),
+        ("components", ", ".join(components) or "none"),
+        ("packages", f"{len(manifest.packages.system)} system, {conda} conda, {pip} pip"),
+        ("cost", units.dollars(manifest.cost)),
+        ("time", ", ".join([times.human(manifest.timings.total), *role_times])),
+    ]
+
+
+def _commit(manifest: Manifest) -> str:
+    if manifest.git is None:
+        return "none"
+    if manifest.git.dirty:
+        return f"{manifest.git.commit} with changes"
+    return manifest.git.commit

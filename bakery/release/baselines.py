@@ -1,0 +1,69 @@
+"""The figures of `stable`, present and past, that a new result is compared with."""
+
+from dataclasses import dataclass
+
+from bakery.core import progress
+from bakery.core.errors import BakeryError
+from bakery.registry import ledger, results, verdicts
+from bakery.registry.pointers import STABLE
+from bakery.registry.record import Record
+from bakery.registry.results import Result
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """One version's figure under the same conditions as the new result."""
+
+    version: str
+    value: float
+
+
+@dataclass(frozen=True)
+class Baselines:
+    """The figure of the present `stable`, and the best of any that no rollback has undone. Either may be missing."""
+
+    stable: Baseline | None = None
+    best: Baseline | None = None
+
+
+def require_readable(record: Record, recipe: str) -> None:
+    """Raise an error if `stable`'s results or verdicts are damaged, so that no nodes are paid for in vain."""
+    target = ledger.read(record, recipe).target(STABLE)
+    if target:
+        results.read(record, recipe, target.version)
+        verdicts.read(record, recipe, target.version)
+
+
+def read(record: Record, recipe: str, result: Result) -> Baselines:
+    """The baselines for a result. Damage to `stable`'s is an error: without it, a regression would pass."""
+    stack = ledger.read(record, recipe).stack(STABLE)
+    if not stack:
+        return Baselines()
+    stable_version = stack[-1].version
+    found: dict[str, Baseline] = {}
+    for version in dict.fromkeys(move.version for move in stack):
+        try:
+            baseline = _of_version(record, recipe, version, result)
+        except BakeryError as error:
+            if version == stable_version:
+                raise
+            progress.warn(f"The past stable {version} is left out of the comparison. {error.message}")
+            continue
+        if baseline:
+            found[version] = baseline
+    best = max(found.values(), key=lambda baseline: baseline.value, default=None)
+    return Baselines(found.get(stable_version), best)
+
+
+def _of_version(record: Record, recipe: str, version: str, result: Result) -> Baseline | None:
+    """The version's newest figure that passed a gate, so that a bad day does not lower the bar; else its newest."""
+    passed = {verdict.result for verdict in verdicts.read(record, recipe, version) if verdict.passed}
+    newest = None
+    for other in reversed(results.read(record, recipe, version)):
+        if not other.value or other.id == result.id or not other.is_comparable_with(result):
+            continue
+        if other.id in passed:
+            return Baseline(version, other.value)
+        if newest is None:
+            newest = Baseline(version, other.value)
+    return newest

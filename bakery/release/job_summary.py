@@ -1,0 +1,56 @@
+"""A night's work as Markdown, for the summary page of a GitHub job."""
+
+from collections.abc import Sequence
+
+from bakery.core import times, units
+from bakery.registry.diff import markdown_row, markdown_text
+from bakery.release.nightly import RecipeNight
+
+# GitHub drops a summary of more than 1 MiB.
+_LONGEST_DIFF = 60_000
+
+
+def markdown(nights: Sequence[RecipeNight]) -> str:
+    """A table with a row for each recipe, followed by each recipe's notes and diffs."""
+    lines = ["| Recipe | Image | Why | Verdict | Time | Cost |", "| --- | --- | --- | --- | --- | --- |"]
+    lines += [_row(night) for night in nights]
+    for night in nights:
+        lines.append("")
+        lines += [f"- {markdown_text(night.recipe)}: {markdown_text(note)}" for note in _notes(night)]
+        if night.diff:
+            lines += ["", night.diff.markdown()[:_LONGEST_DIFF]]
+        if night.qualification and night.qualification.diff:
+            lines += ["", night.qualification.diff.markdown()[:_LONGEST_DIFF]]
+    return "\n".join(lines).rstrip() + "\n"
+
+
+def _row(night: RecipeNight) -> str:
+    image = night.image
+    if image is None:
+        return markdown_row(night.recipe, "failed", None, "none", times.human(0), units.dollars(None))
+    cost = None
+    if image.cost is not None and night.gate_cost is not None:
+        cost = image.cost + night.gate_cost
+    name = f"{image.name} ({image.ami_id})"
+    return markdown_row(
+        night.recipe, name, image.reason, _verdict(night), times.human(image.seconds), units.dollars(cost)
+    )
+
+
+def _verdict(night: RecipeNight) -> str:
+    if night.verdict is None:
+        return "none"
+    if night.qualification and night.qualification.promoted:
+        return f"{night.verdict.verdict}, and stable"
+    return night.verdict.verdict
+
+
+def _notes(night: RecipeNight) -> list[str]:
+    notes = [*night.errors, *night.warnings]
+    if night.verdict:
+        notes += [*night.verdict.reasons, *night.verdict.warnings]
+    if night.published:
+        notes.append(f"Published in {', '.join(night.published)}.")
+    if night.pruned:
+        notes.append(f"Pruned {', '.join(night.pruned)}.")
+    return notes
