@@ -1,7 +1,7 @@
 """A component as a recipe asks for it: the options that it is given, and what follows from them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -38,6 +38,8 @@ class Archive:
     signed: bool = False
     # Another file of the same release. A lock that pinned it keeps it until it is updated.
     alternative: str | None = None
+    # The part of the URL's query that the lock keeps. The rest may hold a token.
+    query: str = ""
 
 
 class Download(Model):
@@ -88,8 +90,7 @@ class Component(Model):
     def secrets(self) -> Iterator[str]:
         """The values of options that are marked `no_log`, or whose names say that they are secret."""
         for key, value in self.options.items():
-            is_secret = key in self.definition.secret_options or redact.is_secret_name(key)
-            yield from redact.secrets_in(value, is_secret)
+            yield from redact.secrets_in(value, key in self.definition.secret_options)
 
     def environments(self, siblings: "Components") -> dict[str, Environment]:
         """The conda environments that it installs, by their names in the lock."""
@@ -165,6 +166,10 @@ class ComponentWithDownload(Component, Download):
         return self.definition.meta.download or ""
 
     def archives(self, target: Target) -> dict[str, Archive]:
-        url = self.url or download_template.fill(self._template, self.options, target)
         definition = self.definition
-        return {definition.name: self.archive(absolute_url(url, definition.role), definition.meta.checksums)}
+        url = absolute_url(download_template.fill(self._template, self.options, target), definition.role)
+        archive = self.archive(url, definition.meta.checksums)
+        if not self.url:
+            query = download_template.fill(download_template.varying_query(self._template), self.options, target)
+            archive = replace(archive, query=query)
+        return {definition.name: archive}

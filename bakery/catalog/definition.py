@@ -91,7 +91,7 @@ class Definition:
     role: Path
     meta: ComponentFile
     order: int
-    secret_options: tuple[str, ...]  # those with `no_log`
+    secret_options: tuple[str, ...]  # those with `no_log`, or with a name like `token`
     where: Callable[[KeyPath], str]  # the file and line of a key of component.yml
 
     @property

@@ -14,7 +14,7 @@ _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 _TARGET_FACTS = ("arch", "deb", "machine", "os")
 
 
-def problem(template: str, options: Collection[str]) -> str | None:
+def problem(template: str, prefix: str, options: Collection[str], secrets: Collection[str]) -> str | None:
     """Why the template cannot be used by a component with these options, if it cannot."""
     if "{{" in template:
         return "a placeholder has single braces and no prefix, such as {version}."
@@ -27,8 +27,10 @@ def problem(template: str, options: Collection[str]) -> str | None:
     if "version" in options:
         known.add("short_version")
     for name in _PLACEHOLDER.findall(template):
+        if name in secrets:
+            return f"{{{name}}} is secret, and the address goes into the lock. Let recipes give a `url` instead."
         if name not in known:
-            hint = suggest(name, known)
+            hint = suggest(name.removeprefix(prefix), known)
             return f"{{{name}}} is not an option in meta/argument_specs.yml that holds one value. {hint}"
     return None
 
@@ -36,6 +38,12 @@ def problem(template: str, options: Collection[str]) -> str | None:
 def options_in(template: str) -> list[str]:
     """The names in the template that may be options."""
     return ["version" if name == "short_version" else name for name in _PLACEHOLDER.findall(template)]
+
+
+def varying_query(template: str) -> str:
+    """The parameters of the template's query that hold a placeholder, and so tell one download from another."""
+    parameters = template.partition("?")[2].split("&")
+    return "&".join(parameter for parameter in parameters if _PLACEHOLDER.search(parameter))
 
 
 def fill(template: str, options: Json, target: Target) -> str:
@@ -50,7 +58,7 @@ def fill(template: str, options: Json, target: Target) -> str:
     }
 
     def value_of(placeholder: re.Match[str]) -> str:
-        value = values[placeholder[1]]
+        value = values.get(placeholder[1], "")  # an option may be unset where a recipe gives a `url`
         text = str(value).lower() if isinstance(value, bool) else str(value)
         return quote(text, safe="/+:=,")
 

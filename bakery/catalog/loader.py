@@ -14,7 +14,7 @@ from bakery.catalog.component import Component, ComponentWithDownload, Download
 from bakery.catalog.definition import DEFAULT_ORDER, ComponentFile, Definition, variable_prefix
 from bakery.catalog.options import REMEDY, Option
 from bakery.catalog.role_files import RoleFile
-from bakery.core import assets
+from bakery.core import assets, redact
 from bakery.core.errors import BadInput, suggest
 from bakery.core.validation import validate
 from bakery.core.yamlfile import Document
@@ -141,7 +141,7 @@ def _load(source: _Source) -> type[Component]:
     declared = options.by_key(options.declared(specs), specs, prefix, given)
     _require_no_clash(declared, base, specs, prefix)
     own = {key: option for key, option in declared.items() if key not in _computed(base, meta)}
-    _require_known_options(meta, own, document)
+    _require_known_options(meta, own, document, prefix)
     _require_options_of_logic(base, own, document)
 
     defaults = source.defaults.parse()
@@ -154,7 +154,7 @@ def _load(source: _Source) -> type[Component]:
         role=source.role,
         meta=meta,
         order=_order(source.role, meta),
-        secret_options=tuple(key for key, option in own.items() if option.no_log),
+        secret_options=_secret_keys(own),
         where=document.where,
     )
     return kind
@@ -183,6 +183,10 @@ def _computed(base: type[Component], meta: ComponentFile) -> set[str]:
     return computed
 
 
+def _secret_keys(own: Mapping[str, Option]) -> tuple[str, ...]:
+    return tuple(key for key, option in own.items() if option.no_log or redact.is_secret_name(key))
+
+
 def _require_no_clash(declared: Mapping[str, Option], base: type[Component], specs: Document, prefix: str) -> None:
     if not issubclass(base, Download):
         return
@@ -193,11 +197,11 @@ def _require_no_clash(declared: Mapping[str, Option], base: type[Component], spe
             raise BadInput(f"{where}: {cause}", f"Remove {prefix}{key}.")
 
 
-def _require_known_options(meta: ComponentFile, own: Mapping[str, Option], document: Document) -> None:
+def _require_known_options(meta: ComponentFile, own: Mapping[str, Option], document: Document, prefix: str) -> None:
     """What component.yml says of options must be of options that the role has."""
     if meta.download is not None:
         scalars = [key for key, option in own.items() if option.is_scalar or option.type == "raw"]
-        problem = download_template.problem(meta.download, scalars)
+        problem = download_template.problem(meta.download, prefix, scalars, _secret_keys(own))
         if problem:
             raise BadInput(f"{document.where(('download',))}: download: {problem}", REMEDY)
     for key in meta.formats:

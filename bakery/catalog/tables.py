@@ -65,9 +65,11 @@ class Tables:
         row = TypeRow.model_validate(columns)
         return InstanceType.of(name, row, self.gpu(row.gpu) if row.gpu else None, accelerator=row.gpu)
 
-    def instance_type_names(self) -> list[str]:
+    def instance_type_names(self, family: str | None = None) -> list[str]:
+        """The names of all known types, or of one family's."""
         added = [key for rows in self.type_rows for key in rows if not key.endswith("*")]
-        return sorted({*_described_types(), *added})
+        start = f"{family}." if family else ""
+        return sorted({name for name in (*_described_types(), *added) if name.startswith(start)})
 
     def instance_types(self, names: Iterable[str]) -> list[InstanceType]:
         """Those of the named types that are known."""

@@ -26,6 +26,8 @@ _BUILD = r"(?:cu(?:da)?(?P<major>\d{1,2})(?P<minor>\d)|cpu)(?!\d)"
 
 @dataclass(frozen=True)
 class EnvLibraries:
+    """The versions that one env brings. None means absent or not known."""
+
     name: str
     cuda: str | None = None
     nccl: str | None = None
@@ -35,7 +37,7 @@ class EnvLibraries:
 
 
 def of(recipe: Recipe, pins: Mapping[str, Pins]) -> list[EnvLibraries]:
-    """For each env of the recipe and its parents: from its pins where they are current, and else from its specs."""
+    """The libraries of each env of the chain: from its pins where they are current, and else from its specs."""
     found = []
     for link in recipe.chain:
         for key, wanted in link.environments().items():
@@ -58,7 +60,8 @@ def _from_pin(name: str, pin: EnvironmentPin) -> EnvLibraries:
     conda = {package.name: package for package in map(CondaPackage.parse, pin.conda)}
     pip = dict(map(pip_name_and_version, pin.pip))
 
-    cuda, nccl = _newest(pip, _RUNTIME_WHEEL), _newest(pip, _NCCL_WHEEL)
+    cuda = _newest(pip, _RUNTIME_WHEEL)
+    nccl = _newest(pip, _NCCL_WHEEL)
     # cuda-version alone is only a constraint, which CPU packages bring too.
     if not cuda and "cuda-version" in conda and conda.keys() & {"cuda-cudart", "cudatoolkit", "nccl"}:
         cuda = conda["cuda-version"].version
@@ -82,7 +85,11 @@ def _from_specs(name: str, conda_specs: Sequence[str], pip_lines: list[str], tar
     if "torch" in requirements:
         return _pip_torch(name, requirements["torch"], pip_lines, target)
 
-    exact = {package: version for package, wanted in requirements.items() if (version := _exact_version(wanted))}
+    exact = {}
+    for package, requirement in requirements.items():
+        version = _exact_version(requirement)
+        if version:
+            exact[package] = version
     cuda = _newest(exact, _RUNTIME_WHEEL) or _conda_version(conda_specs, "cuda-version")
     nccl = _newest(exact, _NCCL_WHEEL) or _conda_version(conda_specs, "nccl")
     for spec in conda_specs:
@@ -106,9 +113,11 @@ def _pip_torch(name: str, torch: "Requirement", lines: list[str], target: Target
     build = _wheel_build(version or "")
     if build:
         certain = True
-    elif build := _index_build(lines):
-        # An extra index competes with PyPI, and the newer release wins.
-        certain = certain or build["option"] in ("--index-url", "-i")
+    else:
+        build = _index_build(lines)
+        # An extra index only competes with PyPI, and the newer release wins.
+        if build and build["option"] in ("--index-url", "-i"):
+            certain = True
     built = replace(_with_build(env, build), certain=certain)
     # The table's NCCL is that of one release for one CUDA.
     if build and (version is None or built.cuda != env.cuda):
@@ -119,7 +128,8 @@ def _pip_torch(name: str, torch: "Requirement", lines: list[str], target: Target
 def _newest_series(torch: "Requirement", target: Target) -> str | None:
     """The newest known series of PyPI's torch that fits the requirement and installs on the system."""
     installable = [series for series, wheel in TORCH_WHEELS.items() if at_least(target.system.glibc, wheel.glibc)]
-    if version := _exact_version(torch):
+    version = _exact_version(torch)
+    if version:
         fitting = [series for series in installable if not before(version, series)]
     else:
         # No series has had a tenth patch release.
@@ -136,7 +146,8 @@ def _wheel_build(version_or_url: str) -> re.Match[str] | None:
 def _index_build(lines: list[str]) -> re.Match[str] | None:
     """The build that an option such as `--index-url .../whl/cu130` names."""
     for line in lines:
-        if found := re.match(rf"(?P<option>-[\w-]+)[ =].*/{_BUILD}(/|$)", line):
+        found = re.match(rf"(?P<option>-[\w-]+)[ =].*/{_BUILD}(/|$)", line)
+        if found:
             return found
     return None
 
@@ -150,7 +161,7 @@ def _with_build(env: EnvLibraries, build: re.Match[str] | None) -> EnvLibraries:
 
 
 def _requirements(lines: list[str]) -> dict[str, "Requirement"]:
-    """By name. Options are left out, and so are lines with a marker, which only the solver can judge."""
+    """The requirements by name. Options are left out, and lines with a marker, which only the solver can judge."""
     # Slow to import, and a locked env never needs them.
     from packaging.requirements import InvalidRequirement, Requirement
     from packaging.utils import canonicalize_name
@@ -167,7 +178,7 @@ def _requirements(lines: list[str]) -> dict[str, "Requirement"]:
 
 
 def _exact_version(requirement: "Requirement") -> str | None:
-    """Of `==2.9.0`, and of `==2.9.*` too, since a series has one CUDA."""
+    """The version in `==2.9.0`, and in `==2.9.*` too, since a series has one CUDA."""
     for clause in requirement.specifier:
         if clause.operator in ("==", "===") and re.match(r"\d+\.\d", clause.version):
             return clause.version
@@ -175,9 +186,10 @@ def _exact_version(requirement: "Requirement") -> str | None:
 
 
 def _conda_version(specs: Sequence[str], package: str) -> str | None:
-    """Where a spec fixes at least the first two numbers."""
+    """The package's version, where a spec fixes at least its first two numbers."""
     for spec in specs:
-        if found := re.fullmatch(rf"(?:.*::)?{package}[ =]+(\d+\.\d+(?:\.\d+)?)[\d.*]*(?:[ =].*)?", spec):
+        found = re.fullmatch(rf"(?:.*::)?{package}[ =]+(\d+\.\d+(?:\.\d+)?)[\d.*]*(?:[ =].*)?", spec)
+        if found:
             return found[1]
     return None
 

@@ -1,11 +1,12 @@
-import json
+"""The rules of `bakery check`, and how it reports their findings."""
 
 import pytest
 
+from bakery.catalog import loader
 from bakery.checks import load as checks
-from bakery.recipe import check, merge
+from bakery.recipe import check, merge, rules
 from bakery.recipe.load import load
-from bakery.recipe.rules import RULES
+from tests.unit.in_process import run, run_json
 
 # (rule, severity, recipe, overrides); `B.` stands for the parent's components.
 CASES = [
@@ -29,6 +30,9 @@ CASES = [
     ("release", "warning", "efa-amzn2023", "B.nvidia_driver.version=580"),
     ("requires", "error", "efa-amzn2023", "B.cuda=null"),
     ("requires", "error", "efa-amzn2023", "targets=[]"),
+    ("requires", "error", "efa-amzn2023-base", "components.nvidia_driver=null"),
+    ("requires", "error", "efa-amzn2023-base", "components.nvidia_driver.source=distro"),
+    ("parent-gpus", "error", "efa-amzn2023-pytorch", "targets=[p6-b200.48xlarge]"),
     ("driver-cuda", "error", "efa-ubuntu2204", "B.nvidia_driver.version=570.195.03"),
     ("gpu-cuda", "error", "efa-amzn2023-base", "targets=[p3dn.24xlarge]"),
     ("gpu-cuda", "error", "efa-amzn2023-base", "targets=[p6-b300.48xlarge] components.cuda.version=12.8"),
@@ -96,11 +100,12 @@ def test_a_bad_set_is_found(project, rule, severity, recipe, overrides):
 
 
 def test_every_rule_has_a_case():
-    assert {rule.name for rule in RULES} == {case[0] for case in CASES}
+    definitions = [loader.load(folder).definition for folder in loader.shipped_folders().values()]
+    assert {rule.name for rule in rules.with_those_of(definitions)} == {case[0] for case in CASES}
 
 
 def test_the_shipped_recipes_have_no_finding_but_an_old_system_and_a_hidden_base(project):
-    results = {row["recipe"]: [f["rule"] for f in row["findings"]] for row in project.json("check", "--all")}
+    results = {row["recipe"]: [f["rule"] for f in row["findings"]] for row in run_json("check", "--all")}
     assert results == {name: [] for name in merge.available()} | {
         "efa-amzn2": ["os-support"],
         "efa-amzn2-base": ["os-support"],
@@ -144,6 +149,26 @@ def test_a_recipe_that_has_targets_is_never_told_to_add_them(project, target, wo
     assert "Add `targets`" not in report
 
 
+@pytest.mark.parametrize(
+    ("parents", "childs", "fits"),
+    [
+        ("p4d.24xlarge", "p5.48xlarge", False),
+        ("p4d.24xlarge", "g6.8xlarge", True),  # sm_80 runs on a later GPU of its generation
+        ("g6.8xlarge", "p4d.24xlarge", False),
+        ("p4d.24xlarge, p5.48xlarge", "p5en.48xlarge", True),
+    ],
+)
+@pytest.mark.parametrize("component", ["nccl_tests: {version: 2.19.6}", "nccl: {version: 2.29.7, source: source}"])
+def test_a_childs_gpus_must_run_what_its_parent_compiled(project, component, parents, childs, fits):
+    project.recipe("p", f"os: amzn2023\ntargets: [{parents}]\ncomponents: {{{component}}}")
+    project.recipe("c", f"base: {{recipe: p}}\ntargets: [{childs}]")
+    assert (("parent-gpus", "error") not in found("c")) == fits
+
+
+def test_a_waiver_may_name_the_rule_of_a_component_that_the_recipe_lacks(project):
+    assert found("efa-amzn2023-arm64", "waive=[gdrcopy-cuda]") == set()
+
+
 def test_a_child_may_not_add_the_driver_after_efa(project):
     project.recipe("p", "os: ubuntu2204\ncomponents: {efa: {version: 1.50.0}}")
     project.recipe("c", "base: {recipe: p}\ncomponents: {nvidia_driver: {version: 580.167.08}}")
@@ -153,7 +178,7 @@ def test_a_child_may_not_add_the_driver_after_efa(project):
 def test_all_findings_come_at_once_with_source_and_fix_and_one_can_be_waived(project):
     project.recipe("bad", "extends: efa-amzn2-base\ncomponents: {cuda: {version: '13.0'}}\nwaive: [gdrcopy-cuda]")
     project.recipe("unreadable", "os: [")
-    bad, unreadable = json.loads(project.run("check", "--all", "--json", code=2).stdout)
+    bad, unreadable = run_json("check", "--all", code=2)
     severities = {finding["rule"]: finding["severity"] for finding in bad["findings"]}
     assert [rule for rule in severities if severities[rule] == "error"] == ["driver-cuda", "gpu-cuda", "cuda-glibc"]
     assert severities["gdrcopy-cuda"] == "waived"
@@ -163,7 +188,7 @@ def test_all_findings_come_at_once_with_source_and_fix_and_one_can_be_waived(pro
 
 @pytest.mark.parametrize("command", ["plan", "build"])
 def test_plan_and_build_refuse_before_they_need_credentials(project, command):
-    error = project.run(command, "efa-amzn2-base", "--set", "components.efa.version=1.51.0", code=2).stderr
+    error = run(command, "efa-amzn2-base", "--set", "components.efa.version=1.51.0", code=2).stderr
     assert "[efa-os]" in error and "nothing was launched" in error
 
 

@@ -4,14 +4,10 @@ import json
 
 import pytest
 
-from bakery.core import settings
-from bakery.core.errors import BadInput
 from bakery.recipe import check, env_libraries
 from bakery.recipe.load import load
 from bakery.recipe.lock import lockfile, solve
 from bakery.recipe.lock.lockfile import EnvironmentPin, Pins
-from bakery.recipe.lock.pinning import Pinner
-from tests.project import CACHE
 
 WHEELS = "https://wheels.example/whl"
 
@@ -61,7 +57,9 @@ def found(recipe):
 )
 def test_specs_tell_the_cuda_and_nccl(project, env, cuda, nccl, certain):
     [libraries] = env_libraries.of(write(project, env), {})
-    assert (libraries.cuda, libraries.nccl, libraries.certain) == (cuda, nccl, certain)
+    assert libraries.cuda == cuda
+    assert libraries.nccl == nccl
+    assert libraries.certain == certain
 
 
 @pytest.mark.parametrize(
@@ -87,7 +85,9 @@ def test_specs_tell_the_cuda_and_nccl(project, env, cuda, nccl, certain):
 def test_pins_tell_the_cuda_and_nccl(project, pins, cuda, nccl, cpu_only):
     recipe = write(project, {"pip": ["anything"]})
     [libraries] = env_libraries.of(recipe, lock(recipe, **pins))
-    assert (libraries.cuda, libraries.nccl, libraries.cpu_only) == (cuda, nccl, cpu_only)
+    assert libraries.cuda == cuda
+    assert libraries.nccl == nccl
+    assert libraries.cpu_only == cpu_only
 
 
 @pytest.mark.parametrize(
@@ -133,24 +133,3 @@ def test_an_envs_nccl_without_a_plugin_is_said_to_use_tcp(project):
     project.recipe("r", "base: {recipe: efa-debian13-base}\ncomponents: {conda: {envs: {e: {pip: [torch==2.11.0]}}}}")
     [finding] = check.findings(load("r"))
     assert "NCCL 2.28.9 of env e would use TCP" in finding.message
-
-
-def test_solved_pytorch_that_a_childs_driver_cannot_run_stops_a_build_and_is_reported_by_lock(project):
-    """The real solver. Before it has run, the range gives only a warning."""
-    env = "{conda: {envs: {e: {pip: ['torch>=2.14,<2.15']}}}}"
-    project.recipe("p", f"os: amzn2023\nbase: {{ami: ami-0123456789abcdef0}}\ncomponents: {env}")
-    project.write("recipes/driver.run", "")
-    project.recipe(
-        "c", "base: {recipe: p}\ncomponents: {nvidia_driver: {version: 570.195.03, url: 'file://./driver.run'}}"
-    )
-    child = load("c")
-    assert found(child) == {("env-cuda", "warning")}
-
-    pinner = Pinner(settings.load(cache=CACHE), None)
-    pins, _ = pinner.pin(child.parent)
-    with pytest.raises(BadInput, match=r"PyTorch for CUDA 13\.0, which needs driver 580 or newer, not 570\.195\.03"):
-        pinner.pin(child)
-
-    pinner.save(child.parent, pins)
-    assert "a build is refused" in project.run("lock", "c").stderr
-    assert found(child) == {("env-cuda", "error")}

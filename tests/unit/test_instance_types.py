@@ -6,10 +6,11 @@ import botocore.session
 import pytest
 from moto.ec2.models.instance_types import INSTANCE_TYPES as RECORDED
 
-from bakery.catalog.instance_types import TYPES, arch_of
+from bakery.catalog import tables
 from bakery.recipe import check
 from bakery.recipe.load import load
 
+TYPES = {name: tables.shipped().instance_type(name) for name in tables.shipped().instance_type_names()}
 UPDATE = "Run scripts/instance_types.py."
 # EC2's names for accelerated families start with these.
 ACCELERATED = ("p", "g", "cg", "dl", "f", "inf", "trn", "vt")
@@ -25,7 +26,7 @@ def test_architectures_efa_devices_and_gpus_are_those_that_ec2_describes():
         kind = TYPES[name]
         architectures = [arch.removesuffix("_mac") for arch in described["ProcessorInfo"]["SupportedArchitectures"]]
         gpus = described.get("GpuInfo", {}).get("Gpus", [])
-        assert arch_of(name) in architectures, name
+        assert kind.arch in architectures, name
         assert bool(kind.efas) == described["NetworkInfo"]["EfaSupported"], name
         assert kind.efas == described["NetworkInfo"].get("EfaInfo", {}).get("MaximumEfaInterfaces", 0), name
         assert kind.gpus == sum(gpu["Count"] for gpu in gpus if gpu["Manufacturer"] == "NVIDIA"), name
@@ -59,7 +60,7 @@ def test_an_unsupported_accelerator_is_named(project, name, accelerator):
 def test_just_the_types_without_efa_are_said_to_have_none(project):
     project.recipe("r", "os: amzn2023\ncomponents: {efa: {version: 1.50.0}}")
     recipe = load("r")
-    recipe = replace(recipe, target=replace(recipe.target, names=tuple(RECORDED)))
+    recipe = replace(recipe, target=tables.shipped().target("amzn2023", "x86_64", RECORDED))
     said = {f.message.partition(" has no EFA device")[0] for f in check.findings(recipe) if f.rule == "target-efa"}
     assert said == {name for name, described in RECORDED.items() if not described["NetworkInfo"]["EfaSupported"]}
 
@@ -90,3 +91,9 @@ def test_gpudirect_is_expected_only_where_the_plugin_requires_it():
         "p6-b300.48xlarge",
         "p7-rubin.48xlarge",
     }
+
+
+def test_every_row_beside_the_table_is_of_a_known_type_or_family():
+    known = {*TYPES, *(f"{name.partition('.')[0]}.*" for name in TYPES)}
+    [rows] = tables.shipped().type_rows
+    assert rows.keys() - known == set()

@@ -1,3 +1,5 @@
+"""Loading a recipe: merging, --set, parents, and what is refused."""
+
 import pytest
 
 from bakery.core.errors import BadInput
@@ -13,7 +15,9 @@ def refusal(name="r", sets=()):
 def test_only_os_is_required(project):
     project.recipe("r", "os: ubuntu2404")
     recipe = load("r")
-    assert (recipe.system.ssh_user, recipe.target.arch, recipe.disk_gib) == ("ubuntu", "x86_64", 60)
+    assert recipe.system.ssh_user == "ubuntu"
+    assert recipe.target.arch == "x86_64"
+    assert recipe.disk_gib == 60
 
 
 def test_extends_merges_maps_replaces_lists_and_removes_nulls(project):
@@ -48,7 +52,8 @@ def test_unquoted_text_keeps_its_spelling(project):
         """,
     )
     recipe = load("r")
-    assert (recipe.components.cuda.version, recipe.spec.base.owner) == ("12.10", "099720109477")
+    assert recipe.components.cuda.version == "12.10"
+    assert recipe.spec.base.owner == "099720109477"
     assert recipe.spec.vars == {"mode": "0644", "count": 3, "ratio": 0.5, "country": "no", "day": "2026-12-25"}
 
 
@@ -59,12 +64,41 @@ def test_paths_are_relative_to_the_file_that_wrote_them(project):
     assert load("r").spec.files == {data: "/opt/data"}
 
 
-def test_set_overrides_the_named_recipe_or_a_named_parent(project):
+def test_before_is_merged_and_anchored_as_roles_are(project):
+    tasks = project.write("recipes/common/proxy/tasks/main.yml", "[]")
+    project.write("recipes/common/f.yaml", "os: debian13\nbefore: [./proxy]")
+    project.recipe("r", "extends: common/f")
+    assert load("r").spec.before == (tasks.parents[1],)
+    assert load("r").resolved()["before"] == ["proxy"]
+    assert load("r", ["before=[]"]).spec.before == ()
+
+
+def test_a_role_of_before_and_one_of_roles_cannot_share_a_name(project):
+    project.write("recipes/proxy/tasks/main.yml", "[]")
+    project.recipe("r", "os: debian13\nbefore: [./proxy]\nroles: [./proxy]")
+    assert "r.yaml:3: two roles are named proxy" in refusal()
+
+
+def test_every_source_is_listed_where_several_share_a_destination(project):
+    for path in ("a", "b", "c", "d/x", "e/y"):
+        project.write(f"recipes/{path}", "")
+    project.recipe("r", "os: debian13\nfiles: {a: /opt/bin/, b: /opt/bin/, c: /opt/c/, d: /opt/lib, e: /opt/lib}")
+    assert load("r").resolved()["files"] == {"/opt/bin/a": "a", "/opt/bin/b": "b", "/opt/c/": "c", "/opt/lib": "d, e"}
+
+
+def test_set_overrides_the_named_recipe_alone(project):
     project.recipe("r", "base: {recipe: efa-debian13-base}")
-    sets = ["tags.team:lead=1.20", "targets=[p5.48xlarge]", "efa-debian13-base:builder.disk_gib=90"]
-    recipe = load("r", sets)
-    assert (recipe.spec.tags, recipe.target.names) == ({"team:lead": "1.20"}, ("p5.48xlarge",))
-    assert (recipe.parent.disk_gib, recipe.disk_gib, recipe.parent.spec.tags) == (90, 90, {})
+    recipe = load("r", ["tags.team:lead=1.20", "targets=[p5.48xlarge]"])
+    assert recipe.spec.tags == {"team:lead": "1.20"}
+    assert recipe.target.names == ("p5.48xlarge",)
+    assert recipe.parent.spec.tags == {}
+
+
+def test_set_overrides_a_named_parent(project):
+    project.recipe("r", "base: {recipe: efa-debian13-base}")
+    recipe = load("r", ["efa-debian13-base:builder.disk_gib=90"])
+    assert recipe.parent.disk_gib == 90
+    assert recipe.disk_gib == 90
 
 
 def test_another_kind_of_base_replaces_the_inherited_one(project):
@@ -76,7 +110,8 @@ def test_another_kind_of_base_replaces_the_inherited_one(project):
 def test_a_project_recipe_can_extend_the_shipped_one_it_hides(project):
     project.recipe("efa-debian13-base", "extends: efa-debian13-base\ntags: {mine: yes}")
     recipe = load("efa-debian13-base")
-    assert recipe.spec.tags == {"mine": "yes"} and recipe.components.cuda
+    assert recipe.spec.tags == {"mine": "yes"}
+    assert recipe.components.cuda
 
 
 def test_a_child_installs_only_what_it_adds(project):
@@ -89,9 +124,17 @@ def test_a_child_installs_only_what_it_adds(project):
         """,
     )
     recipe = load("r")
-    assert (recipe.own.devtools.packages, recipe.components.devtools.packages) == (("b",), ("a", "b"))
+    assert recipe.own.present()["devtools"].option("packages") == ("b",)
+    assert recipe.components.present()["devtools"].option("packages") == ("a", "b")
     assert set(recipe.environments()) == {"micromamba", "envs/e", "nccl"}
     assert recipe.components.nccl.version == "2.29.3"
+
+
+@pytest.mark.parametrize("envs", ["{e: {pip: [x]}}", "{alias: {}}", "{f: {aliases: [e]}}"])
+def test_a_child_may_not_change_an_env_or_take_one_of_its_names(project, envs):
+    project.recipe("p", "os: debian13\ncomponents: {conda: {envs: {e: {aliases: [alias]}}}}")
+    project.recipe("r", f"base: {{recipe: p}}\ncomponents: {{conda: {{envs: {envs}}}}}")
+    assert "this changes conda" in refusal()
 
 
 def test_changing_a_parents_component_names_the_parent(project):
@@ -109,6 +152,11 @@ def test_changing_a_parents_component_names_the_parent(project):
         ("os: debian13\nbuilder:\n\tspot: true", ["r.yaml:3", "tabs"]),
         ("os: debian13\nbase: {name: x}", ["r.yaml:2", "owner"]),
         ("os: debian13\nroles: [./nowhere]", ["r.yaml:2", "not a role"]),
+        ("os: debian13\nbefore: [./nowhere]", ["r.yaml:2", "not a role"]),
+        ("os: debian13\ngate: {suite: ncl}", ["r.yaml:2", "Did you mean 'nccl'?"]),
+        ("os: debian13\ncomponents: [cuda]", ["r.yaml:2", "expected a map"]),
+        ("os: debian13\ncomponents: {gdrcopy: {version: latest}}", ["r.yaml:2", "not a version"]),
+        ("os: debian31\ncomponents:\n  cuda: {}\n  nccl: {}", ["r.yaml:1", "r.yaml:3", "r.yaml:4"]),
         ("os: debian13\nfiles: {./nothing: /opt/x}", ["r.yaml:2", "does not exist"]),
         ("os: debian13\nfiles: {./r.yaml: /tmp/x}", ["r.yaml:2", "not kept"]),
         ("os: debian13\ntags: {'bakery:state': ready}", ["r.yaml:2", "bakery:"]),
@@ -128,8 +176,10 @@ def test_a_bad_recipe_is_refused_with_its_place_and_cause(project, text, words):
     assert [word for word in words if word not in message] == [], message
 
 
-def test_a_bad_set_is_named(project):
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [("builder.spto=true", "--set builder.spto"), ("builder", "KEY=VALUE"), ("other:os=amzn2", "not a named recipe")],
+)
+def test_a_bad_set_is_named(project, text, words):
     project.recipe("r")
-    assert "--set builder.spto" in refusal(sets=["builder.spto=true"])
-    assert "KEY=VALUE" in refusal(sets=["builder"])
-    assert "not a named recipe" in refusal(sets=["other:os=amzn2"])
+    assert words in refusal(sets=[text])

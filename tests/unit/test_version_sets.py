@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from bakery.catalog.instance_types import arch_of
+from bakery.catalog import tables
 from bakery.recipe import check
 from bakery.recipe.load import load
 
@@ -26,7 +26,8 @@ def findings(project, system, targets, versions, **more):
         else:
             components[name] = {"version": version}
     names = targets.split()
-    recipe = {"os": system, "arch": arch_of(names[0]), "targets": names, "components": components, **more}
+    arch = tables.shipped().arch_of(names[0])
+    recipe = {"os": system, "arch": arch, "targets": names, "components": components, **more}
     project.recipe("r", json.dumps(recipe))
     return {(f.rule, f.severity) for f in check.findings(load("r")) if f.rule != "os-support"}
 

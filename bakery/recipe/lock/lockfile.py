@@ -1,94 +1,136 @@
 """bakery.lock: pins by recipe, sorted so that a change is a small diff."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from bakery.catalog.formats import Sha256
 from bakery.core import files
 from bakery.core.errors import BadInput, BakeryError
-from bakery.core.validation import Model, matching, validate
+from bakery.core.validation import KeyPath, matching, validate
 from bakery.recipe.lock.packages import CondaPackage, pip_name_and_version
 
 FILE = Path("bakery.lock")
 _LARGEST = 32 * files.MIB
 
 
-class BasePin(Model):
+def _standard_conda_line(line: str) -> str:
+    return str(CondaPackage.parse(line))
+
+
+_CondaLine = Annotated[str, AfterValidator(_standard_conda_line)]
+_PipLine = Annotated[str, matching(r"[\w.-]+(==| @ )\S+( --hash=sha256:\w+)*", "a pinned pip package")]
+
+
+class _Entry(BaseModel):
+    """A part of the lock. Other releases write to the same file, so a key that is not known here is kept."""
+
+    model_config = ConfigDict(frozen=True, extra="allow", coerce_numbers_to_str=True, defer_build=True)
+
+
+class BasePin(_Entry):
+    """The base image that answered `request`, by what names it in every region."""
+
     request: str
     owner: str
     name: str
 
 
-class ArchivePin(Model):
+class ArchivePin(_Entry):
+    """A download's address without tokens, or a local file's name, and its checksum."""
+
     source: str
     sha256: Sha256
 
 
-class EnvironmentPin(Model):
+class EnvironmentPin(_Entry):
+    """The packages that the solvers chose for `request`."""
+
     request: str
-    conda: tuple[Annotated[str, AfterValidator(lambda line: str(CondaPackage.parse(line)))], ...]
-    pip: tuple[Annotated[str, matching(r"[\w.-]+(==| @ )\S+( --hash=sha256:\w+)*", "a pinned pip package")], ...] = ()
+    conda: tuple[_CondaLine, ...]
+    pip: tuple[_PipLine, ...] = ()
 
     def versions(self) -> dict[str, str]:
-        conda = {p.name: f"{p.version} {p.build}" for p in map(CondaPackage.parse, self.conda)}
-        return conda | {f"{name} (pip)": version for name, version in map(pip_name_and_version, self.pip)}
+        """Each package's version, by its name."""
+        versions = {}
+        for package in map(CondaPackage.parse, self.conda):
+            versions[package.name] = f"{package.version} {package.build}"
+        for name, version in map(pip_name_and_version, self.pip):
+            versions[f"{name} (pip)"] = version
+        return versions
 
 
-class Pins(Model):
+class Pins(_Entry):
+    """All pins of one recipe."""
+
     base: BasePin | None = None
-    archives: dict[str, ArchivePin] = {}  # noqa: RUF012 (pydantic copies it)
-    environments: dict[str, EnvironmentPin] = {}  # noqa: RUF012
+    archives: dict[str, ArchivePin] = Field({})
+    environments: dict[str, EnvironmentPin] = Field({})
 
     def plain(self) -> files.Json:
+        """The pins as they are stored."""
         return self.model_dump(mode="json", exclude_defaults=True)
-
-    def _flat(self) -> dict[str, str]:
-        flat = {"base": self.base.name} if self.base else {}
-        flat |= {f"archive {name}": f"{pin.source} {pin.sha256}" for name, pin in self.archives.items()}
-        for name, pin in self.environments.items():
-            flat |= {f"{name}: {package}": version for package, version in pin.versions().items()}
-        return flat
 
     def moves_since(self, old: "Pins") -> Iterator[str]:
         """One line for each pin that changed. A whole new environment is one line too."""
         new_environments = self.environments.keys() - old.environments.keys()
         for name in sorted(new_environments):
             count = len(self.environments[name].versions())
-            yield f"{name}: pinned {count} package{'s' * (count != 1)}"
-        before, after = old._flat(), self._flat()
+            yield f"{name}: pinned {count} {'package' if count == 1 else 'packages'}"
+        before = old._in_words()
+        after = self._in_words()
         for key in sorted(before.keys() | after.keys()):
             if before.get(key) != after.get(key) and key.partition(": ")[0] not in new_environments:
                 yield f"{key}: {before.get(key, 'none')} -> {after.get(key, 'none')}"
 
+    def _in_words(self) -> dict[str, str]:
+        words = {"base": self.base.name} if self.base else {}
+        for name, archive in self.archives.items():
+            words[f"archive {name}"] = f"{archive.source} {archive.sha256}"
+        for name, environment in self.environments.items():
+            for package, version in environment.versions().items():
+                words[f"{name}: {package}"] = version
+        return words
 
-class _Lock(Model):
+
+class _Lock(_Entry):
     recipes: dict[str, Pins]
 
 
 def read(path: Path) -> dict[str, Pins]:
+    """The pins by recipe. There are none if the file is missing."""
+    return _read_lock(path).recipes
+
+
+def _read_lock(path: Path) -> _Lock:
     if not path.exists():
-        return {}
+        return _Lock(recipes={})
     text = files.read_text(path, _LARGEST)
     remedy = f"Restore {path} from version control, or delete it and run `bakery lock`."
 
-    def distinct(pairs: list[tuple[str, Any]]) -> files.Json:
-        keys = [key for key, _ in pairs]
-        if repeated := next((key for key in keys if keys.count(key) > 1), None):
-            raise BadInput(f"{place(repeated, last=True)}: the key '{repeated}' stands twice.", remedy)
+    def place_of(offset: int) -> str:
+        line = text.count("\n", 0, max(offset, 0)) + 1
+        return f"{path}:{line}"
+
+    def where(keys: KeyPath) -> str:
+        offset = 0
+        for key in keys:
+            offset = max(offset, text.find(f'"{key}"', offset))
+        return place_of(offset)
+
+    def refuse_repeated_keys(pairs: list[tuple[str, Any]]) -> files.Json:
+        for key, count in Counter(key for key, _ in pairs).items():
+            if count > 1:
+                last = text.rfind(f'"{key}"')
+                raise BadInput(f"{place_of(last)}: the key '{key}' stands twice.", remedy)
         return dict(pairs)
 
-    def place(*keys: str | int, last: bool = False) -> str:
-        at = 0
-        for key in keys:
-            at = max(at, text.rfind(f'"{key}"') if last else text.find(f'"{key}"', at))
-        return f"{path}:{text.count(chr(10), 0, at) + 1}"
-
     try:
-        json.loads(text, object_pairs_hook=distinct)
+        json.loads(text, object_pairs_hook=refuse_repeated_keys)
         document = files.load_versioned(text, path)
     except json.JSONDecodeError as error:
         cause = "it has a merge conflict" if "\n<<<<<<<" in text else error.msg
@@ -97,14 +139,19 @@ def read(path: Path) -> dict[str, Pins]:
         raise BadInput(f"{path}:1: nested too deeply.", remedy) from None
     except BakeryError as error:
         raise BadInput(error.message, error.remedy) from None
-    return validate(_Lock, document, lambda keys: place(*keys), remedy).recipes
+    return validate(_Lock, document, where, remedy)
 
 
 def write(path: Path, name: str, pins: Pins) -> None:
     """Set one recipe's pins. Two builds may do so at once."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with files.locked(path.parent):
-        recipes = read(path)
-        if recipes.get(name, Pins()) != pins:
-            plain = {recipe: entry.plain() for recipe, entry in (recipes | {name: pins}).items() if entry.plain()}
-            files.write_atomic(path, files.dump_versioned({"recipes": json.loads(json.dumps(plain, sort_keys=True))}))
+        lock = _read_lock(path)
+        old = lock.recipes.get(name, Pins())
+        entry = {**(old.model_extra or {}), **pins.plain()}
+        if entry == old.plain():
+            return
+        recipes = {recipe: stored.plain() for recipe, stored in lock.recipes.items()} | {name: entry}
+        document = {**(lock.model_extra or {}), "recipes": {recipe: kept for recipe, kept in recipes.items() if kept}}
+        in_key_order = json.loads(json.dumps(document, sort_keys=True))
+        files.write_atomic(path, files.dump_versioned(in_key_order))

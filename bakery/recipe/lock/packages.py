@@ -8,7 +8,7 @@ CHANNEL = "conda-forge"
 
 @dataclass(frozen=True)
 class CondaPackage:
-    """`CHANNEL/SUBDIR/NAME-VERSION-BUILD.conda sha256:HASH`"""
+    """A conda package, whose line in the lock is `CHANNEL/SUBDIR/NAME-VERSION-BUILD.conda sha256:HASH`."""
 
     path: str
     sha256: str
@@ -27,7 +27,8 @@ class CondaPackage:
 
     @property
     def _parts(self) -> list[str]:
-        return self.path.rpartition("/")[2].removesuffix(".conda").removesuffix(".tar.bz2").rsplit("-", 2)
+        file_name = self.path.rpartition("/")[2]
+        return file_name.removesuffix(".conda").removesuffix(".tar.bz2").rsplit("-", 2)
 
     @property
     def name(self) -> str:
@@ -43,7 +44,7 @@ class CondaPackage:
 
     @property
     def url(self) -> str:
-        """Never stored: rattler knows where a channel is."""
+        """The package's address. It is never stored, since rattler knows where a channel is."""
         from rattler import Channel
 
         channel, _, rest = self.path.partition("/")
@@ -51,6 +52,6 @@ class CondaPackage:
 
 
 def pip_name_and_version(line: str) -> tuple[str, str]:
-    """Of `NAME==VERSION --hash=...` or `NAME @ URL`."""
+    """The two parts of a pin `NAME==VERSION --hash=...`, or of `NAME @ URL`."""
     name, version = re.split(r"==| @ ", line.partition(" --hash")[0], maxsplit=1)
     return name, version

@@ -19,6 +19,8 @@ from bakery.recipe.model import Recipe
 
 @dataclass(frozen=True)
 class Pinner:
+    """Gives each recipe its pins: the lock's where they still hold, and else fresh ones."""
+
     settings: Settings
     cloud: aws.Cloud | None
     update: bool = False
@@ -31,13 +33,16 @@ class Pinner:
 
     @property
     def _local_bases(self) -> Path | None:
-        """The local cloud's bases mean nothing on AWS, so their pins stay out of the project."""
-        return self.settings.home / "local" / "bases.lock" if self.cloud and self.cloud.is_local else None
+        """The file that pins the local cloud's bases. They mean nothing on AWS, so they stay out of the project."""
+        if self.cloud and self.cloud.is_local:
+            return self.settings.home / "local" / "bases.lock"
+        return None
 
     def stored(self, recipe: Recipe) -> Pins:
-        pins = lockfile.read(lockfile.FILE).get(recipe.name, Pins())
+        """The recipe's pins as they were last saved, with the base of the cloud in use."""
+        pins = _saved(lockfile.FILE, recipe)
         if self._local_bases:
-            return pins.model_copy(update={"base": lockfile.read(self._local_bases).get(recipe.name, Pins()).base})
+            return pins.model_copy(update={"base": _saved(self._local_bases, recipe).base})
         return pins
 
     def pin(self, recipe: Recipe) -> tuple[Pins, BaseImage | None]:
@@ -51,19 +56,22 @@ class Pinner:
         """The recipe's pins, and its base unless that is a parent's image."""
         old = self.stored(recipe)
         base_pin, base = self._base(recipe, old.base)
-        pins = Pins(base=base_pin)
+        archives = {}
         for name, archive in recipe.archives().items():
-            with self._excusing(recipe, name):
-                if not archive.signed:
-                    pins.archives[name] = self._archive(recipe, name, archive, old.archives.get(name))
+            if not archive.signed:
+                with self._excusing(recipe, name):
+                    archives[name] = self._archive(recipe, name, archive, old.archives.get(name))
+        environments = {}
         for name, wanted in recipe.environments().items():
             with self._excusing(recipe, name):
-                pins.environments[name] = self._environment(recipe, name, wanted, old.environments.get(name))
+                environments[name] = self._environment(recipe, name, wanted, old.environments.get(name))
+        pins = Pins(base=base_pin, archives=archives, environments=environments)
         self.found[recipe.name] = pins
         return pins, base
 
     @contextmanager
     def _excusing(self, recipe: Recipe, name: str) -> Iterator[None]:
+        """Turn a failure to pin `name` into a warning, where the pinner is lenient."""
         try:
             yield
         except BakeryError as error:
@@ -76,23 +84,25 @@ class Pinner:
     def _archive(self, recipe: Recipe, name: str, archive: Archive, old: ArchivePin | None) -> ArchivePin:
         if old and old.source == archive.alternative and not self.update:
             return old
+        source = _source_of(archive)
+        sha256 = archive.sha256
+        if sha256 is None and old and old.source == source and not self.update:
+            sha256 = old.sha256
+
         path = download.local_path(archive.url)
-        # Neither this machine's folders nor a URL's token belong in the lock.
-        source = f"file:{path.name}" if path else redact.text(archive.url.partition("?")[0])
-        known = archive.sha256 or (old.sha256 if old and old.source == source and not self.update else None)
-        if path or not known:
+        if sha256 is None:
             if not (path or self.downloads):
                 raise BakeryError("`bakery lock` pins it.")
-            found = download.fetch(archive.url)
-            if known and found != known:
-                raise BadInput(
-                    f"The checksum of {name} does not match: {path} has sha256 {found}, and the pin is {known}.",
-                    "If that change is expected, set `sha256` in the recipe or run `bakery lock --update`.",
-                )
-            if not known and not self.lenient and not (old and old.sha256 == found):
-                progress.warn(f"{recipe.name}: {name} pinned on first use: {source} has sha256 {found}.")
-            known = found
-        return ArchivePin(source=source, sha256=known)
+            sha256 = download.fetch(archive.url)
+            is_new = old is None or old.sha256 != sha256
+            if is_new and not self.lenient:
+                progress.warn(f"{recipe.name}: {name} pinned on first use: {source} has sha256 {sha256}.")
+        elif path:
+            _require_checksum(name, path, sha256)
+
+        if old and old.source == source and old.sha256 == sha256:
+            return old
+        return ArchivePin(source=source, sha256=sha256)
 
     def save(self, recipe: Recipe, pins: Pins) -> list[str]:
         """Write the pins, and say what moved."""
@@ -104,7 +114,7 @@ class Pinner:
         moves = list(pins.moves_since(old))
         if self._local_bases:
             lockfile.write(self._local_bases, recipe.name, Pins(base=pins.base))
-            pins = pins.model_copy(update={"base": lockfile.read(lockfile.FILE).get(recipe.name, Pins()).base})
+            pins = pins.model_copy(update={"base": _saved(lockfile.FILE, recipe).base})
         lockfile.write(lockfile.FILE, recipe.name, pins)
         return moves
 
@@ -112,13 +122,16 @@ class Pinner:
         if recipe.parent:
             return None, None
         request = base_image.request(recipe)
-        old = old if old and old.request == request else None
+        if old and old.request != request:
+            old = None
         if self.cloud is None:
             return old, None
         if old and not (self.update or self.refresh_base):
             return old, base_image.pinned(self.cloud, recipe, old.owner, old.name)
         image = base_image.newest(self.cloud, recipe)
-        return None if recipe.spec.base.ami else BasePin(request=request, owner=image.owner, name=image.name), image
+        if recipe.spec.base.ami:  # an id is a pin already
+            return None, image
+        return BasePin(request=request, owner=image.owner, name=image.name), image
 
     def _environment(
         self, recipe: Recipe, name: str, wanted: Environment, old: EnvironmentPin | None
@@ -131,15 +144,41 @@ class Pinner:
         return EnvironmentPin(request=request, conda=tuple(conda), pip=tuple(pip))
 
 
+def _saved(path: Path, recipe: Recipe) -> Pins:
+    return lockfile.read(path).get(recipe.name, Pins())
+
+
+def _source_of(archive: Archive) -> str:
+    """The archive's name in the lock, where neither this machine's folders nor a URL's token belong."""
+    path = download.local_path(archive.url)
+    if path:
+        return f"file:{path.name}"
+    address = archive.url.partition("?")[0]
+    return redact.text(f"{address}?{archive.query}" if archive.query else address)
+
+
+def _require_checksum(name: str, path: Path, pinned: str) -> None:
+    found = download.file_sha256(path)
+    if found != pinned:
+        raise BadInput(
+            f"The checksum of {name} does not match: {path} has sha256 {found}, and the pin is {pinned}.",
+            "If that change is expected, set `sha256` in the recipe or run `bakery lock --update`.",
+        )
+
+
 def complete(recipe: Recipe, pins: Pins) -> bool:
+    """Whether the pins cover every archive and environment of the recipe."""
     archives = {name for name, archive in recipe.archives().items() if not archive.signed}
     return archives <= pins.archives.keys() and recipe.environments().keys() <= pins.environments.keys()
 
 
 def lock(pinner: Pinner, recipes: list[Recipe]) -> dict[str, list[str]]:
-    """What moved, by recipe. Nothing is written unless all can be pinned."""
+    """Pin the recipes, and say by recipe what moved. Nothing is written unless all can be pinned."""
     pinned = [(recipe, pinner.resolve(recipe)[0]) for recipe in recipes]
     # Pins that do not suit the image are written all the same, so that `check` sees them and a waiver can keep them.
     for recipe in recipes:
         check.warn_of_envs(recipe, pinner.found)
-    return {recipe.name: pinner.save(recipe, pins) for recipe, pins in pinned}
+    moves = {}
+    for recipe, pins in pinned:
+        moves[recipe.name] = pinner.save(recipe, pins)
+    return moves

@@ -31,8 +31,11 @@ _MANYLINUX = (17, 28, *range(31, 41))
 
 
 def pip_lines(environment: Environment) -> list[str]:
-    """Specs and options, with requirements files read in."""
-    return [*environment.pip, *(_requirements(environment.requirements, ()) if environment.requirements else ())]
+    """The env's pip specs and options, with requirements files read in."""
+    lines = list(environment.pip)
+    if environment.requirements:
+        lines += _requirements(environment.requirements, ())
+    return lines
 
 
 def _requirements(path: Path, trail: tuple[Path, ...]) -> list[str]:
@@ -41,7 +44,8 @@ def _requirements(path: Path, trail: tuple[Path, ...]) -> list[str]:
     lines = []
     for raw in files.read_text(path).replace("\\\n", " ").split("\n"):
         line = re.sub(r"(^|\s)#.*", "", raw).strip()
-        if included := re.fullmatch(r"(?:-r|--requirement)[\s=]*(.+)", line):
+        included = re.fullmatch(r"(?:-r|--requirement)[\s=]*(.+)", line)
+        if included:
             lines += _requirements(path.parent / included[1], (*trail, path.resolve()))
         elif re.match(r"-[ec]|--editable|--constraint|[./]", line):
             remedy = "Name packages or URLs; copy local code with `files` and install it in a role."
@@ -52,7 +56,7 @@ def _requirements(path: Path, trail: tuple[Path, ...]) -> list[str]:
 
 
 def conda_specs(environment: Environment) -> list[str]:
-    """An env that asks for pip packages, or for nothing, gets Python and pip."""
+    """The env's conda specs. One that asks for pip packages, or for nothing, gets Python and pip."""
     specs = list(environment.conda)
     names = {re.split(r"[^\w.-]", spec.rpartition("::")[2])[0] for spec in specs}
     if environment.pip or environment.requirements or not specs:
@@ -70,15 +74,18 @@ def cuda_for(recipe: Recipe, name: str) -> str | None:
 def request(recipe: Recipe, name: str, wanted: Environment) -> str:
     """All that a solve depends on, in one line. A pin holds for as long as this stays the same."""
     parts = [*conda_specs(wanted), f"for {recipe.target.arch}", f"glibc {recipe.system.glibc}"]
-    if cuda := cuda_for(recipe, name):
+    cuda = cuda_for(recipe, name)
+    if cuda:
         parts.append(f"CUDA {cuda}")
-    if lines := pip_lines(wanted):  # as a digest, since they may name an index
+    lines = pip_lines(wanted)
+    if lines:  # as a digest, since they may name an index
         digest = hashlib.sha256("\n".join(sorted(lines)).encode()).hexdigest()
         parts.append(f"pip {digest[:12]}")
     return redact.text(", ".join(parts))
 
 
 def conda_records(specs: Sequence[str], subdir: str, virtual: dict[str, str], cache: Path) -> list["RepoDataRecord"]:
+    """conda-forge's packages for the specs, on a system with these virtual packages, such as `__glibc`."""
     import rattler
     from rattler import exceptions
 
@@ -108,6 +115,7 @@ def conda_records(specs: Sequence[str], subdir: str, virtual: dict[str, str], ca
 
 
 def package_of(record: "RepoDataRecord") -> CondaPackage:
+    """The pin of a solved package."""
     if not record.sha256:
         raise BadInput(f"{CHANNEL} lists no sha256 for {record.file_name}.", "Choose a newer version of it.")
     return CondaPackage(f"{CHANNEL}/{record.subdir}/{record.file_name}", record.sha256.hex())
@@ -115,20 +123,28 @@ def package_of(record: "RepoDataRecord") -> CondaPackage:
 
 def solve(environment: Environment, target: Target, cuda: str | None, cache: Path) -> tuple[list[str], list[str]]:
     """The conda and the pip lines of the lock."""
-    virtual = {"__unix": "0", "__linux": "5.10", "__glibc": target.system.glibc} | ({"__cuda": cuda} if cuda else {})
+    virtual = {"__unix": "0", "__linux": "5.10", "__glibc": target.system.glibc}
+    if cuda:
+        virtual["__cuda"] = cuda
     records = conda_records(conda_specs(environment), SUBDIR[target.arch], virtual, cache)
-    conda = sorted((package_of(record) for record in records), key=lambda package: package.name)
-    if not (lines := pip_lines(environment)):
-        return list(map(str, conda)), []
-    python = next(package.version for package in conda if package.name == "python")
-    # pip must keep, not replace, what conda installs.
-    held = [
-        f"{record.name.normalized}=={record.version}"
-        for record in records
-        if any(need.split()[0] == "python" for need in record.depends)
-        and re.fullmatch(r"[a-z][\w.-]*==\d+(\.\d+)*", f"{record.name.normalized}=={record.version}")
-    ]
-    return list(map(str, conda)), _solve_pip(lines, held, python, target, cache)
+    packages = sorted(map(package_of, records), key=lambda package: package.name)
+    conda = [str(package) for package in packages]
+    lines = pip_lines(environment)
+    if not lines:
+        return conda, []
+    python = next(package.version for package in packages if package.name == "python")
+    return conda, _solve_pip(lines, _python_packages(records), python, target, cache)
+
+
+def _python_packages(records: Sequence["RepoDataRecord"]) -> list[str]:
+    """What conda installs for Python, as constraints: pip must keep these, and not replace them."""
+    constraints = []
+    for record in records:
+        constraint = f"{record.name.normalized}=={record.version}"
+        needs_python = any(need.split()[0] == "python" for need in record.depends)
+        if needs_python and re.fullmatch(r"[a-z][\w.-]*==\d+(\.\d+)*", constraint):
+            constraints.append(constraint)
+    return constraints
 
 
 def _solve_pip(lines: list[str], held: list[str], python: str, target: Target, cache: Path) -> list[str]:
@@ -138,29 +154,36 @@ def _solve_pip(lines: list[str], held: list[str], python: str, target: Target, c
     env = {name: value for name, value in os.environ.items() if not re.match("UV_.*(INDEX|FIND_LINKS)", name)}
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "held.txt").write_text("\n".join(held))
-        argv = [
-            process.find("uv") or "uv",
-            *("pip", "compile", "-", "--format=pylock.toml", "--constraints=held.txt", "--no-config", "--quiet"),
-            *(f"--python={sys.executable}", f"--python-version={python}", f"--python-platform={platform}"),
-            *(f"--cache-dir={cache / 'uv'}", "--no-python-downloads", "--index-strategy=unsafe-best-match"),
-        ]
+        argv = [process.find("uv") or "uv", "pip", "compile", "-", "--format=pylock.toml", "--constraints=held.txt"]
+        argv += [f"--python={sys.executable}", f"--python-version={python}", f"--python-platform={platform}"]
+        argv += ["--no-config", "--quiet", "--no-python-downloads", "--index-strategy=unsafe-best-match"]
+        argv.append(f"--cache-dir={cache / 'uv'}")
         # Wheels first: on an old glibc the newest release often has only sources, which would not compile.
         for wheels_only in (["--only-binary=:all:"], []):
             done = process.run([*argv, *wheels_only], check=False, cwd=Path(folder), env=env, stdin="\n".join(lines))
-            if not done.returncode:
+            if done.returncode == 0:
                 return sorted(_pip_line(package) for package in tomllib.loads(done.stdout).get("packages", []))
     cause = f"Cannot solve the pip packages for Python {python} on {platform}."
     raise BadInput(cause, "Correct the names, or choose other versions.", process.tail(done.stderr))
 
 
 def _pip_line(package: files.Json) -> str:
-    if vcs := package.get("vcs"):
+    """The lock's line for one package of a pylock.toml."""
+    name = package["name"]
+    if "vcs" in package:
+        vcs = package["vcs"]
         inside = f"#subdirectory={vcs['subdirectory']}" if "subdirectory" in vcs else ""
-        return f"{package['name']} @ {vcs['type']}+{vcs['url']}@{vcs['commit-id']}{inside}"
+        return f"{name} @ {vcs['type']}+{vcs['url']}@{vcs['commit-id']}{inside}"
+
     archive = package.get("archive")
-    downloads = [archive] if archive else package.get("wheels") or [package.get("sdist", {})]
-    hashes = sorted(filter(None, (download.get("hashes", {}).get("sha256") for download in downloads)))
+    if archive:
+        downloads = [archive]
+    elif package.get("wheels"):
+        downloads = package["wheels"]
+    else:
+        downloads = [package.get("sdist", {})]
+    hashes = sorted(download["hashes"]["sha256"] for download in downloads if "sha256" in download.get("hashes", {}))
     if not hashes or (archive and "url" not in archive):
-        raise BadInput(f"{package['name']} has no download with a sha256.", "Take it from an index that lists one.")
-    what = f"{package['name']} @ {archive['url']}" if archive else f"{package['name']}=={package['version']}"
-    return " ".join([what, *(f"--hash=sha256:{digest}" for digest in hashes)])
+        raise BadInput(f"{name} has no download with a sha256.", "Take it from an index that lists one.")
+    requirement = f"{name} @ {archive['url']}" if archive else f"{name}=={package['version']}"
+    return " ".join([requirement, *(f"--hash=sha256:{digest}" for digest in hashes)])

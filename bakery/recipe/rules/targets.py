@@ -42,7 +42,7 @@ def target_efa(stack: Stack) -> Iterator[Problem]:
 
 def _choose_one_with_efa(name: str) -> str:
     known = tables.load()
-    family = [other for other in known.instance_type_names() if family_of(other) == family_of(name)]
+    family = known.instance_type_names(family_of(name))
     sizes = [kind.name for kind in known.instance_types(family) if kind.efas]
     if sizes:
         return f"Choose a size that has one: {', '.join(sizes)}."
