@@ -5,8 +5,7 @@ import hashlib
 import shutil
 from pathlib import Path
 
-from bakery.catalog import tables
-from bakery.catalog.systems import MACHINE, Arch, System, host_arch
+from bakery.catalog.systems import MACHINE, SYSTEMS, Arch, System, host_arch
 from bakery.core import files, process
 from bakery.core.errors import BakeryError
 from bakery.local.podman import Podman
@@ -25,70 +24,77 @@ _ARCHES: tuple[Arch, ...] = tuple(MACHINE)
 
 def seed(store: Store, region: str) -> None:
     """List one public image for each system and architecture. Its files are made at the first launch."""
-    for system in tables.shipped().systems.values():
+    for system in SYSTEMS.values():
         for arch in _ARCHES:
-            name = system.image_pattern(arch).replace("*", "local")
-            suffix = "0" + hashlib.sha256(f"{region}/{name}".encode()).hexdigest()[:16]
-            if store.get("image", f"ami-{suffix}"):
-                continue
-            owner = Caller(system.owner, region)
-            disk = {"SnapshotId": f"snap-{suffix}", "VolumeSize": 8, "Encrypted": False}
-            snapshot = {**disk, "OwnerId": system.owner, "State": "completed"}
-            store.add("snapshot", f"snap-{suffix}", owner, snapshot, layers=[f"os-{system.name}"])
-            ebs = {**disk, "VolumeType": "gp3", "DeleteOnTermination": True}
-            image = {
-                "ImageId": f"ami-{suffix}",
-                "Name": name,
-                "Description": f"{system.title} for the local cloud",
-                "OwnerId": system.owner,
-                "State": "available",
-                "Public": True,
-                "CreationDate": "2026-01-01T00:00:00.000Z",
-                "Architecture": arch,
-                "ImageType": "machine",
-                "VirtualizationType": "hvm",
-                "EnaSupport": True,
-                "RootDeviceType": "ebs",
-                "RootDeviceName": system.root_device,
-                "BlockDeviceMappings": [{"DeviceName": system.root_device, "Ebs": ebs}],
-            }
-            store.add("image", f"ami-{suffix}", owner, image, permissions=[{"Group": "all"}])
+            _list_image(store, region, system, arch)
+
+
+def _list_image(store: Store, region: str, system: System, arch: Arch) -> None:
+    name = system.image_pattern(arch).replace("*", "local")
+    suffix = "0" + hashlib.sha256(f"{region}/{name}".encode()).hexdigest()[:16]
+    if store.get("image", f"ami-{suffix}"):
+        return
+    owner = Caller(system.owner, region)
+    disk = {"SnapshotId": f"snap-{suffix}", "VolumeSize": 8, "Encrypted": False}
+    snapshot = {**disk, "OwnerId": system.owner, "State": "completed"}
+    store.add("snapshot", f"snap-{suffix}", owner, snapshot, layers=[f"os-{system.name}"])
+    ebs = {**disk, "VolumeType": "gp3", "DeleteOnTermination": True}
+    image = {
+        "ImageId": f"ami-{suffix}",
+        "Name": name,
+        "Description": f"{system.title} for the local cloud",
+        "OwnerId": system.owner,
+        "State": "available",
+        "Public": True,
+        "CreationDate": "2026-01-01T00:00:00.000Z",
+        "Architecture": arch,
+        "ImageType": "machine",
+        "VirtualizationType": "hvm",
+        "EnaSupport": True,
+        "RootDeviceType": "ebs",
+        "RootDeviceName": system.root_device,
+        "BlockDeviceMappings": [{"DeviceName": system.root_device, "Ebs": ebs}],
+    }
+    store.add("image", f"ami-{suffix}", owner, image, permissions=[{"Group": "all"}])
 
 
 def public_parameter(store: Store, region: str, name: str) -> str | None:
-    """The vendor's newest public image, as the vendor's own parameter would give it."""
+    """The value of a vendor's public SSM parameter, which is the id of its newest image. None for any other name."""
     seed(store, region)
-    for system in tables.shipped().systems.values():
+    for system in SYSTEMS.values():
         for arch in _ARCHES:
             if name == system.image_parameter(arch):
-                images = [
-                    (image.data["CreationDate"], image.id)
-                    for image in store.all("image", Caller(system.owner, region))
-                    if image.data["Public"]
-                    and image.data["State"] == "available"
-                    and fnmatch.fnmatchcase(image.data["Name"], system.image_pattern(arch))
-                ]
-                return str(max(images)[1])
+                return _newest_image(store, region, system, arch)
     return None
 
 
+def _newest_image(store: Store, region: str, system: System, arch: Arch) -> str:
+    images = [
+        image
+        for image in store.all("image", Caller(system.owner, region))
+        if image.data["Public"]
+        and image.data["State"] == "available"
+        and fnmatch.fnmatchcase(image.data["Name"], system.image_pattern(arch))
+    ]
+    return max(images, key=lambda image: (image.data["CreationDate"], image.id)).id
+
+
 def root_filesystem(system: System, cache: Path, podman: Podman) -> Path:
-    """The system's files, made once and kept in the cache."""
-    if system.container is None:
-        raise BakeryError(f"The local cloud has no base for {system.title}.", "Give it a `container` in catalog.yaml.")
-    prepare = (GUEST / "prepare").read_text()
-    recipe = hashlib.sha256(f"{system.container}{host_arch()}{_BOOT_PACKAGES}{prepare}".encode()).hexdigest()
-    root = cache / "bases" / f"{system.name}-{recipe[:12]}"
+    """The folder of a system's files, which are made once and kept in the cache."""
+    # Any edit of the script, even of a comment, has every base made again.
+    prepare = (GUEST / "prepare.sh").read_text()
+    digest = hashlib.sha256(f"{system.container}{host_arch()}{_BOOT_PACKAGES}{prepare}".encode()).hexdigest()
+    root = cache / "bases" / f"{system.name}-{digest[:12]}"
     root.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with files.locked(root.with_suffix(".lock")):
         if not root.exists():
             draft = root.with_suffix(".draft")
             process.run(["rm", "-rf", "--one-file-system", draft])
             if system.container.startswith("bootstrap:"):
-                _bootstrap(system.container.partition(":")[2], draft)
+                _bootstrap(system.container.removeprefix("bootstrap:"), draft)
             else:
                 podman.export(system.container, draft)
-            podman.run_once(draft, GUEST, ["/bin/sh", "prepare", system.ssh_user, _BOOT_PACKAGES])
+            podman.run_once(draft, GUEST, ["/bin/sh", "prepare.sh", system.ssh_user, _BOOT_PACKAGES])
             draft.rename(root)
     return root
 

@@ -15,6 +15,8 @@ from bakery.core.settings import Settings
 from bakery.local import host
 from bakery.local.layout import Identity, Layout
 
+_WITHHELD = ("AWS_", "WANDB_", "MOTO_", "BAKERY_")
+
 
 def _pid(layout: Layout) -> int | None:
     """The server's process id, 0 while it starts, None if there is no server."""
@@ -37,7 +39,7 @@ def _start(layout: Layout, settings: Settings) -> None:
     if _pid(layout) is None:
         layout.pid_file.unlink(missing_ok=True)
     # The server outlives this command, so it gets none of the user's secrets.
-    env = {k: v for k, v in os.environ.items() if not k.startswith(("AWS_", "WANDB_", "MOTO_", "BAKERY_"))}
+    env = {name: value for name, value in os.environ.items() if not name.startswith(_WITHHELD)}
     argv = host.as_owner(process.python("bakery.local.server", settings.home, settings.cache))
     with layout.log.open("ab") as log:
         server = process.spawn(argv, log, layout.root, env)
@@ -56,11 +58,12 @@ def _stop(layout: Layout, settings: Settings) -> None:
 
 
 def up(settings: Settings) -> aws.Endpoint:
-    """The running cloud's endpoint; starts the cloud if need be."""
+    """Start the cloud unless it runs, and return its endpoint."""
     layout = Layout(settings.home)
     with files.locked(settings.home / "local.lock"):
         _start(layout, settings)
-    identity, account = layout.identity(), settings.local_account
+    identity = layout.identity()
+    account = settings.local_account
     return aws.Endpoint(
         url=f"http://127.0.0.1:{identity.port}",
         access_key=identity.access_key(account),
@@ -81,8 +84,10 @@ def keep_up(settings: Settings) -> None:
                 if _pid(layout) is None and layout.pid_file.read_text():  # a clean stop empties it
                     up(settings)
 
-    if all(thread.name != str(layout.root) for thread in threading.enumerate()):
-        threading.Thread(target=watch, name=str(layout.root), daemon=True).start()
+    name = f"keep up {layout.root}"
+    already_watched = any(thread.name == name for thread in threading.enumerate())
+    if not already_watched:
+        threading.Thread(target=watch, name=name, daemon=True).start()
 
 
 def down(settings: Settings) -> None:
@@ -110,6 +115,7 @@ def misbehave(settings: Settings, seed: int | None) -> None:
 
 
 def status(settings: Settings) -> Json:
+    """Whether the cloud runs, and where it keeps its state."""
     layout = Layout(settings.home)
     pid = _pid(layout)
     return {

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import subprocess
 import threading
 from collections.abc import Collection
 from pathlib import Path
@@ -14,27 +15,33 @@ from bakery.local.podman import ROOTLESS, Podman
 
 
 class Disks:
+    """The folders `layers`, `disks` and `trash` of one cloud. A disk is an instance's own layer over shared ones."""
+
     def __init__(self, root: Path, cache: Path, podman: Podman) -> None:
         self.root = root
         self.cache = cache
         self.podman = podman
+
+    def create_folders(self) -> None:
         for folder in ("layers", "disks", "trash"):
-            (root / folder).mkdir(exist_ok=True)
+            (self.root / folder).mkdir(exist_ok=True)
 
     def _provide_base(self, layer: str) -> None:
-        """Images need their base for good, and the cache may be emptied: so the cloud keeps its own."""
+        """Give the cloud its own copy of a base. Images need it for good, and the cache may be emptied."""
         target = self.root / "layers" / layer
         with files.locked(self.root / f"{layer}.lock"):
             if target.exists():
                 return
             source = bases.root_filesystem(tables.shipped().systems[layer.removeprefix("os-")], self.cache, self.podman)
             draft = self.root / "disks" / f"{layer}-{secrets.token_hex(4)}"
-            if process.run(["cp", "-al", source, draft], check=False).returncode:
+            linking = process.run(["cp", "-al", source, draft], check=False)
+            if linking.returncode:  # the cache is on another file system
                 process.run(["rm", "-rf", draft])
                 process.run(["cp", "-a", source, draft])
             draft.rename(target)
 
     def mount(self, instance_id: str, layers: list[str], target: Path) -> None:
+        """Mount an instance's disk over `layers`, which begin with the base."""
         if not layers:
             raise BakeryError("The image has no snapshot to boot from.")
         self._provide_base(layers[0])
@@ -46,16 +53,20 @@ class Disks:
         options += ",userxattr" if ROOTLESS else ",redirect_dir=on"
         target.mkdir(parents=True, exist_ok=True)
         # `volatile` spares the builder every fsync; kernels before 5.10 lack it.
-        for extra in (",volatile", ""):
-            process.run(["rm", "-rf", disk / "work"], cwd=self.root)
-            for folder in ("top", "work"):
-                (self.root / disk / folder).mkdir(parents=True, exist_ok=True)
-            (self.root / disk / "top").chmod(0o755)
-            argv = ["mount", "-t", "overlay", "overlay", "-o", options + extra, str(target)]
-            if not (done := process.run(argv, cwd=self.root, check=False)).returncode:
-                return
-        remedy = "Set BAKERY_HOME to a folder on ext4, XFS or Btrfs."
-        raise BakeryError(f"Cannot mount an overlay on {self.root}: {done.stderr.strip()}", remedy)
+        mounting = self._try_mount(disk, f"{options},volatile", target)
+        if mounting.returncode:
+            mounting = self._try_mount(disk, options, target)
+        if mounting.returncode:
+            remedy = "Set BAKERY_HOME to a folder on ext4, XFS or Btrfs."
+            raise BakeryError(f"Cannot mount an overlay on {self.root}: {mounting.stderr.strip()}", remedy)
+
+    def _try_mount(self, disk: Path, options: str, target: Path) -> subprocess.CompletedProcess[str]:
+        # A volatile mount leaves a mark in its work folder, which would refuse the next mount.
+        process.run(["rm", "-rf", disk / "work"], cwd=self.root)
+        for folder in ("top", "work"):
+            (self.root / disk / folder).mkdir(parents=True, exist_ok=True)
+        (self.root / disk / "top").chmod(0o755)
+        return process.run(["mount", "-t", "overlay", "overlay", "-o", options, target], cwd=self.root, check=False)
 
     @staticmethod
     def unmount(target: Path) -> None:
@@ -64,7 +75,8 @@ class Disks:
 
     def freeze(self, instance_id: str, layer: str, *, running: bool) -> None:
         """Make a layer of what the instance has changed. Unless it runs, it must then stack on that layer."""
-        top, target = self.root / "disks" / instance_id / "top", self.root / "layers" / layer
+        top = self.root / "disks" / instance_id / "top"
+        target = self.root / "layers" / layer
         if running:
             # Files may vanish under the copy, as they may under a snapshot without a reboot.
             done = process.run(["cp", "-a", "--reflink=auto", top, target], check=False)
@@ -77,9 +89,11 @@ class Disks:
         threading.Thread(target=os.sync, daemon=True).start()
 
     def discard(self, instance_id: str) -> None:
+        """Delete an instance's disk, in the background."""
         self._throw_away(self.root / "disks" / instance_id)
 
     def keep_only(self, used: Collection[str]) -> None:
+        """Delete every layer that is neither a base nor among `used`, in the background."""
         for layer in (self.root / "layers").iterdir():
             if layer.name not in used and not layer.name.startswith("os-"):
                 self._throw_away(layer)

@@ -25,7 +25,7 @@ def can_listen(address: str, port: int) -> bool:
 
 
 class Gateway:
-    """`route(public, client)` names the instance's sshd, or gives None to refuse the client."""
+    """The listeners of one cloud. `route(public, client)` gives the address of an sshd, or None to refuse."""
 
     def __init__(self, port: int, route: Route) -> None:
         self.port = port
@@ -33,11 +33,14 @@ class Gateway:
         self._listeners: dict[str, socket.socket] = {}
 
     def open(self, address: str) -> None:
+        """Listen at a public address."""
         if address not in self._listeners:
-            listener = self._listeners[address] = socket.create_server((address, self.port))
+            listener = socket.create_server((address, self.port))
+            self._listeners[address] = listener
             threading.Thread(target=self._accept, args=(address, listener), daemon=True).start()
 
     def close(self, address: str) -> None:
+        """Stop listening at a public address."""
         if listener := self._listeners.pop(address, None):
             with suppress(OSError):
                 listener.shutdown(socket.SHUT_RDWR)
@@ -51,7 +54,8 @@ class Gateway:
 
     def _serve(self, address: str, client: socket.socket, origin: str) -> None:
         with client, suppress(OSError):
-            if not (target := self.route(address, origin)):
+            target = self.route(address, origin)
+            if target is None:
                 return
             with socket.create_connection(target, timeout=5) as instance:
                 instance.settimeout(None)

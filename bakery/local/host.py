@@ -18,6 +18,7 @@ def is_root() -> bool:
 
 
 def unified_cgroups() -> bool:
+    """Whether this machine has cgroups v2 alone."""
     return Path("/sys/fs/cgroup/cgroup.controllers").exists()
 
 
@@ -32,7 +33,7 @@ def endpoint_problems() -> list[BakeryError]:
 
 
 def instance_problems() -> list[BakeryError]:
-    """What stops it from booting instances."""
+    """What stops the local cloud from booting instances."""
     problems = []
     if not shutil.which("podman"):
         problems.append(BakeryError("Local instances are Podman containers, and podman is missing.", INSTALL))
@@ -57,7 +58,7 @@ def has_kvm() -> bool:
 
 
 def kernel_problems() -> list[BakeryError]:
-    """What stops it from booting an image on the image's own kernel."""
+    """What stops the local cloud from booting an image on the image's own kernel."""
     missing = [program for program in (qemu_program(), "mkfs.ext4", "debugfs") if not shutil.which(program)]
     if not missing:
         return []
@@ -68,11 +69,14 @@ def kernel_problems() -> list[BakeryError]:
 
 
 def require(problems: list[BakeryError]) -> None:
+    """Raise one error that gives all the problems, if there are any."""
     if problems:
         remedies = dict.fromkeys(problem.remedy for problem in problems)
         raise BakeryError("\n".join(problem.message for problem in problems), "\n".join(remedies))
 
 
 def as_owner(argv: list[str]) -> list[str]:
-    """Without root, mounts and the instances' files belong to Podman's user namespace."""
-    return argv if is_root() or instance_problems() else ["podman", "unshare", *argv]
+    """The command, run as the owner of mounts and instances' files. Without root, that is Podman's user namespace."""
+    if is_root() or instance_problems():
+        return argv
+    return ["podman", "unshare", *argv]

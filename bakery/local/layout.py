@@ -6,7 +6,7 @@ import os
 import secrets
 import tempfile
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from bakery.core import files
@@ -14,12 +14,13 @@ from bakery.core import files
 
 @dataclass(frozen=True)
 class Identity:
-    """Made once. The secret gives every account its key, and the port stays so that `local env` does."""
+    """Who a cloud is. Its secret gives every account a key, and its port stays so that `local env` does."""
 
     id: str = field(default_factory=lambda: secrets.token_hex(4))
     secret: str = field(default_factory=lambda: secrets.token_hex(32))
     port: int = 0
     ssh_port: int = 22
+    unknown: files.Json = field(default_factory=dict)  # the keys of a later release, which are kept
 
     def access_key(self, account: str) -> str:
         return f"LOCAL{self.id.upper()}{account}"
@@ -29,13 +30,17 @@ class Identity:
 
     @property
     def runtime(self) -> Path:
-        """Mount points. Not under the home, whose path may hold characters that Podman cannot take."""
-        root = "/run" if os.geteuid() == 0 else os.environ.get("XDG_RUNTIME_DIR") or tempfile.gettempdir()
-        return Path(root, f"bakery-{self.id}")
+        """The folder of mount points. It is not under the home, whose path may hold what Podman cannot take."""
+        name = f"bakery-{self.id}"
+        if os.geteuid() == 0:
+            return Path("/run", name)
+        return Path(os.environ.get("XDG_RUNTIME_DIR") or tempfile.gettempdir(), name)
 
 
 @dataclass(frozen=True)
 class Layout:
+    """The files of the local cloud that belongs to one BAKERY_HOME."""
+
     home: Path
 
     @property
@@ -48,7 +53,7 @@ class Layout:
 
     @property
     def pid_file(self) -> Path:
-        """Locked for as long as the server lives, so a stale pid is never believed."""
+        """The server's process id. The file is locked while the server lives, so a stale id is never believed."""
         return self.root / "server.pid"
 
     @property
@@ -60,13 +65,23 @@ class Layout:
         return self.root / "misbehaviour.json"
 
     def misbehaviour_seed(self) -> int | None:
-        """None while the cloud behaves well."""
+        """The seed that `local misbehave` gave, or None while the cloud behaves well."""
         with suppress(FileNotFoundError):
             return int(files.load_versioned(self.misbehaviour_file.read_text(), self.misbehaviour_file)["seed"])
         return None
 
     def identity(self) -> Identity:
-        return Identity(**files.load_versioned(self.identity_file.read_text(), self.identity_file))
+        stored = files.load_versioned(self.identity_file.read_text(), self.identity_file)
+        known, unknown = split_keys(stored, ("id", "secret", "port", "ssh_port"))
+        return Identity(**known, unknown=unknown)
 
     def save(self, identity: Identity) -> None:
-        files.write_atomic(self.identity_file, files.dump_versioned(asdict(identity)), 0o600)
+        known = {"id": identity.id, "secret": identity.secret, "port": identity.port, "ssh_port": identity.ssh_port}
+        files.write_atomic(self.identity_file, files.dump_versioned(known | identity.unknown), 0o600)
+
+
+def split_keys(document: files.Json, names: tuple[str, ...]) -> tuple[files.Json, files.Json]:
+    """The part of a stored document that has these keys, and the rest."""
+    known = {key: value for key, value in document.items() if key in names}
+    unknown = {key: value for key, value in document.items() if key not in names}
+    return known, unknown

@@ -19,6 +19,7 @@ from pathlib import Path
 from bakery.aws import tags
 from bakery.core import process, times
 from bakery.core.errors import BakeryError
+from bakery.core.files import Json
 from bakery.local import bases, podman
 from bakery.local.disks import Disks
 from bakery.local.gateway import Gateway
@@ -29,27 +30,32 @@ from bakery.local.store import Resource, Store
 log = logging.getLogger(__name__)
 
 _CODES = {"pending": 0, "running": 16, "shutting-down": 32, "terminated": 48, "stopping": 64, "stopped": 80}
+_ON = ("pending", "running")
 _REBOOTED = 129  # the container's exit code when the instance reboots itself
 _SSH_WAIT = 45
 _VM_SSH_WAIT = 900  # an emulated CPU takes minutes to boot
 
 
 def state(instance: Resource) -> str:
+    """The name of an instance's state, such as `running`."""
     return str(instance.data["State"]["Name"])
 
 
 def is_virtual(instance: Resource) -> bool:
-    """Whether it boots its image's own kernel under QEMU, and is not a container."""
+    """Whether an instance boots its image's own kernel under QEMU, and is not a container."""
     return tags.OWN_KERNEL in tags.of(instance.data)
 
 
 def loopback_address() -> str:
-    """Random, so that two clouds on one machine do not meet."""
+    """A new public address. It is random, so that two clouds on one machine do not meet."""
     return "127." + ".".join(str(2 + secrets.randbelow(250)) for _ in range(3))
 
 
 class Machines:
-    """Callers hold the store's lock. The work on one instance runs in order, without that lock."""
+    """The containers and virtual machines behind a cloud's instances.
+
+    Callers hold the store's lock. The work on one instance runs later and in order, without that lock.
+    """
 
     def __init__(self, store: Store, identity: Identity, root: Path, cache: Path) -> None:
         self.store = store
@@ -59,29 +65,33 @@ class Machines:
         self.qemu = Qemu(root / "disks")
         self.gateway = Gateway(identity.ssh_port, self._route)
         self._queues: dict[str, ThreadPoolExecutor] = defaultdict(lambda: ThreadPoolExecutor(1))
+        # This counts up at each boot and halt, so that the watcher of an earlier boot knows to do nothing.
         self._boots: dict[str, int] = defaultdict(int)
         self._sshd: dict[str, tuple[str, int]] = {}
 
     def live(self) -> list[Resource]:
+        """The instances that are not terminated."""
         return [instance for instance in self.store.all("instance") if state(instance) != "terminated"]
 
     def _engine(self, instance: Resource) -> podman.Podman | Qemu:
         return self.qemu if is_virtual(instance) else self.podman
 
     def free_addresses(self) -> list[str]:
+        """The private addresses that no instance has."""
         taken = {instance.data.get("PrivateIpAddress") for instance in self.live()}
-        return [str(host) for host in list(self.podman.subnet.hosts())[1:] if str(host) not in taken]
+        _gateway, *usable = map(str, self.podman.subnet.hosts())
+        return [address for address in usable if address not in taken]
 
     def start(self, instance: Resource) -> Future[None]:
-        self._set(instance, "pending")
+        self._set_state(instance, "pending")
         return self._enqueue(instance, self._boot)
 
     def stop(self, instance: Resource, reason: str = "Client.UserInitiatedShutdown") -> Future[None]:
-        self._set(instance, "stopping", reason)
+        self._set_state(instance, "stopping", reason)
         return self._enqueue(instance, self._power_off)
 
     def terminate(self, instance: Resource, reason: str = "Client.UserInitiatedShutdown") -> Future[None]:
-        self._set(instance, "shutting-down", reason)
+        self._set_state(instance, "shutting-down", reason)
         return self._enqueue(instance, self._destroy)
 
     def reboot(self, instance: Resource) -> Future[None]:
@@ -92,32 +102,41 @@ class Machines:
         return self._enqueue(instance, work)
 
     def snapshot(self, instance: Resource, reboot: bool, done: Callable[[list[str] | None], None]) -> None:
-        """Calls `done` under the store's lock, with the layers, or with None on failure."""
+        """Freeze an instance's disk. `done` is called under the store's lock with the layers, or None on failure."""
 
         def work(instance: Resource) -> None:
             if is_virtual(instance):  # what it changed is in its disk's file, and no layer
                 with self.store.lock:
-                    return done(None)
-            layer, running = f"layer-{secrets.token_hex(8)}", state(instance) == "running"
+                    done(None)
+                return
+            running = state(instance) == "running"
             if running and reboot:
                 self._halt(instance, grace=30)
             with self.store.lock:
-                try:
-                    self.disks.freeze(instance.id, layer, running=running and not reboot)
-                except (BakeryError, OSError):
-                    log.exception("snapshot of %s", instance.id)
-                    return done(None)
-                layers = [*instance.private["layers"], layer]
-                if reboot or not running:
-                    instance.private["layers"] = layers
-                    self.store.save(instance)
+                layers = self._freeze(instance, in_use=running and not reboot)
                 done(layers)
-            return self._boot(instance) if running and reboot else None
+            if layers and running and reboot:
+                self._boot(instance)
 
         self._enqueue(instance, work)
 
+    def _freeze(self, instance: Resource, in_use: bool) -> list[str] | None:
+        layer = f"layer-{secrets.token_hex(8)}"
+        try:
+            self.disks.freeze(instance.id, layer, running=in_use)
+        except (BakeryError, OSError):
+            log.exception("snapshot of %s", instance.id)
+            return None
+        layers = [*instance.private["layers"], layer]
+        if not in_use:
+            instance.private["layers"] = layers
+            self.store.save(instance)
+        return layers
+
     def set_public_address(self, instance: Resource, address: str | None) -> None:
-        self.gateway.close(instance.data.pop("PublicIpAddress", ""))
+        previous = instance.data.pop("PublicIpAddress", None)
+        if previous:
+            self.gateway.close(previous)
         instance.data["PublicDnsName"] = address or ""
         if address:
             instance.data["PublicIpAddress"] = address
@@ -125,11 +144,13 @@ class Machines:
         self.store.save(instance)
 
     def collect_layers(self) -> None:
+        """Delete the layers that no snapshot or instance needs."""
         holders = [*self.store.all("snapshot"), *self.live()]
         self.disks.keep_only({layer for holder in holders for layer in holder.private.get("layers", [])})
 
     def resume(self) -> None:
         """Pick up after a kill or a reboot of the host: adopt what still runs, and finish what was begun."""
+        self.disks.create_folders()
         for instance in self.live():
             if state(instance) == "shutting-down":
                 self.terminate(instance)
@@ -140,8 +161,12 @@ class Machines:
         threading.Thread(target=self.disks.empty_trash, daemon=True).start()
 
     def shut_down(self) -> None:
+        """Stop every instance, and give back what the cloud holds of the host."""
         with self.store.lock:
-            ending = [self._lose(instance) for instance in self.live() if state(instance) != "stopped"]
+            ending = []
+            for instance in self.live():
+                if state(instance) != "stopped":
+                    ending.append(self._lose(instance))
         wait(ending, timeout=90)
         if self.runtime.exists() or self.store.all("instance"):
             # A stopped instance keeps its address, and so the network must stay.
@@ -151,7 +176,7 @@ class Machines:
                 self.runtime.rmdir()
 
     def abandon(self) -> None:
-        """The cloud's folder was deleted: end its containers, and write nothing."""
+        """End the containers and write nothing, since the cloud's folder was deleted."""
         for instance in self.live():
             self._halt(instance, grace=0)
         if self.runtime.exists():
@@ -159,11 +184,12 @@ class Machines:
             shutil.rmtree(self.runtime, ignore_errors=True)
 
     def _lose(self, instance: Resource) -> Future[None]:
-        """The host went away under the instance."""
-        doomed = state(instance) == "shutting-down" or instance.data.get("InstanceLifecycle") == "spot"
-        return (self.terminate if doomed else self.stop)(instance, "Server.ScheduledStop")
+        """Stop or terminate an instance, as EC2 does when its host goes away."""
+        if state(instance) == "shutting-down" or instance.data.get("InstanceLifecycle") == "spot":
+            return self.terminate(instance, "Server.ScheduledStop")
+        return self.stop(instance, "Server.ScheduledStop")
 
-    def _set(self, instance: Resource, name: str, reason: str = "", details: str = "") -> None:
+    def _set_state(self, instance: Resource, name: str, reason: str = "", details: str = "") -> None:
         instance.data["State"] = {"Code": _CODES[name], "Name": name}
         if reason:
             instance.data["StateReason"] = {"Code": reason, "Message": f"{reason}: {details}".rstrip(": ")}
@@ -172,36 +198,41 @@ class Machines:
         self.store.save(instance)
 
     def _enqueue(self, instance: Resource, work: Callable[[Resource], None]) -> Future[None]:
+        """Queue work on an instance. If the work fails, the instance is terminated with the reason."""
+
         def guarded() -> None:
             try:
                 work(instance)
             except Exception as error:
                 log.exception("instance %s", instance.id)
                 with self.store.lock:
-                    self._set(instance, "shutting-down", "Server.InternalError", str(error))
+                    self._set_state(instance, "shutting-down", "Server.InternalError", str(error))
                 self._destroy(instance)
 
         return self._queues[instance.id].submit(guarded)
 
     def _boot(self, instance: Resource) -> None:
-        if state(instance) not in ("pending", "running"):
+        if state(instance) not in _ON:
             return
-        folder = self.runtime / instance.id
+        root = self.runtime / instance.id / "root"
+        lent = self.runtime / instance.id / "lent"
         self.runtime.mkdir(mode=0o700, exist_ok=True)
-        self.disks.mount(instance.id, instance.private["layers"], folder / "root")
-        self._write_seed(instance, folder / "lent")
-        root, lent, hostname = folder / "root", folder / "lent", instance.private["hostname"]
+        self.disks.mount(instance.id, instance.private["layers"], root)
+        self._write_lent_files(instance, lent)
+        hostname = instance.private["hostname"]
         if is_virtual(instance):
             self.qemu.start(instance.id, root, lent / "seed", hostname, instance.private["disk"]["VolumeSize"])
         else:
-            address, base = instance.data["PrivateIpAddress"], instance.private["layers"][0]
-            self.podman.start(instance.id, root, lent, address, hostname, base)
+            base = instance.private["layers"][0]
+            self.podman.start(instance.id, root, lent, instance.data["PrivateIpAddress"], hostname, base)
         self._adopt(instance)
 
     def _adopt(self, instance: Resource) -> None:
-        if not (pid := self._engine(instance).pid(instance.id)):
+        """Take charge of a machine that was started: watch it, and call it running once its sshd answers."""
+        pid = self._engine(instance).pid(instance.id)
+        if not pid:
             with self.store.lock:
-                if state(instance) in ("pending", "running"):
+                if state(instance) in _ON:
                     self._lose(instance)
             return
         self._boots[instance.id] += 1
@@ -209,13 +240,15 @@ class Machines:
         self._sshd[instance.id] = self._engine(instance).ssh_address(instance.id, instance.data["PrivateIpAddress"])
         self._await_sshd(instance, pid)
         with self.store.lock:
-            if state(instance) in ("pending", "running"):
+            if state(instance) in _ON:
                 address = instance.data.get("PublicIpAddress")
-                self.set_public_address(instance, address or (instance.private["public"] and loopback_address()))
-                self._set(instance, "running")
+                if not address and instance.private["public"]:
+                    address = loopback_address()
+                self.set_public_address(instance, address)
+                self._set_state(instance, "running")
 
     def _await_sshd(self, instance: Resource, pid: int) -> None:
-        """Packer pauses for seconds if its first try fails, so `running` waits for sshd, within reason."""
+        """Wait for sshd, within reason, since Packer pauses for seconds if its first try fails."""
         deadline = time.monotonic() + (_VM_SSH_WAIT if is_virtual(instance) else _SSH_WAIT)
         while time.monotonic() < deadline and state(instance) == "pending" and os.path.exists(f"/proc/{pid}"):
             with suppress(OSError), socket.create_connection(self._sshd[instance.id], timeout=2) as sshd:
@@ -227,6 +260,7 @@ class Machines:
             raise BakeryError("The image did not boot on its own kernel. Its console ends:", details=console)
 
     def _watch(self, instance: Resource, pid: int, boot: int) -> None:
+        """Wait for a machine to end by itself, and then reboot, stop or terminate its instance."""
         process.await_end(pid)
 
         def ended(instance: Resource) -> None:
@@ -237,15 +271,19 @@ class Machines:
                 self._boot(instance)
                 return
             with self.store.lock:
-                if state(instance) in ("pending", "running"):
-                    end = self.terminate if instance.private["shutdown"] == "terminate" else self.stop
-                    end(instance, "Client.InstanceInitiatedShutdown")
+                if state(instance) not in _ON:
+                    return
+                if instance.private["shutdown"] == "terminate":
+                    self.terminate(instance, "Client.InstanceInitiatedShutdown")
+                else:
+                    self.stop(instance, "Client.InstanceInitiatedShutdown")
 
         with self.store.lock:
             if self._boots[instance.id] == boot:
                 self._enqueue(instance, ended)
 
     def _halt(self, instance: Resource, grace: int) -> None:
+        """End a machine and unmount its disk, which stays."""
         self._boots[instance.id] += 1
         self._sshd.pop(instance.id, None)
         self._engine(instance).remove(instance.id, grace)
@@ -253,56 +291,73 @@ class Machines:
         self.disks.unmount(folder / "root")
         shutil.rmtree(folder, ignore_errors=True)
 
+    def _elastic_addresses(self, instance: Resource) -> list[Resource]:
+        return [address for address in self.store.all("elastic-ip") if address.data.get("InstanceId") == instance.id]
+
     def _power_off(self, instance: Resource) -> None:
         self._halt(instance, grace=30)
         with self.store.lock:
-            if not any(a.data.get("InstanceId") == instance.id for a in self.store.all("elastic-ip")):
+            if not self._elastic_addresses(instance):
                 self.set_public_address(instance, None)
             if state(instance) == "stopping":
-                self._set(instance, "stopped")
+                self._set_state(instance, "stopped")
 
     def _destroy(self, instance: Resource) -> None:
         self._halt(instance, grace=0)
         self.disks.discard(instance.id)
         with self.store.lock:
-            for address in self.store.all("elastic-ip"):
-                if address.data.get("InstanceId") == instance.id:
-                    for key in ("InstanceId", "AssociationId", "NetworkInterfaceId"):
-                        del address.data[key]
-                    self.store.save(address)
+            for address in self._elastic_addresses(instance):
+                for key in ("InstanceId", "AssociationId", "NetworkInterfaceId"):
+                    del address.data[key]
+                self.store.save(address)
             self.set_public_address(instance, None)
-            if volume := self.store.get("volume", instance.data["BlockDeviceMappings"][0]["Ebs"]["VolumeId"]):
-                volume.data.update(State="available", Attachments=[])
-                (self.store.remove if instance.private["disk"].get("DeleteOnTermination") else self.store.save)(volume)
+            self._release_volume(instance)
             instance.private["ended"] = times.iso()
-            self._set(instance, "terminated")
+            self._set_state(instance, "terminated")
             self.collect_layers()
 
+    def _release_volume(self, instance: Resource) -> None:
+        volume = self.store.get("volume", instance.data["BlockDeviceMappings"][0]["Ebs"]["VolumeId"])
+        if volume is None:
+            return
+        if instance.private["disk"].get("DeleteOnTermination"):
+            self.store.remove(volume)
+        else:
+            volume.data.update(State="available", Attachments=[])
+            self.store.save(volume)
+
     @staticmethod
-    def _write_seed(instance: Resource, lent: Path) -> None:
-        """What the instance reads at boot. The host never writes inside an instance's own files."""
+    def _write_lent_files(instance: Resource, lent: Path) -> None:
+        """Write what the instance reads at boot. The host never writes inside an instance's own files."""
         (lent / "seed").mkdir(parents=True, exist_ok=True)
         identity = {"instance-id": instance.id, "public-keys": instance.private["public_keys"]}
         (lent / "seed/meta-data").write_text(json.dumps(identity))
         (lent / "seed/user-data").write_bytes(base64.b64decode(instance.private["user_data"]))
-        (lent / "environment").write_text("".join(f"{k}={v}\n" for k, v in podman.lent_variables().items()))
-        shutil.copyfile(bases.GUEST / "boot", lent / "boot")
+        assignments = [f"{name}={value}\n" for name, value in podman.lent_variables().items()]
+        (lent / "environment").write_text("".join(assignments))
+        shutil.copyfile(bases.GUEST / "boot.sh", lent / "boot")
         if bundle := podman.ca_bundle():
             shutil.copyfile(bundle, lent / "ca.crt")
 
     def _route(self, public: str, client: str) -> tuple[str, int] | None:
+        """The sshd behind a public address, if the instance's security groups let this client in."""
         with self.store.lock:
-            instance = next((i for i in self.live() if i.data.get("PublicIpAddress") == public), None)
-            if instance is None:
-                return None
-            groups = [self.store.get("security-group", g["GroupId"]) for g in instance.data["SecurityGroups"]]
-            allowed = any(
-                ipaddress.ip_address(client) in ipaddress.ip_network(cidr["CidrIp"], strict=False)
-                for group in groups
-                if group
-                for rule in group.data["IpPermissions"]
-                for port in (22, self.gateway.port)
-                if rule["IpProtocol"] == "-1" or rule.get("FromPort", 0) <= port <= rule.get("ToPort", 0)
-                for cidr in rule.get("IpRanges", [])
-            )
-            return self._sshd.get(instance.id) if allowed else None
+            for instance in self.live():
+                if instance.data.get("PublicIpAddress") == public and self._admits(instance, client):
+                    return self._sshd.get(instance.id)
+        return None
+
+    def _admits(self, instance: Resource, client: str) -> bool:
+        rules = []
+        for membership in instance.data["SecurityGroups"]:
+            if group := self.store.get("security-group", membership["GroupId"]):
+                rules += group.data["IpPermissions"]
+        return any(_allows(rule, client, 22) or _allows(rule, client, self.gateway.port) for rule in rules)
+
+
+def _allows(rule: Json, client: str, port: int) -> bool:
+    """Whether a security group's rule opens a port to a client's address."""
+    if rule["IpProtocol"] != "-1" and not rule.get("FromPort", 0) <= port <= rule.get("ToPort", 0):
+        return False
+    networks = [ipaddress.ip_network(source["CidrIp"], strict=False) for source in rule.get("IpRanges", [])]
+    return any(ipaddress.ip_address(client) in network for network in networks)

@@ -13,6 +13,8 @@ from bakery.local.protocol import Caller
 
 
 class Moto:
+    """moto's server, called in this process."""
+
     def __init__(self) -> None:
         # moto is not thread-safe, and a conditional write must be atomic.
         self.lock = threading.RLock()
@@ -34,6 +36,7 @@ class Moto:
         headers: Mapping[str, str] | None = None,
         body: bytes = b"",
     ) -> Response:
+        """Make a request of our own, as `caller`."""
         environ = EnvironBuilder(
             path, "http://127.0.0.1", query, method, headers=list((headers or {}).items()), data=body
         ).get_environ()
@@ -48,6 +51,7 @@ class Moto:
         return response
 
     def forward(self, caller: Caller, service: str, request: Request) -> Response:
+        """Pass a client's request on."""
         path, _, query = request.environ["RAW_URI"].partition("?")
         headers = {name: value for name, value in request.headers if name != "Host"}
         return self.send(caller, service, request.method, path, query, headers, request.get_data())

@@ -19,6 +19,8 @@ _AUTHORIZATION = re.compile(
 
 
 class Refusal(Exception):
+    """An error answer, with AWS's code for it."""
+
     def __init__(self, code: str, message: str, status: int = 400) -> None:
         super().__init__(f"{code}: {message}")
         self.code = code
@@ -26,6 +28,7 @@ class Refusal(Exception):
         self.status = status
 
     def response(self, request: Request) -> Response:
+        """The answer in the form of the service that the request was for."""
         if "X-Amz-Target" in request.headers:
             body = json.dumps({"__type": self.code, "message": self.message})
             return Response(body, self.status, content_type="application/x-amz-json-1.1")
@@ -40,44 +43,58 @@ class Refusal(Exception):
 
 @dataclass(frozen=True)
 class Caller:
+    """The account that signed a request, and the region that it is for."""
+
     account: str
     region: str
 
 
 def authenticate(request: Request, identity: Identity) -> tuple[Caller, str]:
-    """Check the request's version 4 signature. Gives the caller and the service."""
+    """Check the request's version 4 signature, and return the caller and the service."""
     parts = _AUTHORIZATION.fullmatch(request.headers.get("Authorization", ""))
     account = parts["key"][-12:] if parts else ""
     if not parts or parts["key"] != identity.access_key(account):
         raise Refusal("AuthFailure", "The local cloud takes only the key of `bakery local env`.", 401)
-    query = parse_qsl(request.query_string.decode(), keep_blank_values=True)
-    path = request.environ["RAW_URI"].partition("?")[0]
-    headers = [(name, request.headers.get(name, "").split()) for name in parts["headers"].split(";")]
-    canonical = [
-        request.method,
-        path if parts["service"] == "s3" else quote(path),
-        "&".join(f"{k}={v}" for k, v in sorted((quote(k, safe=""), quote(v, safe="")) for k, v in query)),
-        "".join(f"{name}:{' '.join(words)}\n" for name, words in headers),
-        parts["headers"],
-        request.headers.get("X-Amz-Content-SHA256") or hashlib.sha256(request.get_data()).hexdigest(),
-    ]
-    digest = hashlib.sha256("\n".join(canonical).encode()).hexdigest()
+    canonical = _canonical_request(request, parts["service"], parts["headers"])
+    digest = hashlib.sha256(canonical.encode()).hexdigest()
     statement = "\n".join(["AWS4-HMAC-SHA256", request.headers.get("X-Amz-Date", ""), parts["scope"], digest])
     key = f"AWS4{identity.secret_key(account)}".encode()
-    for message in (*parts["scope"].split("/"), statement):
-        key = hmac.digest(key, message.encode(), "sha256")
-    if not hmac.compare_digest(key.hex(), parts["signature"]):
+    for step in parts["scope"].split("/"):
+        key = hmac.digest(key, step.encode(), "sha256")
+    signature = hmac.digest(key, statement.encode(), "sha256").hex()
+    if not hmac.compare_digest(signature, parts["signature"]):
         raise Refusal("SignatureDoesNotMatch", "The secret key is not that of `bakery local env`.", 403)
     return Caller(account, parts["region"]), parts["service"]
 
 
-def action_name(service: str, method: str, path: str, target: str, body: bytes) -> str:
-    """As IAM names the call."""
+def _canonical_request(request: Request, service: str, signed_headers: str) -> str:
+    path = request.environ["RAW_URI"].partition("?")[0]
     if service != "s3":
-        return target.rpartition(".")[2] or dict(parse_qsl(body.decode(errors="replace"))).get("Action", method)
+        path = quote(path)
+    pairs = parse_qsl(request.query_string.decode(), keep_blank_values=True)
+    quoted_pairs = sorted((quote(name, safe=""), quote(value, safe="")) for name, value in pairs)
+    query = "&".join(f"{name}={value}" for name, value in quoted_pairs)
+    headers = ""
+    for name in signed_headers.split(";"):
+        headers += f"{name}:{' '.join(request.headers.get(name, '').split())}\n"
+    body_digest = request.headers.get("X-Amz-Content-SHA256") or hashlib.sha256(request.get_data()).hexdigest()
+    return "\n".join([request.method, path, query, headers, signed_headers, body_digest])
+
+
+def action_name(service: str, method: str, path: str, target: str, body: bytes) -> str:
+    """The name that IAM has for a call. `target` is its X-Amz-Target header."""
+    if service == "s3":
+        return _s3_action_name(method, path)
+    if target:
+        return target.rpartition(".")[2]
+    return dict(parse_qsl(body.decode(errors="replace"))).get("Action", method)
+
+
+def _s3_action_name(method: str, path: str) -> str:
     resource, _, query = path.partition("?")
-    if "/" in resource.strip("/"):
+    is_object = "/" in resource.strip("/")
+    if is_object:
         return {"PUT": "PutObject", "POST": "PutObject", "DELETE": "DeleteObject"}.get(method, "GetObject")
-    if method == "PUT":
-        return f"PutBucket{query[0].upper()}{query[1:].rstrip('=')}" if query else "CreateBucket"
-    return "DeleteBucket" if method == "DELETE" else "ListBucket"
+    if method == "PUT" and query:
+        return f"PutBucket{query[0].upper()}{query[1:].rstrip('=')}"
+    return {"PUT": "CreateBucket", "DELETE": "DeleteBucket"}.get(method, "ListBucket")

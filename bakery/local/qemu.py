@@ -53,7 +53,7 @@ def boot_files(root: Path) -> tuple[Path, Path]:
 
 
 def command(port: int, kvm: bool) -> list[str]:
-    """It runs in the machine's folder, since QEMU's options cannot hold every path."""
+    """QEMU's command line. It runs in the machine's folder, since QEMU's options cannot hold every path."""
     arm = host_arch() == "arm64"
     console = "ttyAMA0" if arm else "ttyS0"
     options = {
@@ -79,7 +79,7 @@ def command(port: int, kvm: bool) -> list[str]:
 
 
 class Qemu:
-    """Each machine's files are in a folder of its instance's disk, and go with that."""
+    """The virtual machines of one cloud. Each keeps its files in a folder of its instance's disk."""
 
     def __init__(self, disks: Path) -> None:
         self._disks = disks
@@ -88,6 +88,7 @@ class Qemu:
         return self._disks / instance_id / "vm"
 
     def start(self, instance_id: str, root: Path, seed: Path, hostname: str, disk_gib: int) -> None:
+        """Boot a machine, and at its first boot make its disk from `root`."""
         host.require(host.kernel_problems())
         folder = self._folder(instance_id)
         folder.mkdir(exist_ok=True)
@@ -105,7 +106,10 @@ class Qemu:
         return "127.0.0.1", int((self._folder(instance_id) / "port").read_text())
 
     def pid(self, instance_id: str) -> int:
-        """0 if it does not run. A pid file outlives a crash of the host, so the process must hold this disk."""
+        """QEMU's process id, or 0 if it does not run.
+
+        A pid file outlives a crash of the host, so the process must also hold this machine's disk.
+        """
         folder = self._folder(instance_id)
         with suppress(OSError, ValueError):
             pid = int((folder / "qemu.pid").read_text())
@@ -116,12 +120,13 @@ class Qemu:
         return 0
 
     def exit_code(self, instance_id: str) -> int | None:
-        """A power-off and a reboot both just end the machine."""
+        """Always None, since a power-off and a reboot both just end the machine."""
         return None
 
     def remove(self, instance_id: str, grace: int) -> None:
-        """Pulls the plug at once: a boot test's disk holds nothing that is worth a shutdown."""
-        if not (pid := self.pid(instance_id)):
+        """End the machine at once: a boot test's disk holds nothing that is worth a shutdown."""
+        pid = self.pid(instance_id)
+        if not pid:
             return
         with suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
@@ -134,10 +139,10 @@ class Qemu:
 
 
 def _make_disk(folder: Path, root: Path, seed: Path, hostname: str, disk_gib: int) -> None:
-    """A sparse copy of `root`. debugfs adds the lent files, so that the host never writes through the image's links."""
+    """Make a sparse copy of `root`. debugfs adds the lent files, so the host never writes through the image's links."""
     process.run(["mkfs.ext4", "-q", "-F", "-d", root, "draft", f"{disk_gib}G"], cwd=folder)
     shutil.copytree(seed, folder, dirs_exist_ok=True)
-    shutil.copyfile(bases.GUEST / "boot-vm", folder / "boot-vm")
+    shutil.copyfile(bases.GUEST / "boot-vm.sh", folder / "boot-vm")
     (folder / "boot-vm").chmod(0o755)
     (folder / "hostname").write_text(f"{hostname}\n")
     writes = [f"write {name} {name}" for name in ("boot-vm", "hostname", "meta-data", "user-data")]

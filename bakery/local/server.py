@@ -9,6 +9,7 @@ import sys
 import threading
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from wsgiref.types import StartResponse, WSGIEnvironment
 
@@ -34,13 +35,45 @@ _MOTO_SERVICES = ("autoscaling", "iam", "kms", "sts")
 _HIGH_SSH_PORT = 2222
 
 
+class CallLog:
+    """A file that lists each kind of call once, with who made it: what an IAM policy would have to allow."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    @cached_property
+    def _lines(self) -> set[str]:
+        if not self.path.exists():
+            return set()
+        return set(self.path.read_text().splitlines())
+
+    def add(self, service: str, request: Request) -> None:
+        target = request.headers.get("X-Amz-Target", "")
+        action = action_name(service, request.method, request.environ["RAW_URI"], target, request.get_data())
+        line = f"{_client_name(request)} {service}:{action}"
+        if line not in self._lines:
+            self._lines.add(line)
+            with self.path.open("a") as file:
+                file.write(f"{line}\n")
+
+
+def _client_name(request: Request) -> str:
+    agent = request.headers.get("User-Agent", "")
+    if "app/bakery" in agent:
+        return "bakery"
+    if "aws-sdk-go" in agent:
+        return "packer"
+    return "other"
+
+
 class Application:
-    def __init__(self, layout: Layout, identity: Identity, cache: Path) -> None:
+    """The WSGI application, which checks each request's signature and hands it to its service."""
+
+    def __init__(self, layout: Layout, identity: Identity, store: Store, cache: Path) -> None:
         self.identity = identity
-        self.calls = layout.root / "calls.log"
-        self.noted = set(self.calls.read_text().splitlines() if self.calls.exists() else ())
+        self.calls = CallLog(layout.root / "calls.log")
         self.moto = Moto()
-        self.store = Store(layout.root / "state")
+        self.store = store
         self.machines = Machines(self.store, identity, layout.root, cache)
         self.s3 = S3(self.store, self.moto, layout.root / "objects")
         self.ssm = Ssm(self.store, self.moto)
@@ -48,7 +81,7 @@ class Application:
 
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         request = Request(environ)
-        request.get_data()
+        request.get_data()  # a body left unread would be taken for the connection's next request
         try:
             response = self._answer(request)
         except Refusal as refusal:
@@ -60,21 +93,9 @@ class Application:
             response = Refusal("LocalCloudError", words).response(request)
         return response(environ, start_response)
 
-    def _note(self, service: str, request: Request) -> None:
-        """Each kind of call once, with who made it: what an IAM policy would have to allow."""
-        agent = request.headers.get("User-Agent", "")
-        client = "bakery" if "app/bakery" in agent else "packer" if "aws-sdk-go" in agent else "other"
-        target = request.headers.get("X-Amz-Target", "")
-        action = action_name(service, request.method, request.environ["RAW_URI"], target, request.get_data())
-        line = f"{client} {service}:{action}"
-        if line not in self.noted:
-            self.noted.add(line)
-            with self.calls.open("a") as file:
-                file.write(f"{line}\n")
-
     def _answer(self, request: Request) -> Response:
         caller, service = authenticate(request, self.identity)
-        self._note(service, request)
+        self.calls.add(service, request)
         if service in _MOTO_SERVICES:
             return self.moto.forward(caller, service, request)
         handlers = {"ec2": self.ec2.handle, "s3": self.s3.handle, "ssm": self.ssm.handle}
@@ -84,21 +105,28 @@ class Application:
 
 
 def _listen(port: int) -> socket.socket:
-    return socket.create_server(("127.0.0.1", port if can_listen("127.0.0.1", port) else 0), backlog=256)
+    """Listen at the cloud's earlier port, or at any if another program has taken that."""
+    if not can_listen("127.0.0.1", port):
+        port = 0
+    listener = socket.create_server(("127.0.0.1", port), backlog=256)
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def serve(layout: Layout, cache: Path) -> None:
+    """Answer requests until SIGTERM comes or the cloud's folder is deleted, and then end the process."""
     os.umask(0o022)
     pid_file = layout.pid_file.open("a")
     fcntl.flock(pid_file, fcntl.LOCK_EX)
     identity = layout.identity()
     listener = _listen(identity.port)
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     ssh_port = 22 if can_listen(loopback_address(), 22) else _HIGH_SSH_PORT
     identity = replace(identity, port=listener.getsockname()[1], ssh_port=ssh_port)
     layout.save(identity)
 
-    application = Application(layout, identity, cache)
+    store = Store(layout.root / "state")
+    store.load()
+    application = Application(layout, identity, store, cache)
     application.ec2.resume()
     server = make_server("127.0.0.1", identity.port, application, threaded=True, fd=listener.fileno())
     threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
@@ -108,7 +136,8 @@ def serve(layout: Layout, cache: Path) -> None:
     print(os.getpid(), file=pid_file, flush=True)
 
     while not stopping.wait(1):
-        if not os.fstat(pid_file.fileno()).st_nlink:
+        folder_was_deleted = os.fstat(pid_file.fileno()).st_nlink == 0
+        if folder_was_deleted:
             application.machines.abandon()
             os._exit(0)
     server.shutdown()

@@ -23,6 +23,8 @@ def _answer(body: Json) -> Response:
 
 
 class Ssm:
+    """Answers requests for SSM parameters. Each is stored as the PutParameter requests that made its versions."""
+
     def __init__(self, store: Store, moto: Moto) -> None:
         self.store = store
         self.moto = moto
@@ -47,6 +49,7 @@ class Ssm:
         return response
 
     def value(self, caller: Caller, name: str) -> str:
+        """The newest value of one of the caller's parameters, or of a public one."""
         with self.store.lock:
             puts = self._puts(caller, name)
             value = puts[-1]["Value"] if puts else bases.public_parameter(self.store, caller.region, name)
@@ -63,7 +66,10 @@ class Ssm:
         return list(stored.private["puts"]) if stored else []
 
     def _accepts(self, caller: Caller, put: Json) -> bool:
-        name, value, kind = put.get("Name", ""), put.get("Value", ""), put.get("DataType", "text")
+        """Whether AWS would keep this value. Raises for one that it would refuse."""
+        name = put.get("Name", "")
+        value = put.get("Value", "")
+        kind = put.get("DataType", "text")
         if not re.fullmatch(r"[\w.-]+|(/[\w.-]+){1,15}", name, re.ASCII):
             raise Refusal("ValidationException", f"Parameter name {name} is not valid.")
         if len(value.encode()) > 4096 or "{{" in value:
@@ -71,11 +77,14 @@ class Ssm:
         earlier = self._puts(caller, name)
         if earlier and put.get("Overwrite") and earlier[-1].get("DataType", "text") != kind:
             raise Refusal("ValidationException", f"A parameter cannot change to or from {_IMAGE}.")
+        if kind != _IMAGE:
+            return True
         with self.store.lock:
             image = visible_image(self.store, caller, value)
-        return kind != _IMAGE or (image is not None and image.data["State"] == "available")
+        return image is not None and image.data["State"] == "available"
 
     def _restore(self, caller: Caller) -> None:
+        """Give moto the caller's stored parameters, once."""
         if caller in self._restored:
             return
         self._restored.add(caller)
@@ -85,6 +94,7 @@ class Ssm:
                 self.moto.send(caller, "ssm", headers=headers, body=json.dumps(put).encode())
 
     def _keep(self, caller: Caller, action: str, body: Json) -> None:
+        """Store the change that a successful request made."""
         if action == "PutParameter":
             puts = [*self._puts(caller, body["Name"]), body][-_VERSIONS_KEPT:]
             self.store.add("parameter", self._id(caller, body["Name"]), caller, {"Name": body["Name"]}, puts=puts)

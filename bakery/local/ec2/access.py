@@ -38,9 +38,13 @@ def import_key_pair(call: Call) -> Json:
 
 @action
 def create_key_pair(call: Call) -> Json:
-    modern = call.args.get("KeyType") == "ed25519"
-    key = ed25519.Ed25519PrivateKey.generate() if modern else rsa.generate_private_key(65537, 2048)
-    form = serialization.PrivateFormat.OpenSSH if modern else serialization.PrivateFormat.TraditionalOpenSSL
+    key: ed25519.Ed25519PrivateKey | rsa.RSAPrivateKey
+    if call.args.get("KeyType") == "ed25519":
+        key = ed25519.Ed25519PrivateKey.generate()
+        form = serialization.PrivateFormat.OpenSSH
+    else:
+        key = rsa.generate_private_key(65537, 2048)
+        form = serialization.PrivateFormat.TraditionalOpenSSL
     private = key.private_bytes(serialization.Encoding.PEM, form, serialization.NoEncryption())
     public = key.public_key().public_bytes(serialization.Encoding.OpenSSH, serialization.PublicFormat.OpenSSH)
     return {**_add_key(call, public), "KeyMaterial": private.decode()}
@@ -60,6 +64,7 @@ def delete_key_pair(call: Call) -> Json:
 
 
 def new_group(call: Call, name: str, description: str, vpc_id: str) -> Resource:
+    """Store a security group that lets nothing in and everything out."""
     data = {"GroupName": name, "Description": description, "VpcId": vpc_id, "OwnerId": call.caller.account}
     return call.create("security-group", {**data, "IpPermissions": [], "IpPermissionsEgress": [_EVERYTHING]})
 
@@ -67,10 +72,12 @@ def new_group(call: Call, name: str, description: str, vpc_id: str) -> Resource:
 @action
 def create_security_group(call: Call) -> Json:
     default = next((vpc.id for vpc in call.mine("vpc") if vpc.data["IsDefault"]), None)
-    if not (vpc_id := call.args.get("VpcId") or default):
+    vpc_id = call.args.get("VpcId") or default
+    if not vpc_id:
         raise Refusal("VPCIdNotSpecified", "No default VPC for this user")
-    name, vpc = call.need("GroupName"), call.get("vpc", vpc_id)
-    if any(g.data["GroupName"] == name and g.data["VpcId"] == vpc.id for g in call.mine("security-group")):
+    name = call.need("GroupName")
+    vpc = call.get("vpc", vpc_id)
+    if any(group.data["GroupName"] == name and group.data["VpcId"] == vpc.id for group in call.mine("security-group")):
         raise Refusal("InvalidGroup.Duplicate", f"The security group '{name}' already exists for {vpc.id}")
     return {"GroupId": new_group(call, name, call.need("Description"), vpc.id).id}
 
@@ -83,47 +90,57 @@ def _group(call: Call) -> Resource:
 
 def _rules(call: Call) -> list[Json]:
     """The request's rules, each with one source."""
-    args = call.args
-    flat = {name: args[name] for name in ("IpProtocol", "FromPort", "ToPort") if name in args}
+    given = call.args.get("IpPermissions")
+    if not given:  # the older form, with the fields of one rule among the arguments
+        given = [{**call.args, "IpRanges": [{"CidrIp": call.need("CidrIp")}]}]
     rules = []
-    for rule in args.get("IpPermissions") or [{**flat, "IpRanges": [{"CidrIp": call.need("CidrIp")}]}]:
+    for rule in given:
         ports = {name: rule[name] for name in ("IpProtocol", "FromPort", "ToPort") if name in rule}
-        rules += [{**ports, "IpRanges": [{"CidrIp": r["CidrIp"]}]} for r in rule.get("IpRanges", [])]
+        rules += [{**ports, "IpRanges": [{"CidrIp": source["CidrIp"]}]} for source in rule.get("IpRanges", [])]
         for pair in rule.get("UserIdGroupPairs", []):
             peer = call.get("security-group", pair["GroupId"])
             rules.append({**ports, "UserIdGroupPairs": [{"GroupId": peer.id}]})
     return rules
 
 
-def _change_rules(call: Call, direction: str, add: bool) -> Json:
-    group, rules = _group(call), _rules(call)
-    if add and any(rule in group.data[direction] for rule in rules):
+def _authorize(call: Call, direction: str) -> Json:
+    group = _group(call)
+    rules = _rules(call)
+    if any(rule in group.data[direction] for rule in rules):
         raise Refusal("InvalidPermission.Duplicate", "The specified rule already exists")
-    if not add and any(rule not in group.data[direction] for rule in rules):
+    group.data[direction] = group.data[direction] + rules
+    call.store.save(group)
+    return {"Return": True}
+
+
+def _revoke(call: Call, direction: str) -> Json:
+    group = _group(call)
+    rules = _rules(call)
+    if any(rule not in group.data[direction] for rule in rules):
         raise Refusal("InvalidPermission.NotFound", "The specified rule does not exist in this group.")
-    group.data[direction] = [r for r in group.data[direction] if r not in rules] + (rules if add else [])
+    group.data[direction] = [rule for rule in group.data[direction] if rule not in rules]
     call.store.save(group)
     return {"Return": True}
 
 
 @action
 def authorize_security_group_ingress(call: Call) -> Json:
-    return _change_rules(call, "IpPermissions", add=True)
+    return _authorize(call, "IpPermissions")
 
 
 @action
 def authorize_security_group_egress(call: Call) -> Json:
-    return _change_rules(call, "IpPermissionsEgress", add=True)
+    return _authorize(call, "IpPermissionsEgress")
 
 
 @action
 def revoke_security_group_ingress(call: Call) -> Json:
-    return _change_rules(call, "IpPermissions", add=False)
+    return _revoke(call, "IpPermissions")
 
 
 @action
 def revoke_security_group_egress(call: Call) -> Json:
-    return _change_rules(call, "IpPermissionsEgress", add=False)
+    return _revoke(call, "IpPermissionsEgress")
 
 
 @action
@@ -137,7 +154,8 @@ def delete_security_group(call: Call) -> Json:
     if group.data["GroupName"] == "default":
         raise Refusal("CannotDelete", "The default security group cannot be deleted.")
     for instance in call.mine("instance"):
-        if state(instance) != "terminated" and any(g["GroupId"] == group.id for g in instance.data["SecurityGroups"]):
+        group_ids = [membership["GroupId"] for membership in instance.data["SecurityGroups"]]
+        if state(instance) != "terminated" and group.id in group_ids:
             raise Refusal("DependencyViolation", f"resource {group.id} has a dependent object")
     call.store.remove(group)
     return {"Return": True}

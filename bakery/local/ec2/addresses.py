@@ -29,10 +29,10 @@ def describe_addresses(call: Call) -> Json:
 
 
 def _instance(call: Call) -> Resource:
-    if id := call.args.get("InstanceId"):
-        instance = call.get("instance", id)
+    if instance_id := call.args.get("InstanceId"):
+        instance = call.get("instance", instance_id)
         if len(instance.data["NetworkInterfaces"]) > 1:
-            raise Refusal("InvalidInstanceID", f"There are multiple interfaces attached to instance '{id}'.")
+            raise Refusal("InvalidInstanceID", f"There are multiple interfaces attached to instance '{instance_id}'.")
         return instance
     for instance in call.mine("instance"):
         if instance.data["NetworkInterfaces"][0]["NetworkInterfaceId"] == call.need("NetworkInterfaceId"):
@@ -42,7 +42,8 @@ def _instance(call: Call) -> Resource:
 
 @action
 def associate_address(call: Call) -> Json:
-    address, instance = call.get("elastic-ip", call.need("AllocationId")), _instance(call)
+    address = call.get("elastic-ip", call.need("AllocationId"))
+    instance = _instance(call)
     if state(instance) not in ("running", "stopped"):
         raise Refusal("IncorrectInstanceState", f"The instance '{instance.id}' is {state(instance)}.")
     if address.data.get("InstanceId", instance.id) != instance.id:

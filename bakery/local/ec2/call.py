@@ -21,10 +21,12 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Kind:
-    prefix: str
-    shape: str
+    """A kind of EC2 resource."""
+
+    prefix: str  # of its ids
+    shape: str  # its name in botocore's model
     id_key: str
-    missing: str
+    missing: str  # the error code for an id that does not exist
 
 
 # By the resource type that TagSpecifications use.
@@ -69,12 +71,13 @@ def _camel(words: str) -> str:
 
 
 def action(handler: Handler) -> Handler:
-    """Registers `describe_images` as DescribeImages."""
+    """Register a handler under its name in camel case: `describe_images` answers DescribeImages."""
     ACTIONS[_camel(handler.__name__)] = handler
     return handler
 
 
 def timestamp() -> str:
+    """The present instant as EC2 writes it."""
     return times.now().isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
@@ -86,6 +89,7 @@ def _wildcard(pattern: str) -> re.Pattern[str]:
 
 
 def _values(node: Any, path: list[str]) -> Iterator[str]:
+    """The values at a path of keys, through any lists on the way, as a filter spells them."""
     if isinstance(node, list):
         for item in node:
             yield from _values(item, path)
@@ -96,19 +100,23 @@ def _values(node: Any, path: list[str]) -> Iterator[str]:
 
 
 def _matcher(kind: str, rule: Json) -> Callable[[Json], bool]:
-    name, patterns = rule["Name"], [_wildcard(value) for value in rule.get("Values", [])]
+    """A test of whether a resource's data passes one filter."""
+    name = rule["Name"]
+    patterns = [_wildcard(value) for value in rule.get("Values", [])]
     path = _FILTER_PATHS.get(name, _camel(name)).split(".")
-    if not name.startswith("tag:") and path[0] not in wire.model().shape_for(KINDS[kind].shape).members:
+    is_tag = name.startswith("tag:")
+    if not is_tag and path[0] not in wire.model().shape_for(KINDS[kind].shape).members:
         raise Refusal("InvalidParameterValue", f"The filter '{name}' is invalid")
 
     def matches(data: Json) -> bool:
-        found = _values(tags.of(data), [name[4:]]) if name.startswith("tag:") else _values(data, path)
+        found = _values(tags.of(data), [name.removeprefix("tag:")]) if is_tag else _values(data, path)
         return any(pattern.fullmatch(value) for value in found for pattern in patterns)
 
     return matches
 
 
 def with_tags(existing: list[Json], added: list[Json]) -> list[Json]:
+    """The tags after adding these. Raises if EC2 would refuse them."""
     merged = tags.of({"Tags": existing + added})
     for key, value in merged.items():
         if not 0 < len(key) <= 128 or len(value) > 256 or key.lower().startswith("aws:"):
@@ -120,6 +128,8 @@ def with_tags(existing: list[Json], added: list[Json]) -> list[Json]:
 
 @dataclass
 class Call:
+    """A request, and the parts of the cloud that answer it."""
+
     caller: Caller
     args: Json
     store: Store
@@ -129,20 +139,24 @@ class Call:
     misbehaviour: "Misbehaviour | None" = None
 
     def need(self, name: str) -> Any:
+        """An argument that the request must have."""
         if name not in self.args:
             raise Refusal("MissingParameter", f"The request must contain the parameter {name}")
         return self.args[name]
 
     def mine(self, kind: str) -> list[Resource]:
+        """The caller's resources of a kind."""
         return self.store.all(kind, self.caller)
 
-    def get(self, kind: str, id: str) -> Resource:
-        found = self.store.get(kind, id)
+    def get(self, kind: str, resource_id: str) -> Resource:
+        """The caller's resource with this id. Raises if there is none."""
+        found = self.store.get(kind, resource_id)
         if found is None or found.owner != self.caller:
-            raise Refusal(KINDS[kind].missing, f"The {kind} ID '{id}' does not exist")
+            raise Refusal(KINDS[kind].missing, f"The {kind} ID '{resource_id}' does not exist")
         return found
 
     def named(self, kind: str, key: str, name: str) -> Resource | None:
+        """The caller's resource whose field `key` is `name`."""
         return next((resource for resource in self.mine(kind) if resource.data[key] == name), None)
 
     def require_named(self, kind: str, key: str, name: str) -> Resource:
@@ -151,16 +165,21 @@ class Call:
         raise Refusal(KINDS[kind].missing, f"The {kind} '{name}' does not exist")
 
     def tags_for(self, kind: str) -> list[Json]:
-        given = self.args.get("TagSpecifications", [])
-        return with_tags([], [t for spec in given if spec["ResourceType"] == kind for t in spec.get("Tags", [])])
+        """The tags that the request gives a new resource of this kind."""
+        given = []
+        for specification in self.args.get("TagSpecifications", []):
+            if specification["ResourceType"] == kind:
+                given += specification.get("Tags", [])
+        return with_tags([], given)
 
     def create(self, kind: str, data: Json, **private: object) -> Resource:
-        id = new_id(KINDS[kind].prefix)
-        shown = {KINDS[kind].id_key: id, "Tags": self.tags_for(kind), **data}
-        return self.store.add(kind, id, self.caller, shown, **private)
+        """Store a new resource of the caller's, with a new id and the request's tags."""
+        resource_id = new_id(KINDS[kind].prefix)
+        shown = {KINDS[kind].id_key: resource_id, "Tags": self.tags_for(kind), **data}
+        return self.store.add(kind, resource_id, self.caller, shown, **private)
 
     def listing(self, kind: str, key: str, resources: Iterable[Resource] | None = None) -> Json:
-        """Filter and page. Without `resources`, lists the caller's own, or those asked for by id."""
+        """A filtered page of `resources` under `key`. By default they are those asked for by id, or the caller's."""
         ids = self.args.get(KINDS[kind].id_key + "s")
         size = self.args.get("MaxResults")
         if ids and size:
@@ -168,34 +187,39 @@ class Call:
         if size is not None and not 5 <= size <= 1000:
             raise Refusal("InvalidParameterValue", "maxResults must be between 5 and 1000")
         if resources is None:
-            resources = [self.get(kind, id) for id in ids] if ids else self.mine(kind)
+            resources = [self.get(kind, resource_id) for resource_id in ids] if ids else self.mine(kind)
         matchers = [_matcher(kind, rule) for rule in self.args.get("Filters", [])]
         after = self.args.get("NextToken", "")
         page: list[Resource] = []
-        for resource in sorted((r for r in resources if r.id > after), key=lambda r: r.id):
+        remaining = [resource for resource in resources if resource.id > after]
+        for resource in sorted(remaining, key=lambda resource: resource.id):
             if all(matches(resource.data) for matches in matchers):
                 if len(page) == size:
-                    return {key: [r.data for r in page], "NextToken": page[-1].id}
+                    return {key: [listed.data for listed in page], "NextToken": page[-1].id}
                 page.append(resource)
         return {key: [resource.data for resource in page]}
 
     def by_names(self, kind: str, key: str) -> list[Resource] | None:
+        """The resources that the request asks for by name, or None if it names none."""
         names = self.args.get(f"{key}s")
-        return [self.require_named(kind, key, name) for name in names] if names else None
+        if not names:
+            return None
+        return [self.require_named(kind, key, name) for name in names]
 
 
 def _tagged(call: Call) -> list[Resource]:
     kinds = {kind.prefix: name for name, kind in KINDS.items()}
     ids = call.need("Resources")
-    if unknown := [id for id in ids if id.partition("-")[0] not in kinds]:
+    if unknown := [resource_id for resource_id in ids if resource_id.partition("-")[0] not in kinds]:
         raise Refusal("InvalidID", f"The ID '{unknown[0]}' is not valid")
-    return [call.get(kinds[id.partition("-")[0]], id) for id in ids]
+    return [call.get(kinds[resource_id.partition("-")[0]], resource_id) for resource_id in ids]
 
 
 @action
 def create_tags(call: Call) -> Json:
-    changes = [(r, with_tags(r.data.get("Tags", []), call.need("Tags"))) for r in _tagged(call)]
-    for resource, merged in changes:
+    # All are checked before any is changed.
+    changes = {resource: with_tags(resource.data.get("Tags", []), call.need("Tags")) for resource in _tagged(call)}
+    for resource, merged in changes.items():
         resource.data["Tags"] = merged
         call.store.save(resource)
     return {}
@@ -203,12 +227,16 @@ def create_tags(call: Call) -> Json:
 
 @action
 def delete_tags(call: Call) -> Json:
-    doomed = call.args.get("Tags")
+    named = call.args.get("Tags")
     for resource in _tagged(call):
-        resource.data["Tags"] = [
-            tag
-            for tag in resource.data.get("Tags", [])
-            if doomed and tag not in doomed and {"Key": tag["Key"]} not in doomed
-        ]
+        kept = []
+        if named:  # a request that names no tag deletes them all
+            kept = [tag for tag in resource.data.get("Tags", []) if not _is_among(tag, named)]
+        resource.data["Tags"] = kept
         call.store.save(resource)
     return {}
+
+
+def _is_among(tag: Json, named: list[Json]) -> bool:
+    """Whether a request names this tag. A key without a value stands for any value."""
+    return tag in named or {"Key": tag["Key"]} in named

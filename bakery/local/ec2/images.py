@@ -3,6 +3,7 @@
 import copy
 import re
 import threading
+from dataclasses import replace
 from datetime import timedelta
 
 from bakery.catalog.systems import AMAZON
@@ -22,22 +23,29 @@ def _shared_with(image: Resource, account: str) -> bool:
     return any(grant in image.private["permissions"] for grant in ({"Group": "all"}, {"UserId": account}))
 
 
-def visible_image(store: Store, caller: Caller, id: str) -> Resource | None:
-    image = store.get("image", id)
-    if image and image.region == caller.region:
-        return image if image.account == caller.account or _shared_with(image, caller.account) else None
+def visible_image(store: Store, caller: Caller, image_id: str) -> Resource | None:
+    """The image with this id, if it is in the caller's region and is the caller's or shared with them."""
+    image = store.get("image", image_id)
+    if image is None or image.region != caller.region:
+        return None
+    if image.account == caller.account or _shared_with(image, caller.account):
+        return image
     return None
 
 
-def find_image(call: Call, id: str, region: str = "") -> Resource:
-    if image := visible_image(call.store, Caller(call.caller.account, region or call.caller.region), id):
+def find_image(call: Call, image_id: str, region: str = "") -> Resource:
+    """An image that the caller can see, by default in the request's region. Raises if there is none."""
+    if image := visible_image(call.store, Caller(call.caller.account, region or call.caller.region), image_id):
         return image
-    raise Refusal("InvalidAMIID.NotFound", f"The image id '[{id}]' does not exist")
+    raise Refusal("InvalidAMIID.NotFound", f"The image id '[{image_id}]' does not exist")
 
 
 def root_snapshot(store: Store, image: Resource) -> Resource | None:
-    disks = [mapping.get("Ebs", {}) for mapping in image.data["BlockDeviceMappings"]]
-    return store.get("snapshot", disks[0].get("SnapshotId", "")) if disks else None
+    """The snapshot of an image's first disk, if it has one."""
+    mappings = image.data["BlockDeviceMappings"]
+    if not mappings:
+        return None
+    return store.get("snapshot", mappings[0].get("Ebs", {}).get("SnapshotId", ""))
 
 
 def _snapshot_ids(image: Resource) -> list[str]:
@@ -53,7 +61,7 @@ def _check_name(call: Call, unique: bool = True) -> None:
         raise Refusal("InvalidParameterValue", "The description is longer than 255 characters.")
     if unique and (twin := call.named("image", "Name", name)):
         raise Refusal("InvalidAMIName.Duplicate", f"AMI name {name} is already in use by AMI {twin.id}")
-    call.tags_for("image")
+    call.tags_for("image")  # bad tags are refused before a snapshot is made
 
 
 def _new_image(call: Call, fields: Json, **private: object) -> Resource:
@@ -74,7 +82,7 @@ def _new_image(call: Call, fields: Json, **private: object) -> Resource:
 
 
 def _new_disk(call: Call, device: str, ebs: Json, key: str | None, layers: list[str]) -> list[Json]:
-    """Block device mappings with a new snapshot."""
+    """Store a new snapshot, and return the block device mappings that name it."""
     shown = {"VolumeSize": ebs["VolumeSize"], "Encrypted": bool(key)}
     facts = {"OwnerId": call.caller.account, "State": "pending", "StartTime": timestamp(), "KmsKeyId": key}
     snapshot = call.create("snapshot", {**shown, **facts}, layers=layers)
@@ -83,7 +91,7 @@ def _new_disk(call: Call, device: str, ebs: Json, key: str | None, layers: list[
 
 
 def finish(store: Store, image: Resource, layers: list[str] | None, problem: str = "") -> None:
-    """End the `pending` state. The image may have been deregistered meanwhile."""
+    """Make a pending image available, or failed if there are no layers. It may have been deregistered meanwhile."""
     if snapshot := root_snapshot(store, image):
         snapshot.data["State"] = "completed" if layers else "error"
         snapshot.private["layers"] = layers or []
@@ -95,27 +103,45 @@ def finish(store: Store, image: Resource, layers: list[str] | None, problem: str
         store.save(image)
 
 
+def _is_deprecated(image: Resource, now: str) -> bool:
+    return "DeprecationTime" in image.data and image.data["DeprecationTime"] <= now
+
+
+def _grant(user: str, caller: Caller) -> Json:
+    """The launch permission that a word of ExecutableUsers stands for."""
+    if user == "all":
+        return {"Group": "all"}
+    return {"UserId": caller.account if user == "self" else user}
+
+
+def _as_seen_by(account: str, image: Resource) -> Resource:
+    """The image as an account sees it: tags are the owner's alone."""
+    if image.account == account:
+        return image
+    return replace(image, data={**image.data, "Tags": []})
+
+
 @action
 def describe_images(call: Call) -> Json:
-    args, me = call.args, call.caller.account
+    args = call.args
+    account = call.caller.account
     if ids := args.get("ImageIds"):
-        images = [find_image(call, id) for id in ids]
+        images = [find_image(call, image_id) for image_id in ids]
     else:
         images = [image for image in call.store.all("image") if visible_image(call.store, call.caller, image.id)]
         if not args.get("IncludeDeprecated"):
             now = timestamp()
-            images = [i for i in images if i.account == me or i.data.get("DeprecationTime", "9") > now]
+            images = [image for image in images if image.account == account or not _is_deprecated(image, now)]
     if not args.get("IncludeDisabled"):
         images = [image for image in images if image.data["State"] != "disabled"]
     if owners := args.get("Owners"):
-        accounts = {{"self": me, "amazon": AMAZON}.get(owner, owner) for owner in owners}
+        aliases = {"self": account, "amazon": AMAZON}
+        accounts = {aliases.get(owner, owner) for owner in owners}
         images = [image for image in images if image.account in accounts]
     if users := args.get("ExecutableUsers"):
-        grants = [{"Group": "all"} if u == "all" else {"UserId": me if u == "self" else u} for u in users]
-        images = [image for image in images if any(g in image.private["permissions"] for g in grants)]
-    # Tags are the owner's alone.
-    shown = [i if i.account == me else Resource(**{**vars(i), "data": {**i.data, "Tags": []}}) for i in images]
-    return call.listing("image", "Images", shown)
+        grants = [_grant(user, call.caller) for user in users]
+        images = [image for image in images if any(grant in image.private["permissions"] for grant in grants)]
+    return call.listing("image", "Images", [_as_seen_by(account, image) for image in images])
 
 
 @action
@@ -161,7 +187,8 @@ def copy_image(call: Call) -> Json:
         raise Refusal("InvalidParameterDependency", "KmsKeyId needs Encrypted.")
     _check_name(call, unique=False)
     key = args.get("KmsKeyId", DEFAULT_KEY) if args.get("Encrypted") or snapshot.data["Encrypted"] else None
-    mapping, layers = source.data["BlockDeviceMappings"][0], snapshot.private["layers"]
+    mapping = source.data["BlockDeviceMappings"][0]
+    layers = snapshot.private["layers"]
     fields = {name: source.data.get(name) for name in (*_INHERITED, "ImdsSupport")}
     fields["BlockDeviceMappings"] = _new_disk(call, mapping["DeviceName"], mapping["Ebs"], key, layers)
     if args.get("CopyImageTags") and source.account == call.caller.account:
@@ -185,13 +212,22 @@ def deregister_image(call: Call) -> Json:
         raise Refusal("OperationNotPermitted", f"Image {image.id} has deregistration protection.")
     call.store.remove(image)
     results = []
-    for id in _snapshot_ids(image) if call.args.get("DeleteAssociatedSnapshots") else []:
-        shared = _user_of(call, id)
-        if not shared and (snapshot := call.store.get("snapshot", id)):
-            call.store.remove(snapshot)
-        results.append({"SnapshotId": id, "ReturnCode": "skipped" if shared else "success"})
+    if call.args.get("DeleteAssociatedSnapshots"):
+        results = _delete_snapshots(call, image)
     call.machines.collect_layers()
     return {"Return": True, "DeleteSnapshotResults": results}
+
+
+def _delete_snapshots(call: Call, image: Resource) -> list[Json]:
+    """Delete those of an image's snapshots that no other image uses, and say what became of each."""
+    results = []
+    for snapshot_id in _snapshot_ids(image):
+        shared = _user_of(call, snapshot_id)
+        snapshot = call.store.get("snapshot", snapshot_id)
+        if snapshot and not shared:
+            call.store.remove(snapshot)
+        results.append({"SnapshotId": snapshot_id, "ReturnCode": "skipped" if shared else "success"})
+    return results
 
 
 def _user_of(call: Call, snapshot_id: str) -> Resource | None:
@@ -215,21 +251,26 @@ def delete_snapshot(call: Call) -> Json:
 
 @action
 def modify_image_attribute(call: Call) -> Json:
-    image, args = call.get("image", call.need("ImageId")), call.args
+    image = call.get("image", call.need("ImageId"))
+    args = call.args
     if image.data["State"] != "available":
         raise Refusal("InvalidAMIID.Unavailable", f"The image {image.id} is {image.data['State']}.")
-    grants = [{"UserId": id} for id in args.get("UserIds", [])]
+    grants = [{"UserId": image_id} for image_id in args.get("UserIds", [])]
     grants += [{"Group": name} for name in args.get("UserGroups", [])]
     change = args.get("LaunchPermission") or {args.get("OperationType", "").title(): grants}
-    if sum(map(bool, ("Description" in args, "ImdsSupport" in args, any(change.values())))) != 1:
+    attributes = [name for name in ("Description", "ImdsSupport") if name in args]
+    if any(change.values()):
+        attributes.append("LaunchPermission")
+    if len(attributes) != 1:
         raise Refusal("InvalidParameterCombination", "Exactly one attribute can be changed at a time.")
     snapshot = root_snapshot(call.store, image)
     key = snapshot.data.get("KmsKeyId") if snapshot else None
     added = change.get("Add", [])
     if added and (key == DEFAULT_KEY or (key and {"Group": "all"} in added)):
         raise Refusal("InvalidParameter", "Snapshots encrypted with the AWS managed key can't be shared.")
-    if bad := [g for g in added if not re.fullmatch(r"\d{12}", g.get("UserId", "0" * 12))]:
-        raise Refusal("InvalidAMIAttributeItemValue", f"Invalid attribute item value {bad[0]['UserId']}")
+    for grant in added:
+        if "UserId" in grant and not re.fullmatch(r"\d{12}", grant["UserId"]):
+            raise Refusal("InvalidAMIAttributeItemValue", f"Invalid attribute item value {grant['UserId']}")
     kept = [grant for grant in image.private["permissions"] if grant not in added + change.get("Remove", [])]
     image.private["permissions"] = kept + added
     image.data["Public"] = {"Group": "all"} in image.private["permissions"]
@@ -240,7 +281,8 @@ def modify_image_attribute(call: Call) -> Json:
 
 @action
 def describe_image_attribute(call: Call) -> Json:
-    image, name = call.get("image", call.need("ImageId")), call.need("Attribute")
+    image = call.get("image", call.need("ImageId"))
+    name = call.need("Attribute")
     if name == "launchPermission":
         return {"ImageId": image.id, "LaunchPermissions": image.private["permissions"]}
     field = name[0].upper() + name[1:]
@@ -248,6 +290,7 @@ def describe_image_attribute(call: Call) -> Json:
 
 
 def _change(call: Call, **fields: str | None) -> Json:
+    """Set fields of the image that the request names. None removes a field."""
     image = call.get("image", call.need("ImageId"))
     image.data = {name: value for name, value in {**image.data, **fields}.items() if value is not None}
     call.store.save(image)

@@ -32,10 +32,11 @@ def run_instances(call: Call) -> Json:
 
 @action
 def create_fleet(call: Call) -> Json:
-    """Fleets of type `instant`, as Packer asks for a spot builder."""
+    """Launch a fleet of type `instant`, as Packer asks for a spot builder."""
     if call.args.get("Type") != "instant":
         raise Refusal("UnsupportedOperation", "The local cloud has only fleets of type instant.")
-    config, capacity = call.need("LaunchTemplateConfigs")[0], call.need("TargetCapacitySpecification")
+    config = call.need("LaunchTemplateConfigs")[0]
+    capacity = call.need("TargetCapacitySpecification")
     override: Json = next(iter(config.get("Overrides", [])), {})
     count = capacity["TotalTargetCapacity"]
     args = templates.data_for(call, config["LaunchTemplateSpecification"])
@@ -77,13 +78,12 @@ def describe_instances(call: Call) -> Json:
 @action
 def describe_instance_status(call: Call) -> Json:
     ok = {"Status": "ok"}
-    return {
-        "InstanceStatuses": [
-            {"InstanceId": i["InstanceId"], "InstanceState": i["State"], "InstanceStatus": ok, "SystemStatus": ok}
-            for i in call.listing("instance", "Instances")["Instances"]
-            if i["State"]["Name"] == "running"
-        ]
-    }
+    statuses = [
+        {"InstanceId": data["InstanceId"], "InstanceState": data["State"], "InstanceStatus": ok, "SystemStatus": ok}
+        for data in call.listing("instance", "Instances")["Instances"]
+        if data["State"]["Name"] == "running"
+    ]
+    return {"InstanceStatuses": statuses}
 
 
 @action
@@ -91,42 +91,49 @@ def describe_volumes(call: Call) -> Json:
     return call.listing("volume", "Volumes")
 
 
-def _transition(call: Call, key: str, act: Callable[[Resource], object], needs: str, done: str) -> Json:
-    """Act on those in a state of `needs`, leave those in one of `done`, and refuse the rest."""
-    instances = [call.get("instance", id) for id in call.need("InstanceIds")]
+def _transition(call: Call, act: Callable[[Resource], object], needs: list[str], done: list[str]) -> list[Json]:
+    """Act on the named instances in a state of `needs`, leave those in one of `done`, and refuse any other."""
+    instances = [call.get("instance", instance_id) for instance_id in call.need("InstanceIds")]
     for instance in instances:
-        if state(instance) not in f"{needs} {done}".split():
+        if state(instance) not in needs + done:
             raise Refusal("IncorrectInstanceState", f"The instance '{instance.id}' is {state(instance)}.")
     changes = []
     for instance in instances:
         before = copy.copy(instance.data["State"])
-        if state(instance) in needs.split():
+        if state(instance) in needs:
             act(instance)
         changes.append({"InstanceId": instance.id, "PreviousState": before, "CurrentState": instance.data["State"]})
-    return {key: changes}
+    return changes
 
 
 @action
 def stop_instances(call: Call) -> Json:
-    if any(call.get("instance", id).data["InstanceLifecycle"] == "spot" for id in call.need("InstanceIds")):
+    if any(
+        call.get("instance", instance_id).data["InstanceLifecycle"] == "spot"
+        for instance_id in call.need("InstanceIds")
+    ):
         raise Refusal("UnsupportedOperation", "A one-time Spot Instance cannot be stopped.")
-    return _transition(call, "StoppingInstances", call.machines.stop, "running", "stopping stopped")
+    changes = _transition(call, call.machines.stop, needs=["running"], done=["stopping", "stopped"])
+    return {"StoppingInstances": changes}
 
 
 @action
 def start_instances(call: Call) -> Json:
-    return _transition(call, "StartingInstances", call.machines.start, "stopped", "pending running")
+    changes = _transition(call, call.machines.start, needs=["stopped"], done=["pending", "running"])
+    return {"StartingInstances": changes}
 
 
 @action
 def reboot_instances(call: Call) -> Json:
-    return _transition(call, "", call.machines.reboot, "running", "")
+    _transition(call, call.machines.reboot, needs=["running"], done=[])
+    return {}
 
 
 @action
 def terminate_instances(call: Call) -> Json:
-    live = "pending running stopping stopped"
-    return _transition(call, "TerminatingInstances", partial(_terminate, call), live, "shutting-down terminated")
+    live = ["pending", "running", "stopping", "stopped"]
+    changes = _transition(call, partial(_terminate, call), needs=live, done=["shutting-down", "terminated"])
+    return {"TerminatingInstances": changes}
 
 
 def _terminate(call: Call, instance: Resource) -> None:
@@ -147,7 +154,8 @@ def _terminate(call: Call, instance: Resource) -> None:
 
 @action
 def modify_instance_attribute(call: Call) -> Json:
-    instance, args = call.get("instance", call.need("InstanceId")), call.args
+    instance = call.get("instance", call.need("InstanceId"))
+    args = call.args
     if "InstanceInitiatedShutdownBehavior" in args:
         instance.private["shutdown"] = args["InstanceInitiatedShutdownBehavior"]["Value"]
     elif "UserData" not in args:
@@ -162,7 +170,8 @@ def modify_instance_attribute(call: Call) -> Json:
 
 @action
 def describe_instance_attribute(call: Call) -> Json:
-    instance, name = call.get("instance", call.need("InstanceId")), call.need("Attribute")
+    instance = call.get("instance", call.need("InstanceId"))
+    name = call.need("Attribute")
     stored = {"userData": "user_data", "instanceInitiatedShutdownBehavior": "shutdown"}
     if name not in stored:
         raise Refusal("UnsupportedOperation", f"The local cloud does not keep the attribute {name}.")

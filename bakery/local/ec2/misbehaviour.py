@@ -47,7 +47,9 @@ class _Version:
     listings_since: int = 0
 
     def is_same(self, resources: list[Resource]) -> bool:
-        return {id: old.data for id, old in self.resources.items()} == {new.id: new.data for new in resources}
+        return {resource_id: old.data for resource_id, old in self.resources.items()} == {
+            new.id: new.data for new in resources
+        }
 
     def can_be_shown(self) -> bool:
         if self.replaced_at is None:
@@ -59,10 +61,12 @@ class _Past(Store):
     """The store, with one kind of resource as it used to be. For reading only."""
 
     def __init__(self, present: Store, kind: str, version: _Version) -> None:
-        self._present, self._kind, self._version = present, kind, version
+        self._present = present
+        self._kind = kind
+        self._version = version
 
-    def get(self, kind: str, id: str) -> Resource | None:
-        return self._version.resources.get(id) if kind == self._kind else self._present.get(kind, id)
+    def get(self, kind: str, resource_id: str) -> Resource | None:
+        return self._version.resources.get(resource_id) if kind == self._kind else self._present.get(kind, resource_id)
 
     def all(self, kind: str, owner: Caller | None = None) -> list[Resource]:
         if kind != self._kind:
@@ -72,7 +76,7 @@ class _Past(Store):
 
 @dataclass
 class Misbehaviour:
-    """Callers hold the store's lock."""
+    """The choices of one seed, and the past states that listings may show. Callers hold the store's lock."""
 
     seed: int
     store: Store
@@ -86,7 +90,7 @@ class Misbehaviour:
         return random.Random(f"{self.seed} {question} {self._draws[question]}")
 
     def observe(self, region: str) -> None:
-        """Before each request: remember how things stand."""
+        """Remember how things stand. This is called before each request."""
         for kind in LISTINGS.values():
             history = self._history[region, kind]
             present = [resource for resource in self.store.all(kind) if resource.region == region]
@@ -97,7 +101,7 @@ class Misbehaviour:
             history[:] = [version for version in history if version.can_be_shown()]
 
     def view(self, region: str, action: str) -> Store:
-        """What this listing sees. Each is drawn on its own, so one can be older than the one before it."""
+        """The store as one listing sees it. Each is drawn on its own, so it can be older than the one before."""
         kind = LISTINGS[action]
         *earlier, present = self._history[region, kind]
         dice = self._dice(action)
@@ -107,20 +111,24 @@ class Misbehaviour:
         return _Past(self.store, kind, shown)
 
     def refuse_what_is_new(self, region: str, action: str, values: list[str]) -> None:
-        """The first call that names a new resource may not find it."""
+        """Perhaps refuse a call that names a new resource, once for each resource."""
         for kind in LISTINGS.values():
             *earlier, present = self._history[region, kind]
-            for id in values:
-                is_new = id in present.resources and any(id not in version.resources for version in earlier)
-                if is_new and id not in self._refused and self._dice(action).random() < 0.5:
-                    self._refused.add(id)
-                    raise Refusal(KINDS[kind].missing, f"The {kind} ID '{id}' does not exist")
+            for resource_id in values:
+                is_new = resource_id in present.resources and any(
+                    resource_id not in version.resources for version in earlier
+                )
+                if is_new and resource_id not in self._refused and self._dice(action).random() < 0.5:
+                    self._refused.add(resource_id)
+                    raise Refusal(KINDS[kind].missing, f"The {kind} ID '{resource_id}' does not exist")
 
     def termination_seconds(self) -> float:
+        """How much longer an instance is to stay `shutting-down`."""
         return self._dice("termination").uniform(*_TERMINATION_SECONDS)
 
     def require_spot_capacity(self, zone: str) -> None:
-        """The first zone in which a spot fleet is asked for has none."""
-        self._zone_without_spot = self._zone_without_spot or zone
+        """Refuse spot fleets in the first zone in which one was asked for."""
+        if self._zone_without_spot is None:
+            self._zone_without_spot = zone
         if zone == self._zone_without_spot:
             raise Refusal(*self._dice("fleet").choice(_NO_SPOT))

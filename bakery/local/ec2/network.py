@@ -41,24 +41,30 @@ def seed(call: Call) -> None:
     call.store.add("region", marker, call.caller, {})
 
 
-def subnet_for(call: Call, id: str | None, zone: str | None) -> Resource:
-    if id:
-        return call.get("subnet", id)
-    for subnet in sorted(call.mine("subnet"), key=lambda s: s.data["AvailabilityZone"]):
+def subnet_for(call: Call, subnet_id: str | None, zone: str | None) -> Resource:
+    """The subnet with this id, or else the default subnet of the zone, or of the first zone."""
+    if subnet_id:
+        return call.get("subnet", subnet_id)
+    for subnet in sorted(call.mine("subnet"), key=lambda subnet: subnet.data["AvailabilityZone"]):
         if subnet.data["DefaultForAz"] and zone in (None, "", subnet.data["AvailabilityZone"]):
             return subnet
     raise Refusal("VPCIdNotSpecified", "No default subnet for this user and zone.")
 
 
 def groups_for(call: Call, ids: list[str], vpc_id: str) -> list[Json]:
+    """The security groups with these ids as an instance lists them, or else the VPC's default group."""
     own = [group for group in call.mine("security-group") if group.data["VpcId"] == vpc_id]
-    groups = [call.get("security-group", id) for id in ids] or [g for g in own if g.data["GroupName"] == "default"]
+    if ids:
+        groups = [call.get("security-group", group_id) for group_id in ids]
+    else:
+        groups = [group for group in own if group.data["GroupName"] == "default"]
     if any(group not in own for group in groups):
         raise Refusal("InvalidParameter", "The security group and the subnet belong to different networks.")
     return [{"GroupId": group.id, "GroupName": group.data["GroupName"]} for group in groups]
 
 
 def members(call: Call, placement_group: str) -> list[Resource]:
+    """The instances in a placement group that are not terminated."""
     live = (instance for instance in call.mine("instance") if state(instance) != "terminated")
     return [instance for instance in live if instance.data["Placement"]["GroupName"] == placement_group]
 
@@ -84,8 +90,8 @@ def modify_vpc_attribute(call: Call) -> Json:
 @action
 def delete_vpc(call: Call) -> Json:
     vpc = call.get("vpc", call.need("VpcId"))
-    attached = any(a["VpcId"] == vpc.id for g in call.mine("internet-gateway") for a in g.data["Attachments"])
-    if attached or call.named("subnet", "VpcId", vpc.id):
+    attachments = [link for gateway in call.mine("internet-gateway") for link in gateway.data["Attachments"]]
+    if any(link["VpcId"] == vpc.id for link in attachments) or call.named("subnet", "VpcId", vpc.id):
         raise Refusal("DependencyViolation", f"The vpc '{vpc.id}' has dependencies and cannot be deleted.")
     for resource in (*call.mine("route-table"), *call.mine("security-group"), vpc):
         if resource.data["VpcId"] == vpc.id:
@@ -100,11 +106,13 @@ def describe_subnets(call: Call) -> Json:
 
 @action
 def create_subnet(call: Call) -> Json:
-    vpc, cidr = call.get("vpc", call.need("VpcId")), call.need("CidrBlock")
+    vpc = call.get("vpc", call.need("VpcId"))
+    cidr = call.need("CidrBlock")
     zones = offerings.zones(call.moto, call.caller.region)
-    if (zone := call.args.get("AvailabilityZone", zones[0])) not in zones:
+    zone = call.args.get("AvailabilityZone", zones[0])
+    if zone not in zones:
         raise Refusal("InvalidParameterValue", f"Value ({zone}) for parameter availabilityZone is invalid.")
-    if any(s.data["VpcId"] == vpc.id and s.data["CidrBlock"] == cidr for s in call.mine("subnet")):
+    if any(other.data["VpcId"] == vpc.id and other.data["CidrBlock"] == cidr for other in call.mine("subnet")):
         raise Refusal("InvalidSubnet.Conflict", f"The CIDR '{cidr}' conflicts with another subnet")
     return {"Subnet": _new_subnet(call, vpc, cidr, zone, default=False).data}
 
@@ -120,7 +128,7 @@ def modify_subnet_attribute(call: Call) -> Json:
 @action
 def delete_subnet(call: Call) -> Json:
     subnet = call.get("subnet", call.need("SubnetId"))
-    if any(i.data["SubnetId"] == subnet.id and state(i) != "terminated" for i in call.mine("instance")):
+    if any(found.data["SubnetId"] == subnet.id and state(found) != "terminated" for found in call.mine("instance")):
         raise Refusal("DependencyViolation", f"The subnet '{subnet.id}' has dependencies.")
     call.store.remove(subnet)
     return {}
@@ -167,10 +175,8 @@ def create_route_table(call: Call) -> Json:
 
 @action
 def associate_route_table(call: Call) -> Json:
-    table, link = (
-        call.get("route-table", call.need("RouteTableId")),
-        {"SubnetId": call.get("subnet", call.need("SubnetId")).id},
-    )
+    table = call.get("route-table", call.need("RouteTableId"))
+    link = {"SubnetId": call.get("subnet", call.need("SubnetId")).id}
     if any(link in other.data["Associations"] for other in call.mine("route-table")):
         raise Refusal("Resource.AlreadyAssociated", "The subnet has a route table already.")
     table.data["Associations"].append(link)
@@ -180,7 +186,8 @@ def associate_route_table(call: Call) -> Json:
 
 @action
 def create_route(call: Call) -> Json:
-    table, destination = call.get("route-table", call.need("RouteTableId")), call.need("DestinationCidrBlock")
+    table = call.get("route-table", call.need("RouteTableId"))
+    destination = call.need("DestinationCidrBlock")
     if any(route["DestinationCidrBlock"] == destination for route in table.data["Routes"]):
         raise Refusal("RouteAlreadyExists", f"The route identified by {destination} already exists.")
     target: Json = {name: call.args[name] for name in ("GatewayId", "NatGatewayId") if name in call.args}

@@ -24,6 +24,8 @@ _LONGEST_HOLD = 2
 
 
 class Ec2:
+    """Answers EC2 requests. `parameter` reads an SSM parameter, for images that are named by one."""
+
     def __init__(
         self,
         store: Store,
@@ -54,8 +56,9 @@ class Ec2:
             self.machines.resume()
 
     def _let_settle(self, ids: list[str]) -> None:
-        """Packer asks once a second at most, and a container changes its state in less."""
-        asked, deadline = [self.store.get("instance", id) for id in ids], time.monotonic() + _LONGEST_HOLD
+        """Wait a moment for instances that are changing state, which takes less than Packer's second between polls."""
+        asked = [self.store.get("instance", instance_id) for instance_id in ids]
+        deadline = time.monotonic() + _LONGEST_HOLD
         while time.monotonic() < deadline and any(found and state(found) in _CHANGING for found in asked):
             time.sleep(0.02)
 
@@ -86,9 +89,11 @@ class Ec2:
             return Response(wire.serialize(name, ACTIONS[name](call)), content_type="text/xml")
 
     def _misbehave(self, seed: int, name: str, call: Call, values: list[str]) -> Call:
+        """The call as a misbehaving EC2 handles it."""
         if self._misbehaviour is None or self._misbehaviour.seed != seed:
             self._misbehaviour = Misbehaviour(seed, self.store)
-        misbehaviour, region = self._misbehaviour, call.caller.region
+        misbehaviour = self._misbehaviour
+        region = call.caller.region
         misbehaviour.observe(region)
         if name in LISTINGS:
             return replace(call, store=misbehaviour.view(region, name))

@@ -27,6 +27,7 @@ def _number(template: Resource, version: str) -> int:
 
 
 def data_for(call: Call, reference: Json) -> Json:
+    """A copy of the launch arguments in the template version that `reference` names."""
     template = _find(call, reference)
     number = _number(template, reference.get("Version", "$Default"))
     data: Json = copy.deepcopy(template.private["versions"][number - 1])
@@ -64,10 +65,12 @@ def create_launch_template(call: Call) -> Json:
 
 @action
 def create_launch_template_version(call: Call) -> Json:
-    template, source = _find(call, call.args), call.args.get("SourceVersion")
+    template = _find(call, call.args)
+    source = call.args.get("SourceVersion")
     inherited = data_for(call, {**call.args, "Version": source}) if source else {}
     template.private["versions"].append(inherited | _checked(call.need("LaunchTemplateData")))
-    number = template.data["LatestVersionNumber"] = len(template.private["versions"])
+    number = len(template.private["versions"])
+    template.data["LatestVersionNumber"] = number
     call.store.save(template)
     return {"LaunchTemplateVersion": _shown(template, number)}
 

@@ -12,6 +12,7 @@ from bakery.core.files import Json
 
 @cache
 def model() -> Any:
+    """botocore's model of EC2's API."""
     return botocore.session.get_session().get_service_model("ec2")
 
 
@@ -35,16 +36,23 @@ def _query_name(name: str, shape: Any) -> str:
 
 def _read(shape: Any, node: Any) -> Any:
     if shape.type_name == "structure":
-        members = ((name, _query_name(name, member), member) for name, member in shape.members.items())
-        return {name: _read(member, node[wire]) for name, wire, member in members if wire in node}
+        fields = {}
+        for name, member in shape.members.items():
+            wire_name = _query_name(name, member)
+            if wire_name in node:
+                fields[name] = _read(member, node[wire_name])
+        return fields
     if shape.type_name == "list":
         return [_read(shape.member, node[index]) for index in sorted(node, key=int)]
     if shape.type_name == "boolean":
         return node == "true"
-    return int(node) if shape.type_name in ("integer", "long") else node
+    if shape.type_name in ("integer", "long"):
+        return int(node)
+    return node
 
 
 def serialize(action: str, result: Json) -> str:
+    """The XML answer for a result in the form that boto3 returns."""
     shape = model().operation_model(action).output_shape
     body = "".join(_write(shape, result)) if shape else "<return>true</return>"
     return f"<{action}Response><requestId>local</requestId>{body}</{action}Response>"

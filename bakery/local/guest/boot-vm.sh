@@ -1,5 +1,6 @@
 #!/bin/sh
 # The first process of a virtual machine. It does for the instance what Podman does for a container.
+# Its inputs are the files hostname, meta-data and user-data in its own folder.
 PATH=/usr/sbin:/usr/bin:/sbin:/bin
 lent=$(dirname "$0")
 
