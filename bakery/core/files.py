@@ -29,12 +29,17 @@ def read_text(path: Path, limit: int = MIB, *, lenient: bool = False) -> str:
         raise BadInput(f"Cannot read {path}: {error.strerror}.", "Check the path.") from error
     if len(raw) > limit:
         raise BadInput(f"{path} is larger than {limit // MIB} MiB.", "Check that it is the file you meant.")
+    return decode_text(raw, path, lenient=lenient)
+
+
+def decode_text(raw: bytes, origin: object, lenient: bool = False) -> str:
+    """The text in a file's bytes, as `read_text` gives it. `origin` names the file in messages."""
     encoding = "utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
     try:
         text = raw.decode(encoding, "replace" if lenient else "strict")
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
-        raise BadInput(f"{path}:{line}: this is not UTF-8 text.", "Save the file as UTF-8.") from error
+        raise BadInput(f"{origin}:{line}: this is not UTF-8 text.", "Save the file as UTF-8.") from error
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

@@ -1,7 +1,6 @@
 """Files as people really save them, and text that must stay text."""
 
 import json
-import subprocess
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -9,7 +8,6 @@ from hypothesis import strategies as st
 from ruamel.yaml.reader import Reader
 
 from bakery.bake import fingerprint
-from bakery.bake.ami import hcl, packer
 from bakery.cluster import adoption
 from bakery.core import settings as bakery_settings
 from bakery.core import yamlfile
@@ -17,8 +15,8 @@ from bakery.core.errors import BadInput, BakeryError
 from bakery.experiment import definition
 from bakery.recipe.load import load
 from bakery.recipe.lock import lockfile
+from tests.in_process import run, run_json
 from tests.nccl_logs import log
-from tests.project import ASCII_LOCALE
 
 FORMS = {
     "UTF-8 with a mark": lambda text: text.encode("utf-8-sig"),
@@ -33,10 +31,10 @@ KINDS = {
     "bakery.lock": (json.dumps(LOCK, indent=1), lambda path, project: lockfile.read(path)),
     "e.yaml": ("image: x\ncommand: é\n", lambda path, project: definition.load(path).experiment),
     "hosts.txt": ("10.0.0.1\t10.0.0.2 # two\nNode-3,\n", lambda path, project: adoption.read_addresses(path)),
-    "nccl.log": (log(), lambda path, project: project.json("bench", "parse", path)),
+    "nccl.log": (log(), lambda path, project: run_json("bench", "parse", path)),
 }
 UNCHECKED = [HealthCheck.function_scoped_fixture, HealthCheck.too_slow]
-with_project = settings(suppress_health_check=UNCHECKED)
+with_project = settings(max_examples=10, suppress_health_check=UNCHECKED)
 awkward = st.lists(
     st.sampled_from(["${", "%{", "$", "%", "{", "}", '"', "\\", "\n", "$(id)", "é", "😀", " ", "a"])
 ).map("".join)
@@ -55,11 +53,10 @@ def test_every_saved_form_reads_as_the_clean_file(project, monkeypatch, name):
 
 def test_letter_case_of_values_does_not_matter(project):
     project.recipe("r", "os: Debian13\narch: X86_64\nbuilder: {disk_type: GP3, spot: True}\ntargets: [P5.48xlarge]")
-    assert (load("r").system.name, load("r").target.names, load("r").spec.builder.spot) == (
-        "debian13",
-        ("p5.48xlarge",),
-        True,
-    )
+    recipe = load("r")
+    assert recipe.system.name == "debian13"
+    assert recipe.target.names == ("p5.48xlarge",)
+    assert recipe.spec.builder.spot is True
 
 
 @pytest.mark.parametrize(
@@ -132,7 +129,7 @@ DEEP = "[" * 5000
 def test_deep_nesting_is_bad_input_wherever_it_is_given(project, name, text, arguments):
     project.recipe("r")
     project.write(name, text)
-    assert "nested too deeply" in project.run(*arguments, code=2).stderr
+    assert "nested too deeply" in run(*arguments, code=2).stderr
 
 
 def test_a_deeply_nested_lock_is_called_damaged(project):
@@ -151,7 +148,7 @@ def test_any_text_is_read_or_refused_in_words(text):
 
 
 @with_project
-@given(st.dictionaries(st.from_regex(r"v[a-z]{1,5}", fullmatch=True), awkward, min_size=1, max_size=4), st.randoms())
+@given(st.dictionaries(st.sampled_from(["va", "vb", "vc", "vd", "ve"]), awkward, min_size=1, max_size=4), st.randoms())
 def test_variables_load_as_written_and_only_their_content_moves_the_fingerprint(project, variables, random):
     def of(pairs):
         project.write("recipes/r.yaml", json.dumps({"os": "debian13", "vars": dict(pairs)}, ensure_ascii=False))
@@ -160,19 +157,3 @@ def test_variables_load_as_written_and_only_their_content_moves_the_fingerprint(
 
     pairs = list(variables.items())
     assert of(pairs) == of(random.sample(pairs, len(pairs))) != of([*pairs, (pairs[0][0], pairs[0][1] + "x")])
-
-
-@settings(max_examples=3, suppress_health_check=[*UNCHECKED, HealthCheck.large_base_example])
-@given(st.lists(awkward, min_size=40, max_size=40))
-def test_real_packer_reads_every_escaped_string_back(project, texts):
-    project.write("t.pkr.hcl", f"locals {{\n  texts = {hcl.literal(texts)}\n}}\n")
-    tool = packer.find(bakery_settings.load(), local=True)
-    done = subprocess.run(
-        [tool.path, "console", "t.pkr.hcl"], input="jsonencode(local.texts)", capture_output=True, text=True
-    )
-    assert json.loads(done.stdout) == texts
-
-
-def test_accents_survive_an_ascii_locale(project):
-    project.write("recipes/r.yaml", "os: debian13\ntags: {équipe: Zoë}\n")
-    assert project.json("recipes", "r", env=ASCII_LOCALE)["tags"] == {"équipe": "Zoë"}

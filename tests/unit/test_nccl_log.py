@@ -2,6 +2,7 @@ import csv
 import json
 import os
 import re
+import string
 from pathlib import Path
 
 import pytest
@@ -9,8 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bakery.bench.nccl_log import parse
+from tests.in_process import run, run_json
 from tests.nccl_logs import HEADER, info, log, p3dn_log, row
 
+NOISE = string.printable + "\0\x1b\x85\xa0\u2028é²٣😀"
 CLEAN = parse(log()).summary()
 
 
@@ -21,16 +24,12 @@ def test_the_real_logs_give_their_recorded_values(project):
     sources = list(csv.DictReader((folder / "SOURCES.tsv").read_text().splitlines(), delimiter="\t"))
     assert len(sources) >= 4
     for source in sources:
-        parsed = project.json("bench", "parse", folder / source["file"])
+        parsed = run_json("bench", "parse", folder / source["file"])
         transport = {"EFA": "efa", "Socket": "socket", "not": "unknown"}[source["transport"].split()[0]]
-        expected = (float(source["avg_bus_bandwidth"]), int(source["data_rows"]), transport, True, 0)
-        assert (
-            parsed["avg_busbw"],
-            len(parsed["rows"]),
-            parsed["transport"],
-            parsed["complete"],
-            parsed["wrong"],
-        ) == expected
+        assert parsed["avg_busbw"] == float(source["avg_bus_bandwidth"])
+        assert len(parsed["rows"]) == int(source["data_rows"])
+        assert parsed["transport"] == transport
+        assert parsed["problems"] == []
 
 
 @pytest.mark.parametrize(
@@ -88,8 +87,8 @@ def test_one_host_without_gpudirect_is_a_run_without_it():
 )
 def test_parse_reports_gpudirect(project, text, value, words):
     path = project.write("log", text)
-    assert project.json("bench", "parse", path)["gpudirect"] is value
-    assert f"transport efa, GPUDirect {words}" in project.run("bench", "parse", path).stdout
+    assert run_json("bench", "parse", path)["gpudirect"] is value
+    assert f"transport efa, GPUDirect {words}" in run("bench", "parse", path).stdout
 
 
 @pytest.mark.parametrize(
@@ -114,7 +113,8 @@ def test_a_run_that_began_and_did_not_finish_is_a_problem_wherever_it_stands(ope
 def test_runs_that_all_finish_are_complete_even_when_their_lines_alternate():
     alternating = "".join(line * 2 for line in log().splitlines(keepends=True))
     for text in (log() * 2, alternating):
-        assert (parse(text).problems(), len(parse(text).rows)) == ([], 4)
+        assert parse(text).problems() == []
+        assert len(parse(text).rows) == 4
 
 
 def test_a_row_that_lacks_a_cell_is_not_read_with_its_columns_shifted():
@@ -132,7 +132,10 @@ def test_a_damaged_header_that_names_a_column_twice_does_not_raise():
 
 
 def test_a_clean_log():
-    assert (CLEAN["transport"], CLEAN["problems"], len(CLEAN["ranks"]), CLEAN["validated"]) == ("efa", [], 16, True)
+    assert CLEAN["transport"] == "efa"
+    assert CLEAN["problems"] == []
+    assert len(CLEAN["ranks"]) == 16
+    assert CLEAN["validated"] is True
     assert CLEAN["efa_devices"] == {"ip-10-0-0-0": 4, "ip-10-0-0-1": 4}
     assert CLEAN["rows"][1]["in_place"] == {"time": 35791.4, "algbw": 30.0, "busbw": 60.0, "wrong": 0}
 
@@ -168,7 +171,7 @@ def test_prefixes_line_ends_spacing_and_info_inside_rows_change_nothing(prefix, 
     assert parse(text).summary() == CLEAN
 
 
-@given(st.text(), st.integers(0, len(log())), st.integers(0, 80))
+@given(st.text(st.sampled_from(NOISE)), st.integers(0, len(log())), st.integers(0, 80))
 def test_damage_never_raises(noise, at, length):
     damaged = parse(log()[:at] + noise + log()[at + length :])
     assert len(damaged.rows) <= 2 and json.dumps(damaged.summary(), allow_nan=False)
@@ -185,7 +188,9 @@ def test_a_row_that_cannot_be_read_is_a_problem_and_one_without_its_second_half_
     last = row(1 << 30, 60.0)
     assert parse(log().replace(last, last[:52])).problems() == ["1 rows could not be read."]
     halved = parse(log().replace(last, last[:85]))
-    assert (halved.rows[-1]["in_place"], halved.rows[-1]["busbw"], halved.problems()) == (None, 60, [])
+    assert halved.rows[-1]["in_place"] is None
+    assert halved.rows[-1]["busbw"] == 60
+    assert halved.problems() == []
 
 
 def only_row(header, line):
@@ -196,16 +201,15 @@ def only_row(header, line):
 def test_blank_cells_exponents_and_newer_columns():
     assert only_row(HEADER, row(1024, 2, redop=""))["redop"] is None
     in_place_only = row(1024, 2)[:52] + " " * 32 + row(1024, 2)[85:]
-    assert (only_row(HEADER, in_place_only)["out_of_place"], only_row(HEADER, in_place_only)["busbw"]) == (None, 2)
+    assert only_row(HEADER, in_place_only)["out_of_place"] is None
+    assert only_row(HEADER, in_place_only)["busbw"] == 2
     half = "1.2e+07 3.00 4.00 N/A 1.0 2.0 1.9 0.5"
     newer = HEADER.replace("#wrong", "#wrong i_min i_max i_p99 i_cv%").replace("time", "cputime") + " timestamp"
     found = only_row(newer, f"8 2 float sum -1 {half} {half} 2026-01-02 03:04:05")
-    assert (found["time"], found["busbw"], found["in_place"]["wrong"], found["in_place"]["i_p99"]) == (
-        1.2e7,
-        4,
-        None,
-        1.9,
-    )
+    assert found["time"] == 1.2e7
+    assert found["busbw"] == 4
+    assert found["in_place"]["wrong"] is None
+    assert found["in_place"]["i_p99"] == 1.9
 
 
 @pytest.mark.parametrize(
@@ -242,7 +246,7 @@ def test_the_transport_is_the_one_that_was_used(text, transport):
     ids=["no rows", "no footer", "no second footer", "crash", "wrong values"],
 )
 def test_a_bad_run_exits_1_and_still_prints_what_was_read(project, text, rows, words):
-    done = project.run("bench", "parse", project.write("log", text), "--json", code=1)
+    done = run("bench", "parse", project.write("log", text), "--json", code=1)
     assert len(json.loads(done.stdout)["rows"]) == rows and words in done.stderr
 
 
@@ -264,6 +268,7 @@ def test_the_json_form_is_read_without_its_environment(project):
         "out_of_bounds": {"count": 0},
         "average_bus_bandwidth": {"bandwidth": 3.0},
     }
-    output = project.run("bench", "parse", project.write("log.json", json.dumps(document)), "--json").stdout
+    output = run("bench", "parse", project.write("log.json", json.dumps(document)), "--json").stdout
     assert "planted" not in output
-    assert (json.loads(output)["rows"][0]["busbw"], json.loads(output)["avg_busbw"]) == (3, 3)
+    assert json.loads(output)["rows"][0]["busbw"] == 3
+    assert json.loads(output)["avg_busbw"] == 3

@@ -1,17 +1,22 @@
 """Suites and the gate's decision, on nodes that answer with recorded or stand-in output."""
 
 import getopt
-import re
+import inspect
+import json
+import os
+import subprocess
 from dataclasses import dataclass
 from types import SimpleNamespace
 
 import pytest
 
+from bakery.bench import caps
 from bakery.bench.measure import with_defaults
-from bakery.bench.suites import fabric, nccl, torch
+from bakery.bench.suites import SUITES, fabric, iperf3, nccl, torch
 from bakery.bench.trial import Trial
-from bakery.cli.bench import _check_lines
-from bakery.recipe.gate import Gate
+from bakery.cli.bench import _check_lines, run_suite
+from bakery.recipe import gate
+from bakery.recipe.gate import Benchmark, Gate
 from bakery.registry.results import Result
 from bakery.registry.verdicts import NodeCheck
 from bakery.release.baselines import Baselines
@@ -38,6 +43,15 @@ def trial(answer, **options):
     return Answered(cluster, with_defaults(Gate(**options)), print)
 
 
+def run_on_node(folder, script, **programs):
+    """Run a node's script in `folder`, with these shell texts in place of the programs that it calls."""
+    for name, text in programs.items():
+        (folder / name).write_text(f"#!/bin/sh\n{text}\n")
+        (folder / name).chmod(0o755)
+    env = {"PATH": f"{folder}:{os.environ['PATH']}"}
+    return subprocess.run(["bash", "-c", script], cwd=folder, env=env, capture_output=True, text=True)
+
+
 def gate_on(text, instance_type, devices):
     measured = nccl.measure(trial(lambda command: text, suite="nccl"))
     value = measured.points[-1]["bandwidth"]
@@ -60,10 +74,11 @@ def gate_on(text, instance_type, devices):
 )
 def test_the_nccl_gate_on_a_log(text, instance_type, devices, outcome, words):
     verdict = gate_on(text, instance_type, devices)
-    assert verdict.status == outcome and words in " ".join(verdict.reasons)
+    assert verdict.status == outcome
+    assert words in " ".join(verdict.reasons)
 
 
-def libfabric(options, efa_direct):
+def libfabric(folder, options, efa_direct):
     """A stand-in for a node with an EFA device, after ofiwg/libfabric's util/pingpong.c and man/fi_efa.7.md.
 
     efa-direct comes first where it exists, has no tagged messages, and sends about 8 KiB. A larger size prints nothing.
@@ -72,7 +87,8 @@ def libfabric(options, efa_direct):
     def answer(command):
         if command.startswith("fi_info"):
             return "efa\n"
-        given = dict(getopt.getopt(re.search(r"fi_pingpong ([^&]*)", command)[1].split(), options)[0])
+        arguments = run_on_node(folder, command, fi_pingpong='echo "$@"').stdout.split()
+        given = dict(getopt.getopt(arguments, options)[0])
         direct = efa_direct and given.get("-m") != "tagged" and given.get("-f") != "efa"
         if direct and int(given["-S"]) > 8192:
             return ""
@@ -83,19 +99,63 @@ def libfabric(options, efa_direct):
 
 
 @pytest.mark.parametrize(
-    "node",
-    [libfabric("hvd:p:e:I:S:B:P:cm:", efa_direct=False), libfabric("hvd:p:f:e:I:S:B:P:cm:", efa_direct=True)],
+    ("options", "efa_direct"),
+    [("hvd:p:e:I:S:B:P:cm:", False), ("hvd:p:f:e:I:S:B:P:cm:", True)],
     ids=["libfabric 1", "libfabric 2.1"],
 )
-def test_the_fabric_suite_reaches_its_largest_size_over_efa(node):
-    measured = fabric.measure(trial(node, suite="fabric"))
-    assert (measured.problems, measured.points[-1]["size"], measured.facts) == ([], 1 << 20, {"transport": "efa"})
+def test_the_fabric_suite_reaches_its_largest_size_over_efa(tmp_path, options, efa_direct):
+    measured = fabric.measure(trial(libfabric(tmp_path, options, efa_direct), suite="fabric"))
+    assert measured.problems == []
+    assert measured.points[-1]["size"] == 1 << 20
+    assert measured.facts == {"transport": "efa"}
+
+
+def test_the_iperf3_client_tries_again_until_the_server_listens(tmp_path):
+    report = json.dumps({"end": {"sum_received": {"bits_per_second": 2e9}}})
+    third_try = f"echo >>tries; [ $(wc -l <tries) -ge 3 ] || {{ echo unable to connect; exit 1; }}; echo '{report}'"
+
+    def answer(command):
+        return run_on_node(tmp_path, command, iperf3=third_try, sleep="").stdout
+
+    assert iperf3.measure(trial(answer, suite="iperf3")).points == [{"size": None, "bandwidth": 2}]
+
+
+@pytest.mark.parametrize(
+    ("address", "interface", "device"),
+    [("10.0.0.1", None, "ens6"), ("10.0.0.9", None, "ens5"), ("10.0.0.1", "$(id)", "$(id)")],
+    ids=["its own address", "the default route", "the one named"],
+)
+def test_the_device_that_is_capped(tmp_path, address, interface, device):
+    ip = """case $* in
+        *address) printf '2: ens5    inet 10.0.0.11/20\\n3: ens6    inet 10.0.0.1/20\\n' ;;
+        *) echo default via 10.0.0.254 dev ens5 ;;
+    esac"""
+    script = caps.device_script(Node(address), interface) + 'echo "$device"'
+    assert run_on_node(tmp_path, script, ip=ip).stdout == f"{device}\n"
+
+
+@pytest.mark.parametrize(
+    ("smallest", "sizes"),
+    [("1K", [3 << 10, 12 << 10, 48 << 10]), ("1M", [48 << 10])],
+    ids=["a range", "an empty range"],
+)
+def test_the_judged_size_is_always_measured(smallest, sizes):
+    assert trial(print, suite="mpi", size="48K", min_size=smallest).sizes(4) == sizes
+
+
+def test_a_recipe_may_name_exactly_the_suites_that_exist():
+    assert sorted(gate.SUITES) == sorted(SUITES)
+
+
+def test_every_option_of_a_benchmark_is_a_flag_of_bench_run():
+    assert set(Benchmark.model_fields) <= set(inspect.signature(run_suite).parameters)
 
 
 def test_the_torch_suite_keeps_a_figure_that_another_rank_runs_into_and_records_gpudirect():
     channel = info(0, "Channel 00/0 : 0[0] -> 8[0] [send] via NET/Libfabric/0")
     measured = torch.measure(trial(lambda command: f"1024 bytes 50.0 us{channel}\n\n", suite="torch", size="1K"))
-    assert (measured.points[-1]["latency_us"], measured.facts["gpudirect"]) == (50, False)
+    assert measured.points[-1]["latency_us"] == 50
+    assert measured.facts["gpudirect"] is False
 
 
 def test_the_torch_suite_does_not_pass_a_smaller_size_off_as_the_judged_one():

@@ -1,87 +1,51 @@
-"""When a run goes online. The only W&B server here is one on loopback that refuses everybody."""
+"""How a run is handed to the writer, with a shell script in the writer's place. tests/e2e/test_wandb.py has wandb."""
 
-import base64
-import subprocess
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+import json
 
 import pytest
 
 from bakery import tracking
-from bakery.core import settings
-from tests.project import BIN
-
-KEY = "1" * 40
+from bakery.core import process, settings
 
 
 @pytest.fixture
-def server(project, monkeypatch):
-    """It is also the proxy for all other hosts, so that a mistake shows here and reaches nobody."""
-    requests = []
+def record(project, monkeypatch):
+    """Gives a function that records a run, and returns the mode that each writer was told."""
 
-    class Handler(BaseHTTPRequestHandler):
-        def refuse(self):
-            self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            requests.append((self.command, self.path, self.headers.get("Authorization")))
-            self.send_error(401)
+    def with_writer(script="", mode="", **fields):
+        modes = project.write("modes", "")
+        writer = f'echo "${{WANDB_MODE:-its own choice}}" >>{modes}\n{script}'
+        monkeypatch.setattr(process, "python", lambda module: ["sh", "-c", writer])
+        monkeypatch.setenv("WANDB_MODE", mode)
+        tracking.record(settings.load(home=project.state), tracking.Run("bake", "n", "g", {}, **fields))
+        return modes.read_text().splitlines()
 
-        do_GET = do_POST = do_CONNECT = refuse
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as listening:
-        threading.Thread(target=listening.serve_forever, args=(0.02,), daemon=True).start()
-        listening.url, listening.requests = f"http://127.0.0.1:{listening.server_port}", requests
-        proxies = dict.fromkeys(("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"), listening.url)
-        proxies |= dict.fromkeys(("no_proxy", "NO_PROXY"), "127.0.0.1")
-        for name, value in (proxies | {"HOME": str(project.home)}).items():
-            monkeypatch.setenv(name, value)
-            project.env[name] = value
-        for name in ("WANDB_MODE", "NETRC"):
-            monkeypatch.delenv(name, raising=False)
-            project.env.pop(name, None)
-        yield listening
-        listening.shutdown()
+    return with_writer
 
 
-def record(project, **flags):
-    tracking.record(settings.load(home=project.state, **flags), tracking.Run("bake", "n", "g", {"a": 1}))
+@pytest.mark.parametrize(
+    ("mode", "told"), [("", ["its own choice"]), ("online", ["online"]), ("offline", ["offline"]), ("disabled", [])]
+)
+def test_wandb_mode_decides_what_the_writer_is_told(record, mode, told):
+    assert record(mode=mode) == told
 
 
-def wandb_login(project, *options):
-    argv = [BIN / "wandb", "login", "--no-verify", *options, KEY]
-    subprocess.run(argv, env=project.env | {"WANDB_SILENT": "true"}, check=True, capture_output=True)
+def test_a_run_that_fails_online_is_written_offline(record, caplog):
+    assert record('echo refused; [ "$WANDB_MODE" = offline ]') == ["its own choice", "offline"]
+    assert "W&B failed: refused Logging offline instead." in caplog.text
 
 
-def test_a_login_to_a_server_of_ones_own_sends_the_run_there_and_a_refusal_keeps_it(project, server, caplog):
-    wandb_login(project, "--host", server.url)
-    server.requests.clear()
-    record(project, wandb_timeout="10m")
-    assert ("POST", "/graphql", f"Basic {base64.b64encode(f'api:{KEY}'.encode()).decode()}") in server.requests
-    assert "Logging offline instead" in caplog.text
-    assert [run.config["a"] for run in project.wandb_runs()] == [1]
+def test_a_writer_that_always_fails_is_only_a_warning(record, caplog):
+    record("exit 1")
+    assert "Not logged to W&B" in caplog.text
 
 
-@pytest.mark.parametrize("host", ["api.forge.coreweave.com", "api.wandb.ai"])
-def test_a_key_that_wandb_login_stored_for_its_default_host_counts(project, server, host):
-    """wandb 0.32 writes the first host, and earlier releases wrote the second."""
-    (project.home / ".netrc").write_text(f"machine {host}\n  login user\n  password {KEY}\n")
-    script = "from bakery.tracking import writer; print(writer.choose_mode())"
-    assert project.python(script, {"WANDB_SILENT": "true"}).stdout == "online\n"
-    assert server.requests == []
+def test_the_writer_gets_the_run_masked(record, project):
+    record(f"cp {tracking.RUN_FILE} {project.dir}", summary={"api_key": "hunter2"})
+    assert json.loads((project.dir / tracking.RUN_FILE).read_text())["summary"] == {"api_key": "[redacted]"}
 
 
-def test_an_identity_token_counts(project, server):
-    env = {"WANDB_IDENTITY_TOKEN_FILE": str(project.write("token", "jwt")), "WANDB_BASE_URL": server.url}
-    script = "from bakery.tracking import writer; print(writer.choose_mode())"
-    assert project.python(script, env | {"WANDB_SILENT": "true"}).stdout == "online\n"
-
-
-def test_without_credentials_a_run_is_kept_offline_quietly_whatever_the_timeout(project, server, monkeypatch, caplog):
-    monkeypatch.setenv("WANDB_API_KEY", "")
-    (project.home / ".netrc").write_text(f"machine other.example.invalid login user password {KEY}\n")
-    record(project, wandb_timeout="1s")
-    assert [entry for entry in caplog.records if entry.levelname == "WARNING"] == []
-    assert [run.config["a"] for run in project.wandb_runs()] == [1]
-    assert server.requests == []
+def test_the_writer_does_not_join_the_callers_run(record, project, monkeypatch):
+    monkeypatch.setenv("WANDB_RUN_ID", "theirs")
+    record(f'echo "${{WANDB_RUN_ID:-none}}" >{project.dir}/run-id')
+    assert (project.dir / "run-id").read_text() == "none\n"

@@ -258,7 +258,7 @@ def modify_image_attribute(call: Call) -> Json:
     grants = [{"UserId": image_id} for image_id in args.get("UserIds", [])]
     grants += [{"Group": name} for name in args.get("UserGroups", [])]
     change = args.get("LaunchPermission") or {args.get("OperationType", "").title(): grants}
-    attributes = [name for name in ("Description", "ImdsSupport") if name in args]
+    attributes: list[str] = [name for name in ("Description", "ImdsSupport") if name in args]
     if any(change.values()):
         attributes.append("LaunchPermission")
     if len(attributes) != 1:

@@ -1,0 +1,34 @@
+"""What the local cloud keeps on disk, and what it asks of this machine."""
+
+import json
+from dataclasses import replace
+
+from bakery.local import host
+from bakery.local.layout import Layout
+from bakery.local.store import Store
+
+
+def test_a_resource_with_a_later_releases_key_opens_and_keeps_it(project):
+    stored = {"schema": 1, "kind": "vpc", "id": "vpc-1", "account": "1", "region": "r", "data": {}, "private": {}}
+    path = project.write("state/vpc/vpc-1.json", json.dumps(stored | {"later": 1}))
+    store = Store(project.dir / "state")
+    store.load()
+    vpc = store.get("vpc", "vpc-1")
+    vpc.data["State"] = "available"
+    store.save(vpc)
+    assert json.loads(path.read_text()) == stored | {"later": 1, "data": {"State": "available"}}
+
+
+def test_an_identity_with_a_later_releases_key_opens_and_keeps_it(project):
+    stored = {"schema": 1, "id": "ab", "secret": "cd", "port": 1, "ssh_port": 22, "later": 1}
+    path = project.write("local/cloud.json", json.dumps(stored))
+    layout = Layout(project.dir)
+    layout.save(replace(layout.identity(), port=2))
+    assert json.loads(path.read_text()) == stored | {"port": 2}
+
+
+def test_a_user_who_cannot_run_podman_is_told_why_and_what_to_do(monkeypatch):
+    monkeypatch.setattr(host, "is_root", lambda: False)
+    monkeypatch.setattr(host.os, "access", lambda path, mode: path != "/dev/net/tun")
+    [problem] = [problem for problem in host.instance_problems() if "/dev/net/tun" in problem.message]
+    assert "sudo" in problem.remedy

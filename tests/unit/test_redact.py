@@ -1,0 +1,22 @@
+import pytest
+
+from bakery.core import redact
+
+
+@pytest.fixture(autouse=True)
+def no_known_secrets(monkeypatch):
+    monkeypatch.setattr(redact, "_known", set())
+
+
+def test_a_value_under_a_secrets_name_is_masked():
+    assert redact.data({"hf_token": 1234, "token_file": "/x"}) == {"hf_token": "[redacted]", "token_file": "/x"}
+
+
+def test_a_remembered_value_is_masked():
+    redact.remember("hunter2hunter2")
+    assert redact.data({"log": "it is hunter2hunter2"}) == {"log": "it is [redacted]"}
+
+
+def test_a_urls_password_and_signature_are_masked():
+    masked = redact.text("https://me:pw@host/x?X-Amz-Signature=f00&a=1")
+    assert masked == "https://[redacted]@host/x?X-Amz-Signature=[redacted]&a=1"
