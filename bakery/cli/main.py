@@ -54,5 +54,6 @@ def main() -> None:
     """The `bakery` program."""
     startup.restart_in_utf8()
     startup.collect_less()
+    startup.skip_pydantic_plugins()
     display.attach()
     sys.exit(run())

@@ -13,6 +13,11 @@ def collect_less() -> None:
     atexit.register(gc.freeze)
 
 
+def skip_pydantic_plugins() -> None:
+    """Keep pydantic from reading every installed package's metadata in search of plugins, of which we use none."""
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
+
+
 def restart_in_utf8() -> None:
     """Start this program again in UTF-8 mode if the locale has another encoding.
 

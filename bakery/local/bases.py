@@ -5,7 +5,8 @@ import hashlib
 import shutil
 from pathlib import Path
 
-from bakery.catalog.systems import MACHINE, SYSTEMS, Arch, System, host_arch
+from bakery.catalog import tables
+from bakery.catalog.systems import MACHINE, Arch, System, host_arch
 from bakery.core import files, process
 from bakery.core.errors import BakeryError
 from bakery.local.podman import Podman
@@ -22,9 +23,14 @@ _DEBIAN_KEYS = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 _ARCHES: tuple[Arch, ...] = tuple(MACHINE)
 
 
-def seed(store: Store, region: str) -> None:
+def systems(catalog_file: Path) -> dict[str, System]:
+    """The systems that have a base on the local cloud, by name."""
+    return {name: system for name, system in tables.load(catalog_file).systems.items() if system.container}
+
+
+def seed(store: Store, region: str, catalog_file: Path) -> None:
     """List one public image for each system and architecture. Its files are made at the first launch."""
-    for system in SYSTEMS.values():
+    for system in systems(catalog_file).values():
         for arch in _ARCHES:
             _list_image(store, region, system, arch)
 
@@ -58,10 +64,10 @@ def _list_image(store: Store, region: str, system: System, arch: Arch) -> None:
     store.add("image", f"ami-{suffix}", owner, image, permissions=[{"Group": "all"}])
 
 
-def public_parameter(store: Store, region: str, name: str) -> str | None:
+def public_parameter(store: Store, region: str, name: str, catalog_file: Path) -> str | None:
     """The value of a vendor's public SSM parameter, which is the id of its newest image. None for any other name."""
-    seed(store, region)
-    for system in SYSTEMS.values():
+    seed(store, region, catalog_file)
+    for system in systems(catalog_file).values():
         for arch in _ARCHES:
             if name == system.image_parameter(arch):
                 return _newest_image(store, region, system, arch)
@@ -81,6 +87,7 @@ def _newest_image(store: Store, region: str, system: System, arch: Arch) -> str:
 
 def root_filesystem(system: System, cache: Path, podman: Podman) -> Path:
     """The folder of a system's files, which are made once and kept in the cache."""
+    assert system.container
     # Any edit of the script, even of a comment, has every base made again.
     prepare = (GUEST / "prepare.sh").read_text()
     digest = hashlib.sha256(f"{system.container}{host_arch()}{_BOOT_PACKAGES}{prepare}".encode()).hexdigest()

@@ -6,15 +6,16 @@ import signal
 import threading
 import time
 from contextlib import suppress
+from pathlib import Path
 
 from bakery import aws
 from bakery.core import files, process, waiting
-from bakery.core.errors import BakeryError
+from bakery.core.errors import BadInput, BakeryError
 from bakery.core.files import Json
 from bakery.core.settings import Settings
-from bakery.local import host
 from bakery.local.layout import Identity, Layout
 
+_CATALOG = Path("catalog.yaml")
 _WITHHELD = ("AWS_", "WANDB_", "MOTO_", "BAKERY_")
 
 
@@ -31,6 +32,8 @@ def _pid(layout: Layout) -> int | None:
 def _start(layout: Layout, settings: Settings) -> None:
     if _pid(layout):
         return
+    from bakery.local import host
+
     host.require(host.endpoint_problems())
     layout.root.mkdir(mode=0o700, parents=True, exist_ok=True)
     if not layout.identity_file.exists():
@@ -57,11 +60,28 @@ def _stop(layout: Layout, settings: Settings) -> None:
         waiting.wait_for(lambda: _pid(layout) is None, "the local cloud to stop", 180, 0.1)
 
 
+def _share_catalog(layout: Layout) -> None:
+    """Tell the server of the project's own systems and instance types."""
+    if not _CATALOG.is_file():
+        return
+    content = _CATALOG.read_bytes()
+    if layout.catalog_file.exists() and layout.catalog_file.read_bytes() == content:
+        return
+    from bakery.catalog import tables  # slow to import, and seldom needed here
+
+    try:
+        tables.load(_CATALOG)
+    except BadInput:
+        return  # a command that needs the catalog reports this, and one that only cleans up must still work
+    files.write_atomic(layout.catalog_file, content)
+
+
 def up(settings: Settings) -> aws.Endpoint:
     """Start the cloud unless it runs, and return its endpoint."""
     layout = Layout(settings.home)
     with files.locked(settings.home / "local.lock"):
         _start(layout, settings)
+        _share_catalog(layout)
     identity = layout.identity()
     account = settings.local_account
     return aws.Endpoint(
@@ -98,6 +118,8 @@ def down(settings: Settings) -> None:
 
 def reset(settings: Settings) -> None:
     """Stop the cloud and delete all that it holds."""
+    from bakery.local import host
+
     layout = Layout(settings.home)
     with files.locked(settings.home / "local.lock"):
         _stop(layout, settings)

@@ -7,18 +7,19 @@ import threading
 from collections.abc import Collection
 from pathlib import Path
 
-from bakery.catalog import tables
 from bakery.core import files, process
 from bakery.core.errors import BakeryError
 from bakery.local import bases
+from bakery.local.layout import Layout
 from bakery.local.podman import ROOTLESS, Podman
 
 
 class Disks:
     """The folders `layers`, `disks` and `trash` of one cloud. A disk is an instance's own layer over shared ones."""
 
-    def __init__(self, root: Path, cache: Path, podman: Podman) -> None:
-        self.root = root
+    def __init__(self, layout: Layout, cache: Path, podman: Podman) -> None:
+        self.root = layout.root
+        self.catalog_file = layout.catalog_file
         self.cache = cache
         self.podman = podman
 
@@ -32,7 +33,11 @@ class Disks:
         with files.locked(self.root / f"{layer}.lock"):
             if target.exists():
                 return
-            source = bases.root_filesystem(tables.shipped().systems[layer.removeprefix("os-")], self.cache, self.podman)
+            name = layer.removeprefix("os-")
+            system = bases.systems(self.catalog_file).get(name)
+            if system is None:
+                raise BakeryError(f"The local cloud has no base for {name}.", "Give it a `container` in catalog.yaml.")
+            source = bases.root_filesystem(system, self.cache, self.podman)
             draft = self.root / "disks" / f"{layer}-{secrets.token_hex(4)}"
             linking = process.run(["cp", "-al", source, draft], check=False)
             if linking.returncode:  # the cache is on another file system

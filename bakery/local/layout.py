@@ -61,6 +61,11 @@ class Layout:
         return self.root / "server.log"
 
     @property
+    def catalog_file(self) -> Path:
+        """A copy of the catalog.yaml of the last project that had one, since the server runs in another folder."""
+        return self.root / "catalog.yaml"
+
+    @property
     def misbehaviour_file(self) -> Path:
         return self.root / "misbehaviour.json"
 

@@ -23,7 +23,7 @@ from bakery.core.files import Json
 from bakery.local import bases, podman
 from bakery.local.disks import Disks
 from bakery.local.gateway import Gateway
-from bakery.local.layout import Identity
+from bakery.local.layout import Identity, Layout
 from bakery.local.qemu import Qemu
 from bakery.local.store import Resource, Store
 
@@ -57,12 +57,12 @@ class Machines:
     Callers hold the store's lock. The work on one instance runs later and in order, without that lock.
     """
 
-    def __init__(self, store: Store, identity: Identity, root: Path, cache: Path) -> None:
+    def __init__(self, store: Store, identity: Identity, layout: Layout, cache: Path) -> None:
         self.store = store
         self.runtime = identity.runtime
         self.podman = podman.Podman(identity.id)
-        self.disks = Disks(root, cache, self.podman)
-        self.qemu = Qemu(root / "disks")
+        self.disks = Disks(layout, cache, self.podman)
+        self.qemu = Qemu(layout.root / "disks")
         self.gateway = Gateway(identity.ssh_port, self._route)
         self._queues: dict[str, ThreadPoolExecutor] = defaultdict(lambda: ThreadPoolExecutor(1))
         # This counts up at each boot and halt, so that the watcher of an earlier boot knows to do nothing.

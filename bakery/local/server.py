@@ -74,10 +74,10 @@ class Application:
         self.calls = CallLog(layout.root / "calls.log")
         self.moto = Moto()
         self.store = store
-        self.machines = Machines(self.store, identity, layout.root, cache)
+        self.machines = Machines(self.store, identity, layout, cache)
         self.s3 = S3(self.store, self.moto, layout.root / "objects")
-        self.ssm = Ssm(self.store, self.moto)
-        self.ec2 = Ec2(self.store, self.machines, self.moto, self.ssm.value, layout.misbehaviour_seed)
+        self.ssm = Ssm(self.store, self.moto, layout.catalog_file)
+        self.ec2 = Ec2(self.store, self.machines, self.moto, self.ssm.value, layout)
 
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         request = Request(environ)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from pathlib import Path
 
 from werkzeug import Request, Response
 
@@ -25,7 +26,8 @@ def _answer(body: Json) -> Response:
 class Ssm:
     """Answers requests for SSM parameters. Each is stored as the PutParameter requests that made its versions."""
 
-    def __init__(self, store: Store, moto: Moto) -> None:
+    def __init__(self, store: Store, moto: Moto, catalog_file: Path) -> None:
+        self.catalog_file = catalog_file
         self.store = store
         self.moto = moto
         self._restored: set[Caller] = set()
@@ -51,8 +53,10 @@ class Ssm:
     def value(self, caller: Caller, name: str) -> str:
         """The newest value of one of the caller's parameters, or of a public one."""
         with self.store.lock:
-            puts = self._puts(caller, name)
-            value = puts[-1]["Value"] if puts else bases.public_parameter(self.store, caller.region, name)
+            if puts := self._puts(caller, name):
+                value = puts[-1]["Value"]
+            else:
+                value = bases.public_parameter(self.store, caller.region, name, self.catalog_file)
         if not value:
             raise Refusal("ParameterNotFound", f"Parameter {name} not found.")
         return str(value)

@@ -10,8 +10,8 @@ from bakery.aws import tags
 from bakery.core import times
 from bakery.core.files import Json
 from bakery.local.ec2 import wire
+from bakery.local.ec2.offerings import Offerings
 from bakery.local.machines import Machines
-from bakery.local.moto_box import Moto
 from bakery.local.protocol import Caller, Refusal
 from bakery.local.store import Resource, Store, new_id
 
@@ -134,7 +134,7 @@ class Call:
     args: Json
     store: Store
     machines: Machines
-    moto: Moto
+    offerings: Offerings
     parameter: Callable[[Caller, str], str]
     misbehaviour: "Misbehaviour | None" = None
 

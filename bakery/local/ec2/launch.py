@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from bakery.catalog.systems import host_arch
 from bakery.core.files import Json
 from bakery.local import host
-from bakery.local.ec2 import network, offerings
+from bakery.local.ec2 import network
 from bakery.local.ec2.call import Call, timestamp
 from bakery.local.ec2.images import find_image, root_snapshot
 from bakery.local.protocol import Refusal
@@ -177,7 +177,7 @@ def _check(call: Call, digest: str) -> _Request:
     args = call.args
     if len(args.get("ClientToken", "")) > 64 or len(base64.b64decode(args.get("UserData", ""))) > 16384:
         raise Refusal("InvalidParameterValue", "A client token has 64 characters at most, and user data 16 KB.")
-    instance_type = offerings.instance_type(call.moto, call.caller.region, args.get("InstanceType", "m1.small"))
+    instance_type = call.offerings.instance_type(call.caller.region, args.get("InstanceType", "m1.small"))
     image = _image(call, instance_type)
     interfaces = _interfaces(call, instance_type)
     disk = _disk(call, image)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from bakery.core.files import Json
-from bakery.local.ec2 import access, offerings
+from bakery.local.ec2 import access
 from bakery.local.ec2.call import Call, action
 from bakery.local.machines import state
 from bakery.local.protocol import Refusal
@@ -30,7 +30,7 @@ def seed(call: Call) -> None:
     if call.store.get("region", marker):
         return
     call = replace(call, args={})
-    zones = offerings.zones(call.moto, call.caller.region)
+    zones = call.offerings.zones(call.caller.region)
     vpc = _new_vpc(call, "172.31.0.0/16", default=True)
     for index, zone in enumerate(zones):
         _new_subnet(call, vpc, f"172.31.{16 * index}.0/20", zone, default=True)
@@ -108,7 +108,7 @@ def describe_subnets(call: Call) -> Json:
 def create_subnet(call: Call) -> Json:
     vpc = call.get("vpc", call.need("VpcId"))
     cidr = call.need("CidrBlock")
-    zones = offerings.zones(call.moto, call.caller.region)
+    zones = call.offerings.zones(call.caller.region)
     zone = call.args.get("AvailabilityZone", zones[0])
     if zone not in zones:
         raise Refusal("InvalidParameterValue", f"Value ({zone}) for parameter availabilityZone is invalid.")

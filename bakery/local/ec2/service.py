@@ -8,11 +8,14 @@ from urllib.parse import parse_qsl
 
 from werkzeug import Request, Response
 
+from bakery.catalog.systems import System
 from bakery.core import times
 from bakery.local import bases
 from bakery.local.ec2 import addresses, images, instances, network, offerings, wire  # noqa: F401 (actions)
 from bakery.local.ec2.call import ACTIONS, Call
 from bakery.local.ec2.misbehaviour import LISTINGS, Misbehaviour
+from bakery.local.ec2.offerings import Offerings
+from bakery.local.layout import Layout
 from bakery.local.machines import Machines, state
 from bakery.local.moto_box import Moto
 from bakery.local.protocol import Caller, Refusal
@@ -27,20 +30,15 @@ class Ec2:
     """Answers EC2 requests. `parameter` reads an SSM parameter, for images that are named by one."""
 
     def __init__(
-        self,
-        store: Store,
-        machines: Machines,
-        moto: Moto,
-        parameter: Callable[[Caller, str], str],
-        misbehaviour_seed: Callable[[], int | None] = lambda: None,
+        self, store: Store, machines: Machines, moto: Moto, parameter: Callable[[Caller, str], str], layout: Layout
     ) -> None:
-        self.misbehaviour_seed = misbehaviour_seed
+        self.layout = layout
         self._misbehaviour: Misbehaviour | None = None
         self.store = store
         self.machines = machines
-        self.moto = moto
+        self.offerings = Offerings(moto, layout.catalog_file)
         self.parameter = parameter
-        self._seeded: set[str] = set()
+        self._seeded: dict[str, dict[str, System]] = {}  # the systems whose bases each region lists
 
     def resume(self) -> None:
         """Settle what the last server left under way."""
@@ -66,19 +64,17 @@ class Ec2:
         form = parse_qsl(request.get_data(as_text=True) or request.query_string.decode(), keep_blank_values=True)
         name = dict(form).get("Action", "")
         if name in offerings.ACTIONS:
-            return self.moto.forward(Caller(offerings.ACCOUNT, caller.region), "ec2", request)
+            return self.offerings.answer(caller.region, name, form, request)
         if name not in ACTIONS:
             raise Refusal("UnsupportedOperation", f"The local cloud does not do {name}.")
-        call = Call(caller, wire.parse(name, form), self.store, self.machines, self.moto, self.parameter)
+        call = Call(caller, wire.parse(name, form), self.store, self.machines, self.offerings, self.parameter)
         if call.args.get("DryRun"):
             raise Refusal("DryRunOperation", "Request would have succeeded, but DryRun flag is set.", 412)
-        seed = self.misbehaviour_seed()
+        seed = self.layout.misbehaviour_seed()
         if name == "DescribeInstances" and seed is None:
             self._let_settle(call.args.get("InstanceIds", []))
         with self.store.lock:
-            if caller.region not in self._seeded:
-                bases.seed(self.store, caller.region)
-                self._seeded.add(caller.region)
+            self._seed_bases(caller.region)
             # The default VPC needs moto's zones, which are slow to load; images do without.
             if "Image" not in name:
                 network.seed(call)
@@ -87,6 +83,12 @@ class Ec2:
             else:
                 call = self._misbehave(seed, name, call, [value for _, value in form])
             return Response(wire.serialize(name, ACTIONS[name](call)), content_type="text/xml")
+
+    def _seed_bases(self, region: str) -> None:
+        systems = bases.systems(self.layout.catalog_file)
+        if self._seeded.get(region) != systems:
+            bases.seed(self.store, region, self.layout.catalog_file)
+            self._seeded[region] = systems
 
     def _misbehave(self, seed: int, name: str, call: Call, values: list[str]) -> Call:
         """The call as a misbehaving EC2 handles it."""
