@@ -100,9 +100,9 @@ class RecipeFile(Model):
     description: str = Field("", description="One line for `bakery recipes`.")
     extends: str | tuple[str, ...] = Field((), description="Recipes or fragments to start from.")
     os: Annotated[str, AnyCase, AfterValidator(_require_system)] | None = Field(
-        None, description="The operating system: a shipped one, such as amzn2023, or one of catalog.yaml."
+        None, description="The operating system: a shipped one, or one of catalog.yaml."
     )
-    arch: Annotated[Arch, AnyCase] | None = Field(None, description="Default: x86_64.")
+    arch: Annotated[Arch, AnyCase] | None = Field(None, description="Default: x86_64, or the parent's.")
     base: Base = Field(default_factory=Base, description="Default: the system's own newest image.")
     targets: tuple[InstanceTypeName, ...] | None = Field(None, description="Instance types the image is for.")
     builder: Builder = Field(default_factory=Builder, description="The instance that bakes.")
@@ -112,7 +112,7 @@ class RecipeFile(Model):
     )
     files: dict[Path, Destination] = Field({}, description="Files and folders to copy: source to destination.")
     roles: tuple[Path, ...] = Field((), description="Your own Ansible roles, run after components and files.")
-    vars: dict[VariableName, Any] = Field({}, description="Variables for them.")
+    vars: dict[VariableName, Any] = Field({}, description="Variables for your roles.")
     tags: dict[TagKey, TagValue] = Field({}, max_length=MOST_TAGS, description="Tags for the image.")
     gate: Gate | None = Field(None, description="What `bakery qualify` runs. A child does not inherit it.")
     waive: tuple[str, ...] = Field((), description="Rules of `bakery check` to pass over, here and in children.")
