@@ -133,7 +133,7 @@ def _load(source: _Source) -> type[Component]:
     name = source.role.name
     prefix = variable_prefix(name)
     document = source.meta.parse()
-    meta = validate(ComponentFile, {} if document.data is None else document.data, document.where, REMEDY)
+    meta = validate(ComponentFile, role_files.without_blanks(document.data), document.where, REMEDY)
     base = _base_class(name, meta, document)
 
     specs = source.specs.parse()

@@ -11,7 +11,6 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, TypeAda
 from bakery.catalog import formats
 from bakery.catalog.formats import Text
 from bakery.core.errors import BadInput, suggest
-from bakery.core.files import Json
 from bakery.core.validation import KeyPath, Model, validate
 from bakery.core.yamlfile import Document
 
@@ -50,7 +49,7 @@ class Option(Model):
     """One option in Ansible's format."""
 
     type: _TypeName = "str"
-    description: Text | tuple[Text, ...] = ""
+    description: Any = None  # a line, or a list of lines
     required: bool = False
     default: Any = None
     choices: tuple[Any, ...] | None = None
@@ -172,7 +171,8 @@ def _field_name(key: str) -> str:
 
 
 def _field(key: str, option: Option, annotation: Any, default: Any, required: bool) -> tuple[Any, Any]:
-    description = option.description if isinstance(option.description, str) else " ".join(option.description)
+    lines = option.description if isinstance(option.description, list) else [option.description]
+    description = " ".join(str(line) for line in lines if line is not None)
     if required:
         return annotation, Field(alias=key, description=description)
     if default is None and annotation is not Any:
@@ -221,7 +221,7 @@ def _validated(annotation: Any, document: Document, path: KeyPath) -> Any:
         raise BadInput(f"{document.where(path)}: {key}: this does not suit the option: {cause}.", REMEDY) from None
 
 
-def by_key(options: Mapping[str, Option], specs: Document, prefix: str, given: tuple[str, ...]) -> Json:
+def by_key(options: Mapping[str, Option], specs: Document, prefix: str, given: tuple[str, ...]) -> dict[str, Option]:
     """The role's own options, by their keys in a recipe. Variables that start as one of `given` come from elsewhere."""
     keyed = {}
     for variable, option in options.items():

@@ -3,11 +3,12 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from bakery.core import assets, files, yamlfile
 from bakery.core.yamlfile import Document
 
-_ANSIBLE_TAGS = re.compile(r"(?<=\s)!(unsafe|vault)(?=\s)")
+_ANSIBLE_TAGS = re.compile(r"(?<=[\s\[,])!(unsafe|vault)(?=\s)")
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,15 @@ class RoleFile:
         document = yamlfile.parse(_ANSIBLE_TAGS.sub("", self.text), self.origin)
         document.places[()] = f"{self.origin}:1"
         return document
+
+
+def without_blanks(data: Any) -> Any:
+    """A file's data, in which an empty file is an empty map, and a key with no value counts as absent."""
+    if data is None:
+        return {}
+    if not isinstance(data, dict):
+        return data
+    return {key: value for key, value in data.items() if value is not None}
 
 
 def find(role: Path, stem: str) -> Path | None:

@@ -123,6 +123,11 @@ def test_a_role_with_tasks_alone_is_a_component(project):
     assert list(recipe_with(project, "\n  hello:").to_install()) == ["hello"]
 
 
+def test_a_key_without_a_value_counts_as_absent(project):
+    write_hello(project, component="description:\nrequires:\ndownload:", specs=specs("hello_x:"))
+    assert variables_of_hello(recipe_with(project, "{hello: {x: 1}}")) == {"hello_x": "1"}
+
+
 def test_a_hyphen_in_the_name_is_an_underscore_in_the_variables(project):
     write_hello(project, "my-tool")
     recipe = recipe_with(project, "{my-tool: {version: 2}}")
