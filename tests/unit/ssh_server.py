@@ -63,6 +63,7 @@ class Server:
     async def _listen(self, key):
         return await asyncssh.listen(
             "127.0.0.1",
+            port=0,
             server_host_keys=[asyncssh.generate_private_key("ssh-ed25519")],
             authorized_client_keys=asyncssh.import_authorized_keys(key.export_public_key().decode()),
             acceptor=self.connections.append,
