@@ -9,6 +9,7 @@ FAILED = ("failed", "invalid", "error")  # states that an AMI never leaves
 
 
 def own_amis(cloud: aws.Cloud, wanted: dict[str, str | list[str]]) -> list[Json]:
+    """The account's own AMIs that pass these filters, disabled ones too."""
     arguments = {"Owners": ["self"], "Filters": aws.filters(wanted), "IncludeDisabled": True, "MaxResults": 1000}
     return list(cloud.pages("ec2", "describe_images", "Images", **arguments))
 
@@ -22,6 +23,7 @@ def describe(cloud: aws.Cloud, ami_id: str) -> Json | None:
 
 
 def snapshots_of(raw: Json) -> list[str]:
+    """The ids of an AMI's snapshots."""
     disks = (mapping.get("Ebs", {}) for mapping in raw.get("BlockDeviceMappings", []))
     return [disk["SnapshotId"] for disk in disks if "SnapshotId" in disk]
 
@@ -48,15 +50,18 @@ def is_gone(cloud: aws.Cloud, ami_id: str, refusal: Exception) -> bool:
 
 
 def deregister(cloud: aws.Cloud, raw: Json) -> None:
-    """With its snapshots."""
+    """Deregister an AMI, and delete those of its snapshots that no other AMI uses."""
     answer = cloud.ec2.deregister_image(ImageId=raw["ImageId"], DeleteAssociatedSnapshots=True)
-    results = answer.get("DeleteSnapshotResults") or [{"SnapshotId": id} for id in snapshots_of(raw)]
-    for result in results:
+    results = answer.get("DeleteSnapshotResults")
+    if results:
         # `skipped` means that another AMI uses the snapshot.
-        if result.get("ReturnCode") not in ("success", "skipped"):
-            try:
-                with aws.tolerating("InvalidSnapshot.NotFound", "InvalidSnapshot.InUse"):
-                    cloud.ec2.delete_snapshot(SnapshotId=result["SnapshotId"])
-            except aws.ClientError as error:
-                cause = f"{raw['ImageId']} is gone, but its snapshot {result['SnapshotId']} is left: {aws.code(error)}."
-                raise BakeryError(cause, "Delete the snapshot; it is billed until then.") from error
+        left = [result["SnapshotId"] for result in results if result.get("ReturnCode") not in ("success", "skipped")]
+    else:
+        left = snapshots_of(raw)
+    for snapshot_id in left:
+        try:
+            with aws.tolerating("InvalidSnapshot.NotFound", "InvalidSnapshot.InUse"):
+                cloud.ec2.delete_snapshot(SnapshotId=snapshot_id)
+        except aws.ClientError as error:
+            cause = f"{raw['ImageId']} is gone, but its snapshot {snapshot_id} is left: {aws.code(error)}."
+            raise BakeryError(cause, "Delete the snapshot; it is billed until then.") from error

@@ -34,6 +34,7 @@ class Endpoint:
     ssh_port: int
 
     def variables(self) -> dict[str, str]:
+        """The environment that points other programs at it."""
         return {
             "AWS_ENDPOINT_URL": self.url,
             "AWS_ACCESS_KEY_ID": self.access_key,
@@ -61,6 +62,7 @@ class Cloud:
     _making_client = threading.Lock()
 
     def client(self, service: str, tries: int = 8) -> Any:
+        """The boto3 client of a service. `tries` counts only for the call that makes it."""
         with self._making_client:
             if service not in self._clients:
                 config = Config(
@@ -78,6 +80,7 @@ class Cloud:
         return self.client("ec2")
 
     def in_region(self, region: str) -> "Cloud":
+        """The same account in another region."""
         if region not in self._regions:
             self._regions[region] = Cloud(self.settings, self.session, region, self.endpoint)
         return self._regions[region]
@@ -94,15 +97,17 @@ class Cloud:
 
     @property
     def account(self) -> str:
+        """The account's id."""
         return str(self._identity["Account"])
 
     @property
     def caller(self) -> str:
+        """The ARN of the user or role that makes the calls."""
         return str(self._identity["Arn"])
 
     @cached_property
     def is_local(self) -> bool:
-        """True for --local, and also for a shell that has the variables of `bakery local env`."""
+        """Whether this is the local cloud: by --local, or by the variables of `bakery local env`."""
         host = urlsplit(self.ec2.meta.endpoint_url).hostname or ""
         return host == "localhost" or host.startswith("127.")
 
@@ -113,7 +118,7 @@ class Cloud:
 
     @property
     def ssh_port(self) -> int:
-        """At public addresses."""
+        """The port on which SSH answers at instances' public addresses."""
         return self.endpoint.ssh_port if self.endpoint else self.settings.ssh_port
 
 
@@ -122,6 +127,7 @@ def region_from_environment() -> str | None:
 
 
 def _on_ec2() -> bool:
+    """Whether this machine is an EC2 instance, or the user says that it has a metadata service."""
     for name, mark in (("class/dmi/id/sys_vendor", "amazon ec2"), ("hypervisor/uuid", "ec2")):
         with suppress(OSError):
             if Path("/sys", name).read_text().lower().startswith(mark):
@@ -150,20 +156,25 @@ def session(profile: str | None) -> Any:
         core.get_component("credential_provider").remove("iam-role")
     if fixed_expiry(profile):
         # boto3 would try to refresh them once they expire, and crash in the middle of a clean-up. AWS says it in words.
-        keys = os.environ["AWS_ACCESS_KEY_ID"], os.environ["AWS_SECRET_ACCESS_KEY"]
-        core.set_credentials(*keys, os.environ.get("AWS_SESSION_TOKEN"))
+        core.set_credentials(
+            os.environ["AWS_ACCESS_KEY_ID"], os.environ["AWS_SECRET_ACCESS_KEY"], os.environ.get("AWS_SESSION_TOKEN")
+        )
     return Session(botocore_session=core)
 
 
 def _local_session(endpoint: Endpoint) -> Any:
     """A session that ignores the user's real profiles and credentials."""
-    unset = {"config_file": os.devnull, "credentials_file": os.devnull, "profile": None}
-    core = botocore.session.Session(session_vars={k: (None, None, v, None) for k, v in unset.items()})
+    # botocore describes each by its key in the config file, its variable, its default and its conversion.
+    no_file = (None, None, os.devnull, None)
+    no_profile = (None, None, None, None)
+    ignored = {"config_file": no_file, "credentials_file": no_file, "profile": no_profile}
+    core = botocore.session.Session(session_vars=ignored)
     core.set_credentials(endpoint.access_key, endpoint.secret_key)
     return Session(botocore_session=core)
 
 
 def connect(settings: Settings, endpoint: Endpoint | None = None) -> Cloud:
+    """Connect to the local cloud at `endpoint`, or else to the user's own account."""
     redact.remember_environment()
     if endpoint:
         redact.remember(endpoint.secret_key)
@@ -182,4 +193,8 @@ def connect(settings: Settings, endpoint: Endpoint | None = None) -> Cloud:
 
 
 def filters(values: Mapping[str, str | Sequence[str]]) -> list[Json]:
-    return [{"Name": k, "Values": [v] if isinstance(v, str) else list(v)} for k, v in values.items()]
+    """EC2's `Filters`, from each filter's name and its value or values."""
+    listed = []
+    for name, value in values.items():
+        listed.append({"Name": name, "Values": [value] if isinstance(value, str) else list(value)})
+    return listed

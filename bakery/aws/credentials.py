@@ -25,13 +25,15 @@ def environment(folder: Path, profile: str | None, local: dict[str, str] | None)
     # Through a script, because the two AWS SDKs unquote this setting differently.
     (folder / "credentials.sh").write_text(f"exec {command}\n")
     (folder / "aws-config").write_text("[default]\ncredential_process = sh credentials.sh\n")
+    passed_on = {name: value for name, value in os.environ.items() if name not in original or name == "AWS_CA_BUNDLE"}
+    to_restore = [hidden | local, None] if local else [original, profile]
     return {
-        **{name: value for name, value in os.environ.items() if name not in original or name == "AWS_CA_BUNDLE"},
+        **passed_on,
         **hidden,
         "AWS_CONFIG_FILE": str(folder / "aws-config"),
         "AWS_SDK_LOAD_CONFIG": "1",
         "AWS_EC2_METADATA_DISABLED": "true",
-        _ORIGINAL: json.dumps([hidden | local, None] if local else [original, profile]),
+        _ORIGINAL: json.dumps(to_restore),
     }
 
 
@@ -47,6 +49,7 @@ def restore() -> str | None:
 
 
 def _current() -> tuple[str, str, str | None]:
+    """The access key, the secret key and the session token."""
     profile = restore()
     if not profile and "AWS_ACCESS_KEY_ID" in os.environ:  # as boto3 would, without the time to load it
         return (os.environ["AWS_ACCESS_KEY_ID"], os.environ["AWS_SECRET_ACCESS_KEY"], os.getenv("AWS_SESSION_TOKEN"))
@@ -59,6 +62,18 @@ def _current() -> tuple[str, str, str | None]:
     return frozen.access_key, frozen.secret_key, frozen.token
 
 
+def main() -> None:
+    """Print the credentials as a `credential_process` does."""
+    access_key, secret_key, token = _current()
+    answer = {
+        "Version": 1,
+        "Expiration": times.iso(times.now() + _ASK_AGAIN),
+        "AccessKeyId": access_key,
+        "SecretAccessKey": secret_key,
+        "SessionToken": token,
+    }
+    print(json.dumps(answer))
+
+
 if __name__ == "__main__":
-    answer = dict(zip(("AccessKeyId", "SecretAccessKey", "SessionToken"), _current(), strict=True))
-    print(json.dumps({"Version": 1, "Expiration": times.iso(times.now() + _ASK_AGAIN), **answer}))
+    main()

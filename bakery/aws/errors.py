@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from botocore import exceptions
 
-from bakery.core import waiting
+from bakery.core import interrupts
 from bakery.core.errors import BadInput, BakeryError, NoCapacity
 
 T = TypeVar("T")
@@ -38,6 +38,7 @@ REHEARSE = "or add --local to rehearse for free on this machine."
 
 
 def code(error: Any) -> str:
+    """The code of a ClientError, such as `InvalidGroup.NotFound`."""
     return str(error.response.get("Error", {}).get("Code", ""))
 
 
@@ -53,24 +54,23 @@ def tolerating(*endings: str) -> Iterator[None]:
 
 def retrying(call: Callable[[], T], *endings: str, timeout: float = 120) -> T:
     """Repeat a call while AWS answers with one of these codes, as it does for what was just created."""
-    errors: list[Exception] = []
+    import tenacity
 
-    def attempt() -> tuple[T] | None:
-        try:
-            return (call(),)
-        except ClientError as error:
-            if not code(error).endswith(endings):
-                raise
-            errors.append(error)
-            return None
+    def may_pass(error: BaseException) -> bool:
+        return isinstance(error, ClientError) and code(error).endswith(endings)
 
-    try:
-        return waiting.wait_for(attempt, "AWS", timeout)[0]
-    except BakeryError:
-        raise errors[-1] from None
+    retry = tenacity.Retrying(
+        retry=tenacity.retry_if_exception(may_pass),
+        wait=tenacity.wait_exponential(multiplier=0.05, exp_base=1.1, max=5),
+        stop=tenacity.stop_after_delay(timeout),
+        before_sleep=lambda state: interrupts.check_cancelled(),
+        reraise=True,
+    )
+    return retry(call)
 
 
 def explain(error: Exception) -> BakeryError:
+    """An error of boto3's as one of ours, with a remedy and the right exit code."""
     if isinstance(error, BakeryError):
         return error
     if isinstance(error, ClientError):
@@ -94,7 +94,7 @@ def explain(error: Exception) -> BakeryError:
 
 
 def is_about_credentials(error: Exception) -> bool:
-    """Whether they have expired or cannot be renewed, as opposed to a denial or a fault of the network."""
+    """Whether the credentials have expired or cannot be renewed, as opposed to a denial or a network fault."""
     if isinstance(error, ClientError):
         return code(error) in _BAD_CREDENTIALS
     return not isinstance(error, exceptions.ConnectionError | exceptions.HTTPClientError)
@@ -106,6 +106,7 @@ FAILURES: tuple[type[Exception], ...] = (BakeryError, *ERRORS)  # all that `expl
 
 @contextmanager
 def explained() -> Iterator[None]:
+    """Raise boto3's errors as `explain` words them."""
     try:
         yield
     except ERRORS as error:

@@ -19,9 +19,9 @@ _TOO_NEW = (
     "InvalidPlacementGroup.Unknown",
     "InvalidSubnetID.NotFound",
 )
+# Every state but `terminated`.
 LIVE = ["pending", "running", "stopping", "stopped", "shutting-down"]
 _LONGEST_START = 1200
-_LONGEST_STOP = 2 * 3600  # GPU instances stop as slowly as they end
 
 
 class StillStopping(BakeryError):
@@ -29,30 +29,34 @@ class StillStopping(BakeryError):
 
 
 def run(cloud: aws.Cloud, request: Json) -> list[str]:
-    """The new instances' ids, in launch order. One token for all tries, so that a retry launches nothing twice."""
+    """Call RunInstances, and give the new instances' ids in launch order.
+
+    All tries have one token, so that a retry launches nothing twice.
+    """
     arguments = {**request, "ClientToken": secrets.token_hex(16)}
     launched = aws.retrying(lambda: cloud.ec2.run_instances(**arguments), *_TOO_NEW, timeout=60)["Instances"]
     return [raw["InstanceId"] for raw in sorted(launched, key=lambda raw: raw["AmiLaunchIndex"])]
 
 
 def describe(cloud: aws.Cloud, ids: Sequence[str]) -> list[Json]:
-    """In the order of `ids`."""
+    """The instances' entries in DescribeInstances, in the order of `ids`."""
 
     def listing() -> list[Json]:
         return list(cloud.pages("ec2", "describe_instances", "Reservations", InstanceIds=list(ids)))
 
     reservations = aws.retrying(listing, "InvalidInstanceID.NotFound")
     found = {raw["InstanceId"]: raw for reservation in reservations for raw in reservation["Instances"]}
-    return [found[id] for id in ids if id in found]
+    return [found[instance_id] for instance_id in ids if instance_id in found]
 
 
 def why_ended(raw: Json) -> str:
+    """An instance's state with the reason that EC2 gives for it."""
     reason = raw.get("StateReason", {}).get("Message", "no reason given")
     return f"{raw['InstanceId']} is {raw['State']['Name']}: {reason}"
 
 
 def describe_changed(cloud: aws.Cloud, ids: Sequence[str], has_changed: Callable[[Json], bool]) -> list[Json]:
-    """After a change of ours: the first listing that shows it on each instance, or at last any."""
+    """Describe instances that we have just changed, from the first listing that shows the change, or else the last."""
     for _ in lag.rounds(cloud, cloud.timing.longest_lag):
         found = describe(cloud, ids)
         if len(found) == len(ids) and all(has_changed(raw) or has_ended(raw) for raw in found):
@@ -64,40 +68,52 @@ def has_ended(raw: Json) -> bool:
     return raw["State"]["Name"] in ("shutting-down", "terminated")
 
 
-def wait_until(cloud: aws.Cloud, ids: Sequence[str], state: str, timeout: float | None = None) -> list[Json]:
+def wait_until(cloud: aws.Cloud, ids: Sequence[str], state: str) -> list[Json]:
+    """Wait until all the instances are in this state, and describe them. Raises if one ends instead."""
+
     def reached() -> list[Json] | None:
         found = describe(cloud, ids)
-        for raw in filter(has_ended, found):
+        ended = [raw for raw in found if has_ended(raw)]
+        if ended:
             remedy = "An instance that ends at once often may not use its KMS key, or is over a volume quota."
-            raise BakeryError(why_ended(raw), "" if cloud.is_local else remedy)
-        return found if [raw["State"]["Name"] for raw in found] == [state] * len(ids) else None
+            raise BakeryError(why_ended(ended[0]), "" if cloud.is_local else remedy)
+        if len(found) == len(ids) and all(raw["State"]["Name"] == state for raw in found):
+            return found
+        return None
 
     if state != "stopped":
-        pause = 0.2 if cloud.is_local else 5
-        return waiting.wait_for(reached, f"{', '.join(ids)} to be {state}", timeout or _LONGEST_START, pause)
-    seconds = timeout or (90 if cloud.is_local else _LONGEST_STOP)
-    for _ in lag.rounds(cloud, seconds):
+        return waiting.wait_for(reached, f"{', '.join(ids)} to be {state}", _LONGEST_START, cloud.timing.state_pause)
+    for _ in lag.rounds(cloud, cloud.timing.longest_stop):
         if found := reached():
             return found
-    cause = f"AWS is still stopping {', '.join(ids)} after {times.human(seconds)}."
+    cause = f"AWS is still stopping {', '.join(ids)} after {times.human(cloud.timing.longest_stop)}."
     raise StillStopping(cause, "`bakery cluster ls` shows when it is done.")
 
 
 def public_address(cloud: aws.Cloud) -> Json:
-    """For a lone interface. On other routes the subnet decides, since it may be the only way out."""
+    """The part of a lone network interface's request that gives it a public address.
+
+    On the other SSH routes the subnet decides, since a public address may be the only way out.
+    """
     return {"AssociatePublicIpAddress": True} if network.route(cloud) == "public" else {}
 
 
 def instance_profile(name: str | None) -> Json:
+    """The part of a RunInstances request that names an instance profile."""
     return {"IamInstanceProfile": {"Name": name}} if name else {}
 
 
-def spot_market(most: float | None = None) -> Json:
-    options = {"SpotInstanceType": "one-time", **({"MaxPrice": str(most)} if most else {})}
+def spot_market(max_price: float | None = None) -> Json:
+    """The part of a RunInstances request that asks for spot instances, at most at this price for an hour."""
+    options = {"SpotInstanceType": "one-time"}
+    if max_price:
+        options["MaxPrice"] = str(max_price)
     return {"InstanceMarketOptions": {"MarketType": "spot", "SpotOptions": options}}
 
 
 def with_addresses(cloud: aws.Cloud, ids: Sequence[str]) -> list[Json]:
+    """Wait until all the instances run and have a public address, and describe them."""
+
     def listed() -> list[Json] | None:
         found = describe(cloud, ids)
         reachable = [raw for raw in found if raw["State"]["Name"] == "running" and "PublicIpAddress" in raw]
@@ -107,7 +123,7 @@ def with_addresses(cloud: aws.Cloud, ids: Sequence[str]) -> list[Json]:
 
 
 def matching(cloud: aws.Cloud, wanted: dict[str, Any]) -> list[Json]:
-    """Those that are not terminated, unless `wanted` names the states."""
+    """The instances that pass these filters. Terminated ones are left out, unless `wanted` names the states."""
     marks = aws.filters({"instance-state-name": LIVE, **wanted})
     reservations = cloud.pages("ec2", "describe_instances", "Reservations", Filters=marks, MaxResults=1000)
     return [instance for reservation in reservations for instance in reservation["Instances"]]

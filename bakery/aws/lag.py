@@ -23,27 +23,27 @@ _FEWEST_TRIES = 6
 
 
 class Patience:
-    """Lasts for some seconds, and on a slow machine still for several tries."""
+    """A time limit that on a slow machine still allows several tries."""
 
     def __init__(self, seconds: float) -> None:
         self._ends = time.monotonic() + seconds
         self._tries = 0
 
     def is_spent(self) -> bool:
-        """Ask once after each try."""
+        """Whether it is time to give up. Ask once after each try, since this counts them."""
         self._tries += 1
         return self._tries >= _FEWEST_TRIES and time.monotonic() > self._ends
 
 
 def rounds(cloud: aws.Cloud, seconds: float) -> Iterator[None]:
     """Yields at once, and then after pauses that grow, since the whole account shares EC2's request rate."""
-    shortest_pause, longest_pause = (0.05, 2) if cloud.is_local else (1, 30)
-    started, patience = time.monotonic(), Patience(seconds)
+    started = time.monotonic()
+    patience = Patience(seconds)
     yield
     while not patience.is_spent():
         interrupts.check_cancelled()
         waited = time.monotonic() - started
-        time.sleep(min(longest_pause, shortest_pause + waited / 5))
+        time.sleep(min(cloud.timing.longest_pause, cloud.timing.shortest_pause + waited / 5))
         yield
 
 
@@ -52,13 +52,14 @@ def looks(cloud: aws.Cloud) -> Iterator[None]:
     yield
     for _ in range(_LOOKS - 1):
         interrupts.check_cancelled()
-        time.sleep(0.15 if cloud.is_local else 3)
+        time.sleep(cloud.timing.pause_between_looks)
         yield
 
 
 def until(cloud: aws.Cloud, probe: Callable[[], T | None], *, expected: bool = True) -> T | None:
     """The probe's first true answer. Waits long only for what is `expected`, so that a typing error fails soon."""
-    for _ in rounds(cloud, cloud.timing.longest_lag) if expected else looks(cloud):
+    tries = rounds(cloud, cloud.timing.longest_lag) if expected else looks(cloud)
+    for _ in tries:
         if answer := probe():
             return answer
     return None

@@ -1,4 +1,4 @@
-"""Temporary resources: tagged when they are made, and removed by their ids and by that tag."""
+"""Leases: the temporary resources of one bake or one cluster, and their removal."""
 
 import re
 import secrets
@@ -19,6 +19,8 @@ from bakery.core.settings import Settings
 
 @dataclass(frozen=True)
 class Lease:
+    """Resources that are tagged with one id when they are made, and removed by their own ids and by that tag."""
+
     cloud: aws.Cloud
     expires: datetime
     id: str = field(default_factory=lambda: secrets.token_hex(6))
@@ -28,6 +30,7 @@ class Lease:
 
     @property
     def tags(self) -> dict[str, str]:
+        """The tags that each of its resources must get as it is made."""
         return {tags.RUN: self.cloud.settings.run_id, tags.EXPIRES: times.iso(self.expires), tags.LEASE: self.id}
 
     @property
@@ -36,25 +39,27 @@ class Lease:
 
     def hold(self, kind: str, *ids: str) -> None:
         """Note what was just made, since listings may not show it yet. On disk, for the next command too."""
-        for id in ids:
-            notes.add(self.cloud, self.folder, Leftover(kind, id))
+        for resource_id in ids:
+            notes.add(self.cloud, self.folder, Leftover(kind, resource_id))
 
     def held(self) -> list[Leftover]:
+        """What was noted with `hold` so lately that listings may not show it."""
         return notes.recent(self.cloud, self.folder)
 
     def key_pair(self, purpose: str, private_file: Path) -> str:
-        """A new key pair, whose private half never leaves this machine."""
+        """Make a key pair, and give its name. Its private half goes to the file."""
         name = f"bakery-{self.id}-{purpose}"
         keys.create_pair(self.cloud, name, private_file, self.tags)
         self.hold("key pair", name)
         return name
 
     def leftovers(self) -> list[Leftover]:
+        """Its resources, as listings show them now."""
         found = find(self.cloud, {f"tag:{tags.LEASE}": self.id}, self.is_registered)
         return [item for item in found if item.id not in self.kept]
 
     def end_instances(self) -> None:
-        """The one step that stops the bill, for when there may be no time for the rest."""
+        """Terminate its instances: the one step that stops the bill, for when there may be no time for the rest."""
         self._terminate_all(Removal(self.cloud, self.leftovers, self.held()), thorough=False)
 
     def _end_listed_instances(self, already: set[Leftover], thorough: bool) -> None:
@@ -71,10 +76,10 @@ class Lease:
                 break
 
     def remove_some(self, chosen: Callable[[Leftover], bool], also: Sequence[Leftover] = ()) -> None:
-        """Best effort, while the lease goes on. What is slow to go stays for its release."""
+        """Try to remove the chosen resources while the lease goes on. What is slow to go stays for its release."""
         known = [*also, *filter(chosen, self.held())]
         removal = Removal(self.cloud, lambda: list(filter(chosen, self.leftovers())), known)
-        removal.finish(60 if self.cloud.is_local else 1200)
+        removal.finish(self.cloud.timing.partial_removal)
         notes.forget(self.folder, removal.removed)
 
     def release(self, also: Sequence[Leftover] = (), thorough: bool = False, lock: bool = False) -> bool:
@@ -83,9 +88,11 @@ class Lease:
         Be `thorough` after a failure or an interrupt, which may have cost us the reply that named a resource.
         With `lock`, all but the termination happens under the lease's lock.
         """
-        removal = Removal(self.cloud, self.leftovers, dict.fromkeys([*also, *self.held()]))
+        known_once_each = dict.fromkeys([*also, *self.held()])
+        removal = Removal(self.cloud, self.leftovers, known_once_each)
         # GPU instances can take very long to end, so only the first part of the wait is shielded from Ctrl-C.
-        first_wait, second_wait = (30, 60) if self.cloud.is_local else (120, 2 * 3600)
+        first_wait = self.cloud.timing.shielded_removal
+        second_wait = self.cloud.timing.longest_removal
         is_accepted = False
         held_lock = ExitStack()
         try:
@@ -112,7 +119,7 @@ class Lease:
         return False
 
     def _terminate_all(self, removal: Removal, thorough: bool) -> None:
-        """Those whose ids we hold come first, and need no listing."""
+        """Terminate its instances. Those whose ids we hold come first, and need no listing."""
         removal.terminate()
         try:
             self._end_listed_instances(removal.removed, thorough)
@@ -150,11 +157,14 @@ class Lease:
 
 
 def locked(settings: Settings, lease_id: str) -> AbstractContextManager[None]:
-    """Clusters of one name share a lease's id, so a slow release would take the next cluster for its own."""
+    """Hold a lease's lock.
+
+    Clusters of one name share a lease's id, so a slow release would take the next cluster for its own.
+    """
     words = "Waiting for another command that is launching or ending this cluster."
     return files.locked(settings.home / "locks" / lease_id, on_wait=lambda: progress.note(words))
 
 
 def folder(settings: Settings, lease_id: str) -> Path:
-    """For keys and ids, when a lease's resources outlive the command."""
+    """The folder for a lease's keys and notes, which may outlive the command."""
     return settings.home / "leases" / re.sub(r"\W", "_", lease_id or "none")

@@ -1,6 +1,6 @@
 """Finding temporary resources by their tags."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,6 +20,8 @@ def assume_registered(cloud: aws.Cloud, raw: Json) -> bool:
 
 @dataclass(frozen=True)
 class Leftover:
+    """One temporary resource, such as an instance or a security group."""
+
     kind: str
     id: str
     raw: Json = field(default_factory=dict, compare=False, repr=False)  # empty unless it comes from a listing
@@ -30,48 +32,48 @@ class Leftover:
 
     @property
     def resource_id(self) -> str:
-        """For tagging; `id` is a name for the kinds that are deleted by name."""
+        """The id by which it is tagged. `id` is a name for the kinds that are deleted by name."""
         return str(self.raw.get("KeyPairId") or self.raw.get("GroupId") or self.id)
 
 
 def find(cloud: aws.Cloud, wanted: dict[str, Any], is_registered: IsRegistered = assume_registered) -> list[Leftover]:
     """What carries these tags, in an order in which it can be removed. Never a registered image or its snapshots."""
-    ec2, marks = cloud.ec2, aws.filters(wanted)
+    ec2 = cloud.ec2
+    marks = aws.filters(wanted)
     unfinished = [raw for raw in unready_images(cloud, wanted) if not _may_be_registered(cloud, raw, is_registered)]
-    listings = (
-        ("instance", "InstanceId", instances.matching(cloud, wanted)),
-        ("image", "ImageId", unfinished),
-        ("snapshot", "SnapshotId", _orphans(cloud, marks, is_registered)),
-        ("address", "AllocationId", ec2.describe_addresses(Filters=marks)["Addresses"]),
-        ("placement group", "GroupName", ec2.describe_placement_groups(Filters=marks)["PlacementGroups"]),
-        ("key pair", "KeyName", ec2.describe_key_pairs(Filters=marks)["KeyPairs"]),
-        (
-            "launch template",
-            "LaunchTemplateId",
-            cloud.pages("ec2", "describe_launch_templates", "LaunchTemplates", Filters=marks),
-        ),
-        ("security group", "GroupId", cloud.pages("ec2", "describe_security_groups", "SecurityGroups", Filters=marks)),
-    )
-    return [
-        Leftover(kind, raw[key], raw)
-        for kind, key, listing in listings
-        for raw in listing
-        if raw.get("State") not in ("deleting", "deleted", "deregistered")
-    ]
+    found = _leftovers("instance", "InstanceId", instances.matching(cloud, wanted))
+    found += _leftovers("image", "ImageId", unfinished)
+    found += _leftovers("snapshot", "SnapshotId", _orphans(cloud, marks, is_registered))
+    found += _leftovers("address", "AllocationId", ec2.describe_addresses(Filters=marks)["Addresses"])
+    found += _leftovers("placement group", "GroupName", ec2.describe_placement_groups(Filters=marks)["PlacementGroups"])
+    found += _leftovers("key pair", "KeyName", ec2.describe_key_pairs(Filters=marks)["KeyPairs"])
+    templates = cloud.pages("ec2", "describe_launch_templates", "LaunchTemplates", Filters=marks)
+    found += _leftovers("launch template", "LaunchTemplateId", templates)
+    groups = cloud.pages("ec2", "describe_security_groups", "SecurityGroups", Filters=marks)
+    found += _leftovers("security group", "GroupId", groups)
+    return found
+
+
+def _leftovers(kind: str, id_key: str, listing: Iterable[Json]) -> list[Leftover]:
+    going = ("deleting", "deleted", "deregistered")
+    return [Leftover(kind, raw[id_key], raw) for raw in listing if raw.get("State") not in going]
 
 
 def unready_images(cloud: aws.Cloud, wanted: dict[str, Any]) -> list[Json]:
-    """Packer copies the builder's tags onto the image, so they alone do not make an image temporary."""
+    """The AMIs with these tags that are not ready.
+
+    Packer copies the builder's tags onto the image, so they alone do not make an image temporary.
+    """
     return [raw for raw in amis.own_amis(cloud, wanted) if tags.of(raw).get(tags.STATE) != tags.READY]
 
 
 def _may_be_registered(cloud: aws.Cloud, raw: Json, is_registered: IsRegistered) -> bool:
-    """A listing may still show the tags from before the registration, so the record decides."""
+    """Ask the registry, since a listing may still show the tags from before the registration."""
     try:
         return is_registered(cloud, raw)
     except aws.FAILURES as error:
-        id = raw.get("ImageId") or raw["SnapshotId"]
-        progress.warn(f"{id} stays, since it may belong to a registered image. {aws.explain(error).message}")
+        resource_id = raw.get("ImageId") or raw["SnapshotId"]
+        progress.warn(f"{resource_id} stays, since it may belong to a registered image. {aws.explain(error).message}")
         return True
 
 

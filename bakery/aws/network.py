@@ -16,6 +16,8 @@ _ADDRESS_ECHO = "https://checkip.amazonaws.com"
 
 @dataclass(frozen=True)
 class Subnet:
+    """A subnet, with its VPC, zone and block of addresses."""
+
     id: str
     vpc_id: str
     zone: str
@@ -27,13 +29,15 @@ class Subnet:
 
 
 def find_subnets(cloud: aws.Cloud, wanted: dict[str, str]) -> list[Subnet]:
+    """The subnets that pass these filters, in the order of their zones."""
     found = cloud.pages("ec2", "describe_subnets", "Subnets", Filters=aws.filters(wanted))
     return sorted(map(Subnet.of, found), key=lambda subnet: subnet.zone)
 
 
 def own_subnets(cloud: aws.Cloud) -> list[Subnet]:
-    """The one in the settings, or else the default VPC's."""
-    if not (chosen := cloud.settings.subnet):
+    """The subnets to launch in: the one in the settings, or else the default VPC's."""
+    chosen = cloud.settings.subnet
+    if not chosen:
         return find_subnets(cloud, {"default-for-az": "true"})
     if found := find_subnets(cloud, {"subnet-id": chosen}):
         return found
@@ -43,6 +47,7 @@ def own_subnets(cloud: aws.Cloud) -> list[Subnet]:
 
 
 def require_subnets(cloud: aws.Cloud) -> list[Subnet]:
+    """The subnets to launch in. Raises if there are none."""
     if subnets := own_subnets(cloud):
         return subnets
     remedy = "Set `subnet` in bakery.toml, or run `aws ec2 create-default-vpc`."
@@ -50,14 +55,16 @@ def require_subnets(cloud: aws.Cloud) -> list[Subnet]:
 
 
 def describe_type(cloud: aws.Cloud, instance_type: str) -> Json:
+    """An instance type's entry in DescribeInstanceTypes."""
     with aws.tolerating("InvalidInstanceType"):
-        for found in cloud.ec2.describe_instance_types(InstanceTypes=[instance_type])["InstanceTypes"]:
-            return dict(found)
+        found = cloud.ec2.describe_instance_types(InstanceTypes=[instance_type])["InstanceTypes"]
+        if found:
+            return dict(found[0])
     raise BadInput(f"{cloud.region} has no instance type {instance_type}.", "Correct the type or the region.")
 
 
 def offering(cloud: aws.Cloud, subnets: list[Subnet], instance_type: str) -> list[Subnet]:
-    """Those in a zone that has the instance type at all."""
+    """The subnets whose zone offers the instance type. Raises if there are none."""
     offers = cloud.pages(
         "ec2",
         "describe_instance_type_offerings",
@@ -68,7 +75,7 @@ def offering(cloud: aws.Cloud, subnets: list[Subnet], instance_type: str) -> lis
     zones = {offer["Location"] for offer in offers}
     if usable := [subnet for subnet in subnets if subnet.zone in zones]:
         return usable
-    describe_type(cloud, instance_type)
+    describe_type(cloud, instance_type)  # raises a better error if the region has no such type
     remedy = f"It is offered in {', '.join(sorted(zones))}." if zones else "Choose another type or region."
     raise NoCapacity(f"{instance_type} is not offered in {', '.join(s.zone for s in subnets)}.", remedy)
 
@@ -80,10 +87,14 @@ def ssh_sources(cloud: aws.Cloud, subnet: Subnet) -> list[str]:
         return sorted({*settings.ssh_cidrs, "127.0.0.1/32"})
     if settings.ssh == "session_manager":
         return []
-    return list(settings.ssh_cidrs) or [f"{_own_address(subnet, settings.ssh == 'private')}/32"]
+    if settings.ssh_cidrs:
+        return list(settings.ssh_cidrs)
+    own_address = _own_address(subnet, private=settings.ssh == "private")
+    return [f"{own_address}/32"]
 
 
 def _own_address(subnet: Subnet, private: bool) -> ipaddress.IPv4Address:
+    """This machine's address, as the subnet or as the internet sees it."""
     import requests
 
     try:
@@ -100,11 +111,12 @@ def _own_address(subnet: Subnet, private: bool) -> ipaddress.IPv4Address:
 
 
 def first(cloud: aws.Cloud, operation: str, key: str, wanted: dict[str, str]) -> Json | None:
+    """The first item of an EC2 listing that passes these filters."""
     return next(cloud.pages("ec2", operation, key, Filters=aws.filters(wanted)), None)
 
 
 def security_group(cloud: aws.Cloud, name: str, vpc_id: str, tag_specifications: list[Json]) -> str:
-    """Create it, or find the one that an earlier try made."""
+    """Create a security group, or find the one that an earlier try made, and give its id."""
     with aws.tolerating("InvalidGroup.Duplicate"):
         created = cloud.ec2.create_security_group(
             GroupName=name, Description="Made by bakery", VpcId=vpc_id, TagSpecifications=tag_specifications
@@ -115,16 +127,21 @@ def security_group(cloud: aws.Cloud, name: str, vpc_id: str, tag_specifications:
 
 
 def allow(cloud: aws.Cloud, group_id: str, rule: Json, *, outbound: bool = False) -> None:
+    """Add a rule to a security group, unless it has it already."""
     authorize = cloud.ec2.authorize_security_group_egress if outbound else cloud.ec2.authorize_security_group_ingress
     with aws.tolerating("InvalidPermission.Duplicate"):
         lag.retrying(cloud, lambda: authorize(GroupId=group_id, IpPermissions=[rule]))
 
 
 def allow_ssh(cloud: aws.Cloud, group_id: str, subnet: Subnet) -> None:
+    """Open a security group's SSH port to this machine, or to the addresses in the settings."""
     for cidr in ssh_sources(cloud, subnet):
         allow(cloud, group_id, {"IpProtocol": "tcp", "FromPort": 22, "ToPort": 22, "IpRanges": [{"CidrIp": cidr}]})
 
 
 def route(cloud: aws.Cloud) -> str:
-    """The local cloud has no Session Manager, and Packer would look for it on AWS."""
-    return "public" if cloud.is_local and cloud.settings.ssh == "session_manager" else cloud.settings.ssh
+    """The way by which SSH reaches instances: `public`, `private` or `session_manager`."""
+    # The local cloud has no Session Manager, and Packer would look for it on AWS.
+    if cloud.is_local and cloud.settings.ssh == "session_manager":
+        return "public"
+    return cloud.settings.ssh

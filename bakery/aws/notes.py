@@ -1,14 +1,12 @@
 """Notes on this machine of what a lease has just made, for as long as EC2's listings may not show it."""
 
 from collections.abc import Iterable
-from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 
 from bakery import aws
 from bakery.aws.leftovers import Leftover
 from bakery.core import files, times
-from bakery.core.files import Json
 
 _NEW_FOR = timedelta(minutes=15)
 
@@ -18,25 +16,27 @@ def _place(cloud: aws.Cloud) -> str:
 
 
 def add(cloud: aws.Cloud, lease_folder: Path, item: Leftover) -> None:
+    """Note that a resource was just made."""
     note = {"kind": item.kind, "id": item.id, "run": cloud.settings.run_id, "place": _place(cloud), "at": times.iso()}
     lease_folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     files.write_atomic(lease_folder / "made" / f"{item.id}.json", files.dump_versioned(note))
 
 
 def recent(cloud: aws.Cloud, lease_folder: Path, run: str | None = None) -> list[Leftover]:
-    """Of any run, unless one is named."""
-    notes: list[Json] = []
-    for path in sorted(lease_folder.glob("made/*.json")):
-        with suppress(FileNotFoundError):  # its lease has just ended
-            notes.append(files.load_versioned(path.read_text(), path))
+    """The resources that were lately noted in this account and region, by any run unless one is named."""
     since = times.iso(times.now() - _NEW_FOR)
-    return [
-        Leftover(note["kind"], note["id"])
-        for note in notes
-        if note["at"] > since and note["place"] == _place(cloud) and run in (None, note["run"])
-    ]
+    found = []
+    for path in sorted(lease_folder.glob("made/*.json")):
+        try:
+            note = files.load_versioned(path.read_text(), path)
+        except FileNotFoundError:  # its lease has just ended
+            continue
+        if note["at"] > since and note["place"] == _place(cloud) and run in (None, note["run"]):
+            found.append(Leftover(note["kind"], note["id"]))
+    return found
 
 
 def forget(lease_folder: Path, removed: Iterable[Leftover]) -> None:
+    """Drop the notes of resources that are gone."""
     for item in removed:
         (lease_folder / "made" / f"{item.id}.json").unlink(missing_ok=True)

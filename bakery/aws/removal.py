@@ -39,6 +39,7 @@ class Removal:
         self._patience: dict[tuple[Leftover, bool], lag.Patience] = {}
 
     def look(self) -> None:
+        """Take a listing, and add what is new in it to what waits for removal."""
         found = self.listing()
         self._listed = set(found)
         self._ever_listed |= self._listed
@@ -51,14 +52,17 @@ class Removal:
                 self.waiting.append(item)
 
     def terminate(self) -> None:
-        """The one step that stops the bill. Returns once AWS has accepted it for each instance known so far."""
+        """Terminate the instances known so far, which stops the bill. Returns once AWS has accepted that for each."""
         try:
             for _ in lag.rounds(self.cloud, float("inf")):
-                if not (machines := [item for item in self.waiting if item.kind == "instance"]):
+                machines = [item for item in self.waiting if item.kind == "instance"]
+                if not machines:
                     return
-                # One id that EC2 does not know fails the request for all.
-                if len(machines) == 1 or not self._terminate_together(machines):
-                    for machine in machines:
+                if len(machines) > 1:
+                    self._terminate_together(machines)
+                # One id that EC2 does not know fails the request for all, so each that is left gets its own.
+                for machine in machines:
+                    if machine not in self.removed:
                         self._try(machine)
                 if self.removed.issuperset(machines):
                     return
@@ -68,7 +72,7 @@ class Removal:
             raise NotTerminated(f"{ids} could not be terminated. {failure.message}", failure.remedy) from error
 
     def finish(self, seconds: float) -> bool:
-        """Says whether all was gone in that time. It can be called again."""
+        """Remove everything, and say whether all was gone in that time. It can be called again."""
         ends = time.monotonic() + seconds
         self.terminate()
         for _ in lag.rounds(self.cloud, seconds):
@@ -88,31 +92,30 @@ class Removal:
         """What is left, as a sentence."""
         if self._ending:
             return f"AWS is still terminating {', '.join(sorted(self._ending))}."
-        return f"AWS has not yet let go of {', '.join(f'the {item.kind} {item.id}' for item in self.waiting)}."
+        names = [f"the {item.kind} {item.id}" for item in self.waiting]
+        return f"AWS has not yet let go of {', '.join(names)}."
 
     def _mark_removed(self, item: Leftover) -> None:
         self.removed.add(item)
         if item in self.waiting:
             self.waiting.remove(item)
 
-    def _terminate_together(self, machines: list[Leftover]) -> bool:
+    def _terminate_together(self, machines: list[Leftover]) -> None:
         with aws.tolerating(*lag.UNKNOWN, lag.UNTAGGED):
             self._terminate([machine.id for machine in machines])
             for machine in machines:
                 self._mark_removed(machine)
-            return True
-        return False
 
     def _terminate(self, ids: list[str]) -> None:
         self.cloud.ec2.terminate_instances(InstanceIds=ids)
         self._ending.update(ids)
 
     def _await_termination(self, seconds: float) -> bool:
-        """Polls nothing but DescribeInstances."""
+        """Whether the instances ended in that time. This polls nothing but DescribeInstances."""
         for _ in lag.rounds(self.cloud, seconds):
             if self._ending:
                 states = self._states(sorted(self._ending))
-                self._terminated |= {id for id, state in states.items() if state == "terminated"}
+                self._terminated |= {instance_id for instance_id, state in states.items() if state == "terminated"}
                 # One that is not listed at all comes back through `look` if it was only hidden.
                 self._ending = states.keys() - self._terminated
             if not self._ending:
@@ -120,7 +123,7 @@ class Removal:
         return False
 
     def _states(self, ids: list[str]) -> dict[str, str]:
-        """By a filter, which unlike a list of ids passes over those that EC2 does not know."""
+        """The instances' states. It asks by a filter, which unlike a list of ids passes over unknown ones."""
         states = {}
         for start in range(0, len(ids), _IDS_IN_A_FILTER):
             wanted = {
@@ -132,6 +135,7 @@ class Removal:
         return states
 
     def _try(self, item: Leftover) -> None:
+        """Make one attempt to delete the item."""
         try:
             self._delete(item)
         except aws.ClientError as error:
@@ -160,26 +164,30 @@ class Removal:
         return True
 
     def _has_waited(self, item: Leftover, denied: bool) -> bool:
+        """Whether EC2 has refused the item in this way for longer than a lag could explain."""
         seconds = self.cloud.timing.longest_denial if denied else self.cloud.timing.longest_lag
-        return self._patience.setdefault((item, denied), lag.Patience(seconds)).is_spent()
+        patience = self._patience.setdefault((item, denied), lag.Patience(seconds))
+        return patience.is_spent()
 
     def _is_listed(self, item: Leftover) -> bool:
         if item.kind != "instance":
             return item in self._listed
-        states = lag.until(self.cloud, lambda: self._states([item.id]), expected=False) or {}
+        states = lag.until(self.cloud, lambda: self._states([item.id]), expected=False)
+        if not states:
+            return False
         return states.get(item.id, "terminated") not in ("shutting-down", "terminated")
 
     def _delete(self, item: Leftover) -> None:
-        ec2, id = self.cloud.ec2, item.id
+        ec2 = self.cloud.ec2
         deleters: dict[str, Callable[[], object]] = {
-            "instance": lambda: self._terminate([id]),
-            "image": lambda: amis.deregister(self.cloud, item.raw or {"ImageId": id}),
-            "snapshot": lambda: ec2.delete_snapshot(SnapshotId=id),
-            "address": lambda: ec2.release_address(AllocationId=id),
-            "placement group": lambda: ec2.delete_placement_group(GroupName=id),
-            "key pair": lambda: ec2.delete_key_pair(KeyName=id),
-            "launch template": lambda: ec2.delete_launch_template(LaunchTemplateId=id),
-            "security group": lambda: ec2.delete_security_group(GroupId=id),
+            "instance": lambda: self._terminate([item.id]),
+            "image": lambda: amis.deregister(self.cloud, item.raw or {"ImageId": item.id}),
+            "snapshot": lambda: ec2.delete_snapshot(SnapshotId=item.id),
+            "address": lambda: ec2.release_address(AllocationId=item.id),
+            "placement group": lambda: ec2.delete_placement_group(GroupName=item.id),
+            "key pair": lambda: ec2.delete_key_pair(KeyName=item.id),
+            "launch template": lambda: ec2.delete_launch_template(LaunchTemplateId=item.id),
+            "security group": lambda: ec2.delete_security_group(GroupId=item.id),
         }
         deleters[item.kind]()
 

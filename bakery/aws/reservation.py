@@ -5,13 +5,15 @@ from bakery.core.errors import BadInput, NoCapacity
 from bakery.core.files import Json
 
 
-def find(cloud: aws.Cloud, id: str) -> Json:
+def find(cloud: aws.Cloud, reservation_id: str) -> Json:
+    """A reservation's entry in DescribeCapacityReservations. Raises unless it is active."""
     with aws.tolerating("NotFound", "Malformed", "UnsupportedOperation"):
-        [found] = cloud.ec2.describe_capacity_reservations(CapacityReservationIds=[id])["CapacityReservations"]
+        answer = cloud.ec2.describe_capacity_reservations(CapacityReservationIds=[reservation_id])
+        [found] = answer["CapacityReservations"]
         if found["State"] != "active":
-            raise NoCapacity(f"The reservation {id} is {found['State']}.", "Try again once it is active.")
+            raise NoCapacity(f"The reservation {reservation_id} is {found['State']}.", "Try again once it is active.")
         return dict(found)
-    raise BadInput(f"There is no capacity reservation {id} in {cloud.region}.", "Correct the id or region.")
+    raise BadInput(f"There is no capacity reservation {reservation_id} in {cloud.region}.", "Correct the id or region.")
 
 
 def is_block(reservation: Json) -> bool:
@@ -19,7 +21,10 @@ def is_block(reservation: Json) -> bool:
 
 
 def placement(cloud: aws.Cloud, reservation: Json) -> Json | None:
-    """A reservation in a placement group serves only launches that name the group. The group is not ours to change."""
+    """The `Placement` that a launch into this reservation needs, if any.
+
+    A reservation in a placement group serves only launches that name the group. The group is not ours to change.
+    """
     arn = reservation.get("PlacementGroupArn")
     if not arn or is_block(reservation):
         return None
@@ -27,7 +32,8 @@ def placement(cloud: aws.Cloud, reservation: Json) -> Json | None:
     if account == cloud.account:
         return {"GroupName": resource.removeprefix("placement-group/")}
     # A name is looked up in the caller's own account, so a group that another account shares goes by its id.
-    for group in cloud.ec2.describe_placement_groups(Filters=aws.filters({"group-arn": arn}))["PlacementGroups"]:
-        return {"GroupId": group["GroupId"]}
+    groups = cloud.ec2.describe_placement_groups(Filters=aws.filters({"group-arn": arn}))["PlacementGroups"]
+    if groups:
+        return {"GroupId": groups[0]["GroupId"]}
     cause = f"The reservation is in the placement group {arn}, which this account cannot see."
     raise BadInput(cause, f"Ask {account} to share that group too.")

@@ -43,12 +43,15 @@ READY = "ready"
 
 
 def of(resource: Json) -> dict[str, str]:
+    """The tags of a resource that EC2 has described."""
     return {tag["Key"]: tag.get("Value", "") for tag in resource.get("Tags", [])}
 
 
 def listed(tags: Mapping[str, str]) -> list[Json]:
+    """Tags as EC2's calls take them."""
     return [{"Key": key, "Value": value} for key, value in tags.items()]
 
 
 def specifications(tags: Mapping[str, str], *resource_types: str) -> list[Json]:
+    """The `TagSpecifications` that give these tags to new resources of these types."""
     return [{"ResourceType": kind, "Tags": listed(tags)} for kind in resource_types]

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from bakery.cluster.model import ClusterState
     from bakery.remote.node import Node
 
-cluster = group("Launch and use clusters.", app, "cluster")
+commands = group("Launch and use clusters.", app, "cluster")
 
 Name = Annotated[str, typer.Argument(help="The cluster's name.")]
 Owner = Annotated[str | None, typer.Option(metavar="NAME", help="Act on this person's cluster, not your own.")]
@@ -28,34 +28,45 @@ Reservation = Annotated[str | None, typer.Option(metavar="ID", help="A capacity 
 
 
 def find(name: str, owner: str | None = None, fragment: bool = False) -> "Cluster":
+    """The cluster that a command names."""
     from bakery.cluster.cluster import Cluster
 
     return Cluster.find(this.settings(), this.cloud, name, owner, fragment)
 
 
 def print_line(node: "Node", line: str, is_error: bool) -> None:
+    """Print a line of a node's output after its rank. Under --json it goes to standard error."""
     print(f"[{node.rank}] {line}", file=sys.stderr if is_error or this.json else sys.stdout, flush=True)
 
 
-def _show(*clusters: "ClusterState", single: bool = True) -> None:
+def _row(state: "ClusterState") -> Json:
+    """A cluster as --json shows it, with its costs."""
     from bakery.cluster import directory
+
+    cloud = this.cloud() if state.lease else None
+    return state.summary() | {"cost": directory.cost(cloud, state), "hourly_cost": directory.cost(cloud, state, 3600)}
+
+
+def _table(rows: list[Json]) -> str:
     from bakery.core import times
 
-    cloud = this.cloud() if any(found.lease for found in clusters) else None
-    rows: list[Json] = [
-        found.summary() | {"cost": directory.cost(cloud, found), "hourly_cost": directory.cost(cloud, found, 3600)}
-        for found in clusters
-    ]
-    headings = ("name", "owner", "state", "nodes", "image", "age", "time left", "an hour", "so far")
+    def span(seconds: int | None) -> str | None:
+        return None if seconds is None else times.human(seconds)
+
     lines = []
     for row in rows:
-        spans = [None if row[key] is None else times.human(row[key]) for key in ("age_seconds", "seconds_left")]
+        spans = [span(row["age_seconds"]), span(row["seconds_left"])]
         costs = [dollars(row["hourly_cost"]), dollars(row["cost"])]
         lines.append([row["name"], row["owner"], row["state"], len(row["nodes"]), row["image"], *spans, *costs])
-    this.show(rows[0] if single else rows, table(headings, lines))
+    return table(("name", "owner", "state", "nodes", "image", "age", "time left", "an hour", "so far"), lines)
 
 
-@command(cluster)
+def _show(cluster: "Cluster") -> None:
+    row = _row(cluster.found)
+    this.show(row, _table([row]))
+
+
+@command(commands)
 def up(
     name: Name,
     image: Annotated[str, typer.Option("--image", metavar="IMAGE", help="The image to launch.")],
@@ -80,7 +91,7 @@ def up(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the RunInstances request.")] = False,
 ) -> None:
     """Launch a cluster and wait until it is ready, or reuse the one of that name."""
-    from bakery.cluster import launch, model
+    from bakery.cluster import launch_plan, model
     from bakery.cluster.cluster import Cluster
     from bakery.core import files
     from bakery.registry import resolve
@@ -103,32 +114,36 @@ def up(
         warm=warm,
     )
     cloud = this.cloud()
-    if not dry_run:
-        return _show(Cluster.up(cloud, spec).found)
-    requests = launch.ClusterLauncher(cloud, spec, resolve.resolve(cloud, image)).preview()
-    this.json = True
-    return this.show(requests[0] if len(requests) == 1 else requests, "")
+    if dry_run:
+        requests = launch_plan.make(cloud, spec, resolve.resolve(cloud, image)).preview()
+        this.json = True
+        this.show(requests[0] if len(requests) == 1 else requests, "")
+    else:
+        _show(Cluster.up(cloud, spec))
 
 
-@command(cluster)
+@command(commands)
 def ls(mine: Annotated[bool, typer.Option("--mine", help="Only your own.")] = False) -> None:
     """List clusters with owner, state, image, age and time left."""
     from bakery.cluster import adoption, directory
     from bakery.core import progress
     from bakery.core.errors import BakeryError
 
-    adopted = adoption.adopted(this.settings())
+    adopted = adoption.list_all(this.settings())
     try:
         cloud = this.cloud()
     except BakeryError as error:
         if not adopted:
             raise
         progress.warn(f"{error.message} Only adopted clusters are listed.")
-        return _show(*adopted, single=False)
-    return _show(*directory.launched(cloud, directory.me(cloud) if mine else None), *adopted, single=False)
+        launched = []
+    else:
+        launched = directory.launched(cloud, directory.me(cloud) if mine else None)
+    rows = [_row(state) for state in launched + adopted]
+    this.show(rows, _table(rows))
 
 
-@command(cluster, "exec")
+@command(commands, "exec")
 def exec_(
     name: Name,
     words: Annotated[list[str], typer.Argument(metavar="-- COMMAND", help="One shell command, or a program's words.")],
@@ -140,18 +155,27 @@ def exec_(
     """Run a command on the nodes at once, with RANK, WORLD_SIZE, MASTER_ADDR and MASTER_PORT set."""
     from bakery import remote
 
-    found = find(name, owner)
+    cluster = find(name, owner)
     if detach:
-        job = found.detach(words, on=on, env=env)
-        return this.show({"job": job}, job)
-    outcomes = found.exec(words, on=on, env=env, on_line=print_line, check=False)
-    keys = ("exit_code", "stdout", "stderr", "problem")
-    this.show([{"rank": o.node.rank, **{key: getattr(o, key) for key in keys}} for o in outcomes], "")
+        job = cluster.detach(words, on=on, env=env)
+        this.show({"job": job}, job)
+        return
+    outcomes = cluster.exec(words, on=on, env=env, on_line=print_line, check=False)
+    rows = [
+        {
+            "rank": outcome.node.rank,
+            "exit_code": outcome.exit_code,
+            "stdout": outcome.stdout,
+            "stderr": outcome.stderr,
+            "problem": outcome.problem,
+        }
+        for outcome in outcomes
+    ]
+    this.show(rows, "")
     remote.require(outcomes, "The command", shown=True)
-    return None
 
 
-@command(cluster)
+@command(commands)
 def logs(
     name: Name,
     job: Annotated[str, typer.Argument(help="Default: the newest.")] = "latest",
@@ -164,7 +188,7 @@ def logs(
     this.show([{"rank": outcome.node.rank, "log": outcome.stdout} for outcome in outcomes], "")
 
 
-@command(cluster)
+@command(commands)
 def push(
     name: Name,
     source: Annotated[Path, typer.Argument(help="A folder or file here.")],
@@ -179,7 +203,7 @@ def push(
     this.show({"pushed": str(source)}, "")
 
 
-@command(cluster)
+@command(commands)
 def pull(
     name: Name,
     pattern: Annotated[str, typer.Argument(help="A path or quoted glob on the nodes.")],
@@ -188,11 +212,11 @@ def pull(
     owner: Owner = None,
 ) -> None:
     """Fetch what matches into TARGET/rank-N/ for each node."""
-    paths = list(map(str, find(name, owner).pull(pattern, target, on=on)))
+    paths = [str(path) for path in find(name, owner).pull(pattern, target, on=on)]
     this.show(paths, "\n".join(paths))
 
 
-@command(cluster)
+@command(commands)
 def ssh(
     name: Annotated[str, typer.Argument(help="Any part of the cluster's name.")],
     words: Annotated[list[str] | None, typer.Argument(metavar="[-- COMMAND]")] = None,
@@ -200,14 +224,15 @@ def ssh(
     owner: Owner = None,
 ) -> None:
     """Log in to a node, by default rank 0."""
-    argv = [*find(name, owner, fragment=True).select(on)[0].require_host().command(), *(words or ())]
+    node = find(name, owner, fragment=True).select(on)[0]
+    argv = node.require_host().command() + (words or [])
     os.execvp(argv[0], argv)
 
 
-@command(cluster)
+@command(commands)
 def config(
     name: Name,
-    format: Annotated[
+    format_name: Annotated[
         str, typer.Option("--format", metavar="FORMAT", help="mpi, ssh, ansible, deeppool or tf.")
     ] = "mpi",
     rank: Annotated[int, typer.Option(metavar="N", help="Whose TF_CONFIG.")] = 0,
@@ -217,14 +242,15 @@ def config(
     """Describe the cluster for another tool."""
     from bakery.core import files
 
-    text = find(name, owner).config(format, rank)
+    text = find(name, owner).config(format_name, rank)
     if out:
         files.write_atomic(out, text + "\n")
-    this.json &= not text.startswith("{")
-    this.show({"format": format, "text": text}, str(out or text))
+    if text.startswith("{"):  # the format is JSON itself, so --json does not wrap it
+        this.json = False
+    this.show({"format": format_name, "text": text}, str(out) if out else text)
 
 
-@command(cluster)
+@command(commands)
 def adopt(
     name: Name,
     hosts: Annotated[Path, typer.Option(metavar="FILE", help="The hosts' addresses, as reached from here.")],
@@ -238,28 +264,30 @@ def adopt(
     from bakery.cluster import adoption
     from bakery.cluster.cluster import Cluster
 
-    addresses = adoption.read_addresses(hosts), adoption.read_addresses(private) if private else []
-    _show(Cluster.of_hosts(*adoption.describe_hosts(this.settings(), name, *addresses, user, key, port, gpus)).found)
+    addresses = adoption.read_addresses(hosts)
+    private_addresses = adoption.read_addresses(private) if private else []
+    state, stored = adoption.describe_hosts(this.settings(), name, addresses, private_addresses, user, key, port, gpus)
+    _show(Cluster.of_hosts(state, stored))
 
 
-@command(cluster)
+@command(commands)
 def extend(name: Name, by: Annotated[str, typer.Argument(help="Such as 2h.")], owner: Owner = None) -> None:
     """Add time to the cluster's limit."""
-    found = find(name, owner)
-    found.extend(by)
-    _show(found.found)
+    cluster = find(name, owner)
+    cluster.extend(by)
+    _show(cluster)
 
 
-@command(cluster)
+@command(commands)
 def stop(name: Name, yes: Yes = False, owner: Owner = None) -> None:
     """Stop the nodes and keep their disks."""
-    found = find(name, owner)
-    confirm(f"Stop the {len(found.nodes)} nodes of {name}?", yes)
-    found.stop()
-    _show(found.found)
+    cluster = find(name, owner)
+    confirm(f"Stop the {len(cluster.nodes)} nodes of {name}?", yes)
+    cluster.stop()
+    _show(cluster)
 
 
-@command(cluster)
+@command(commands)
 def start(
     name: Name,
     ttl: Annotated[str | None, typer.Option(metavar="TIME", help="Default: as at the launch.")] = None,
@@ -267,28 +295,31 @@ def start(
     owner: Owner = None,
 ) -> None:
     """Start a stopped cluster, with a new time limit."""
-    found = find(name, owner)
-    confirm(f"Start the {len(found.nodes)} nodes of {name}?", yes)
-    found.start(ttl)
-    _show(found.found)
+    cluster = find(name, owner)
+    confirm(f"Start the {len(cluster.nodes)} nodes of {name}?", yes)
+    cluster.start(ttl)
+    _show(cluster)
 
 
-@command(cluster)
+@command(commands)
 def down(name: Name, yes: Yes = False, owner: Owner = None) -> None:
     """Terminate the nodes, and free their addresses, groups and key. An adopted cluster is only forgotten."""
-    from bakery.cluster.cluster import NoSuchCluster, free_remains
+    from bakery.cluster import lifetime
+    from bakery.cluster.cluster import NoSuchCluster
 
-    cost = None
     try:
-        found = find(name, owner)
+        cluster = find(name, owner)
     except NoSuchCluster:
-        if not free_remains(this.cloud(), name, owner):
+        had_remains = lifetime.free_remains(this.cloud(), name, owner)
+        if not had_remains:
             raise
+        cost = None
+        is_gone = True
     else:
-        confirm(f"{'Terminate' if found.found.lease else 'Forget'} the {len(found.nodes)} nodes of {name}?", yes)
-        cost = found.cost()
-        if not found.down():
-            words = f"{name} is shutting down. Cost since its start: {dollars(cost)}."
-            this.show({"name": name, "state": "shutting-down", "cost": cost}, words)
-            return
-    this.show({"name": name, "state": "gone", "cost": cost}, f"{name} is gone. Cost since its start: {dollars(cost)}.")
+        verb = "Terminate" if cluster.found.lease else "Forget"
+        confirm(f"{verb} the {len(cluster.nodes)} nodes of {name}?", yes)
+        cost = cluster.cost()
+        is_gone = cluster.down()
+    state = "gone" if is_gone else "shutting-down"
+    words = f"{name} is {state.replace('-', ' ')}. Cost since its start: {dollars(cost)}."
+    this.show({"name": name, "state": state, "cost": cost}, words)

@@ -9,6 +9,7 @@ from bakery.cli.app import command, table, this
 from bakery.cli.bench import OnCluster
 from bakery.cli.cluster import print_line
 from bakery.core.errors import BakeryError
+from bakery.core.files import Json
 
 
 @command()
@@ -23,21 +24,35 @@ def run(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print each node's commands.")] = False,
 ) -> None:
     """Run your own job on a cluster, with caps and sampling, and archive its logs."""
-    from bakery.core import redact, times
+    from bakery.core import redact
     from bakery.experiment import run as running
-    from bakery.experiment.definition import load
+    from bakery.experiment.load import load
 
-    loaded = load(experiment, container_image, repo, image=image, cluster=cluster)
+    file = load(experiment, container_image, repo, image=image, cluster=cluster)
     if dry_run:
-        rows = redact.data(running.preview(this.settings(), this.cloud, loaded))
-        lines = (f"[{row['rank']}] {row[key]}" for key in ("container", "command") for row in rows if row[key])
-        return this.show(rows, "\n".join(lines))
-    record = running.run(this.settings(), this.cloud, loaded, print_line)
-    steps = ([s["bandwidth"], times.human(s["seconds"]), "; ".join(s["failures"]) or "done"] for s in record["steps"])
-    this.show(record, f"{table(('cap', 'time', 'outcome'), steps)}\n{record['archive']}")
-    if failures := [failure for step in record["steps"] for failure in step["failures"]]:
+        _show_commands(redact.data(running.preview(this.settings(), this.cloud, file)))
+        return
+    record = running.run(this.settings(), this.cloud, file, print_line)
+    _show_steps(record)
+    failures = [failure for step in record["steps"] for failure in step["failures"]]
+    if failures:
         raise BakeryError(f"The job failed: {'; '.join(failures)}.", f"Its output is in {record['archive']}.")
-    return None
+
+
+def _show_commands(rows: list[Json]) -> None:
+    containers = [f"[{row['rank']}] {row['container']}" for row in rows if row["container"]]
+    commands = [f"[{row['rank']}] {row['command']}" for row in rows if row["command"]]
+    this.show(rows, "\n".join(containers + commands))
+
+
+def _show_steps(record: Json) -> None:
+    from bakery.core import times
+
+    lines = []
+    for step in record["steps"]:
+        outcome = "; ".join(step["failures"]) if step["failures"] else "done"
+        lines.append([step["bandwidth"], times.human(step["seconds"]), outcome])
+    this.show(record, f"{table(('cap', 'time', 'outcome'), lines)}\n{record['archive']}")
 
 
 @command()

@@ -1,4 +1,4 @@
-"""Finding clusters: launched ones by their tags, adopted ones in BAKERY_HOME."""
+"""Adopted clusters: hosts that bakery did not launch, remembered in BAKERY_HOME."""
 
 import getpass
 import re
@@ -13,20 +13,33 @@ from bakery.core.settings import Settings
 from bakery.remote import ssh
 from bakery.remote.node import Node
 
-
-def _adopted_file(settings: Settings, name: str) -> Path:
-    return settings.home / "adopted" / check_name(name) / "cluster.json"
+_DOCUMENT = "cluster.json"
 
 
-def adopted(settings: Settings, name: str | None = None) -> list[ClusterState]:
-    paths = [_adopted_file(settings, name)] if name else sorted(settings.home.glob("adopted/*/cluster.json"))
-    return [_of_hosts(path.parent, files.load_versioned(path.read_text(), path)) for path in paths if path.exists()]
+def _folder(settings: Settings, name: str) -> Path:
+    return settings.home / "adopted" / check_name(name)
 
 
-def _of_hosts(folder: Path, stored: Json) -> ClusterState:
-    key, nodes = Path(stored["key"]) if stored["key"] else None, []
+def find(settings: Settings, name: str) -> ClusterState | None:
+    """The adopted cluster of this name, if there is one."""
+    path = _folder(settings, name) / _DOCUMENT
+    return _load(path) if path.exists() else None
+
+
+def list_all(settings: Settings) -> list[ClusterState]:
+    """The adopted clusters, in the order of their names."""
+    return [_load(path) for path in sorted(settings.home.glob(f"adopted/*/{_DOCUMENT}"))]
+
+
+def _load(path: Path) -> ClusterState:
+    return _of_document(path.parent, files.load_versioned(path.read_text(), path))
+
+
+def _of_document(folder: Path, stored: Json) -> ClusterState:
+    key = Path(stored["key"]) if stored["key"] else None
+    nodes = []
     for rank, (address, private) in enumerate(stored["hosts"]):
-        host = ssh.Host(address, stored["port"], stored["user"], key, (), folder / "known_hosts", address)
+        host = ssh.Host(address, stored["port"], stored["user"], key, known_hosts=folder / "known_hosts", alias=address)
         nodes.append(Node(rank, DEFAULT_GROUP, address, private, host, gpus=stored["gpus"]))
     return ClusterState(folder.name, getpass.getuser(), tuple(nodes), folder, stored["created"], size=len(nodes))
 
@@ -49,32 +62,39 @@ def describe_hosts(
     for word in (*hosts, *private, user):
         if not re.fullmatch(r"\w[\w.:-]*", word, re.ASCII):
             raise BadInput(f"'{word}' is not a host name, address or user name.", "Correct it.")
-    stored: Json = {
+    stored = {
         "user": user,
-        "key": key and str(key.absolute()),
+        "key": str(key.absolute()) if key else None,
         "port": port,
         "gpus": gpus,
         "created": times.iso(),
+        "hosts": list(zip(hosts, private or hosts, strict=True)),
     }
-    stored |= {"hosts": list(zip(hosts, private or hosts, strict=True))}
-    return _of_hosts(_adopted_file(settings, name).parent, stored), stored
+    return _of_document(_folder(settings, name), stored), stored
+
+
+def is_remembered(cluster: ClusterState) -> bool:
+    return (cluster.folder / _DOCUMENT).exists()
 
 
 def remember(cluster: ClusterState, stored: Json) -> None:
-    files.write_atomic(cluster.folder / "cluster.json", files.dump_versioned(stored))
+    """Store what `describe_hosts` gave, for later commands to find."""
+    files.write_atomic(cluster.folder / _DOCUMENT, files.dump_versioned(stored))
 
 
 def read_addresses(path: Path) -> list[str]:
-    """Separated by white space or commas, with # comments."""
-    seen: dict[str, int] = {}
+    """The addresses in a file, which are separated by white space, commas or semicolons. # starts a comment."""
+    line_of: dict[str, int] = {}
     for number, line in enumerate(files.read_text(path).split("\n"), 1):
-        for word in line.partition("#")[0].replace(",", " ").replace(";", " ").split():
-            word = word.strip("\"'").lower()
-            if not re.fullmatch(r"[a-z0-9][a-z0-9_.-]*", word):
-                raise BadInput(f"{path}:{number}: '{word}' is not a host name or address.", "List only addresses.")
-            if word in seen:
-                raise BadInput(f"{path}:{number}: {word} is also on line {seen[word]}.", "List each host once.")
-            seen[word] = number
-    if not seen:
+        before_comment = line.partition("#")[0]
+        for word in re.findall(r"[^\s,;]+", before_comment):
+            address = word.strip("\"'").lower()
+            if not re.fullmatch(r"[a-z0-9][a-z0-9_.-]*", address):
+                raise BadInput(f"{path}:{number}: '{address}' is not a host name or address.", "List only addresses.")
+            if address in line_of:
+                cause = f"{path}:{number}: {address} is also on line {line_of[address]}."
+                raise BadInput(cause, "List each host once.")
+            line_of[address] = number
+    if not line_of:
         raise BadInput(f"{path}:1: there is no address.", "List the hosts, separated by white space.")
-    return list(seen)
+    return list(line_of)

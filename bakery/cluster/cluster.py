@@ -2,14 +2,24 @@
 
 import shutil
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Self
 
 from bakery import aws, remote
-from bakery.aws import instances, lease, network, tags
-from bakery.aws.leftovers import Leftover
-from bakery.cluster import adoption, directory, formats, gpu_wait, jobs, launch, lifetime, wiring
+from bakery.aws import instances, lease, tags
+from bakery.cluster import (
+    adoption,
+    directory,
+    formats,
+    gpu_wait,
+    jobs,
+    launch,
+    launch_plan,
+    lifetime,
+    selection,
+    wiring,
+)
 from bakery.cluster.model import ClusterSpec, ClusterState
 from bakery.core import interrupts, progress, times
 from bakery.core.errors import BadInput, BakeryError, suggest
@@ -21,8 +31,15 @@ from bakery.remote.fleet import Fleet, OnLine, Outcome
 from bakery.remote.node import Node
 
 
+class NoSuchCluster(BadInput):
+    """No cluster has the name that was asked for."""
+
+
 class Cluster:
-    """Nodes are chosen with `on`: ranks, ranges and group names, such as "0,2-3,ps". A `with` block ends it."""
+    """Nodes to run commands on. The end of a `with` block ends the cluster.
+
+    Methods choose nodes with `on`: ranks, ranges and group names, such as "0,2-3,ps". None means all.
+    """
 
     def __init__(self, cloud: aws.Cloud | None, found: ClusterState, fleet: Fleet | None = None) -> None:
         self._cloud = cloud  # None if adopted
@@ -32,26 +49,31 @@ class Cluster:
 
     @classmethod
     def up(cls, cloud: aws.Cloud, spec: ClusterSpec) -> Self:
-        """Launch it, or reuse the caller's cluster of that name."""
-        if adoption.adopted(cloud.settings, spec.name):
+        """Launch a cluster, or reuse the caller's cluster of that name."""
+        if adoption.find(cloud.settings, spec.name):
             raise BadInput(f"{spec.name} is an adopted cluster.", "Use another name.")
-        image, owner, fleet = resolve.resolve(cloud, spec.image), directory.me(cloud), Fleet()
+        image = resolve.resolve(cloud, spec.image)
+        owner = directory.me(cloud)
         with lease.locked(cloud.settings, directory.lease_id(cloud, owner, spec.name)):
-            # One that never became ready was cut short, and is launched again.
-            everyones = directory.launched_by_now(cloud, owner, spec.name)
-            existing = [found for found in everyones if (found.owner, found.name) == (owner, spec.name) and found.ready]
-            if not existing:
-                return cls(cloud, launch.ClusterLauncher(cloud, spec, image).launch(fleet), fleet)
-            launch.refuse_if_different(existing[0], spec, image)
-            cluster = cls(cloud, existing[0], fleet)
-            progress.note(f"Reusing the cluster {spec.name}.")
-            if cluster.found.state == "running":
-                lifetime.admit_caller(cloud, instances.describe(cloud, [cluster.nodes[0].id])[0])
-                cluster.exec("true")
-                gpu_wait.await_usable(cloud, fleet, cluster.found)
-            else:
-                cluster.start(spec.ttl)
+            existing = directory.find_ready(cloud, owner, spec.name)
+            if existing is None:
+                fleet = Fleet()
+                launched = launch.launch(launch_plan.make(cloud, spec, image), fleet)
+                return cls(cloud, launched, fleet)
+            launch_plan.refuse_if_different(existing, spec, image)
+            cluster = cls(cloud, existing)
+            cluster._reuse(spec.ttl)
             return cluster
+
+    def _reuse(self, ttl: str) -> None:
+        """Make a cluster that exists as ready as a new one."""
+        progress.note(f"Reusing the cluster {self.name}.")
+        if self.found.state != "running":
+            self.start(ttl)
+            return
+        lifetime.admit_caller(self.cloud, instances.describe(self.cloud, [self.nodes[0].id])[0])
+        self.exec("true")
+        gpu_wait.await_usable(self.cloud, self.fleet, self.found)
 
     @classmethod
     def find(
@@ -62,27 +84,37 @@ class Cluster:
         owner: str | None = None,
         fragment: bool = False,
     ) -> Self:
-        """The caller's own, unless `owner` names another. An adopted cluster needs no credentials."""
-        if not owner and (hosts := adoption.adopted(settings, name)):
-            return cls(None, hosts[0])
+        """The caller's cluster of this name, or that of `owner`. With `fragment`, a part of the name will do.
+
+        An adopted cluster is found without credentials.
+        """
+        adopted = None if owner else adoption.find(settings, name)
+        if adopted:
+            return cls(None, adopted)
         cloud = connect()
-        everyones = directory.launched_by_now(cloud, owner or directory.me(cloud), name)
-        known = [found for found in everyones if found.owner == (owner or directory.me(cloud))]
-        known += [] if owner else adoption.adopted(settings)
-        matches = [f for f in known if f.name == name] or [f for f in known if fragment and name in f.name]
+        whose = owner or directory.me(cloud)
+        everyones = directory.launched_by_now(cloud, whose, name)
+        known = [found for found in everyones if found.owner == whose]
+        if not owner:
+            known += adoption.list_all(settings)
+
+        matches = [found for found in known if found.name == name]
+        if fragment and not matches:
+            matches = [found for found in known if name in found.name]
         if len(matches) == 1:
             return cls(cloud if matches[0].lease else None, matches[0])
         if matches:
             raise BadInput(f"'{name}' fits {', '.join(found.name for found in matches)}.", "Give more of the name.")
-        if theirs := [found.owner for found in everyones if found.name == name]:
-            raise BadInput(f"The cluster {name} is {theirs[0]}'s.", f"Pass --owner {theirs[0]} to act on it.")
-        hint = suggest(name, (found.name for found in known)) or "`bakery cluster up` launches one."
+        owners = [found.owner for found in everyones if found.name == name]
+        if owners:
+            raise BadInput(f"The cluster {name} is {owners[0]}'s.", f"Pass --owner {owners[0]} to act on it.")
+        hint = suggest(name, [found.name for found in known]) if known else "`bakery cluster up` launches one."
         raise NoSuchCluster(f"There is no cluster {name} in {cloud.region}.", hint)
 
     @classmethod
     def of_hosts(cls, found: ClusterState, stored: Json) -> Self:
-        """Adopt what `adoption.describe_hosts` gave."""
-        if (found.folder / "cluster.json").exists():
+        """Adopt the hosts that `adoption.describe_hosts` has described."""
+        if adoption.is_remembered(found):
             raise BadInput(f"There is an adopted cluster {found.name} already.", "`bakery cluster down` forgets it.")
         cluster = cls(None, found)
         try:
@@ -103,6 +135,7 @@ class Cluster:
 
     @property
     def cloud(self) -> aws.Cloud:
+        """The cloud that the nodes run in. Raises for an adopted cluster."""
         if self._cloud is None:
             raise BadInput(f"{self.name} is adopted, so its hosts are not bakery's to stop, start or time.")
         return self._cloud
@@ -110,10 +143,10 @@ class Cluster:
     @property
     def hostfile(self) -> str:
         """The MPI host file's path on each node, from the home folder."""
-        return f".bakery/{self.name}/hostfile"
+        return f"{wiring.folder_on_nodes(self.found)}/hostfile"
 
     def cost(self) -> float | None:
-        """In US dollars since the nodes last started. None if unknown."""
+        """The nodes' price in US dollars since they last started, or None if it is unknown."""
         return directory.cost(self._cloud, self.found)
 
     def taken_away(self) -> str | None:
@@ -122,20 +155,23 @@ class Cluster:
             return None
         if self.found.expires and times.iso() >= self.found.expires:
             return "the cluster reached its time limit"
-        for raw in instances.describe(self._cloud, [node.id for node in self.nodes]):
+        for raw in instances.describe(self._cloud, self.found.ids):
             if raw.get("StateReason", {}).get("Code", "").startswith(("Server.", "Client.UserInitiated")):
                 return instances.why_ended(raw)
         return "a spot node was lost" if self.found.spot else None
 
     def select(self, on: str | int | None = None) -> list[Node]:
-        """All nodes must exist if all are asked for: a job on the survivors would only seem to have worked."""
-        if on is None and (gone := sorted(set(range(self.found.size)) - {node.rank for node in self.nodes})):
-            ranks = ", ".join(f"rank {rank}" for rank in gone)
+        """The nodes that `on` chooses. If that is all, none may be lost: a job on the rest would only seem to work."""
+        lost_ranks = set(range(self.found.size)) - {node.rank for node in self.nodes}
+        if on is None and lost_ranks:
+            ranks = ", ".join(f"rank {rank}" for rank in sorted(lost_ranks))
             raise BakeryError(f"{self.name} has lost {ranks}.", "Choose the others with --on, or launch it again.")
         if self.found.lease and not (self.found.folder / directory.KEY).exists():
             cause = f"The key of {self.name} is not in {self.found.folder}."
             raise BakeryError(cause, "Use the machine that launched it, or copy that folder from there.")
-        return formats.select(self.found, None if on is None else str(on))
+        if on is None:
+            return list(self.nodes)
+        return selection.select(self.found, str(on))
 
     def exec(
         self,
@@ -148,23 +184,28 @@ class Cluster:
         timeout: float | None = None,
         check: bool = True,
     ) -> list[Outcome]:
-        """Run on the nodes at once, in the conda env `env`. Raises if any fails, unless not `check`."""
-        shell = jobs.as_shell(command)
-        scripts = {node: jobs.script(self.found, node, shell, env, variables) for node in self.select(on)}
+        """Run a command on the nodes at once, in the conda env `env`. With `check`, raise if any fails."""
+        text = jobs.as_shell(command)
+        scripts = {node: jobs.script(self.found, node, text, env, variables) for node in self.select(on)}
         outcomes = self.fleet.run(scripts, on_line, timeout)
-        return remote.require(outcomes, "The command", shown=bool(on_line)) if check else outcomes
+        if check:
+            remote.require(outcomes, "The command", shown=bool(on_line))
+        return outcomes
 
     def detach(self, command: str | Sequence[str], *, on: str | int | None = None, env: str | None = None) -> str:
         """Start a job that outlives this program. Gives its id, for `logs`."""
-        job, shell = jobs.new_id(), jobs.as_shell(command)
-        scripts = {node: jobs.detached(job, jobs.script(self.found, node, shell, env)) for node in self.select(on)}
+        job = jobs.new_id()
+        text = jobs.as_shell(command)
+        scripts = {node: jobs.detached(job, jobs.script(self.found, node, text, env)) for node in self.select(on)}
         remote.require(self.fleet.run(scripts), "Starting the job")
         return job
 
     def logs(
         self, job: str = "latest", *, on: str | int | None = None, follow: bool = False, on_line: OnLine | None = None
     ) -> list[Outcome]:
+        """Read a detached job's output. With `follow`, read it to the job's end, and raise if the job fails."""
         outcomes = self.fleet.run(dict.fromkeys(self.select(on), jobs.reader(job, follow)), on_line)
+        # A node that lacks the job says so on standard error, and succeeds.
         if all(outcome.ok and outcome.stderr for outcome in outcomes):
             raise BakeryError(f"{self.name} has no job {job}.", "`bakery cluster exec --detach` starts one.")
         return remote.require(outcomes, "The job", shown=bool(on_line))
@@ -187,16 +228,19 @@ class Cluster:
         return transfer.pull(self.fleet, self.select(on), pattern, Path(target))
 
     def config(self, format: str, rank: int = 0) -> str:
+        """The cluster in another tool's format: `mpi`, `ssh`, `ansible`, `deeppool`, or `tf` for one rank."""
         return formats.render(self.found, format, rank)
 
     @aws.explained()
     def extend(self, by: str) -> None:
+        """Add time, such as `2h`, to the cluster's limit."""
         lifetime.extend(self.cloud, self.fleet, self.found, by)
         self._refresh(lambda raw: tags.of(raw).get(tags.EXPIRES) != self.found.expires)
 
     @aws.explained()
     def stop(self) -> None:
-        self.fleet.close()
+        """Stop the nodes, and keep their disks."""
+        self.close()
         try:
             lifetime.stop(self.cloud, self.found)
         except instances.StillStopping as slow:
@@ -207,17 +251,18 @@ class Cluster:
 
     @aws.explained()
     def start(self, ttl: str | None = None) -> None:
+        """Start the nodes, with a new time limit. The default is that of the launch."""
         lifetime.start(self.cloud, self.fleet, self.found, ttl)
 
         def has_started(raw: Json) -> bool:
-            is_reachable = "PublicIpAddress" in raw or network.route(self.cloud) != "public"
-            return raw["State"]["Name"] == "running" and tags.EXPIRES in tags.of(raw) and is_reachable
+            return directory.is_reachable(self.cloud, raw) and tags.EXPIRES in tags.of(raw)
 
         self._refresh(has_started)
 
     def _refresh(self, has_changed: Callable[[Json], bool]) -> None:
-        ids = [node.id for node in self.nodes]
-        self.found = directory.of_instances(self.cloud, instances.describe_changed(self.cloud, ids, has_changed))
+        """Look at the nodes again, once a listing shows our change on each."""
+        described = instances.describe_changed(self.cloud, self.found.ids, has_changed)
+        self.found = directory.of_instances(self.cloud, described)
 
     @aws.explained()
     def down(self) -> bool:
@@ -225,29 +270,22 @@ class Cluster:
 
         Raises if AWS does not accept the termination. If the rest is slow or fails, it warns and gives False.
         """
-        with progress.step(f"End {self.name}"):
+        with progress.step(f"End {self.name}"), closing(self):
             if self.found.lease:
-                return self._terminate(self.found.lease)
+                return lifetime.terminate(self.cloud, self.fleet, self.found)
             with interrupts.shielded():
                 self._forget()
             return True
-
-    def _terminate(self, lease_id: str) -> bool:
-        remains = lease.Lease(self.cloud, times.now(), lease_id, freed_by=f"bakery cluster down {self.name}")
-        try:
-            return remains.release(also=[Leftover("instance", node.id) for node in self.nodes], lock=True)
-        except aws.FAILURES:
-            lifetime.power_off(self.fleet, self.found)
-            raise
-        finally:
-            self.fleet.close()
 
     def _forget(self) -> None:
         for outcome in self.fleet.run(dict.fromkeys(self.nodes, wiring.unwire_script(self.found)), timeout=30):
             if not outcome.ok:
                 progress.warn(f"{outcome}; the cluster's key may be left in its authorized_keys.")
-        self.fleet.close()
         shutil.rmtree(self.found.folder, ignore_errors=True)
+
+    def close(self) -> None:
+        """Hang up on the nodes, and leave them running. The next command connects again."""
+        self.fleet.close()
 
     def __enter__(self) -> Self:
         self._signals.enter_context(interrupts.interruptible())
@@ -256,17 +294,3 @@ class Cluster:
     def __exit__(self, *exception: object) -> None:
         with self._signals:
             self.down()
-
-
-class NoSuchCluster(BadInput):
-    pass
-
-
-def free_remains(cloud: aws.Cloud, name: str, owner: str | None) -> bool:
-    """After its nodes have ended themselves, a cluster's addresses, groups and key are still there."""
-    lease_id = directory.lease_id(cloud, owner or directory.me(cloud), name)
-    remains = lease.Lease(cloud, times.now(), lease_id, freed_by=f"bakery cluster down {name}")
-    was_launched_here = remains.folder.exists()
-    found = bool(remains.held() or remains.leftovers())
-    remains.release(thorough=was_launched_here, lock=True)
-    return found

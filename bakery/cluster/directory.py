@@ -1,9 +1,10 @@
-"""Finding clusters: launched ones by their tags, adopted ones in BAKERY_HOME."""
+"""Finding the clusters that bakery launched, by their nodes' tags."""
 
 import hashlib
 import re
 import time
 from collections import defaultdict
+from pathlib import Path
 
 from bakery import aws
 from bakery.aws import instances, lag, lease, network, prices, tags
@@ -13,25 +14,30 @@ from bakery.core.files import Json
 from bakery.remote import ssh
 from bakery.remote.node import Node
 
+# Files in a cluster's folder on this machine.
 KEY = "login.key"
 _READY_NODES = "ready-nodes"
 
 
 def me(cloud: aws.Cloud) -> str:
-    """The user's name, or a role's session name, which under SSO is the person's."""
-    return cloud.settings.owner or re.split("[/:]", cloud.caller)[-1]
+    """The owner of the caller's clusters: the user's name, or a role's session name, which under SSO is a person's."""
+    if cloud.settings.owner:
+        return cloud.settings.owner
+    return re.split("[/:]", cloud.caller)[-1]
 
 
 def lease_id(cloud: aws.Cloud, owner: str, name: str) -> str:
-    """The same each time, so that what an earlier cluster of this name left can be found."""
+    """The id of a cluster's lease. It is the same each time, so that an earlier namesake's remains can be found."""
     return hashlib.sha256(f"{cloud.is_local} {cloud.account} {cloud.region} {owner} {name}".encode()).hexdigest()[:12]
 
 
 def is_ready(raw: Json) -> bool:
+    """Whether an instance is tagged as a node whose launch has finished."""
     return tags.of(raw).get(tags.STATE) == tags.READY
 
 
 def note_ready(cluster: ClusterState) -> None:
+    """Note on this machine that the nodes are ready, since listings may not show it yet."""
     files.write_atomic(cluster.folder / _READY_NODES, " ".join(node.id for node in cluster.nodes))
 
 
@@ -57,54 +63,75 @@ def launched_by_now(cloud: aws.Cloud, owner: str, name: str) -> list[ClusterStat
     return clusters
 
 
-def launched(cloud: aws.Cloud, owner: str | None, name: str | None = None) -> list[ClusterState]:
-    """Anyone's, if there is no owner."""
+def find_ready(cloud: aws.Cloud, owner: str, name: str) -> ClusterState | None:
+    """The owner's cluster of this name. One that never became ready was cut short, and does not count."""
+    for cluster in launched_by_now(cloud, owner, name):
+        if cluster.owner == owner and cluster.name == name and cluster.ready:
+            return cluster
+    return None
+
+
+def launched(cloud: aws.Cloud, owner: str | None) -> list[ClusterState]:
+    """The owner's clusters, or everyone's if there is no owner, in the order of their names."""
     wanted = {"tag-key": tags.CLUSTER, "instance-state-name": ["pending", "running", "stopping", "stopped"]}
     clusters = defaultdict(list)
     for raw in instances.matching(cloud, wanted):
         marks = tags.of(raw)
-        if owner in (None, marks.get(tags.OWNER)) and name in (None, marks[tags.CLUSTER]) and tags.FIRST_RANK in marks:
+        if tags.FIRST_RANK in marks and owner in (None, marks.get(tags.OWNER)):
             clusters[marks[tags.CLUSTER], marks[tags.OWNER]].append(raw)
     return [of_instances(cloud, clusters[key]) for key in sorted(clusters)]
 
 
-def of_instances(cloud: aws.Cloud, instances: list[Json]) -> ClusterState:
-    first, marks = instances[0], tags.of(instances[0])
+def _node(cloud: aws.Cloud, raw: Json, folder: Path) -> Node:
+    marks = tags.of(raw)
+    host = None
+    if is_reachable(cloud, raw):
+        host = ssh.instance_host(cloud, raw, marks[tags.SSH_USER], folder / KEY, folder / "known_hosts")
+    return Node(
+        rank=int(marks[tags.FIRST_RANK]) + raw["AmiLaunchIndex"],
+        group=marks[tags.GROUP],
+        id=raw["InstanceId"],
+        private=raw["PrivateIpAddress"],
+        host=host,
+        instance_type=raw["InstanceType"],
+        gpus=int(marks[tags.GPUS]),
+        state=raw["State"]["Name"],
+    )
+
+
+def is_reachable(cloud: aws.Cloud, raw: Json) -> bool:
+    """Whether an instance runs, and has the address that SSH needs."""
+    if raw["State"]["Name"] != "running":
+        return False
+    return "PublicIpAddress" in raw or network.route(cloud) != "public"
+
+
+def of_instances(cloud: aws.Cloud, described: list[Json]) -> ClusterState:
+    """The cluster that these entries of DescribeInstances make up."""
+    first = described[0]
+    marks = tags.of(first)
     folder = lease.folder(cloud.settings, marks[tags.LEASE])
-
-    def node(raw: Json) -> Node:
-        own, state, id = tags.of(raw), raw["State"]["Name"], raw["InstanceId"]
-        reachable = state == "running" and (network.route(cloud) != "public" or "PublicIpAddress" in raw)
-        host = (
-            ssh.instance_host(cloud, raw, own[tags.SSH_USER], folder / KEY, folder / "known_hosts")
-            if reachable
-            else None
-        )
-        rank = int(own[tags.FIRST_RANK]) + raw["AmiLaunchIndex"]
-        return Node(
-            rank, own[tags.GROUP], id, raw["PrivateIpAddress"], host, raw["InstanceType"], int(own[tags.GPUS]), state
-        )
-
+    nodes = [_node(cloud, raw, folder) for raw in described]
     return ClusterState(
         name=marks[tags.CLUSTER],
         owner=marks[tags.OWNER],
-        nodes=tuple(sorted(map(node, instances), key=lambda node: node.rank)),
+        nodes=tuple(sorted(nodes, key=lambda node: node.rank)),
         folder=folder,
-        created=times.iso(min(raw["LaunchTime"] for raw in instances)),
+        created=times.iso(min(raw["LaunchTime"] for raw in described)),
         lease=marks[tags.LEASE],
         image=marks[tags.IMAGE],
         ami_id=first["ImageId"],
         zone=first["Placement"]["AvailabilityZone"],
         size=int(marks[tags.SIZE]),
         spot=first.get("InstanceLifecycle") == "spot",
-        ready=all(map(is_ready, instances)),
+        ready=all(map(is_ready, described)),
         ttl=marks[tags.TTL],
         expires=marks.get(tags.EXPIRES),
     )
 
 
 def cost(cloud: aws.Cloud | None, cluster: ClusterState, seconds: float | None = None) -> float | None:
-    """Of the running nodes, for `seconds` or else since they last started."""
+    """The price of the running nodes in US dollars, for `seconds` or else since they last started."""
     if cloud is None or cluster.lease is None:
         return None
     if seconds is None:

@@ -1,65 +1,76 @@
 """A shared file system. It holds users' data, so bakery makes it and never deletes it."""
 
+from collections.abc import Callable
+
 from bakery import aws
 from bakery.aws import lag, network, tags
 from bakery.aws.network import Subnet
+from bakery.cluster import SCRIPTS
 from bakery.cluster.model import check_name
-from bakery.core import waiting
+from bakery.core import shell, waiting
 from bakery.core.errors import BadInput, BakeryError
 from bakery.core.files import Json
 
 MOUNT_POINT = "/efs"
-_OPTIONS = "nfsvers=4.1,rsize=1048576,wsize=1048576,hard,timeo=600,retrans=2,noresvport,_netdev,nofail"
+_NFS_PORT = 2049
+_LONGEST_WAIT = 600
 
 
 def ensure(cloud: aws.Cloud, name: str) -> str:
     """The id of the file system with this id or name, made if there is none."""
     if cloud.is_local:
         raise BadInput("The local cloud has no EFS.", "Leave --efs out of a rehearsal.")
-    efs = cloud.client("efs")
-
-    def find() -> Json | None:
-        listed = cloud.pages("efs", "describe_file_systems", "FileSystems")
-        return next((fs for fs in listed if name in (fs["FileSystemId"], fs.get("Name"))), None)
-
-    if not find():
+    if _find(cloud, name) is None:
         if name.startswith("fs-"):
             raise BadInput(f"There is no {name} in {cloud.region}.", "Correct the id, or give a name to create.")
         with aws.tolerating("FileSystemAlreadyExists"):
             token = check_name(name, "file system")
             marks = tags.listed({"Name": name, tags.ROLE: "efs"})
-            efs.create_file_system(CreationToken=token, Encrypted=True, Tags=marks)
+            cloud.client("efs").create_file_system(CreationToken=token, Encrypted=True, Tags=marks)
+    return str(_await_available(lambda: _find(cloud, name), f"the file system {name}")["FileSystemId"])
 
-    def available() -> str | None:
+
+def _find(cloud: aws.Cloud, name: str) -> Json | None:
+    for file_system in cloud.pages("efs", "describe_file_systems", "FileSystems"):
+        if name in (file_system["FileSystemId"], file_system.get("Name")):
+            return file_system
+    return None
+
+
+def _await_available(find: Callable[[], Json | None], what: str) -> Json:
+    def available() -> Json | None:
         found = find()
-        return found["FileSystemId"] if found and found["LifeCycleState"] == "available" else None
+        if found and found["LifeCycleState"] == "available":
+            return found
+        return None
 
-    return waiting.wait_for(available, f"the file system {name}", 600)
+    return waiting.wait_for(available, what, _LONGEST_WAIT)
 
 
 def mount_address(cloud: aws.Cloud, file_system: str, subnet: Subnet) -> str:
-    """Of the zone's mount target. An address, because its DNS name takes 90 s to appear."""
-    in_zone = {s.id for s in network.find_subnets(cloud, {"vpc-id": subnet.vpc_id, "availability-zone": subnet.zone})}
+    """The address of the zone's mount target, made if there is none. Its DNS name would take 90 s to appear."""
+    same_zone = network.find_subnets(cloud, {"vpc-id": subnet.vpc_id, "availability-zone": subnet.zone})
+    subnet_ids = {other.id for other in same_zone}
 
-    def target() -> Json | None:
-        listed = cloud.pages("efs", "describe_mount_targets", "MountTargets", FileSystemId=file_system)
-        return next((found for found in listed if found["SubnetId"] in in_zone), None)
+    def find_target() -> Json | None:
+        for target in cloud.pages("efs", "describe_mount_targets", "MountTargets", FileSystemId=file_system):
+            if target["SubnetId"] in subnet_ids:
+                return target
+        return None
 
-    if not target():
-        # Open to the VPC and not to a cluster's group, which could then never be deleted.
-        marks = tags.specifications({tags.ROLE: "efs"}, "security-group")
-        group = network.security_group(cloud, "bakery-efs", subnet.vpc_id, marks)
-        cidr = cloud.ec2.describe_vpcs(VpcIds=[subnet.vpc_id])["Vpcs"][0]["CidrBlock"]
-        network.allow(
-            cloud, group, {"IpProtocol": "tcp", "FromPort": 2049, "ToPort": 2049, "IpRanges": [{"CidrIp": cidr}]}
-        )
-        _create_mount_target(cloud, file_system, subnet, group)
+    if find_target() is None:
+        _create_mount_target(cloud, file_system, subnet, _nfs_group(cloud, subnet.vpc_id))
+    return str(_await_available(find_target, f"a mount target of {file_system}")["IpAddress"])
 
-    def available() -> str | None:
-        found = target()
-        return found["IpAddress"] if found and found["LifeCycleState"] == "available" else None
 
-    return waiting.wait_for(available, f"a mount target of {file_system}", 600)
+def _nfs_group(cloud: aws.Cloud, vpc_id: str) -> str:
+    """A security group that opens NFS to the VPC. If it named a cluster's group, that could never be deleted."""
+    marks = tags.specifications({tags.ROLE: "efs"}, "security-group")
+    group = network.security_group(cloud, "bakery-efs", vpc_id, marks)
+    cidr = cloud.ec2.describe_vpcs(VpcIds=[vpc_id])["Vpcs"][0]["CidrBlock"]
+    rule = {"IpProtocol": "tcp", "FromPort": _NFS_PORT, "ToPort": _NFS_PORT, "IpRanges": [{"CidrIp": cidr}]}
+    network.allow(cloud, group, rule)
+    return group
 
 
 def _create_mount_target(cloud: aws.Cloud, file_system: str, subnet: Subnet, group: str) -> None:
@@ -77,10 +88,5 @@ def _create_mount_target(cloud: aws.Cloud, file_system: str, subnet: Subnet, gro
 
 
 def mount_script(address: str) -> str:
-    return f"""set -e
-sudo mkdir -p {MOUNT_POINT}
-grep -q ' {MOUNT_POINT} ' /etc/fstab || echo '{address}:/ {MOUNT_POINT} nfs4 {_OPTIONS} 0 0' | sudo tee -a /etc/fstab
-mountpoint -q {MOUNT_POINT} || sudo mount {MOUNT_POINT}
-# Only a new, empty one: the permissions of one in use are its owner's.
-[ -n "$(ls -A {MOUNT_POINT})" ] || sudo chmod 1777 {MOUNT_POINT}
-"""
+    """The script that mounts the file system at this address on a node."""
+    return shell.script(SCRIPTS / "mount-efs.sh", address=address, mount_point=MOUNT_POINT)

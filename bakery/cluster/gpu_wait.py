@@ -1,14 +1,13 @@
 """Waiting until the nodes' GPUs can be used. cloud-init may finish long before the fabric manager has started."""
 
 import time
-from importlib import resources
 
 from bakery import aws, remote
 from bakery.catalog import tables
+from bakery.cluster import SCRIPTS
 from bakery.cluster.model import ClusterState
-from bakery.core import interrupts, process, progress, times
+from bakery.core import interrupts, process, progress, shell, times
 from bakery.remote.fleet import Fleet, Outcome
-from bakery.remote.node import Node
 
 # The probe exits with this while there is still hope.
 _NOT_YET = 75
@@ -18,17 +17,19 @@ _PROBE_TIMEOUT = 300
 
 
 def probe_script(instance_type: str, local: bool) -> str:
+    """The script that says whether a node of this type can use its GPUs."""
     kind = tables.load().instance_type(instance_type)
-    nvswitch = bool(kind and kind.nvswitch)
-    registers = bool(nvswitch and kind and kind.gpu and kind.gpu.capability >= _FIRST_THAT_REGISTERS)
-    flags = {"nvswitch": nvswitch, "registers": registers, "local": local}
-    assignments = "".join(f"{name}={str(value).lower()}\n" for name, value in flags.items())
-    return assignments + resources.files("bakery.cluster").joinpath("gpus-usable.sh").read_text()
+    nvswitch = False
+    registers = False
+    if kind and kind.gpu and kind.nvswitch:
+        nvswitch = True
+        registers = kind.gpu.capability >= _FIRST_THAT_REGISTERS
+    return shell.script(SCRIPTS / "gpus-usable.sh", nvswitch=nvswitch, registers=registers, local=local)
 
 
 def await_usable(cloud: aws.Cloud, fleet: Fleet, cluster: ClusterState) -> None:
-    """Raises NodeFailure, with each node's reason, if a GPU is still not usable after the setting `gpu_wait`."""
-    waiting: list[Node] = [node for node in cluster.nodes if node.gpus]
+    """Wait for the GPUs. Raises NodeFailure, with each node's reason, if one is not usable after `gpu_wait`."""
+    waiting = [node for node in cluster.nodes if node.gpus]
     if not waiting or cloud.settings.gpu_wait == "off":
         return
     progress.detail("Waiting for the GPUs")
@@ -47,13 +48,16 @@ def await_usable(cloud: aws.Cloud, fleet: Fleet, cluster: ClusterState) -> None:
             raise _failure(unusable, f" after {cloud.settings.gpu_wait}")
         waiting = [outcome.node for outcome in unusable]
         interrupts.check_cancelled()
-        time.sleep(0.5 if cloud.is_local else 5)
+        time.sleep(cloud.timing.gpu_pause)
 
 
 def _failure(outcomes: list[Outcome], when: str) -> remote.NodeFailure:
-    reasons = "; ".join(f"on {o.node}, {o.problem or process.tail(o.stdout, 1)}" for o in outcomes)
+    reasons = []
+    for outcome in outcomes:
+        last_line = process.tail(outcome.stdout, 1)
+        reasons.append(f"on {outcome.node}, {outcome.problem or last_line}")
     return remote.NodeFailure(
-        f"The GPUs cannot be used{when}: {reasons}.",
+        f"The GPUs cannot be used{when}: {'; '.join(reasons)}.",
         "Correct the image's driver or `targets`. With BAKERY_GPU_WAIT=off a cluster comes up anyway, for a look.",
         process.tail(outcomes[0].stderr),
     )

@@ -5,18 +5,17 @@ import secrets
 import shlex
 from collections.abc import Mapping, Sequence
 
-from bakery.cluster import formats
+from bakery.cluster import SCRIPTS, formats
 from bakery.cluster.model import ClusterState
-from bakery.core import times
+from bakery.core import shell, times
 from bakery.core.errors import BadInput
 from bakery.remote.node import Node
 
 MASTER_PORT = 29500
-_JOBS = "$HOME/.bakery-jobs"
 
 
 def as_shell(command: str | Sequence[str]) -> str:
-    """One word is a shell command; several are a program and its arguments."""
+    """A command as shell text. One word is a shell command already; several are a program and its arguments."""
     words = [command] if isinstance(command, str) else list(command)
     if not any(words):
         raise BadInput("There is no command.", "Put it after --, as in: bakery cluster exec NAME -- hostname.")
@@ -26,6 +25,7 @@ def as_shell(command: str | Sequence[str]) -> str:
 def script(
     cluster: ClusterState, node: Node, command: str, env: str | None = None, variables: Mapping[str, str] | None = None
 ) -> str:
+    """The command with the variables that tell a node its place in the cluster, in the conda env `env`."""
     values = {
         "RANK": node.rank,
         "WORLD_SIZE": cluster.size,
@@ -35,38 +35,33 @@ def script(
         "TF_CONFIG": formats.tensorflow(cluster, node.rank),
         **(variables or {}),
     }
-    if wrong := [name for name in values if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII)]:
-        raise BadInput(f"'{wrong[0]}' cannot name a variable.", "Use letters, digits and _.")
-    lines = [f"export {name}={shlex.quote(str(value))}" for name, value in values.items()]
-    return "\n".join([*lines, *([f"source activate {shlex.quote(env)} || exit"] if env else []), command])
+    lines = []
+    for name, value in values.items():
+        if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+            raise BadInput(f"'{name}' cannot name a variable.", "Use letters, digits and _.")
+        lines.append(f"export {name}={shlex.quote(str(value))}")
+    if env:
+        lines.append(f"source activate {shlex.quote(env)} || exit")
+    lines.append(command)
+    return "\n".join(lines)
 
 
 def new_id() -> str:
+    """An id for a detached job, which sorts by time."""
     return f"{times.now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
 
 
 def detached(job: str, text: str) -> str:
-    return f"""set -e
-mkdir -p "{_JOBS}/{job}"
-ln -sfn {job} "{_JOBS}/latest"
-(umask 077 && printf '%s\\n' {shlex.quote(text)} >"{_JOBS}/{job}/script")
-: >"{_JOBS}/{job}/log"
-setsid bash -c 'bash "$0/script" >>"$0/log" 2>&1; echo $? >"$0/exit"' "{_JOBS}/{job}" </dev/null >/dev/null 2>&1 &
-echo $! >"{_JOBS}/{job}/pid"
-"""
+    """The script that starts the script `text` as a job that outlives the connection."""
+    return shell.script(SCRIPTS / "start-job.sh", job=job, text=text)
 
 
 def reader(job: str, follow: bool) -> str:
-    """Prints the log. When it follows the job to its end, it exits as the job did."""
-    start = f'cd "{_JOBS}"/{shlex.quote(job)} 2>/dev/null || {{ echo "no such job here" >&2; exit 0; }}\n'
-    if not follow:
-        return start + "cat log"
-    return f"""{start}if [ -e exit ]; then cat log; else tail -n +1 -s 0.2 -f --pid="$(cat pid)" log; fi
-exit "$(cat exit || echo 1)"
-"""
+    """The script that prints a detached job's log. If it follows the job to its end, it exits as the job did."""
+    return shell.script(SCRIPTS / "read-job.sh", job=job, follow=follow)
 
 
 def torchrun(per_node: int) -> str:
-    """For a script that has the variables of `script`."""
+    """The start of a torchrun command, for a script that has the variables that `script` sets."""
     places = "--nnodes $WORLD_SIZE --node_rank $RANK --master_addr $MASTER_ADDR --master_port $MASTER_PORT"
     return f"torchrun {places} --nproc_per_node {per_node}"

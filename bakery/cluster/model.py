@@ -15,6 +15,7 @@ DEFAULT_GROUP = "worker"
 
 
 def check_name(name: str, what: str = "cluster") -> str:
+    """Give the name back if it is safe in tags, paths and shell commands, and else raise."""
     if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,62}", name, re.ASCII):
         raise BadInput(f"'{name}' cannot name a {what}.", "Use at most 63 letters, digits and -_.")
     return name
@@ -22,27 +23,34 @@ def check_name(name: str, what: str = "cluster") -> str:
 
 @dataclass(frozen=True)
 class Group:
+    """Nodes of one instance type that play the same part, such as workers or parameter servers."""
+
     name: str
     count: int
     instance_type: str | None = None
 
     @classmethod
     def parse(cls, text: str) -> "Group":
-        if not (found := re.fullmatch(r"([\w-]+)=([0-9]+)(?::(\S+))?", text)):
-            raise BadInput(
-                f"'{text}' is not a group.", "Write NAME=COUNT or NAME=COUNT:TYPE, such as ps=1:c5n.9xlarge."
-            )
-        return cls(found[1], int(found[2]), found[3])
+        """A group from the value of --group."""
+        parts = re.fullmatch(r"(?P<name>[\w-]+)=(?P<count>[0-9]+)(?::(?P<type>\S+))?", text)
+        if parts is None:
+            remedy = "Write NAME=COUNT or NAME=COUNT:TYPE, such as ps=1:c5n.9xlarge."
+            raise BadInput(f"'{text}' is not a group.", remedy)
+        return cls(parts["name"], int(parts["count"]), parts["type"])
 
 
 def groups(nodes: int | None, instance_type: str | None, named: Sequence[str]) -> tuple[Group, ...]:
     """The group `worker` of `nodes`, then the named ones. `instance_type` is the default for all."""
-    chosen = [*([] if nodes is None else [Group(DEFAULT_GROUP, nodes)]), *map(Group.parse, named)]
+    chosen = [Group.parse(text) for text in named]
+    if nodes is not None:
+        chosen.insert(0, Group(DEFAULT_GROUP, nodes))
     return tuple(replace(group, instance_type=group.instance_type or instance_type) for group in chosen)
 
 
 @dataclass(frozen=True)
 class ClusterSpec:
+    """A cluster as the user asks for it, with the options of `cluster up`."""
+
     name: str
     image: str
     groups: tuple[Group, ...]
@@ -52,7 +60,7 @@ class ClusterSpec:
     capacity_reservation: str | None = None
     instance_profile: str | None = None
     disk_gib: int | None = None
-    user_data: str | None = None
+    user_data: str | None = None  # the text, as for `setup`
     setup: str | None = None
     ttl: str = DEFAULT_TTL
     efs: str | None = None
@@ -69,9 +77,16 @@ class ClusterSpec:
         if self.max_price is not None and not (self.spot and self.max_price > 0):
             raise BadInput("A price cap is for spot instances, in dollars an hour.", "Add --spot, with a cap above 0.")
 
+    @property
+    def size(self) -> int:
+        """The number of nodes in all groups."""
+        return sum(group.count for group in self.groups)
+
 
 @dataclass(frozen=True)
 class ClusterState:
+    """A cluster as it was when bakery last looked."""
+
     name: str
     owner: str
     nodes: tuple[Node, ...]
@@ -83,28 +98,50 @@ class ClusterState:
     zone: str | None = None
     size: int = 0  # as launched
     spot: bool = False
-    ready: bool = True
+    ready: bool = True  # False until its launch has finished
     ttl: str = DEFAULT_TTL
-    expires: str | None = None
+    expires: str | None = None  # None if it is stopped or adopted
+
+    @property
+    def ids(self) -> list[str]:
+        """The nodes' instance ids."""
+        return [node.id for node in self.nodes]
 
     @property
     def state(self) -> str:
-        states = {node.state for node in self.nodes}
+        """The state that all nodes share, or else `adopted`, `degraded` or `starting`."""
         if self.lease is None:
             return "adopted"
+        states = {node.state for node in self.nodes}
         if len(self.nodes) != self.size or len(states) != 1:
             return "degraded"
-        return states.pop() if self.ready else "starting"
+        if not self.ready:
+            return "starting"
+        return self.nodes[0].state
+
+    def by_group(self) -> dict[str, list[Node]]:
+        """The nodes of each group, in the order of their ranks."""
+        members: dict[str, list[Node]] = {}
+        for node in self.nodes:
+            members.setdefault(node.group, []).append(node)
+        return members
 
     def summary(self) -> Json:
+        """The cluster as --json shows it."""
         now = times.now()
-        left = max(0, round((times.parse_instant(self.expires) - now).total_seconds())) if self.expires else None
+        seconds_left = None
+        if self.expires:
+            seconds_left = max(0, round((times.parse_instant(self.expires) - now).total_seconds()))
         return {
-            **{
-                key: getattr(self, key)
-                for key in ("name", "owner", "state", "image", "ami_id", "zone", "spot", "expires")
-            },
+            "name": self.name,
+            "owner": self.owner,
+            "state": self.state,
+            "image": self.image,
+            "ami_id": self.ami_id,
+            "zone": self.zone,
+            "spot": self.spot,
+            "expires": self.expires,
             "age_seconds": round((now - times.parse_instant(self.created)).total_seconds()),
-            "seconds_left": left,
+            "seconds_left": seconds_left,
             "nodes": [node.summary() for node in self.nodes],
         }

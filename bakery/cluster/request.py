@@ -1,89 +1,124 @@
-"""The RunInstances request for one group of a cluster. No calls are made here."""
+"""The RunInstances request for one group of a cluster. No calls are made here.
+
+An `ec2_type` is an instance type's entry in DescribeInstanceTypes.
+"""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from bakery.aws import deadline, instances, tags
+from bakery.catalog import tables
 from bakery.cluster.model import ClusterSpec, Group
 from bakery.core.errors import BadInput
 from bakery.core.files import Json
 
-# Its cards share devices in pairs, which DescribeInstanceTypes does not say.
-_GB200_CARDS = [1, 5, 9, 13]
-
 
 @dataclass(frozen=True)
 class Site:
+    """Where the nodes go, and what was made for them there."""
+
     subnet_id: str
     security_group: str
     key_name: str
     placement_group: str | None
-    public: bool
+    public: bool  # whether the nodes need public addresses
     capacity_block: bool = False
     reserved_placement: Json | None = None  # RunInstances' `Placement`, for a reservation that is in a group
 
 
-def interface_layout(kind: Json) -> list[tuple[int, int, str]]:
-    """Card, device index and type of each interface, from an entry of DescribeInstanceTypes."""
-    network = kind["NetworkInfo"]
-    efas = network.get("EfaInfo", {}).get("MaximumEfaInterfaces", 0) if network.get("EfaSupported") else 0
-    if efas <= 1:  # a lone interface can have a public address
-        return [(0, 0, "efa" if efas else "interface")]
+class Interface(NamedTuple):
+    """One network interface of a node."""
+
+    card: int
+    device_index: int
+    kind: str  # `interface`, `efa` or `efa-only`
+
+
+def interface_layout(ec2_type: Json) -> list[Interface]:
+    """The interfaces that give a node of this type all its EFA devices."""
+    network = ec2_type["NetworkInfo"]
+    efas = network.get("EfaInfo", {}).get("MaximumEfaInterfaces", 0)
+    if not network.get("EfaSupported") or efas == 0:
+        return [Interface(0, 0, "interface")]
+    if efas == 1:  # a lone interface can have a public address
+        return [Interface(0, 0, "efa")]
+    layout = [Interface(0, 0, "interface")]
+    for card in _efa_cards(ec2_type, efas):
+        device_index = 1 if card == 0 else 0  # on the first card, the primary interface has 0
+        layout.append(Interface(card, device_index, "efa-only"))
+    return layout
+
+
+def _efa_cards(ec2_type: Json, efas: int) -> list[int]:
+    # DescribeInstanceTypes does not say when cards share devices, so the catalog names the ones to use then.
+    known = tables.load().instance_type(ec2_type["InstanceType"])
+    if known and known.efa_cards:
+        return list(known.efa_cards)
+    cards = sorted(card["NetworkCardIndex"] for card in ec2_type["NetworkInfo"]["NetworkCards"])
     # Where there are more cards than devices, it is the first that has none.
-    cards = sorted(card["NetworkCardIndex"] for card in network["NetworkCards"])[-efas:]
-    if kind["InstanceType"].startswith("p6e-gb200"):
-        cards = _GB200_CARDS
-    return [(0, 0, "interface"), *((card, int(card == 0), "efa-only") for card in cards)]
+    return cards[-efas:]
 
 
-def gpus(kind: Json) -> int:
-    return sum(gpu.get("Count", 0) for gpu in kind.get("GpuInfo", {}).get("Gpus", []))
+def gpu_count(ec2_type: Json) -> int:
+    return sum(gpu.get("Count", 0) for gpu in ec2_type.get("GpuInfo", {}).get("Gpus", []))
 
 
-def _disk(spec: ClusterSpec, image: Json) -> Json:
-    root = image["RootDeviceName"]
-    least = next(m["Ebs"]["VolumeSize"] for m in image["BlockDeviceMappings"] if m["DeviceName"] == root)
-    if spec.disk_gib is not None and spec.disk_gib < least:
-        raise BadInput(f"The image needs a disk of {least} GiB, not {spec.disk_gib}.", "Raise --disk.")
-    return {"DeviceName": root, "Ebs": {"VolumeSize": spec.disk_gib or least, "DeleteOnTermination": True}}
-
-
-def run_instances(spec: ClusterSpec, group: Group, kind: Json, image: Json, site: Site, marks: dict[str, str]) -> Json:
-    interfaces: list[Json] = [
-        {
-            "NetworkCardIndex": card,
-            "DeviceIndex": device,
-            "InterfaceType": type_,
-            "SubnetId": site.subnet_id,
-            "Groups": [site.security_group],
-            "DeleteOnTermination": True,
-        }
-        for card, device, type_ in interface_layout(kind)
-    ]
-    if site.public and len(interfaces) == 1:
-        interfaces[0]["AssociatePublicIpAddress"] = True
+def run_instances(
+    spec: ClusterSpec, group: Group, ec2_type: Json, image: Json, site: Site, marks: dict[str, str]
+) -> Json:
+    """The request for all nodes of the group, or none. `marks` are their tags, which hold their deadline."""
     request = {
         "ImageId": image["ImageId"],
-        "InstanceType": kind["InstanceType"],
+        "InstanceType": ec2_type["InstanceType"],
         "MinCount": group.count,
         "MaxCount": group.count,
         "KeyName": site.key_name,
-        "NetworkInterfaces": interfaces,
-        "BlockDeviceMappings": [_disk(spec, image)],
+        "NetworkInterfaces": _interfaces(ec2_type, site),
+        "BlockDeviceMappings": [_root_disk(image, spec.disk_gib)],
         "UserData": deadline.combined(marks[tags.EXPIRES], spec.user_data),
         "InstanceInitiatedShutdownBehavior": "terminate",
         "MetadataOptions": {"HttpTokens": "required", "HttpPutResponseHopLimit": 2},
         "TagSpecifications": tags.specifications(marks, "instance", "volume", "network-interface"),
-        **instances.instance_profile(spec.instance_profile),
-        **(instances.spot_market(spec.max_price) if spec.spot else {}),
     }
-    clusterable = "cluster" in kind.get("PlacementGroupInfo", {}).get("SupportedStrategies", [])
-    if site.placement_group and clusterable:
-        request["Placement"] = {"GroupName": site.placement_group}
+    request |= instances.instance_profile(spec.instance_profile)
+    if spec.spot:
+        request |= instances.spot_market(spec.max_price)
+    if site.capacity_block:
+        request["InstanceMarketOptions"] = {"MarketType": "capacity-block"}
+
+    strategies = ec2_type.get("PlacementGroupInfo", {}).get("SupportedStrategies", [])
     if site.reserved_placement:
         request["Placement"] = site.reserved_placement
+    elif site.placement_group and "cluster" in strategies:
+        request["Placement"] = {"GroupName": site.placement_group}
     if spec.capacity_reservation:
         target = {"CapacityReservationId": spec.capacity_reservation}
         request["CapacityReservationSpecification"] = {"CapacityReservationTarget": target}
-    if site.capacity_block:
-        request["InstanceMarketOptions"] = {"MarketType": "capacity-block"}
     return request
+
+
+def _interfaces(ec2_type: Json, site: Site) -> list[Json]:
+    interfaces: list[Json] = [
+        {
+            "NetworkCardIndex": interface.card,
+            "DeviceIndex": interface.device_index,
+            "InterfaceType": interface.kind,
+            "SubnetId": site.subnet_id,
+            "Groups": [site.security_group],
+            "DeleteOnTermination": True,
+        }
+        for interface in interface_layout(ec2_type)
+    ]
+    if site.public and len(interfaces) == 1:
+        interfaces[0]["AssociatePublicIpAddress"] = True
+    return interfaces
+
+
+def _root_disk(image: Json, asked_gib: int | None) -> Json:
+    root = image["RootDeviceName"]
+    mappings = {mapping["DeviceName"]: mapping for mapping in image["BlockDeviceMappings"]}
+    least_gib = mappings[root]["Ebs"]["VolumeSize"]
+    gib = least_gib if asked_gib is None else asked_gib
+    if gib < least_gib:
+        raise BadInput(f"The image needs a disk of {least_gib} GiB, not {gib}.", "Raise --disk.")
+    return {"DeviceName": root, "Ebs": {"VolumeSize": gib, "DeleteOnTermination": True}}

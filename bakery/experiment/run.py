@@ -3,212 +3,233 @@
 import secrets
 import shlex
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import TextIO
 
-from bakery import aws, remote
+from bakery import remote
 from bakery.aws import keys
 from bakery.bench import caps
-from bakery.cluster import adoption, model
 from bakery.cluster.cluster import Cluster
-from bakery.cluster.model import ClusterState
 from bakery.core import files, interrupts, progress, redact, times
 from bakery.core.errors import BakeryError
 from bakery.core.files import Json
 from bakery.core.settings import Settings
-from bakery.experiment import scripts
-from bakery.experiment.definition import ExistingHosts, ExperimentFile
-from bakery.experiment.scripts import Scripts
+from bakery.experiment import places
+from bakery.experiment.commands import TENSORBOARD_PORT, RunCommands
+from bakery.experiment.load import ExperimentFile
+from bakery.experiment.places import Connect
 from bakery.remote import transfer
-from bakery.remote.fleet import OnLine
+from bakery.remote.fleet import OnLine, Outcome
 from bakery.remote.node import Node
 
-Connect = Callable[[], aws.Cloud]
+
+def run(settings: Settings, connect: Connect, file: ExperimentFile, on_line: OnLine) -> Json:
+    """Run the experiment, and give what its archive's run.json holds, with the archive's path."""
+    run_id = secrets.token_hex(4)
+    with places.cluster_for(settings, connect, file.experiment, f"run-{run_id}") as cluster:
+        nodes = cluster.select()
+        commands = RunCommands(file.experiment, cluster.found, run_id, file.code_folder)
+        archive = _new_archive(file)
+        record = ExperimentRun(file, cluster, nodes, commands, archive, on_line).carry_out()
+    return {"archive": str(archive), **record}
 
 
-def _described(settings: Settings, name: str, hosts: ExistingHosts) -> tuple[ClusterState, Json]:
-    public, private = (
-        adoption.read_addresses(given) if isinstance(given, Path) else given
-        for given in (hosts.addresses, hosts.private)
-    )
-    return adoption.describe_hosts(settings, name, public, private, hosts.user, hosts.key, hosts.port, hosts.gpus)
-
-
-@contextmanager
-def _cluster(settings: Settings, connect: Connect, loaded: ExperimentFile, run_id: str) -> Iterator[Cluster]:
-    experiment = loaded.experiment
-    if experiment.cluster:
-        yield Cluster.find(settings, connect, experiment.cluster)
-    elif experiment.hosts:
-        with Cluster.of_hosts(*_described(settings, f"run-{run_id}", experiment.hosts)) as cluster:
-            yield cluster
-    else:
-        groups = model.groups(experiment.nodes, experiment.instance_type, ())
-        spec = model.ClusterSpec(
-            f"run-{run_id}", str(experiment.image), groups, spot=experiment.spot, ttl=experiment.ttl
-        )
-        with Cluster.up(connect(), spec) as cluster:
-            yield cluster
-
-
-def _name(loaded: ExperimentFile) -> str:
-    return loaded.experiment.name or "".join(c if c.isalnum() or c in "-_." else "_" for c in loaded.path.stem)
-
-
-def _scripts(loaded: ExperimentFile, cluster: ClusterState, run_id: str) -> Scripts:
-    return Scripts(loaded.experiment, cluster, run_id, loaded.code_folder or f"experiments/{_name(loaded)}")
-
-
-def _commands(shell: Scripts) -> list[Json]:
-    container = shell.experiment.container
-    return [
-        {"rank": node.rank, "container": container and shell.docker_run(node), "command": shell.launch_command(node)}
-        for node in shell.cluster.nodes
-    ]
-
-
-def preview(settings: Settings, connect: Connect, loaded: ExperimentFile) -> list[Json]:
+def preview(settings: Settings, connect: Connect, file: ExperimentFile) -> list[Json]:
     """Each node's commands. Nothing is launched, and no host is contacted."""
-    experiment = loaded.experiment
-    if experiment.hosts:
-        found = _described(settings, "preview", experiment.hosts)[0]
-    elif experiment.cluster:
-        found = Cluster.find(settings, connect, experiment.cluster).found
-    else:
-        placeholders = ExistingHosts(addresses=tuple(f"node-{rank}" for rank in range(experiment.nodes)))
-        found = _described(settings, "preview", placeholders)[0]
-    return _commands(_scripts(loaded, found, "RUN"))
+    cluster = places.preview(settings, connect, file.experiment)
+    return RunCommands(file.experiment, cluster, "RUN", file.code_folder).summary()
+
+
+def _new_archive(file: ExperimentFile) -> Path:
+    """Make a folder that is named by the time, so it waits if another run took this second."""
+    file.experiment.archive.mkdir(parents=True, exist_ok=True)
+    while True:
+        folder = file.experiment.archive / f"{times.now():%Y%m%d-%H%M%S}-{file.label}"
+        try:
+            folder.mkdir()
+            return folder
+        except FileExistsError:
+            time.sleep(1)
+
+
+def step_folders(sweep: Sequence[str | None]) -> dict[str, str | None]:
+    """The folder of each step of a sweep, with that step's cap. A lone step needs no name of its own."""
+    if len(sweep) == 1:
+        return {"logs": sweep[0]}
+    return {f"{number}-{cap or 'uncapped'}": cap for number, cap in enumerate(sweep, 1)}
+
+
+@dataclass(frozen=True)
+class StepResult:
+    """How the command did under one cap."""
+
+    folder: str
+    bandwidth: str | None
+    seconds: float
+    failures: list[str]
 
 
 class ExperimentRun:
-    def __init__(self, loaded: ExperimentFile, cluster: Cluster, run_id: str, on_line: OnLine) -> None:
-        self.loaded, self.experiment, self.cluster, self.on_line = loaded, loaded.experiment, cluster, on_line
-        self.nodes, self.fleet = cluster.select(), cluster.fleet
-        self.shell = _scripts(loaded, cluster.found, run_id)
-        self.archive = self._new_archive()
-        self.record: Json = {
-            "experiment": redact.data(self.experiment.model_dump(mode="json", by_alias=True, exclude_none=True)),
-            "started": times.iso(),
-            "status": "failed",
-            "image": cluster.found.image,
-            "ami_id": cluster.found.ami_id,
-            "nodes": [node.summary() for node in self.nodes],
-            "commands": redact.data(_commands(self.shell)),
-            "steps": [],
-        }
+    """One run of an experiment: its code is placed, its services start, and its command runs once for each cap."""
 
-    def _new_archive(self) -> Path:
-        label = _name(self.loaded) if self.loaded.label is None else self.loaded.label
-        self.experiment.archive.mkdir(parents=True, exist_ok=True)
-        while True:
-            try:
-                (folder := self.experiment.archive / f"{times.now():%Y%m%d-%H%M%S}-{label}").mkdir()
-                return folder
-            except FileExistsError:
-                time.sleep(1)
+    def __init__(
+        self,
+        file: ExperimentFile,
+        cluster: Cluster,
+        nodes: list[Node],
+        commands: RunCommands,
+        archive: Path,
+        on_line: OnLine,
+    ) -> None:
+        self._file = file
+        self._experiment = file.experiment
+        self._cluster = cluster
+        self._fleet = cluster.fleet
+        self._nodes = nodes
+        self._commands = commands
+        self._archive = archive
+        self._on_line = on_line
+        self._steps: list[StepResult] = []
+        self._commit: str | None = None
 
-    def _everywhere(self, script: Callable[[Node], str], what: str) -> list[remote.Outcome]:
-        return remote.require(self.fleet.run({node: script(node) for node in self.nodes}, together=True), what)
-
-    def carry_out(self) -> None:
-        """The archive is written however the run ends."""
+    def carry_out(self) -> Json:
+        """Do the run, and give its record. The archive is written however it ends."""
+        started = times.iso()
+        status = "failed"
         try:
             self._place_code()
             with ExitStack() as services:
                 self._start_services(services)
-                for step, cap in zip(
-                    scripts.step_names(self.experiment.bandwidth), self.experiment.bandwidth, strict=True
-                ):
-                    self._step(step, cap)
-            self.record["status"] = "failed" if any(step["failures"] for step in self.record["steps"]) else "done"
+                for folder, cap in step_folders(self._experiment.bandwidth).items():
+                    self._run_step(folder, cap)
+            if not any(step.failures for step in self._steps):
+                status = "done"
         except KeyboardInterrupt:
-            self.record["status"] = "interrupted"
+            status = "interrupted"
             raise
         finally:
             with interrupts.shielded():
-                self._collect()
+                record = self._record(started, status)
+                self._write_archive(record)
+                self._fetch_logs()
+                progress.note(f"Archive: {self._archive}")
+        return record
+
+    def _on_all_nodes(self, script_for: Callable[[Node], str], what: str) -> list[Outcome]:
+        scripts = {node: script_for(node) for node in self._nodes}
+        return remote.require(self._fleet.run(scripts, together=True), what)
 
     def _place_code(self) -> None:
-        code, folder = self.experiment.code, self.shell.code_folder
+        code = self._experiment.code
         with progress.step("Place the code"):
-            self._everywhere(lambda _: f"mkdir -p {shlex.quote(folder)} {self.shell.folder}", "Making folders")
+            make_folders = shlex.join(["mkdir", "-p", self._file.code_folder, self._commands.folder])
+            self._on_all_nodes(lambda node: make_folders, "Making folders")
             if code.sync:
-                self.cluster.push(code.sync, folder, exclude=code.exclude)
+                self._cluster.push(code.sync, self._file.code_folder, exclude=code.exclude)
             if code.git:
-                commits = {
-                    o.stdout.split()[-1] for o in self._everywhere(lambda _: self.shell.checkout(), "The checkout")
-                }
+                outcomes = self._on_all_nodes(lambda node: self._commands.checkout(), "The checkout")
+                commits = {outcome.stdout.split()[-1] for outcome in outcomes}
                 if len(commits) > 1:
                     raise BakeryError(f"{code.ref} moved during the checkout.", "Run again, or name a commit.")
-                self.record["commit"] = commits.pop()
+                self._commit = commits.pop()
 
     def _start_services(self, services: ExitStack) -> None:
-        experiment, shell, hold = self.experiment, self.shell, self.fleet.holding
-        if experiment.container:
+        """Start what all steps need. It ends when `services` does."""
+        head, *workers = self._nodes
+        commands = self._commands
+
+        def hold(scripts: dict[Node, str], what: str) -> None:
+            services.enter_context(self._fleet.holding(scripts, what))
+
+        if self._experiment.container:
             key = keys.generate()
-            holders = {node: shell.container_holder(node, key.private, key.public) for node in self.nodes}
-            services.enter_context(hold(holders, "Starting the containers"))
-        if setup := experiment.setup:
-            self._everywhere(lambda node: shell.in_place(node, setup), "The set-up command")
-        if experiment.launcher == "ray":
-            for group in (self.nodes[:1], self.nodes[1:]):
-                services.enter_context(hold({node: shell.ray(node) for node in group}, "Starting Ray"))
-        if experiment.tensorboard:
-            services.enter_context(hold({self.nodes[0]: shell.tensorboard()}, "Starting TensorBoard"))
-            port = services.enter_context(self.fleet.forwarding(self.nodes[0], scripts.TENSORBOARD_PORT))
+            hold({node: commands.container_holder(node, key) for node in self._nodes}, "Starting the containers")
+        setup = self._experiment.setup
+        if setup:
+            self._on_all_nodes(lambda node: commands.in_place(node, setup), "The set-up command")
+        if self._experiment.launcher == "ray":
+            hold({head: commands.ray(head)}, "Starting Ray")
+            hold({node: commands.ray(node) for node in workers}, "Starting Ray")
+        if self._experiment.tensorboard:
+            hold({head: commands.tensorboard()}, "Starting TensorBoard")
+            port = services.enter_context(self._fleet.forwarding(head, TENSORBOARD_PORT))
             progress.note(f"TensorBoard: http://127.0.0.1:{port}/")
 
-    def _step(self, step: str, cap: str | None) -> None:
-        shell, timeout = self.shell, self.experiment.timeout
-        commands = {node: command for node in self.nodes if (command := shell.launch_command(node))}
-        with ExitStack() as stack:
-            progress.note(f"Running with {f'a cap of {cap}' if cap else 'no cap'}")
-            stack.enter_context(caps.capped(self.cluster, cap, self.experiment.interface))
-            stack.enter_context(
-                self.fleet.holding({node: shell.sampler(node, step) for node in self.nodes}, "Sampling")
-            )
-            logs = {}
-            for node in self.nodes:
-                (folder := self.archive / f"rank-{node.rank}" / step).mkdir(parents=True)
-                logs[node] = stack.enter_context((folder / "output.log").open("w", buffering=1))
-
-            def on_line(node: Node, line: str, is_error: bool) -> None:
-                print(line := redact.text(line), file=logs[node])
-                self.on_line(node, line, is_error)
-
+    def _run_step(self, folder: str, cap: str | None) -> None:
+        progress.note(f"Running with a cap of {cap}" if cap else "Running with no cap")
+        samplers = {node: self._commands.sampler(node, folder) for node in self._nodes}
+        with caps.capped(self._cluster, cap, self._experiment.interface), self._fleet.holding(samplers, "Sampling"):
             started = time.monotonic()
-            jobs = {node: shell.in_place(node, command, step, cap) for node, command in commands.items()}
-            seconds = times.parse_duration(timeout).total_seconds() if timeout else None
-            outcomes = self.fleet.run(jobs, on_line, seconds, together=True)
+            outcomes = self._run_command(folder, cap)
+            seconds = round(time.monotonic() - started, 2)
             failures = [str(outcome) for outcome in outcomes if not outcome.ok]
-            took = round(time.monotonic() - started, 2)
-            self.record["steps"].append({"folder": step, "bandwidth": cap, "seconds": took, "failures": failures})
+            self._steps.append(StepResult(folder, cap, seconds, failures))
         # A job that was stopped may live on in its container, and would spoil the next figure.
         if any(outcome.exit_code is None for outcome in outcomes):
-            raise BakeryError(f"The job did not finish: {'; '.join(failures)}.", f"Its output is in {self.archive}.")
+            raise BakeryError(f"The job did not finish: {'; '.join(failures)}.", f"Its output is in {self._archive}.")
 
-    def _collect(self) -> None:
-        self.record |= {"ended": times.iso(), "cost": self.cluster.cost() if self.experiment.image else None}
-        files.write_atomic(self.archive / "run.json", files.dump_versioned(self.record))
-        files.write_atomic(self.archive / f"config{self.loaded.path.suffix}", redact.text(self.loaded.text))
-        lines = (line for entry in self.record["commands"] for line in (entry["container"], entry["command"]) if line)
-        files.write_atomic(self.archive / "command.txt", "".join(f"{line}\n" for line in dict.fromkeys(lines)))
+    def _run_command(self, folder: str, cap: str | None) -> list[Outcome]:
+        """Run the user's command, with each node's output both shown and written to the archive."""
+        scripts = {}
+        for node in self._nodes:
+            command = self._commands.launch_command(node)
+            if command:
+                scripts[node] = self._commands.in_place(node, command, folder, cap)
+        timeout = self._experiment.timeout
+        seconds = times.parse_duration(timeout).total_seconds() if timeout else None
+        logs: dict[Node, TextIO] = {}
+
+        def on_line(node: Node, line: str, is_error: bool) -> None:
+            masked = redact.text(line)
+            print(masked, file=logs[node])
+            self._on_line(node, masked, is_error)
+
+        with ExitStack() as open_logs:
+            for node in self._nodes:
+                path = self._archive / f"rank-{node.rank}" / folder / "output.log"
+                path.parent.mkdir(parents=True)
+                logs[node] = open_logs.enter_context(path.open("w", buffering=1))
+            return self._fleet.run(scripts, on_line, seconds, together=True)
+
+    def _record(self, started: str, status: str) -> Json:
+        has_own_cluster = self._experiment.image is not None
+        record = {
+            "experiment": redact.data(self._experiment.model_dump(mode="json", by_alias=True, exclude_none=True)),
+            "started": started,
+            "status": status,
+            "image": self._cluster.found.image,
+            "ami_id": self._cluster.found.ami_id,
+            "nodes": [node.summary() for node in self._nodes],
+            "commands": redact.data(self._commands.summary()),
+            "steps": [asdict(step) for step in self._steps],
+            "ended": times.iso(),
+            "cost": self._cluster.cost() if has_own_cluster else None,
+        }
+        if self._commit:
+            record["commit"] = self._commit
+        return record
+
+    def _write_archive(self, record: Json) -> None:
+        files.write_atomic(self._archive / "run.json", files.dump_versioned(record))
+        files.write_atomic(self._archive / f"config{self._file.path.suffix}", redact.text(self._file.text))
+        lines = []
+        for entry in record["commands"]:
+            for line in (entry["container"], entry["command"]):
+                if line and line not in lines:
+                    lines.append(line)
+        files.write_atomic(self._archive / "command.txt", "".join(f"{line}\n" for line in lines))
+
+    def _fetch_logs(self) -> None:
+        """Move the run's folder from each node into the archive. If that fails, it stays on the nodes."""
+        folder = self._commands.folder
         # What a container's root wrote must be ours before it can be read or removed.
-        folder = self.shell.folder
-        self.fleet.run(dict.fromkeys(self.nodes, f'sudo -n chown -hR "$(id -u)" {folder}'), timeout=60)
+        self._fleet.run(dict.fromkeys(self._nodes, f'sudo -n chown -hR "$(id -u)" {folder}'), timeout=60)
         try:
-            transfer.pull(self.fleet, self.nodes, f"{folder}/*", self.archive, required=False)
+            transfer.pull(self._fleet, self._nodes, f"{folder}/*", self._archive, required=False)
         except BakeryError as error:
             progress.warn(f"{error.message} The nodes' logs stay in ~/{folder}.")
         else:
-            self.fleet.run(dict.fromkeys(self.nodes, f"rm -rf {folder}"), timeout=60)
-        progress.note(f"Archive: {self.archive}")
-
-
-def run(settings: Settings, connect: Connect, loaded: ExperimentFile, on_line: OnLine) -> Json:
-    run_id = secrets.token_hex(4)
-    with _cluster(settings, connect, loaded, run_id) as cluster:
-        one = ExperimentRun(loaded, cluster, run_id, on_line)
-        one.carry_out()
-    return {"archive": str(one.archive), **one.record}
+            self._fleet.run(dict.fromkeys(self._nodes, f"rm -rf {folder}"), timeout=60)

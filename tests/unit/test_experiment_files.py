@@ -3,7 +3,7 @@ import json
 import pytest
 
 from bakery.core.errors import BadInput
-from bakery.experiment.definition import load
+from bakery.experiment.load import load
 
 RUNNER = {
     "nodes": ["10.0.0.1", "10.0.0.2"],

@@ -12,7 +12,7 @@ from bakery.cluster import adoption
 from bakery.core import settings as bakery_settings
 from bakery.core import yamlfile
 from bakery.core.errors import BadInput, BakeryError
-from bakery.experiment import definition
+from bakery.experiment.load import load as load_experiment
 from bakery.recipe.load import load
 from bakery.recipe.lock import lockfile
 from tests.in_process import run, run_json
@@ -29,7 +29,7 @@ KINDS = {
     "r.yaml": ("os: debian13\ntags: {équipe: 1.20}\n", lambda path, project: load(str(path)).resolved()),
     "bakery.toml": ('region = "us-east-2"\n', lambda path, project: bakery_settings.load().region),
     "bakery.lock": (json.dumps(LOCK, indent=1), lambda path, project: lockfile.read(path)),
-    "e.yaml": ("image: x\ncommand: é\n", lambda path, project: definition.load(path).experiment),
+    "e.yaml": ("image: x\ncommand: é\n", lambda path, project: load_experiment(path).experiment),
     "hosts.txt": ("10.0.0.1\t10.0.0.2 # two\nNode-3,\n", lambda path, project: adoption.read_addresses(path)),
     "nccl.log": (log(), lambda path, project: run_json("bench", "parse", path)),
 }

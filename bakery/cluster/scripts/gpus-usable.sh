@@ -1,7 +1,11 @@
-# shellcheck shell=bash disable=SC2154
+#!/bin/bash
 # Can this node's GPUs be used? Exits 0 if so, 75 if not yet and 1 if never, with the reason on its last line.
-# gpus.py sets `nvswitch`, `registers` and `local`, each to true or false. This only looks, and starts nothing:
-# starting the fabric manager by hand races systemd's own start.
+# This only looks, and starts nothing: starting the fabric manager by hand races systemd's own start.
+#   nvswitch   true if the node runs a fabric manager
+#   registers  true if each GPU registers with the fabric
+#   local      true on the local cloud
+: "${nvswitch:?}" "${registers:?}" "${local:?}"
+
 unit=nvidia-fabricmanager.service
 
 not_yet() { echo "$1" && exit 75; }

@@ -1,0 +1,166 @@
+"""What a launch will ask EC2 for. This reads, and refuses what it can; it makes nothing."""
+
+import secrets
+from dataclasses import dataclass, replace
+
+from bakery import aws
+from bakery.aws import network, reservation, tags, vpc
+from bakery.aws.lease import Lease
+from bakery.aws.network import Subnet
+from bakery.catalog import tables
+from bakery.cluster import directory, request
+from bakery.cluster.model import ClusterSpec, ClusterState, Group
+from bakery.core import times
+from bakery.core.errors import BadInput, BakeryError
+from bakery.core.files import Json
+from bakery.registry.images import Image
+
+# Has one EFA device and no GPU, which is nearest to what a container is.
+_LOCAL_TYPE = "c5n.9xlarge"
+
+
+@dataclass(frozen=True)
+class LaunchPlan:
+    """A cluster's spec with its defaults filled in, and what EC2 says of its types and its reservation."""
+
+    cloud: aws.Cloud
+    spec: ClusterSpec
+    image: Image
+    ec2_types: dict[Group, Json]  # each group's entry in DescribeInstanceTypes, in the order of their ranks
+    zone: str | None  # None if any will do
+    capacity_block: bool
+    reserved_placement: Json | None
+    lease: Lease
+    owner: str
+    resource_name: str  # of its key pair and groups
+
+    @property
+    def marks(self) -> dict[str, str]:
+        """The tags of all its resources."""
+        return self.lease.tags | {tags.CLUSTER: self.spec.name, tags.OWNER: self.owner, "Name": self.spec.name}
+
+    def own_placement_group(self, subnet: Subnet) -> str | None:
+        """The name of the placement group to make. None for a reservation, which has its place already."""
+        if self.spec.capacity_reservation:
+            return None
+        return f"{self.resource_name}-{subnet.zone}"
+
+    def usable(self, subnets: list[Subnet]) -> list[Subnet]:
+        """Those of the subnets that are in the zone that was asked for, and in one that offers all its types."""
+        if self.zone:
+            subnets = [subnet for subnet in subnets if subnet.zone == self.zone]
+        if not subnets:
+            raise BadInput(f"There is no subnet to use in {self.zone}.", "Change the zone or the `subnet` setting.")
+        for ec2_type in self.ec2_types.values():
+            subnets = network.offering(self.cloud, subnets, ec2_type["InstanceType"])
+        return subnets
+
+    def requests(self, subnet: Subnet, security_group: str, public: bool) -> list[Json]:
+        """The RunInstances request of each group."""
+        site = request.Site(
+            subnet_id=subnet.id,
+            security_group=security_group,
+            key_name=self.resource_name,
+            placement_group=self.own_placement_group(subnet),
+            public=public,
+            capacity_block=self.capacity_block,
+            reserved_placement=self.reserved_placement,
+        )
+        requests = []
+        first_rank = 0
+        for group, ec2_type in self.ec2_types.items():
+            marks = self.marks | {
+                tags.IMAGE: self.image.name,
+                tags.SSH_USER: self.image.ssh_user,
+                tags.TTL: self.spec.ttl,
+                tags.SIZE: str(self.spec.size),
+                tags.GROUP: group.name,
+                tags.FIRST_RANK: str(first_rank),
+                tags.GPUS: str(request.gpu_count(ec2_type)),
+            }
+            requests.append(request.run_instances(self.spec, group, ec2_type, self.image.raw, site, marks))
+            first_rank += group.count
+        return requests
+
+    def preview(self) -> list[Json]:
+        """The requests of the first try, with placeholders for what does not exist yet."""
+        subnets = network.own_subnets(self.cloud)
+        if not subnets:
+            subnets = [Subnet("subnet-NEW", vpc_id="", zone=zone, cidr="") for zone in vpc.zones(self.cloud)]
+        return self.requests(self.usable(subnets)[0], "sg-NEW", public=network.route(self.cloud) == "public")
+
+
+def make(cloud: aws.Cloud, spec: ClusterSpec, image: Image) -> LaunchPlan:
+    """Plan the launch of a cluster. Its time limit runs from now."""
+    tables.load()  # a mistake in catalog.yaml must not show only when the nodes are billed
+    reserved = reservation.find(cloud, spec.capacity_reservation) if spec.capacity_reservation else {}
+    reserved_placement = reservation.placement(cloud, reserved)
+    zone = spec.zone or reserved.get("AvailabilityZone")
+    if zone:
+        _require_zone(cloud, zone)
+    default_type = _default_type(cloud, image, reserved)
+    ec2_types = {group: _describe_type(cloud, group.instance_type or default_type, image) for group in spec.groups}
+
+    owner = directory.me(cloud)
+    lease = Lease(cloud, times.now() + times.parse_duration(spec.ttl), directory.lease_id(cloud, owner, spec.name))
+    return LaunchPlan(
+        cloud=cloud,
+        spec=replace(spec, instance_profile=spec.instance_profile or cloud.settings.instance_profile),
+        image=image,
+        ec2_types=ec2_types,
+        zone=zone,
+        capacity_block=reservation.is_block(reserved),
+        reserved_placement=reserved_placement,
+        lease=lease,
+        owner=owner,
+        # New at each launch: the key and groups of an earlier cluster of this name may be unlisted or slow to go.
+        resource_name=f"bakery-{spec.name}-{lease.id}-{secrets.token_hex(3)}",
+    )
+
+
+def _require_zone(cloud: aws.Cloud, zone: str) -> None:
+    zones = vpc.zones(cloud)
+    if zone not in zones:
+        raise BadInput(f"{zone} is not a zone of {cloud.region}.", f"Choose from {', '.join(zones)}.")
+
+
+def _default_type(cloud: aws.Cloud, image: Image, reserved: Json) -> str | None:
+    if reserved:
+        return str(reserved["InstanceType"])
+    if cloud.is_local:
+        return _LOCAL_TYPE
+    return image.tags.get(tags.TARGET)
+
+
+def _describe_type(cloud: aws.Cloud, instance_type: str | None, image: Image) -> Json:
+    """The type's entry in DescribeInstanceTypes. Raises unless it can run the image."""
+    if not instance_type:
+        raise BadInput(f"{image.recipe} has no `targets` to take an instance type from.", "Pass --instance-type.")
+    ec2_type = network.describe_type(cloud, instance_type)
+    arch = image.raw["Architecture"]
+    if arch not in ec2_type["ProcessorInfo"]["SupportedArchitectures"]:
+        raise BadInput(f"{instance_type} cannot run {image.name}, which is {arch}.", "Choose another type.")
+    return ec2_type
+
+
+def refuse_if_different(cluster: ClusterState, spec: ClusterSpec, image: Image) -> None:
+    """Raise unless the cluster that has this name already is the one that the spec asks for."""
+    remedy = f"Use another name, or end it first: `bakery cluster down {cluster.name}`."
+    if cluster.ami_id != image.ami_id:
+        raise BadInput(f"The cluster {cluster.name} exists, with the image {cluster.image}.", remedy)
+    if len(cluster.nodes) != cluster.size:
+        cause = f"The cluster {cluster.name} has only {len(cluster.nodes)} of its {cluster.size} nodes."
+        raise BakeryError(cause, remedy)
+    if not _has_the_groups(cluster, spec):
+        types = ", ".join(dict.fromkeys(f"{node.group} {node.instance_type}" for node in cluster.nodes))
+        raise BadInput(f"The cluster {cluster.name} exists, with {cluster.size} nodes ({types}).", remedy)
+
+
+def _has_the_groups(cluster: ClusterState, spec: ClusterSpec) -> bool:
+    if cluster.size != spec.size:
+        return False
+    group_by_rank = [group for group in spec.groups for _ in range(group.count)]
+    for node, group in zip(cluster.nodes, group_by_rank, strict=True):
+        if node.group != group.name or group.instance_type not in (None, node.instance_type):
+            return False
+    return True
