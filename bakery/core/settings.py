@@ -79,7 +79,9 @@ class Settings(Model):
         (), description="Who may reach the SSH port. Default: this machine's address."
     )
     ssh_port: int = Field(22, description="SSH port at public addresses; `bakery local env` sets it.")
-    bucket: str | None = Field(None, description="Bucket of the record. Default: `bakery-ACCOUNT-REGION`.")
+    bucket: str | None = Field(
+        None, description="S3 bucket for manifests, logs, results and verdicts. Default: `bakery-ACCOUNT-REGION`."
+    )
     kms_key: KmsKey | None = Field(None, description="KMS key for disks. Default: the account's EBS key.")
     kms_keys: Annotated[dict[Region, KmsKey], BeforeValidator(_pairs)] = Field(
         {}, description="Keys for copies, by region. An alias or multi-region `kms_key` needs none."

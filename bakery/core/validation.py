@@ -34,7 +34,7 @@ class Model(BaseModel):
         return data
 
 
-M = TypeVar("M", bound=Model)
+M = TypeVar("M", bound=BaseModel)
 
 _PLAIN_WORDS = {
     "missing": "this key is required.",

@@ -3,8 +3,7 @@
 import os
 import threading
 from collections.abc import Mapping
-from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 from werkzeug import Request, Response
 from werkzeug.test import EnvironBuilder
@@ -18,13 +17,16 @@ class Moto:
     def __init__(self) -> None:
         # moto is not thread-safe, and a conditional write must be atomic.
         self.lock = threading.RLock()
+        self._apps: dict[str, Any] = {}
 
-    @cached_property
-    def _app(self) -> Any:
-        os.environ.update(MOTO_EC2_LOAD_DEFAULT_AMIS="false", MOTO_ALLOW_NONEXISTENT_REGION="false")
-        from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
+    def _app(self, service: str) -> Any:
+        """moto's application for one service. Its own dispatcher would list moto's folders again for each request."""
+        if service not in self._apps:
+            os.environ.update(MOTO_EC2_LOAD_DEFAULT_AMIS="false", MOTO_ALLOW_NONEXISTENT_REGION="false")
+            from moto.moto_server.werkzeug_app import create_backend_app
 
-        return DomainDispatcherApplication(create_backend_app)
+            self._apps[service] = create_backend_app(cast(Any, service))
+        return self._apps[service]
 
     def send(
         self,
@@ -40,12 +42,12 @@ class Moto:
         environ = EnvironBuilder(
             path, "http://127.0.0.1", query, method, headers=list((headers or {}).items()), data=body
         ).get_environ()
-        # moto routes by the credential's scope, and checks no signature.
+        # moto takes the region from the credential's scope, and checks no signature.
         scope = f"local/20200101/{caller.region}/{service}/aws4_request"
         environ["HTTP_AUTHORIZATION"] = f"AWS4-HMAC-SHA256 Credential={scope}, SignedHeaders=, Signature="
         environ["HTTP_X_MOTO_ACCOUNT_ID"] = caller.account
         with self.lock:
-            response = Response.from_app(self._app, environ, buffered=True)
+            response = Response.from_app(self._app(service), environ, buffered=True)
         response.headers.remove("Date")
         response.headers.remove("Server")
         return response
