@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from bakery.catalog import tables
+from bakery.catalog.component import Component
 from bakery.catalog.components import Components
 from bakery.catalog.formats import NAME
 from bakery.catalog.instance_types import DEFAULT_BUILDER
@@ -68,6 +69,7 @@ def _load(path: Path, overrides: Sequence[Override], children: tuple[Path, ...])
     for component in spec.components.in_order:
         if not component.definition.shipped:
             _remember_secrets(component.secrets(), path)
+            _require_maskable(component, document)
     _require_files(spec, document)
     _require_roles(spec, document)
 
@@ -103,6 +105,17 @@ def _load_parent(name: str, document: Document, overrides: Sequence[Override], c
 def _remember_secrets(secrets: Iterable[str], path: Path) -> None:
     # What is part of the image's name is no secret, and masking it would garble every message.
     redact.remember(*(secret for secret in secrets if secret not in path.stem))
+
+
+def _require_maskable(component: Component, document: Document) -> None:
+    """A `no_log` option whose name does not say that it is secret is masked by its value, which must allow that."""
+    name = component.definition.name
+    for key in component.definition.secret_options:
+        masked = redact.data({key: component.option(key)})
+        if any(text not in ("", redact.MASK) for text in redact.secrets_in(masked, secret=True)):
+            cause = f"components.{name}.{key} is `no_log`, but a number or a very short text cannot be masked."
+            remedy = f"Give it a longer text, or rename the option to {key}_secret, which is masked by its name."
+            raise BadInput(f"{document.where(('components', name, key))}: {cause}", remedy)
 
 
 def _require_files(spec: RecipeFile, document: Document) -> None:

@@ -144,6 +144,12 @@ def test_a_secret_option_is_masked(project, monkeypatch, option):
     assert redact.text("it is open-sesame") == "it is [redacted]"
 
 
+@pytest.mark.parametrize(("option", "value"), [("{no_log: true}", "abc"), ("{type: int, no_log: true}", "12345678")])
+def test_a_secret_that_cannot_be_masked_is_refused(project, option, value):
+    write_hello(project, component="", specs=specs(f"hello_pin: {option}"))
+    assert "r.yaml:2: components.hello.pin is `no_log`" in refusal(project, f"{{hello: {{pin: {value}}}}}")
+
+
 @pytest.mark.parametrize(
     ("download", "options", "url"),
     [
