@@ -10,11 +10,11 @@ from bakery.registry import resolve as resolving
 from bakery.registry.images import Image
 
 if TYPE_CHECKING:
-    from bakery.bake.build import BuildResult
+    from bakery.bake.pipeline import BuildResult
 
 
 def connect(chosen: settings.Settings) -> aws.Cloud:
-    """Starts the local cloud if the settings ask for it."""
+    """The cloud that the settings name. If that is the local one, it is started."""
     if not chosen.local:
         return aws.connect(chosen)
     from bakery.local import control
@@ -45,24 +45,35 @@ def build(
 
     With `kernel`, a bake on the local cloud builds the kernel modules too, and boots the image on its own kernel.
     """
-    from bakery.bake import build as building
-    from bakery.bake import plan
-    from bakery.recipe import check
+    from bakery.bake import pipeline
     from bakery.recipe.load import load_all
     from bakery.registry import channels
 
     if channel and channels.check_name(channel) == channels.STABLE:
         raise BadInput("A build cannot move `stable`, which needs a passed gate.", "Name another channel.")
-    chosen, loaded = settings.load(**options), load_all(recipes, set)
+    chosen = settings.load(**options)
+    loaded = load_all(recipes, set)
     if kernel:
-        loaded = plan.with_own_kernels(loaded, chosen)
-    check.require(loaded)
+        loaded = pipeline.with_own_kernels(loaded, chosen)
+    flags = pipeline.Options(
+        force=force,
+        keep_builder=keep_builder,
+        refresh_base=refresh_base,
+        overridden=bool(set),
+        channel=channel,
+        jobs=jobs,
+    )
     with aws.explained(), interrupts.interruptible():
-        if chosen.local:
-            from bakery.local import host
+        return pipeline.build(lambda: _connect_to_bake(chosen, kernel), loaded, flags)
 
-            host.require(host.endpoint_problems() or host.instance_problems())
-            if kernel:
-                host.require(host.kernel_problems())
-        how = building.Options(force, keep_builder, refresh_base, bool(set), channel, jobs)
-        return building.build(connect(chosen), loaded, how)
+
+def _connect_to_bake(chosen: settings.Settings, kernel: bool) -> aws.Cloud:
+    """As `connect`, but refuses a local cloud that could not run instances on this machine."""
+    if chosen.local:
+        from bakery.local import host
+
+        host.require(host.endpoint_problems())
+        host.require(host.instance_problems())
+        if kernel:
+            host.require(host.kernel_problems())
+    return connect(chosen)

@@ -11,6 +11,8 @@ from bakery.core import interrupts, settings
 
 
 class Cluster(cluster.Cluster):
+    """Nodes that were launched together or adopted. Get one with `launch` or `get`."""
+
     @classmethod
     def launch(
         cls,
@@ -22,16 +24,22 @@ class Cluster(cluster.Cluster):
         groups: Sequence[str] = (),
         **options: Any,
     ) -> Self:
-        """As `bakery cluster up`. Options are its own (`spot`, `ttl`, `setup` as text, ...) or settings."""
-        own = {field.name: options.pop(field.name) for field in fields(model.ClusterSpec) if field.name in options}
-        name = name or f"cluster-{secrets.token_hex(3)}"
+        """Launch a cluster as `bakery cluster up` does.
+
+        The options are that command's (`spot`, `ttl`, `setup` as text, ...) or settings.
+        """
+        own_names = {field.name for field in fields(model.ClusterSpec)}
+        own = {key: value for key, value in options.items() if key in own_names}
+        as_settings = {key: value for key, value in options.items() if key not in own_names}
+        if not name:
+            name = f"cluster-{secrets.token_hex(3)}"
         spec = model.ClusterSpec(name, image, model.groups(nodes, instance_type, groups), **own)
         with aws.explained(), interrupts.interruptible():
-            return cls.up(api.connect(settings.load(**options)), spec)
+            return cls.up(api.connect(settings.load(**as_settings)), spec)
 
     @classmethod
     def get(cls, name: str, **options: Any) -> Self:
-        """One that exists, launched or adopted."""
+        """The cluster of this name, whether it was launched or adopted."""
         chosen = settings.load(**options)
         with aws.explained():
             return cls.find(chosen, lambda: api.connect(chosen), name)

@@ -24,6 +24,13 @@ class Timing:
     longest_silence: int  # after this, an SSH connection counts as lost
     gpu_pause: float  # between two probes of a node's GPUs
 
+    # Bakes
+    longest_quota_wait: float  # for a builder, while other instances hold the quota
+    longest_idle_quota_wait: float  # the same, while no other instance shows
+    longest_shortage: float  # for the instance of a boot test
+    credentials_pause: float  # between two questions that show whether the credentials still work
+    longest_expiry: float  # for the user to log in again
+
     # Clean-up
     partial_removal: float  # for some of a lease's resources, while the lease goes on
     shielded_removal: float  # the first part of a lease's release, which Ctrl-C does not end
@@ -42,6 +49,11 @@ ON_AWS = Timing(
     longest_stop=2 * _HOUR,
     longest_silence=2 * _MINUTE,
     gpu_pause=5,
+    longest_quota_wait=_HOUR,
+    longest_idle_quota_wait=2 * _MINUTE,
+    longest_shortage=15 * _MINUTE,
+    credentials_pause=_MINUTE,
+    longest_expiry=10 * _MINUTE,
     partial_removal=20 * _MINUTE,
     shielded_removal=2 * _MINUTE,
     longest_removal=2 * _HOUR,
@@ -58,6 +70,11 @@ ON_LOCAL_CLOUD = Timing(
     longest_stop=90,
     longest_silence=20,
     gpu_pause=0.5,
+    longest_quota_wait=5,
+    longest_idle_quota_wait=0,
+    longest_shortage=5,
+    credentials_pause=2,
+    longest_expiry=2,
     partial_removal=60,
     shielded_removal=30,
     longest_removal=60,

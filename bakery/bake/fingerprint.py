@@ -1,44 +1,104 @@
-"""The fingerprint: a digest of all that shapes an image, and of nothing else."""
+"""The fingerprint: the hash of a BuildSpec, made of a digest for each of its parts."""
 
+import json
+import re
 from collections.abc import Mapping
+from dataclasses import astuple
 from typing import Any
 
-from bakery.bake import roles
-from bakery.core import assets, trees
-from bakery.recipe import role_order
-from bakery.recipe.lock.lockfile import Pins
-from bakery.recipe.model import Recipe, portable
+from bakery.bake import role_digest
+from bakery.bake.spec import BuildSpec, PinnedEnvironment
+from bakery.core import frozen, trees
+
+DERIVED = "derived variables"
+
+_OF_THE_SYSTEM = ("bakery_os", "bakery_arch", "bakery_machine", "bakery_packager", "bakery_user", "bakery_python")
+_OF_THE_TARGETS = ("bakery_targets", "bakery_gencode", "bakery_gpu_architectures")
+# Like a mirror's address, these say where pinned packages come from, and not what they hold.
+_PIP_ADDRESS = re.compile(r"-[if]|--(index-url|extra-index-url|find-links|trusted-host)")
 
 
-def inputs(recipe: Recipe, pins: Pins, base: str, kms_key: str | None) -> dict[str, str]:
+def of(spec: BuildSpec) -> str:
+    """The fingerprint of a BuildSpec."""
+    return of_inputs(inputs(spec))
+
+
+def of_inputs(digests: Mapping[str, str]) -> str:
+    """The fingerprint of the BuildSpec whose parts have these digests."""
+    return trees.digest_of_data(digests)
+
+
+def inputs(spec: BuildSpec) -> dict[str, str]:
     """A digest for each part, named so that a plan can say which one changed."""
-    spec, builder, written = recipe.spec, recipe.spec.builder, portable(recipe.own)
-    for env in written.get("conda", {}).get("envs", {}).values():
-        env.pop("requirements", None)  # its pins count, not its name
     parts: dict[str, Any] = {
-        "base image": base,
-        "system": [recipe.system.name, recipe.target.arch],
-        "targets": sorted(set(recipe.target.names)),
-        "disk": [recipe.disk_gib, builder.disk_type, builder.disk_iops, builder.disk_throughput, kms_key],
-        "playbook": trees.digest(assets.ANSIBLE / "bake.yml"),
-        "vars": spec.vars,
-        "order of your roles": [role.name for role in spec.roles],
+        "base image": spec.base_id,
+        "disk": astuple(spec.disk),
+        "playbook": _playbook(spec),
+        **_variables(spec),
+        **_roles(spec),
     }
-    parts |= {f"your role {role.name}": trees.digest(role) for role in spec.roles}
-    for destination, source in roles.placed_files(recipe):
-        parts.setdefault(f"file {destination}", []).append(trees.digest(source, follow=False))
-    parts |= {f"component {name}": written[name] for name in recipe.to_install()}
-    parts |= {
-        f"role {role.name}": trees.digest(role.folder) for role in role_order.of_bake(recipe) if role.kind != "own"
-    }
-    parts |= {f"archive {name}": pin.sha256 for name, pin in pins.archives.items()}
-    parts |= {f"packages of {name}": [pin.conda, pin.pip] for name, pin in pins.environments.items()}
+    for upload in spec.uploads:
+        parts.setdefault(f"file {upload.destination}", []).append(frozen.digest(upload.files))
+    for name, download in spec.downloads.items():
+        if download.sha256:
+            parts[f"archive {name}"] = download.sha256
+    for name, environment in spec.environments.items():
+        parts[f"packages of {name}"] = _packages(environment)
     return {name: trees.digest_of_data(value) for name, value in parts.items()}
 
 
-def of(parts: Mapping[str, str]) -> str:
-    return trees.digest_of_data(parts)
-
-
 def changed(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
+    """The names of the parts that differ."""
     return sorted(name for name in {*old, *new} if old.get(name) != new.get(name))
+
+
+def _playbook(spec: BuildSpec) -> list[Any]:
+    rows: list[Any] = [spec.template.sha256]
+    for name, tree in spec.playbook.items():
+        if name == "callback_plugins":  # it only writes the log
+            continue
+        for file in tree:
+            path = name if file.name == "." else f"{name}/{file.name}"
+            rows.append((path, role_digest.of_yaml(file) if path.endswith(".yml") else file.sha256))
+    return rows
+
+
+def _variables(spec: BuildSpec) -> dict[str, Any]:
+    derived = dict(spec.variables.derived)
+    del derived["bakery_recipe"]  # images are looked up by recipe and fingerprint together
+    system = [derived.pop(name) for name in _OF_THE_SYSTEM]
+    targets = {name: derived.pop(name) for name in _OF_THE_TARGETS}
+    if all(role.kind == "shipped" for role in spec.roles):  # none of which minds the order
+        targets["bakery_targets"] = sorted(set(targets["bakery_targets"]))
+    parts = {
+        "system": [*system, spec.os_release],
+        "targets": targets,
+        "vars": _with_order(spec.variables.own),
+        DERIVED: derived,
+    }
+    users_components = {role.name for role in spec.roles if role.kind == "component"}
+    for name, options in spec.variables.components.items():
+        parts[f"component {name}"] = _with_order(options) if name in users_components else options
+    return parts
+
+
+def _with_order(variables: Mapping[str, Any]) -> dict[str, str]:
+    """Variables with each value as text. A role may loop over a map, so the order inside a value counts."""
+    return {name: json.dumps(value) for name, value in variables.items()}
+
+
+def _roles(spec: BuildSpec) -> dict[str, Any]:
+    yours = [role for role in spec.roles if role.kind in ("before", "own")]
+    others = [role for role in spec.roles if role.kind in ("shipped", "component")]
+    parts: dict[str, Any] = {
+        "order of your roles": [(role.name, role.kind) for role in yours],
+        "order of components": [(role.name, role.kind, role.archive_variable) for role in others],
+    }
+    parts |= {f"your role {role.name}": role_digest.of(role.files) for role in yours}
+    parts |= {f"role {role.name}": role_digest.of(role.files) for role in others}
+    return parts
+
+
+def _packages(environment: PinnedEnvironment) -> list[Any]:
+    options = [line for line in environment.pip_options if not _PIP_ADDRESS.match(line)]
+    return [environment.conda, environment.pip, *options]

@@ -1,109 +1,161 @@
-"""Deciding, for one recipe, between reusing an image and baking one."""
+"""The planner: for each recipe, whether an image can be reused or one must be baked, and why.
 
-from contextlib import suppress
-from dataclasses import dataclass
+`plan`, `build`, `render` and the nightly run all plan here. Planning changes nothing, in the account or in the lock.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from bakery import aws
 from bakery.aws import prices, tags
-from bakery.bake import fingerprint
-from bakery.core.errors import BadInput, BakeryError
+from bakery.bake import earlier_inputs, family, fingerprint
+from bakery.bake.freeze import freeze
+from bakery.bake.spec import BuildSpec
+from bakery.core import frozen
+from bakery.core.errors import BakeryError
 from bakery.core.files import Json
-from bakery.core.settings import Settings
 from bakery.recipe.base_image import BaseImage
+from bakery.recipe.lock import pinning
 from bakery.recipe.lock.lockfile import Pins
-from bakery.recipe.lock.pinning import Pinner, complete
 from bakery.recipe.model import Recipe
 from bakery.registry import fresh, listing
 from bakery.registry.images import Image
 from bakery.registry.record import Record
 
+if TYPE_CHECKING:
+    from bakery.registry.manifest import Manifest
+
+
+@dataclass(frozen=True)
+class PinnedRecipe:
+    """A recipe with its entry in the lock, and the base that this names unless it has a parent."""
+
+    recipe: Recipe
+    pins: Pins
+    base: BaseImage | None
+
 
 @dataclass(frozen=True)
 class Step:
+    """What a build does for one recipe."""
+
     recipe: Recipe
     pins: Pins
+    spec: BuildSpec
+    fingerprint: str
     base: BaseImage | None  # None while the parent is still to be baked
-    parent: Image | None
-    inputs: dict[str, str]
-    reuse: Image | None
-    reason: str
-
-    @property
-    def fingerprint(self) -> str:
-        return fingerprint.of(self.inputs)
+    parent: Image | None = None
+    forced: bool = False
+    reuse: Image | None = None
+    reason: str = ""
 
     def summary(self) -> Json:
+        """The step as `plan --json` shows it."""
         return {
             "recipe": self.recipe.name,
             "action": "reuse" if self.reuse else "bake",
             "reason": self.reason,
             "fingerprint": self.fingerprint,
-            "provisional": self.base is None or not complete(self.recipe, self.pins),
+            "provisional": self.base is None or not pinning.complete(self.recipe, self.pins),
             "base_ami_id": self.base.ami_id if self.base else None,
             "ami_id": self.reuse.ami_id if self.reuse else None,
         }
 
 
-def decide(cloud: aws.Cloud, recipe: Recipe, pins: Pins, below: BaseImage | Image | Step, force: bool = False) -> Step:
-    """`below` is the base, the parent's image, or the parent's own step if it has no image yet."""
-    key = cloud.settings.kms_key
-    if isinstance(below, Step):
-        provisional = fingerprint.inputs(recipe, pins, below.fingerprint, key)
-        return Step(recipe, pins, None, None, provisional, None, f"its parent {below.recipe.name} is baked first")
-    base, parent = (BaseImage.of(below.raw), below) if isinstance(below, Image) else (below, None)
-    inputs = fingerprint.inputs(recipe, pins, base.ami_id, key)
-    wanted = {f"tag:{tags.FINGERPRINT}": fingerprint.of(inputs)}
-    matches = listing.ready(cloud, recipe.name, **wanted)
-    if not matches and not force:  # a listing may not show the last build yet
-        matches = fresh.with_fingerprint(cloud, recipe.name, fingerprint.of(inputs))
-    usable = [image for image in matches if not image.deprecated and image.home == cloud.region]
-    if usable and not force:
-        return Step(recipe, pins, base, parent, inputs, usable[-1], f"nothing changed since {usable[-1].version}")
-    reason = "forced" if force else "its image is deprecated" if matches else _what_changed(cloud, recipe, inputs)
-    return Step(recipe, pins, base, parent, inputs, None, reason)
+def pin(pinner: pinning.Pinner, recipes: Sequence[Recipe], local: bool) -> list[PinnedRecipe]:
+    """The recipes and their parents with their pins, parents first. The lock is followed, but not written."""
+    return [PinnedRecipe(recipe, *pinner.pin(recipe)) for recipe in family.with_parents(recipes, local)]
 
 
-def _last_manifest(cloud: aws.Cloud, recipe: Recipe) -> Json | None:
-    with suppress(BakeryError, aws.ClientError):  # a plan can do without
-        for image in listing.ready(cloud, recipe.name)[-1:]:
-            return Record(cloud).manifest(recipe.name, image.version).plain()
-    return None
+def plan(cloud: aws.Cloud, pinned: Sequence[PinnedRecipe], forced: Collection[str] = (), jobs: int = 1) -> list[Step]:
+    """A step for each recipe, with its BuildSpec. `forced` names those that are baked even if nothing changed."""
+    by_name = {entry.recipe.name: entry for entry in pinned}
+    reader = frozen.Reader()
+
+    def plan_one(recipe: Recipe, parent: Step | None) -> Step:
+        entry = by_name[recipe.name]
+        below = parent.fingerprint if parent else ""
+        step = draft(entry, cloud.settings.kms_key, reader, below)
+        step = replace(step, forced=recipe.name in forced)
+        if parent is None:
+            return decide(cloud, step, None)
+        if parent.reuse:
+            return decide(cloud, step, parent.reuse)
+        return replace(step, reason=f"its parent {parent.recipe.name} is baked first")
+
+    return family.parents_first([entry.recipe for entry in pinned], plan_one, jobs)
 
 
-def _what_changed(cloud: aws.Cloud, recipe: Recipe, inputs: dict[str, str]) -> str:
-    if not (last := _last_manifest(cloud, recipe)):
+def draft(entry: PinnedRecipe, kms_key: str | None, reader: frozen.Reader, parent_fingerprint: str = "") -> Step:
+    """A step with its BuildSpec frozen, before the account has been asked for an image."""
+    base_id = entry.base.ami_id if entry.base else parent_fingerprint
+    spec = freeze(entry.recipe, entry.pins, base_id, kms_key, reader)
+    return Step(entry.recipe, entry.pins, spec, fingerprint.of(spec), entry.base)
+
+
+def decide(cloud: aws.Cloud, step: Step, parent: Image | None) -> Step:
+    """The step on this image of its parent, by what the account holds now. No role or file is read again."""
+    if parent:
+        spec = replace(step.spec, base_id=parent.ami_id)
+        step = replace(step, spec=spec, fingerprint=fingerprint.of(spec), base=BaseImage.of(parent.raw), parent=parent)
+    if step.forced:
+        return replace(step, reuse=None, reason="forced")
+    matches = _images_with_fingerprint(cloud, step)
+    if image := reusable(matches, cloud.region):
+        return replace(step, reuse=image, reason=f"nothing changed since {image.version}")
+    if matches:
+        return replace(step, reuse=None, reason="its image is deprecated")
+    return replace(step, reuse=None, reason=what_changed(step, _last_manifest(cloud, step.recipe)))
+
+
+def reusable(matches: Sequence[Image], region: str) -> Image | None:
+    """The newest of these images that was baked in this region and is not deprecated."""
+    usable = [image for image in matches if not image.deprecated and image.home == region]
+    return usable[-1] if usable else None
+
+
+def what_changed(step: Step, last: Manifest | None) -> str:
+    """The parts in which a step differs from the recipe's last image, in words."""
+    if last is None:
         return "it has no image yet"
-    return f"changed since {last['version']}: {', '.join(fingerprint.changed(last['inputs'], inputs))}"
+    if earlier_inputs.are_earlier(last.inputs):
+        inputs = earlier_inputs.of(step.recipe, step.spec)
+    else:
+        inputs = fingerprint.inputs(step.spec)
+    return f"changed since {last.version}: {', '.join(fingerprint.changed(last.inputs, inputs))}"
 
 
-def with_own_kernels(recipes: list[Recipe], settings: Settings) -> list[Recipe]:
-    if not settings.local:
-        raise BadInput("--kernel is for rehearsals: on AWS an image always boots its own kernel.", "Add --local.")
-    return [recipe.with_own_kernel() for recipe in recipes]
+def _images_with_fingerprint(cloud: aws.Cloud, step: Step) -> list[Image]:
+    listed = listing.ready(cloud, step.recipe.name, **{f"tag:{tags.FINGERPRINT}": step.fingerprint})
+    if listed:
+        return listed
+    # A listing may not show the last build yet.
+    return fresh.with_fingerprint(cloud, step.recipe.name, step.fingerprint)
 
 
-def in_order(recipes: list[Recipe], local: bool) -> list[Recipe]:
-    """The recipes and their parents, each once, parents first."""
-    return list({link.name: link for recipe in recipes for link in recipe.for_cloud(local).chain}.values())
+def _last_manifest(cloud: aws.Cloud, recipe: Recipe) -> Manifest | None:
+    try:
+        ready = listing.ready(cloud, recipe.name)
+        return Record(cloud).manifest(recipe.name, ready[-1].version) if ready else None
+    except (BakeryError, aws.ClientError):
+        return None  # a plan can do without
 
 
-def plan(cloud: aws.Cloud, recipes: list[Recipe], pinner: Pinner, force: bool = False) -> list[Step]:
-    """Changes nothing, in the account or in the lock. `force` reaches the named recipes, not their parents."""
-    steps: dict[str, Step] = {}
-    for recipe in in_order(recipes, cloud.is_local):
-        pins, base = pinner.pin(recipe)
-        parent = steps[recipe.parent.name] if recipe.parent else None
-        below = (parent.reuse or parent) if parent else base
-        assert below
-        steps[recipe.name] = decide(cloud, recipe, pins, below, force and recipe.name in {r.name for r in recipes})
-    return list(steps.values())
+def last_bake_seconds(cloud: aws.Cloud, recipe: Recipe) -> float | None:
+    """How long the instances of the recipe's last bake ran, or None if there is no such bake."""
+    last = _last_manifest(cloud, recipe)
+    return last.timings.packer + last.timings.boot_test if last else None
 
 
 def estimate(cloud: aws.Cloud, step: Step) -> Json:
-    """Seconds and dollars, from the recipe's last bake. None where there is no such bake or no price."""
+    """The seconds and dollars of a step, from the recipe's last bake. None without such a bake or without a price."""
     if step.reuse:
         return {"seconds": 0, "cost": 0}
-    recipe, last = step.recipe, _last_manifest(cloud, step.recipe)
-    seconds = last and last["timings"]["packer"] + last["timings"]["boot_test"]
-    cost = prices.of_instances(cloud, [recipe.instance_type], seconds, recipe.spec.builder.spot) if seconds else None
-    return {"seconds": seconds and round(seconds), "cost": cost}
+    seconds = last_bake_seconds(cloud, step.recipe)
+    if not seconds:
+        return {"seconds": None, "cost": None}
+    cost = prices.of_instances(cloud, [step.recipe.instance_type], seconds, step.recipe.spec.builder.spot)
+    return {"seconds": round(seconds), "cost": cost}

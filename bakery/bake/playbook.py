@@ -1,63 +1,68 @@
 """What ansible/bake.yml is told to run. A step is one task file of one role."""
 
 import re
-from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
 from urllib.parse import unquote, urlsplit
 
+from bakery.bake.spec import BuildSpec, FrozenRole
 from bakery.core.files import Json
-from bakery.recipe.role_order import Role
 
 # Users' roles lie apart from ours, so that names cannot clash. Ansible finds a dependency beside its role.
 _FOLDERS = {"shipped": "roles", "component": "components", "before": "own", "own": "own"}
 # The playbook names these itself.
-_ALWAYS_RUN = ("prepare", "cleanup")
+_ALWAYS_RUN = ("roles/prepare", "roles/cleanup")
+_LONGEST_FILE_NAME = 200
 
 
-def folder_of(role: Role) -> str:
+def folder_of(role: FrozenRole) -> str:
     """The place of a role, relative to the playbook."""
     return f"{_FOLDERS[role.kind]}/{role.name}"
 
 
-def file_name(url: str) -> str:
-    """The last part of a download's address, in characters that need no quoting."""
-    name = PurePosixPath(unquote(urlsplit(url).path)).name
-    return re.sub(r"[^\w.+-]", "_", name, flags=re.ASCII).lstrip(".")[-200:] or "download"
-
-
-def variables(roles: Sequence[Role], file_names: Mapping[str, str]) -> Json:
-    """The playbook's three lists of steps, and `NAME_archive` for each component with a download."""
-    archives = {}
-    component_steps = []
-    if any(role.kind == "before" for role in roles):
-        component_steps.append(_playbook_step("prefetch"))
-    has_facts = False
-    for role in roles:
-        if role.kind in ("before", "own") or (role.kind == "shipped" and role.name in _ALWAYS_RUN):
-            continue
-        if role.kind == "component" and not has_facts:
-            component_steps.append(_playbook_step("facts"))
-            has_facts = True
-        if role.archive_variable:
-            path = f"/var/tmp/bakery/named/{role.name}/{file_names[role.name]}"
-            archives[role.archive_variable] = path
-            component_steps.append(_playbook_step("download") | {"download": role.name, "path": path})
-        component_steps.append(_role_step(role))
+def variables(spec: BuildSpec) -> Json:
+    """The BuildSpec's variables, `NAME_archive` for each component with a download, and the three lists of steps."""
+    archives = {role.archive_variable: _archive_path(spec, role) for role in spec.roles if role.archive_variable}
     return {
+        **spec.variables.merged(),
         **archives,
-        "bakery_before_steps": _after_facts([role for role in roles if role.kind == "before"]),
-        "bakery_component_steps": component_steps,
-        "bakery_own_steps": _after_facts([role for role in roles if role.kind == "own"]),
+        "bakery_files": [upload.destination for upload in spec.uploads],
+        "bakery_before_steps": _after_facts([role for role in spec.roles if role.kind == "before"]),
+        "bakery_component_steps": _component_steps(spec),
+        "bakery_own_steps": _after_facts([role for role in spec.roles if role.kind == "own"]),
     }
 
 
-def _after_facts(roles: list[Role]) -> list[Json]:
+def _component_steps(spec: BuildSpec) -> list[Json]:
+    steps = []
+    if any(role.kind == "before" for role in spec.roles):
+        steps.append(_playbook_step("prefetch"))
+    has_facts = False
+    for role in spec.roles:
+        if role.kind in ("before", "own") or folder_of(role) in _ALWAYS_RUN:
+            continue
+        if role.kind == "component" and not has_facts:
+            steps.append(_playbook_step("facts"))
+            has_facts = True
+        if role.archive_variable:
+            steps.append(_playbook_step("download") | {"download": role.name, "path": _archive_path(spec, role)})
+        steps.append(_role_step(role))
+    return steps
+
+
+def _archive_path(spec: BuildSpec, role: FrozenRole) -> str:
+    """Where a component finds its download: under the last part of its address, in characters that need no quoting."""
+    name = PurePosixPath(unquote(urlsplit(spec.downloads[role.name].url).path)).name
+    name = re.sub(r"[^\w.+-]", "_", name, flags=re.ASCII).lstrip(".")[-_LONGEST_FILE_NAME:]
+    return f"/var/tmp/bakery/named/{role.name}/{name or 'download'}"
+
+
+def _after_facts(roles: list[FrozenRole]) -> list[Json]:
     if not roles:
         return []
     return [_playbook_step("facts"), *map(_role_step, roles)]
 
 
-def _role_step(role: Role) -> Json:
+def _role_step(role: FrozenRole) -> Json:
     # As under a play's `roles`, later roles see the variables of a user's role. Ours stay private, since a user's
     # role may use the same names.
     return {"role": folder_of(role), "tasks": "main", "public": role.kind != "shipped"}

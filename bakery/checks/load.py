@@ -1,117 +1,133 @@
-"""Loading checks. A role keeps its own in `checks/main.yml`."""
+"""Loading checks. A role keeps its own in `checks/main.yml`, whose language docs/boot-test.md describes."""
 
+import functools
 import re
 import shlex
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import jinja2.sandbox
 from pydantic import Field
 
-from bakery.checks.model import Capability, Check, File
-from bakery.core import assets, redact, trees, yamlfile
+from bakery.checks import scope, sources
+from bakery.checks.model import Capability, Check, CheckFile
+from bakery.checks.scope import CannotEvaluate, Scope
+from bakery.checks.sources import CheckSources, RoleSource
+from bakery.core import frozen, redact, yamlfile
 from bakery.core.errors import BadInput
-from bakery.core.files import Json
 from bakery.core.validation import Model, validate
 from bakery.recipe.model import Recipe
-from bakery.recipe.variables import describing
+
+_MAIN = "checks/main.yml"
+_PRELUDE = "set -euo pipefail\n. ../shared/functions.sh\n"
 
 
-class _CheckEntry(Model):
+class _WrittenCheck(Model):
     name: str
     run: str
     needs: tuple[Capability, ...] = ()
-    when: str = "true"
+    when: str | bool = True
     each: str | None = None
     timeout: int = Field(600, gt=0)
     gate: bool = True
 
 
-class _File(Model):
-    checks: tuple[_CheckEntry, ...]
+class _WrittenFile(Model):
+    checks: tuple[_WrittenCheck, ...]
 
 
-_PRELUDE = """\
-set -euo pipefail
-. ../shared/functions.sh
-"""
+def of(recipe: Recipe) -> list[Check]:
+    """The checks of a recipe's image, from its roles as they are now."""
+    return from_sources(sources.of(recipe, frozen.Reader()))
 
 
-def _shell(value: Any) -> str:
-    if isinstance(value, list | dict):
-        return shlex.quote("\n".join(map(str, value)))
-    return shlex.quote("" if value is None else str(value).lower() if isinstance(value, bool) else str(value))
+def from_sources(origin: CheckSources) -> list[Check]:
+    """The checks of an image, from the copy in its BuildSpec."""
+    return [check for role in origin.roles for check in _of_role(role, origin)]
 
 
-def _read_folder(folder: Path, name: str) -> Iterator[File]:
-    for entry in trees.walk(folder, follow=True):
-        if entry.path.is_file():
-            yield File(f"{name}/{entry.name}", entry.mode, entry.path.read_bytes())
-
-
-def _mentions_secret(text: str, variables: Json) -> bool:
-    """Whether it names a variable that is secret, or that has a secret inside."""
-    named = {name: variables[name] for name in re.findall(r"\w+", text) if name in variables}
-    return bool(redact.data(named) != named)
-
-
-def _of_role(role: Path, variables: Json) -> Iterator[Check]:
-    path = role / "checks" / "main.yml"
-    if not path.exists():
+def _of_role(role: RoleSource, origin: CheckSources) -> Iterator[Check]:
+    main = next((file for file in role.files if file.name == _MAIN), None)
+    if main is None:
         return
-    document = yamlfile.read(path)
-    written = validate(_File, document.data, document.where, "See docs/boot-test.md.").checks
+    written = _parse(main.read(), _shown(main.source or Path(role.name, _MAIN)))
+    variables = scope.of_role(role, origin.variables)
+
     # Without main.yml, or a secret in one check would be among the files of all.
-    own_files = [file for file in _read_folder(path.parent, "checks") if file.path != "checks/main.yml"]
-    files = (*own_files, *_read_folder(assets.ANSIBLE / "checks", "shared"))
-    expressions = jinja2.sandbox.SandboxedEnvironment(undefined=jinja2.StrictUndefined)
+    own = [file for file in role.files if file.name.startswith("checks/") and file is not main]
+    own_files = [CheckFile(file.name, file.mode, file.read()) for file in own]
+    shared_files = [CheckFile(f"shared/{file.name}", file.mode, file.read()) for file in origin.shared if file.sha256]
+    file_texts = [file.content.decode(errors="replace") for file in own_files]
 
-    def evaluate(expression: str) -> Any:
-        return expressions.compile_expression(expression, undefined_to_none=False)(variables)
-
-    for index, check in enumerate(written):
-        try:
-            items = list(evaluate(check.each or "['']")) if evaluate(check.when) else []
-        except (jinja2.TemplateError, TypeError) as error:
-            raise BadInput(f"{document.where(('checks', index))}: {error}.", "Correct `when` or `each`.") from None
-        has_secret_items = _mentions_secret(check.each or "", variables)
-        sources = [check.run, *(file.content.decode(errors="replace") for file in own_files)]
-        holds_secret = not role.is_relative_to(assets.ROLES) and (
-            has_secret_items or _mentions_secret(check.run, variables) or any(map(redact.holds_secret, sources))
-        )
-        for number, item in enumerate(items, start=1):
-            label = f"item {number}" if has_secret_items else item
-            mentioned = set(re.findall(r"\$\{?#?(\w+)", check.run))
-            given = {name: value for name, value in {**variables, "item": item}.items() if name in mentioned}
-            assignments = "".join(f"{name}={_shell(value)}\n" for name, value in given.items())
+    for check, place in written:
+        has_secret_items = _names_a_secret(check.each or "", variables)
+        holds_secret = has_secret_items or _names_a_secret(check.run, variables)
+        if not role.shipped and any(map(redact.holds_secret, [check.run, *file_texts])):
+            holds_secret = True
+        for number, item in enumerate(_items(check, variables, place), start=1):
+            name = check.name
+            if check.each:
+                name += f" (item {number})" if has_secret_items else f" ({item})"
             yield Check(
                 role=role.name,
-                name=redact.text(f"{check.name} ({label})" if check.each else check.name),
-                script=_PRELUDE + assignments + check.run,
-                needs=check.needs,
+                name=redact.text(name),
+                script=_PRELUDE + _assignments(check.run, variables, item, place) + check.run,
+                needs=("kernel",) if role.left_out else check.needs,
                 timeout=check.timeout,
-                files=files,
+                files=(*own_files, *shared_files),
                 on_gate=check.gate,
                 holds_secret=holds_secret,
             )
 
 
-def of(recipe: Recipe) -> list[Check]:
-    """For all that the image holds, whichever recipe of the chain installed it."""
-    variables = describing(recipe)
-    present = recipe.components.present()
-    shipped = ["prepare"]
-    if any(component.builds_modules for component in present.values()):
-        shipped.append("kernel")
-    shipped += [*present, "cleanup"]
+def _shown(path: Path) -> Path:
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
 
-    checks = []
-    for name in shipped:
-        for check in _of_role(assets.ROLES / name, variables):
-            checks.append(replace(check, needs=("kernel",)) if name in recipe.left_out else check)
-    for link in recipe.chain:
-        for role in link.spec.roles:
-            checks += _of_role(role, link.spec.vars | variables)
-    return checks
+
+@functools.lru_cache(maxsize=64)  # most recipes of a project have the same shipped roles
+def _parse(content: bytes, path: Path) -> tuple[tuple[_WrittenCheck, str], ...]:
+    """Each check of a file, with its file and line."""
+    document = yamlfile.read(path, content.decode("utf-8-sig", "replace"))
+    written = validate(_WrittenFile, document.data, document.where, "See docs/boot-test.md.").checks
+    return tuple((check, document.where(("checks", index))) for index, check in enumerate(written))
+
+
+def _items(check: _WrittenCheck, variables: Scope, place: str) -> list[Any]:
+    """One value of `$item` for each time that the check runs."""
+    try:
+        if not variables.evaluate(str(check.when)):
+            return []
+        return list(variables.evaluate(check.each)) if check.each else [""]
+    except (CannotEvaluate, TypeError) as error:
+        raise BadInput(f"{place}: {error}.", "Correct `when` or `each`.") from None
+
+
+def _assignments(script: str, variables: Scope, item: Any, place: str) -> str:
+    """Shell lines that set the variables which the script uses."""
+    lines = []
+    for name in dict.fromkeys(re.findall(r"\$\{?#?(\w+)", script)):
+        if name == "item":
+            lines.append(f"item={_shell_word(item)}\n")
+        elif name in variables:
+            try:
+                lines.append(f"{name}={_shell_word(variables.value(name))}\n")
+            except CannotEvaluate as error:
+                if not re.search(rf"\b{name}=", script):  # else it is the script's own
+                    cause = f"{place}: the check uses ${name}, whose value only Ansible can work out: {error}."
+                    raise BadInput(cause, "Give it a plain value in the role or in `vars`.") from None
+    return "".join(lines)
+
+
+def _shell_word(value: Any) -> str:
+    """A list has one item on each line, and a map one key."""
+    if isinstance(value, list | tuple | dict):
+        return shlex.quote("\n".join(map(str, value)))
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    return shlex.quote("" if value is None else str(value))
+
+
+def _names_a_secret(text: str, variables: Scope) -> bool:
+    """Whether the text names a variable that is secret, has a secret inside, or is made from one."""
+    named = variables.behind(re.findall(r"\w+", text))
+    return redact.MASK in str(redact.data(named))

@@ -4,8 +4,8 @@ import base64
 from dataclasses import dataclass
 
 from bakery.checks import earlier
-from bakery.checks.model import Check, File, Result
-from bakery.core.files import Json
+from bakery.checks.model import Capability, Check, CheckFile, CheckResult
+from bakery.registry.document import Document
 from bakery.registry.record import Record, folder
 
 _HOLDS_SECRET = "needs a secret, which is not stored"
@@ -14,54 +14,76 @@ _NOT_KEPT = "needs its script, which the release that baked this image did not s
 
 @dataclass(frozen=True)
 class GateChecks:
+    """What the gate can run on an image's nodes, and what it cannot."""
+
     runnable: list[Check]
-    unavailable: list[Result]  # each is `untested`, and says why
+    unavailable: list[CheckResult]  # each is `untested`, and says why
+
+
+class _StoredFile(Document):
+    path: str
+    mode: int
+    base64: str
+
+
+class _CheckName(Document):
+    role: str
+    name: str
+
+
+class _StoredCheck(_CheckName):
+    script: str
+    needs: tuple[Capability, ...]
+    timeout: int
+    folder: int  # an index into `folders`
+
+
+class _StoredChecks(Document):
+    checks: list[_StoredCheck]
+    withheld: list[_CheckName]
+    folders: list[list[_StoredFile]]
 
 
 def _key(recipe: str, version: str) -> str:
     return f"{folder(recipe, version)}/checks.json"
 
 
-def _dump_file(file: File) -> Json:
-    return {"path": file.path, "mode": file.mode, "base64": base64.b64encode(file.content).decode()}
-
-
-def _load_file(entry: Json) -> File:
-    return File(entry["path"], entry["mode"], base64.b64decode(entry["base64"]))
-
-
 def store(record: Record, recipe: str, version: str, checks: list[Check]) -> None:
-    """Keep those that the gate runs. Of a check that holds a secret, only the name is kept."""
+    """Keep the checks that the gate runs. Of one that holds a secret, only the name is kept."""
     kept = [check for check in checks if check.on_gate and not check.holds_secret]
     withheld = [check for check in checks if check.on_gate and check.holds_secret]
     folders = list(dict.fromkeys(check.files for check in kept))
-    document = {
-        "checks": [
-            {
-                "role": check.role,
-                "name": check.name,
-                "script": check.script,
-                "needs": check.needs,
-                "timeout": check.timeout,
-                "folder": folders.index(check.files),
-            }
-            for check in kept
-        ],
-        "withheld": [{"role": check.role, "name": check.name} for check in withheld],
-        "folders": [[_dump_file(file) for file in files] for files in folders],
-    }
-    record.write(_key(recipe, version), document)
+    document = _StoredChecks(
+        checks=[_stored_check(check, folders.index(check.files)) for check in kept],
+        withheld=[_CheckName(role=check.role, name=check.name) for check in withheld],
+        folders=[[_stored_file(file) for file in files] for files in folders],
+    )
+    record.write(_key(recipe, version), document.plain())
+
+
+def _stored_check(check: Check, index: int) -> _StoredCheck:
+    return _StoredCheck(
+        role=check.role, name=check.name, script=check.script, needs=check.needs, timeout=check.timeout, folder=index
+    )
+
+
+def _stored_file(file: CheckFile) -> _StoredFile:
+    return _StoredFile(path=file.path, mode=file.mode, base64=base64.b64encode(file.content).decode())
 
 
 def for_gate(record: Record, recipe: str, version: str) -> GateChecks:
-    document = record.read(_key(recipe, version))
+    """The checks that an image was baked with."""
+    document = record.load(_key(recipe, version), _StoredChecks)
     if document is None:
-        runnable, lost = earlier.rebuild(record.manifest(recipe, version).plain())
-        return GateChecks(runnable, [Result(role, name, "untested", _NOT_KEPT) for role, name in lost])
-    folders = [tuple(map(_load_file, files)) for files in document["folders"]]
-    runnable = [
-        Check(row["role"], row["name"], row["script"], tuple(row["needs"]), row["timeout"], folders[row["folder"]])
-        for row in document["checks"]
+        runnable, lost = earlier.rebuild(record.manifest(recipe, version))
+        return GateChecks(runnable, [CheckResult(entry.role, entry.name, "untested", _NOT_KEPT) for entry in lost])
+    folders = [
+        tuple(CheckFile(file.path, file.mode, base64.b64decode(file.base64)) for file in files)
+        for files in document.folders
     ]
-    withheld = [Result(row["role"], row["name"], "untested", _HOLDS_SECRET) for row in document["withheld"]]
-    return GateChecks(runnable, withheld)
+    runnable = [
+        Check(row.role, row.name, row.script, row.needs, row.timeout, folders[row.folder]) for row in document.checks
+    ]
+    return GateChecks(
+        runnable, [CheckResult(row.role, row.name, "untested", _HOLDS_SECRET) for row in document.withheld]
+    )

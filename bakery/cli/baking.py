@@ -1,13 +1,16 @@
 """Commands on recipes."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from bakery.cli.app import command, table, this
 from bakery.core.errors import BadInput, BakeryError
 from bakery.core.units import dollars
+
+if TYPE_CHECKING:
+    from bakery.core.files import Json
 
 
 def _recipe_names(incomplete: str) -> list[str]:
@@ -30,39 +33,52 @@ Kernel = Annotated[
 
 
 def chosen(names: list[str] | None, everything: bool) -> list[str]:
+    """The recipes that a command is to work on."""
     from bakery.recipe import merge
 
     if names and everything:
         raise BadInput("Both recipes and --all are given.", "Give one or the other.")
-    return merge.of_project() if everything else names or []
+    if everything:
+        return merge.of_project()
+    return names or []
 
 
 @command()
 def recipes(
-    name: Annotated[str | None, typer.Argument(help="Show this one, merged.")] = None, set: Sets = None
+    name: Annotated[str | None, typer.Argument(help="Show this one, merged.")] = None, overrides: Sets = None
 ) -> None:
     """List the recipes, or show one with all that it extends and inherits."""
     import json
 
-    from bakery.core import assets, redact
+    from bakery.core import redact
     from bakery.recipe import merge
     from bakery.recipe.load import load
 
     if name:
-        resolved = redact.data(load(name, set or ()).resolved())
-        return this.show(resolved, json.dumps(resolved, indent=2, ensure_ascii=False))
-    rows = []
-    for stem, path in sorted(merge.available().items()):
-        row = {"recipe": stem, "name": stem, "path": str(path), "shipped": path.is_relative_to(assets.RECIPES)}
-        try:
-            recipe = load(str(path))
-        except BakeryError as error:
-            rows.append(row | {"error": error.message, "description": f"error: {error.message.splitlines()[0]}"})
-            continue
-        facts = {"os": recipe.system.name, "arch": recipe.target.arch, "parent": recipe.parent and recipe.parent.name}
-        rows.append(row | facts | {"description": recipe.spec.description})
+        resolved = redact.data(load(name, overrides or ()).resolved())
+        this.show(resolved, json.dumps(resolved, indent=2, ensure_ascii=False))
+        return
+    rows = [_recipe_row(stem, path) for stem, path in sorted(merge.available().items())]
     columns = ("recipe", "os", "arch", "parent", "description")
-    return this.show(rows, table(columns, ([row.get(column) for column in columns] for row in rows)))
+    this.show(rows, table(columns, ([row.get(column) for column in columns] for row in rows)))
+
+
+def _recipe_row(name: str, path: Path) -> "Json":
+    """One line of `bakery recipes`. A recipe that does not load shows its error."""
+    from bakery.core import assets
+    from bakery.recipe.load import load
+
+    row = {"recipe": name, "name": name, "path": str(path), "shipped": path.is_relative_to(assets.RECIPES)}
+    try:
+        recipe = load(str(path))
+    except BakeryError as error:
+        return row | {"error": error.message, "description": f"error: {error.message.splitlines()[0]}"}
+    return row | {
+        "os": recipe.system.name,
+        "arch": recipe.target.arch,
+        "parent": recipe.parent.name if recipe.parent else None,
+        "description": recipe.spec.description,
+    }
 
 
 @command()
@@ -75,13 +91,14 @@ def schema() -> None:
 
 
 @command()
-def check(recipes: Names = None, all: All = False, set: Sets = None) -> None:
+def check(recipes: Names = None, everything: All = False, overrides: Sets = None) -> None:
     """Check that the versions go together. Needs no network and no credentials."""
     from dataclasses import asdict
 
+    from bakery.bake import lint
     from bakery.recipe import check as checking
 
-    found = checking.by_name(chosen(recipes, all), set or (), everything=all)
+    found = checking.by_name(chosen(recipes, everything), overrides or (), everything=everything, more=lint.findings)
     rows = [{"recipe": name, "findings": list(map(asdict, findings))} for name, findings in found.items()]
     this.show(rows, "\n".join(checking.text(name, findings) for name, findings in found.items()))
     if any(finding.severity == "error" for findings in found.values() for finding in findings):
@@ -91,20 +108,22 @@ def check(recipes: Names = None, all: All = False, set: Sets = None) -> None:
 @command()
 def lock(
     recipes: Names = None,
-    all: All = False,
+    everything: All = False,
     update: Annotated[bool, typer.Option("--update", help="Move every pin to the newest that fits.")] = False,
     refresh_base: RefreshBase = False,
 ) -> None:
     """Pin base images, archives and packages in bakery.lock, and print what moved."""
-    from bakery.bake.plan import in_order
+    from bakery.bake import family
     from bakery.recipe.load import load_all
     from bakery.recipe.lock import pinning
 
-    loaded, settings = load_all(chosen(recipes, all)), this.settings()
-    by_id = {bool(recipe.chain[0].spec.base.ami) for recipe in loaded} == {True}
-    cloud = None if by_id and not settings.local else this.cloud()
+    loaded = load_all(chosen(recipes, everything))
+    settings = this.settings()
+    # A base that is given by its id needs no pin, and so no credentials.
+    needs_cloud = settings.local or not all(recipe.chain[0].spec.base.ami for recipe in loaded)
+    cloud = this.cloud() if needs_cloud else None
     pinner = pinning.Pinner(settings, cloud, update, refresh_base)
-    moved = pinning.lock(pinner, in_order(loaded, bool(cloud and cloud.is_local)))
+    moved = pinning.lock(pinner, family.with_parents(loaded, local=cloud is not None and cloud.is_local))
     lines = [f"{name}: {move}" for name, moves in moved.items() for move in moves or ["nothing moved"]]
     this.show([{"recipe": name, "moved": moves} for name, moves in moved.items()], "\n".join(lines))
 
@@ -112,49 +131,47 @@ def lock(
 @command()
 def plan(
     recipes: Names = None,
-    all: All = False,
-    set: Sets = None,
+    everything: All = False,
+    overrides: Sets = None,
     force: Force = False,
     refresh_base: RefreshBase = False,
     kernel: Kernel = False,
 ) -> None:
     """Say what a build would bake or reuse, and why. Changes nothing."""
-    from bakery.bake import plan as planning
-    from bakery.recipe import check as checking
+    from bakery.bake import pipeline
     from bakery.recipe.load import load_all
-    from bakery.recipe.lock.pinning import Pinner
 
-    loaded = load_all(chosen(recipes, all), set or ())
+    loaded = load_all(chosen(recipes, everything), overrides or ())
     if kernel:
-        loaded = planning.with_own_kernels(loaded, this.settings())
-    checking.require(loaded)
-    cloud = this.cloud()
-    steps = planning.plan(cloud, loaded, Pinner(cloud.settings, cloud, refresh_base=refresh_base, lenient=True), force)
-    rows = [step.summary() | planning.estimate(cloud, step) for step in steps]
+        loaded = pipeline.with_own_kernels(loaded, this.settings())
+    rows = pipeline.preview(this.cloud, loaded, pipeline.Options(force=force, refresh_base=refresh_base))
     lines = (
-        [r["recipe"], r["action"], r["base_ami_id"], r["fingerprint"][:12], dollars(r["cost"]), r["reason"]]
-        for r in rows
+        [row["recipe"], row["action"], row["base_ami_id"], row["fingerprint"][:12], dollars(row["cost"]), row["reason"]]
+        for row in rows
     )
     this.show(rows, table(("recipe", "action", "base", "fingerprint", "cost", "reason"), lines))
 
 
 @command()
-def render(recipe: Name, out: Annotated[Path, typer.Option(help="The folder to write.")], set: Sets = None) -> None:
+def render(
+    recipe: Name, out: Annotated[Path, typer.Option(help="The folder to write.")], overrides: Sets = None
+) -> None:
     """Write the Packer template, playbook and roles. Needs no credentials if `base.ami` is set."""
     from bakery.bake.ami import render as rendering
     from bakery.recipe.load import load
 
-    loaded, settings = load(recipe, set or ()), this.settings()
-    cloud = None if loaded.spec.base.ami and not settings.local else this.cloud()
-    written = rendering.render(settings, cloud, loaded, out)
+    loaded = load(recipe, overrides or ())
+    settings = this.settings()
+    needs_cloud = settings.local or not loaded.spec.base.ami
+    written = rendering.render(settings, this.cloud() if needs_cloud else None, loaded, out)
     this.show({"recipe": loaded.name, "template": str(written)}, str(written))
 
 
 @command()
 def build(
     recipes: Names = None,
-    all: All = False,
-    set: Sets = None,
+    everything: All = False,
+    overrides: Sets = None,
     force: Force = False,
     keep_builder: Annotated[bool, typer.Option("--keep-builder", help="Keep a failing instance.")] = False,
     refresh_base: RefreshBase = False,
@@ -167,15 +184,19 @@ def build(
     """Bake, boot-test and register images, parents first. Reuses an image if nothing changed."""
     from bakery import api
 
-    how = {
-        "force": force,
-        "keep_builder": keep_builder,
-        "refresh_base": refresh_base,
-        "channel": channel,
-        "kernel": kernel,
-        "jobs": jobs or (4 if all else 1),
-    }
-    built = api.build(*chosen(recipes, all), set=set or (), **{**how, **this.flags})
+    if jobs is None:
+        jobs = 4 if everything else 1
+    built = api.build(
+        *chosen(recipes, everything),
+        set=overrides or (),
+        force=force,
+        keep_builder=keep_builder,
+        refresh_base=refresh_base,
+        channel=channel,
+        jobs=jobs,
+        kernel=kernel,
+        **this.flags,
+    )
     lines = (
         [image.name, image.ami_id, image.region, "reused" if image.reused else "baked", dollars(image.cost)]
         for image in built

@@ -5,14 +5,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from bakery import aws
-from bakery.bake import build
-from bakery.bake.build import BuildResult
-from bakery.bake.plan import in_order
+from bakery.bake import family, pipeline
+from bakery.bake.pipeline import BuildResult
 from bakery.catalog.systems import host_arch
 from bakery.core import progress
 from bakery.core.errors import BadInput
 from bakery.core.files import Json
-from bakery.recipe import check
 from bakery.recipe.load import load
 from bakery.recipe.lock import lockfile
 from bakery.recipe.lock.lockfile import Pins
@@ -115,7 +113,7 @@ def run(cloud: aws.Cloud, names: Sequence[str], run_gates: bool, keep: int) -> l
             recipes.append(load(name))
         if night.errors:
             nights[name] = night
-    for recipe in in_order(recipes, cloud.is_local):
+    for recipe in family.with_parents(recipes, cloud.is_local):
         night = RecipeNight(recipe.name)
         nights[recipe.name] = night
         if recipe.parent and nights[recipe.parent.name].image is None:
@@ -140,10 +138,9 @@ def run(cloud: aws.Cloud, names: Sequence[str], run_gates: bool, keep: int) -> l
 def _build(cloud: aws.Cloud, recipe: Recipe, night: RecipeNight) -> BuildResult:
     record = Record(cloud)
     earlier = listing.ready(cloud, recipe.name)
-    check.require([recipe])
     # A parent has had its turn, and its base must not move again under its children.
     with _noticing_new_pins(night):
-        image = build.build(cloud, [recipe], build.Options(refresh_base=recipe.parent is None))[-1]
+        image = pipeline.build(lambda: cloud, [recipe], pipeline.Options(refresh_base=recipe.parent is None))[-1]
     night.image = image
     if earlier and not image.reused:
         before = record.manifest(recipe.name, earlier[-1].version)

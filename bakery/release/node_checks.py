@@ -4,7 +4,7 @@ import asyncio
 from functools import partial
 
 from bakery.checks import runner
-from bakery.checks.model import Capability, Result, count_by_status
+from bakery.checks.model import Capability, CheckResult, count_by_status
 from bakery.checks.stored import GateChecks
 from bakery.cluster.cluster import Cluster
 from bakery.core import progress
@@ -29,12 +29,12 @@ def run(cluster: Cluster, checks: GateChecks, efa_devices: int) -> list[NodeChec
     """Run the checks on all nodes side by side, and give one entry for each check on each node."""
     nodes = cluster.select()
 
-    async def on_node(node: Node) -> list[Result]:
+    async def on_node(node: Node) -> list[CheckResult]:
         connect = partial(cluster.fleet.connection, node, _PATIENCE)
         excused = may_lack(cluster.cloud.is_local, node.gpus, efa_devices)
         return await runner.run(connect, checks.runnable, excused) + checks.unavailable
 
-    async def on_all() -> list[list[Result]]:
+    async def on_all() -> list[list[CheckResult]]:
         return await asyncio.gather(*map(on_node, nodes))
 
     for result in checks.unavailable:
@@ -51,7 +51,7 @@ def run(cluster: Cluster, checks: GateChecks, efa_devices: int) -> list[NodeChec
     return entries
 
 
-def _entry(node: Node, result: Result) -> NodeCheck:
+def _entry(node: Node, result: CheckResult) -> NodeCheck:
     # What a passed check printed would swell every verdict, and the boot test's is in the manifest.
     detail = "" if result.status == "passed" else result.detail
     return NodeCheck(

@@ -35,8 +35,8 @@ STAGES = {
         "CreateImage",
         "ModifyImageAttribute",
         "RunInstances-2",  # the boot test
-        "PutObject-3",  # the log, just before the manifest
-        "PutObject-4",  # the manifest
+        "PutObject-4",  # the log, just before the manifest
+        "PutObject-5",  # the manifest
         "DeleteTags",  # just after `ready`
         "PutParameter",
     ],

@@ -7,7 +7,6 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from ruamel.yaml.reader import Reader
 
-from bakery.bake import fingerprint
 from bakery.cluster import adoption
 from bakery.core import settings as bakery_settings
 from bakery.core import yamlfile
@@ -17,6 +16,7 @@ from bakery.recipe.load import load
 from bakery.recipe.lock import lockfile
 from tests.in_process import run, run_json
 from tests.nccl_logs import log
+from tests.unit.build_specs import fingerprint_of
 
 FORMS = {
     "UTF-8 with a mark": lambda text: text.encode("utf-8-sig"),
@@ -153,7 +153,7 @@ def test_variables_load_as_written_and_only_their_content_moves_the_fingerprint(
     def of(pairs):
         project.write("recipes/r.yaml", json.dumps({"os": "debian13", "vars": dict(pairs)}, ensure_ascii=False))
         assert load("r").spec.vars == dict(pairs)
-        return fingerprint.of(fingerprint.inputs(load("r"), lockfile.Pins(), "ami-1", None))
+        return fingerprint_of("r")
 
     pairs = list(variables.items())
     assert of(pairs) == of(random.sample(pairs, len(pairs))) != of([*pairs, (pairs[0][0], pairs[0][1] + "x")])

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from bakery.bake.build import BuildResult
+from bakery.bake.pipeline import BuildResult
 from bakery.cli import ci
 from bakery.core import settings
 from bakery.recipe.lock import lockfile
@@ -35,7 +35,7 @@ def night(project, monkeypatch):
         return outcome
 
     project.recipe("team", "os: debian13\ngate: {suite: iperf3, instance_type: c5n.9xlarge}")
-    monkeypatch.setattr(nightly.build, "build", build)
+    monkeypatch.setattr(nightly.pipeline, "build", build)
     monkeypatch.setattr(nightly, "Record", lambda cloud: None)
     monkeypatch.setattr(nightly.listing, "ready", lambda *_: [])
     monkeypatch.setattr(nightly.verdicts, "read", lambda *_: [])

@@ -2,83 +2,60 @@
 
 import asyncio
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from functools import partial
 
-from bakery.aws import tags
 from bakery.checks import runner
-from bakery.checks.model import Capability, Check, Result, count_by_status
+from bakery.checks.model import Capability, Check, CheckResult
 from bakery.core import files, interrupts, progress
 from bakery.core.errors import BakeryError
-from bakery.core.files import Json
 from bakery.local import host as this_machine
-from bakery.recipe.model import Recipe
+from bakery.registry.manifest import Inventory
 from bakery.remote import ssh
-
-if TYPE_CHECKING:
-    from asyncssh import SSHClientConnection
 
 # The bake is paid for, and a fresh volume can stall an instance for minutes while it fetches its blocks.
 _SILENCE_SECONDS = 300
 # Without KVM, QEMU emulates the CPU, and checks get this many times their timeouts.
 _EMULATION_ALLOWANCE = 4
+_MANIFEST = "/etc/bakery/manifest.json"
 
 
 @dataclass(frozen=True)
 class Report:
-    results: list[Result]
-    manifest: Json  # the image's own
+    """How each check ended, and what the image says is installed on it."""
 
-    def counts(self) -> dict[str, int]:
-        return count_by_status(self.results)
+    results: list[CheckResult]
+    inventory: Inventory
 
-    def failure(self) -> BakeryError | None:
-        if not (failed := [result for result in self.results if result.status == "failed"]):
-            return None
-        details = "\n".join(f"{r.role}: {r.name}\n    " + r.detail.replace("\n", "\n    ") for r in failed)
-        cause = f"The image failed {len(failed)} of {len(self.results)} checks of its boot test, and is removed."
-        return BakeryError(cause, "Correct the recipe.", details)
+    def require_no_failure(self) -> None:
+        failed = [result for result in self.results if result.status == "failed"]
+        if failed:
+            cause = f"The image failed {len(failed)} of {len(self.results)} checks of its boot test, and is removed."
+            raise BakeryError(cause, "Correct the recipe.", "\n".join(map(_describe, failed)))
 
 
-class _Login:
-    """One connection to the test instance, made again whenever it is lost."""
-
-    def __init__(self, host: ssh.Host, patience: int) -> None:
-        self._host = replace(host, silence=_SILENCE_SECONDS)
-        self._patience = patience
-        self._connection: SSHClientConnection | None = None
-        self._lock = asyncio.Lock()
-
-    async def connect(self) -> "SSHClientConnection":
-        async with self._lock:
-            if self._connection is None or self._connection.is_closed():
-                self._connection = await ssh.connect(self._host, self._patience)
-            return self._connection
-
-    def close(self) -> None:
-        if self._connection:
-            self._connection.close()
-
-
-def instance_tags(recipe: Recipe) -> dict[str, str]:
-    """What the test instance needs beyond the tags of every temporary instance."""
-    return {tags.OWN_KERNEL: "true"} if recipe.own_kernel else {}
+def _describe(result: CheckResult) -> str:
+    return "\n    ".join([f"{result.role}: {result.name}", *result.detail.split("\n")])
 
 
 def run(host: ssh.Host, checks: list[Check], local: bool, own_kernel: bool = False) -> Report:
+    """Wait for the instance's first boot to end, and run the checks on it."""
     in_container = local and not own_kernel
     if own_kernel and not this_machine.has_kvm():
         checks = [replace(check, timeout=check.timeout * _EMULATION_ALLOWANCE) for check in checks]
+    login_seconds = 30 if in_container else 900
+    may_lack = runner.ANY_CAPABILITY if in_container else runner.DEVICES
 
     async def until_cancelled() -> Report:
-        login = _Login(host, patience=30 if in_container else 900)
-        may_lack = runner.ANY_CAPABILITY if in_container else runner.DEVICES
-        testing = asyncio.ensure_future(_test(login.connect, checks, may_lack))
+        connector = ssh.Connector(replace(host, silence=_SILENCE_SECONDS))
+        testing = asyncio.ensure_future(_test(partial(connector.connection, login_seconds), checks, may_lack))
         try:
-            while not (await asyncio.wait([testing], timeout=0.2))[0]:
+            await asyncio.wait([testing], timeout=0.2)
+            while not testing.done():
                 interrupts.check_cancelled()
+                await asyncio.wait([testing], timeout=0.2)
             return testing.result()
         finally:
-            login.close()
+            connector.close()
 
     return asyncio.run(until_cancelled())
 
@@ -86,10 +63,12 @@ def run(host: ssh.Host, checks: list[Check], local: bool, own_kernel: bool = Fal
 async def _test(connect: runner.Connect, checks: list[Check], may_lack: tuple[Capability, ...]) -> Report:
     await runner.bash(connect, ssh.AWAIT_FIRST_BOOT, 1200)
     results = await runner.run(connect, checks, may_lack, _announce)
-    _, manifest = await runner.execute(connect, "cat /etc/bakery/manifest.json", b"", 60)
-    return Report(results, files.load_versioned(manifest, "The image's /etc/bakery/manifest.json"))
+    _, text = await runner.execute(connect, f"cat {_MANIFEST}", b"", 60)
+    origin = f"The image's {_MANIFEST}"
+    inventory = Inventory.parse(files.load_versioned(text, origin), origin, "See that no role of yours changes it.")
+    return Report(results, inventory)
 
 
-def _announce(result: Result) -> None:
+def _announce(result: CheckResult) -> None:
     reason = f" ({result.detail})" if result.status == "untested" else ""
     progress.note(f"{result.status:8} {result.role}: {result.name}{reason}")

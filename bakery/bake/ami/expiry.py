@@ -18,7 +18,9 @@ _SHORTEST_BAKE = timedelta(minutes=15)
 
 def require_time(cloud: aws.Cloud, last_bake: Callable[[], float | None]) -> None:
     """Refuse credentials that are known to expire before a bake can end. `last_bake` gives that one's seconds."""
-    expires = None if cloud.endpoint else aws.fixed_expiry(cloud.settings.profile)
+    if cloud.endpoint:
+        return
+    expires = aws.fixed_expiry(cloud.settings.profile)
     if expires is None:
         return
     left = expires - times.now()
@@ -35,18 +37,21 @@ def require_time(cloud: aws.Cloud, last_bake: Callable[[], float | None]) -> Non
 
 
 class Watch:
-    """Asks AWS now and then, and gives the user some time to log in again before it ends the bake."""
+    """A watch on the credentials. It asks AWS now and then, and gives the user time to log in again."""
 
     def __init__(self, lease: Lease) -> None:
         self.lease = lease
-        self._pause, self._grace = (2, 2) if lease.cloud.is_local else (60, 600)
+        self._pause = lease.cloud.timing.credentials_pause
+        self._grace = lease.cloud.timing.longest_expiry
         self._asked = time.monotonic()
         self._failing_since: float | None = None
 
     def check(self) -> None:
+        """Warn once the credentials are refused, and raise once that has lasted too long."""
         if time.monotonic() - self._asked < self._pause:
             return
-        refusal, self._asked = self._refusal(), time.monotonic()
+        refusal = self._refusal()
+        self._asked = time.monotonic()
         if refusal is None:
             self._failing_since = None
         elif self._failing_since is None:

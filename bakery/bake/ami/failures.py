@@ -1,16 +1,16 @@
-"""Why Packer failed, and whether to run it again."""
+"""Why a bake failed, and whether to run Packer again."""
 
 import re
 from collections.abc import Iterator
 
 from bakery import aws
-from bakery.aws import instances, lag
+from bakery.aws import instances, lag, tags
+from bakery.aws.lease import Lease
 from bakery.aws.network import Subnet
 from bakery.bake.ami.transcript import Transcript
-from bakery.core import process, progress
+from bakery.core import process, progress, times
 from bakery.core.errors import BakeryError, NoCapacity
 
-_LONGEST_QUOTA_WAIT = 3600
 # Of a spot fleet's errors Packer prints only the messages. These parts of them give the codes.
 _FLEET_MESSAGES = {
     "There is no Spot capacity available": "InsufficientInstanceCapacity",
@@ -25,7 +25,7 @@ _NOT_VISIBLE_YET = re.compile(r"Invalid\w+\.NotFound|InvalidAMIID\.Unavailable|N
 
 
 class NoQuota(NoCapacity):
-    """Another zone would not help, but the end of another instance might."""
+    """The account's quota is full. Another zone would not help, but the end of another instance might."""
 
 
 class TooEarly(BakeryError):
@@ -33,12 +33,11 @@ class TooEarly(BakeryError):
 
 
 def of(transcript: Transcript) -> BakeryError:
-    if failure := transcript.failure:
-        output = failure["output"] or transcript.packer_error()
-        return BakeryError(
-            f"The task '{failure['task']}' failed.", "Correct it or the recipe.", process.tail(output, 25)
-        )
+    """The error for a run of Packer that failed."""
     details = transcript.packer_error()
+    if task := transcript.failed_task:
+        output = process.tail(task.output or details, 25)
+        return BakeryError(f"The task '{task.name}' failed.", "Correct it or the recipe.", output)
     if transcript.instance_id is None:
         if code := _shortage(details):
             cause = f"AWS has no builder to give: {code}."
@@ -48,6 +47,19 @@ def of(transcript: Transcript) -> BakeryError:
         if _NOT_VISIBLE_YET.search(details):
             return TooEarly("Packer failed.", "Correct what it names, or bake again.", details)
     return BakeryError("Packer failed.", "Correct what it names, or bake again.", details)
+
+
+def why_instances_ended(lease: Lease) -> list[str]:
+    """A sentence for each instance of a bake that we did not end ourselves, which neither Packer nor SSH can tell."""
+    wanted = {f"tag:{tags.LEASE}": lease.id, "instance-state-name": [*instances.LIVE, "terminated"]}
+    sentences = []
+    for raw in instances.matching(lease.cloud, wanted):
+        if raw.get("StateReason", {}).get("Code") not in (None, "Client.UserInitiatedShutdown"):
+            sentences.append(instances.why_ended(raw))
+    if times.now() >= lease.expires:
+        timeout = lease.cloud.settings.bake_timeout
+        sentences.append(f"The builder reached its deadline; raise `bake_timeout` ({timeout}).")
+    return sentences
 
 
 def _shortage(details: str) -> str | None:
@@ -61,11 +73,12 @@ class Retries:
     """Decides what to do after Packer could launch no builder."""
 
     def __init__(self, cloud: aws.Cloud, subnets: list[Subnet], instance_type: str) -> None:
-        self.cloud, self.instance_type = cloud, instance_type
+        self.cloud = cloud
+        self.instance_type = instance_type
         self.subnets = list(subnets)  # the first is the one to try
         self._for_lag = lag.rounds(cloud, cloud.timing.longest_lag)
-        self._for_quota = lag.rounds(cloud, 5 if cloud.is_local else _LONGEST_QUOTA_WAIT)
-        self._for_an_idle_region = lag.Patience(0 if cloud.is_local else 120)
+        self._for_quota = lag.rounds(cloud, cloud.timing.longest_quota_wait)
+        self._for_an_idle_region = lag.Patience(cloud.timing.longest_idle_quota_wait)
         self._has_said_quota = False
 
     def prepare(self, failure: BakeryError) -> bool:
@@ -75,7 +88,8 @@ class Retries:
         if isinstance(failure, TooEarly):
             return _one_more(self._for_lag)
         if isinstance(failure, NoCapacity) and len(self.subnets) > 1:
-            progress.warn(f"No {self.instance_type} in {self.subnets.pop(0).zone}; trying another zone.")
+            full = self.subnets.pop(0)
+            progress.warn(f"No {self.instance_type} in {full.zone}; trying another zone.")
             return True
         return False
 
@@ -83,15 +97,17 @@ class Retries:
         if not self._has_said_quota:
             progress.warn(f"{failure.message} Waiting for other instances to end.")
             self._has_said_quota = True
-        others = instances.matching(
-            self.cloud, {"instance-state-name": ["pending", "running", "stopping", "shutting-down"]}
-        )
+        states = ["pending", "running", "stopping", "shutting-down"]
+        others = instances.matching(self.cloud, {"instance-state-name": states})
         if not others and self._for_an_idle_region.is_spent():
             return False  # the quota is too small for this builder alone
         return _one_more(self._for_quota)
 
 
 def _one_more(rounds: Iterator[None]) -> bool:
-    for _ in rounds:
-        return True
-    return False
+    """Wait for the next round. False if there is none left."""
+    try:
+        next(rounds)
+    except StopIteration:
+        return False
+    return True

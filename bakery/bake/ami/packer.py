@@ -8,6 +8,7 @@ import sysconfig
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from bakery.bake.ami import tools
 from bakery.core import files, process, progress
@@ -27,25 +28,31 @@ _PINNED = {
 
 @dataclass(frozen=True)
 class Packer:
+    """A Packer program on this machine, with a folder for its configuration."""
+
     path: Path
     version: str
     home: Path
 
     @property
     def needs_plugins(self) -> bool:
+        """Whether it is a release without the amazon and ansible plugins built in."""
         return tuple(map(int, self.version.split(".")[:2])) >= (1, 10)
 
     def variables(self) -> dict[str, str]:
-        own = {"PACKER_CONFIG_DIR": str(self.home), "PACKER_PLUGIN_PATH": str(self.home / "plugins")}
-        return {
-            # Plugins that the user installed would replace the bundled ones.
-            **({} if self.needs_plugins else own),
+        """The environment variables that it runs with."""
+        variables = {
             "CHECKPOINT_DISABLE": "1",
             "PACKER_NO_COLOR": "1",
             "PATH": os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)]),
         }
+        if not self.needs_plugins:  # plugins that the user installed would replace the bundled ones
+            variables["PACKER_CONFIG_DIR"] = str(self.home)
+            variables["PACKER_PLUGIN_PATH"] = str(self.home / "plugins")
+        return variables
 
-    def _ask(self, command: str, folder: Path) -> tuple[int, str]:
+    def ask(self, command: Literal["validate", "version"], folder: Path) -> tuple[int, str]:
+        """The exit code and the output of a command in this folder."""
         from packerpy import PackerExecutable
 
         # packer-py takes neither an environment nor a folder, so it is given a script that sets them.
@@ -63,18 +70,23 @@ class Packer:
             process.run([self.path, "init", "."], cwd=folder, env=os.environ | self.variables())
 
     def validate(self, folder: Path) -> None:
+        """Raise if Packer refuses the template in this folder."""
         self.install_plugins(folder)
-        code, output = self._ask("validate", folder.absolute())
+        code, output = self.ask("validate", folder.absolute())
         if code:
             raise BakeryError(f"Packer refuses the template in {folder}.", "Correct what it names.", output)
 
 
 def default_path(settings: Settings) -> Path:
+    """Where bakery installs its own Packer."""
     return settings.cache / "packer" / VERSION / "bin" / "packer"
 
 
 def find(settings: Settings, local: bool) -> Packer:
-    """The local cloud always gets the default: later plugins send some calls to AWS whatever the endpoint."""
+    """The Packer that the settings name, or else our own, which is installed at first use.
+
+    The local cloud always gets our own, since later plugins send some calls to AWS whatever the endpoint.
+    """
     home = settings.cache / "packer"
     home.mkdir(parents=True, exist_ok=True)
     if local or not settings.packer:
@@ -83,7 +95,7 @@ def find(settings: Settings, local: bool) -> Packer:
                 _install(settings)
         return Packer(default_path(settings), VERSION, home)
     if path := shutil.which(settings.packer):
-        _, output = Packer(Path(path).absolute(), VERSION, home)._ask("version", home)
+        _, output = Packer(Path(path).absolute(), VERSION, home).ask("version", home)
         if found := re.search(r"Packer v(\d+\.\d+\.\d+)", output):
             return Packer(Path(path).absolute(), found[1], home)
     raise BadInput(f"{settings.packer} is not a Packer that runs.", "Correct or unset BAKERY_PACKER.")

@@ -13,18 +13,22 @@ from bakery.recipe.lock.packages import CondaPackage
 
 
 def host_subdir() -> str:
+    """conda's name for this machine's platform."""
     if sys.platform == "darwin":
         return "osx-arm64" if host_arch() == "arm64" else "osx-64"
     return solve.SUBDIR[host_arch()]
 
 
 def find(spec: str, cache: Path) -> CondaPackage:
-    virtual = {"__unix": "0", **({"__osx": "11.0"} if sys.platform == "darwin" else {"__glibc": "2.28"})}
+    """The package that a spec such as `packer=1.9.5` chooses for this machine."""
+    system = {"__osx": "11.0"} if sys.platform == "darwin" else {"__glibc": "2.28"}
+    virtual = {"__unix": "0", **system}
     packages = map(solve.package_of, solve.conda_records([spec], host_subdir(), virtual, cache))
     return next(package for package in packages if package.name == spec.partition("=")[0])
 
 
 def unpack(package: CondaPackage, target: Path) -> None:
+    """Download a package, verify it, and put its files at `target` in place of what is there."""
     from rattler.package_streaming import extract
 
     target.parent.mkdir(parents=True, exist_ok=True)

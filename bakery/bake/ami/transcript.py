@@ -5,7 +5,8 @@ import re
 import time
 from collections import deque
 from collections.abc import Callable
-from typing import TextIO
+from dataclasses import dataclass
+from typing import Literal, TextIO
 
 from bakery.core import process, progress, redact
 from bakery.core.files import Json
@@ -24,28 +25,43 @@ _QUIET = (
 )
 
 
+@dataclass(frozen=True)
+class FailedTask:
+    """The Ansible task that ended a bake."""
+
+    name: str
+    output: str
+
+
 class Transcript:
-    def __init__(self, log: TextIO, on_launch: Callable[[str], None] = lambda instance_id: None) -> None:
+    """The log of one bake, and what Packer and Ansible have said in it so far."""
+
+    def __init__(self, log: TextIO) -> None:
         self.log = log
-        self.on_launch = on_launch
         self.instance_id: str | None = None
         self.ami_id: str | None = None
-        self._expected_id: str | None = "instance"
         self.role_seconds: dict[str, float] = {}
-        self.failure: Json | None = None
-        self.recent: deque[str] = deque(maxlen=200)
-        self._role: tuple[str, float] | None = None
+        self.failed_task: FailedTask | None = None
+        self._expected_id: Literal["instance", "image"] | None = "instance"
+        self._on_launch: Callable[[str], None] | None = None
+        self._recent: deque[str] = deque(maxlen=200)
+        self._role: str | None = None
+        self._role_started = 0.0
 
     def write(self, text: str) -> None:
+        """Add a line to the log, with secrets masked."""
         self.log.write(redact.text(text) + "\n")
         self.log.flush()
 
-    def start_run(self) -> None:
-        """Forget what an earlier run of Packer said."""
-        self.recent.clear()
-        self.instance_id, self._expected_id = None, "instance"
+    def start_run(self, on_launch: Callable[[str], None]) -> None:
+        """Forget what an earlier run of Packer said. `on_launch` gets the builder's id as soon as it is printed."""
+        self._recent.clear()
+        self.instance_id = None
+        self._expected_id = "instance"
+        self._on_launch = on_launch
 
     def read(self, line: str) -> None:
+        """Take one line of Packer's output."""
         prefix = _PREFIX.match(line)
         words = line[prefix.end() :] if prefix else line
         if words.startswith(_EVENT):
@@ -53,17 +69,24 @@ class Transcript:
             return
         self._read_id(words)
         self.write(line)
-        self.recent.append(redact.text(words))
-        if prefix and prefix[1] == "==> " and words.endswith("...") and not words.startswith(_QUIET):
-            progress.detail(self.recent[-1].rstrip("."))
+        masked = redact.text(words)
+        self._recent.append(masked)
+        is_packers_step = prefix and prefix[1] == "==> " and words.endswith("...")
+        if is_packers_step and not words.startswith(_QUIET):
+            progress.detail(masked.rstrip("."))
 
     def _read_id(self, words: str) -> None:
-        """Only where Packer prints an id. A role may print the same words, about a resource that is not ours."""
-        if self._expected_id == "instance" and (found := re.fullmatch(r"Instance ID: (i-[0-9a-f]+)", words)):
-            self.instance_id, self._expected_id = found[1], None
-            self.on_launch(found[1])
-        elif self._expected_id == "image" and (found := re.fullmatch(r"AMI: (ami-[0-9a-f]+)", words)):
-            self.ami_id, self._expected_id = found[1], None
+        """Read an id only where Packer prints one. A role may print the same words about another resource."""
+        instance = re.fullmatch(r"Instance ID: (i-[0-9a-f]+)", words)
+        image = re.fullmatch(r"AMI: (ami-[0-9a-f]+)", words)
+        if instance and self._expected_id == "instance":
+            self.instance_id = instance[1]
+            self._expected_id = None
+            if self._on_launch:
+                self._on_launch(instance[1])
+        elif image and self._expected_id == "image":
+            self.ami_id = image[1]
+            self._expected_id = None
         elif words.startswith("Waiting for SSH"):
             self._expected_id = None
         elif re.fullmatch(rf"Creating AMI \S+ from instance {self.instance_id}", words):
@@ -71,23 +94,27 @@ class Transcript:
 
     def _event(self, event: Json) -> None:
         if event["event"] == "failed":
-            self.failure = redact.data(event)
+            self.failed_task = FailedTask(redact.text(event["task"]), redact.text(event["output"]))
             return
         self.end_role()
         if event["event"] == "task":
-            self._role = (event["role"], time.monotonic()) if event["role"] else None
+            self._role = event["role"]
+            self._role_started = time.monotonic()
             if "Validating arguments" not in event["task"]:
                 progress.detail(redact.text(event["task"]))
 
     def end_role(self) -> None:
+        """Add the time of the task that has just ended to its role's."""
         if self._role:
-            name, started = self._role
-            self.role_seconds[name] = round(self.role_seconds.get(name, 0) + time.monotonic() - started, 2)
+            seconds = time.monotonic() - self._role_started
+            self.role_seconds[self._role] = round(self.role_seconds.get(self._role, 0) + seconds, 2)
         self._role = None
 
     def packer_error(self) -> str:
         """Packer's own last words, without its clean-up."""
-        lines = list(self.recent)
-        ends = [n for n, line in enumerate(lines) if re.match(r"Provisioning step had errors|Terminating the", line)]
-        summary = [line for line in lines if line.startswith("--> ")]
-        return process.tail("\n".join(lines[: ends[0]] + summary if ends else lines), 15)
+        lines = list(self._recent)
+        for number, line in enumerate(lines):
+            if line.startswith(("Provisioning step had errors", "Terminating the")):
+                summary = [line for line in lines if line.startswith("--> ")]
+                return process.tail("\n".join(lines[:number] + summary), 15)
+        return process.tail("\n".join(lines), 15)

@@ -1,0 +1,316 @@
+"""One attempt at an AMI, from the launch of its builder to a registered image. Nothing temporary outlives it."""
+
+import shlex
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from pathlib import Path
+
+from bakery import aws
+from bakery.aws import amis, instances, network, prices, tags
+from bakery.aws.lease import Lease
+from bakery.aws.leftovers import Leftover
+from bakery.bake import plan, provenance, spec_record, wandb_run
+from bakery.bake.ami import boot_instance, boot_test, expiry, failures, packer, provision, template, workspace
+from bakery.bake.ami.transcript import Transcript
+from bakery.bake.job import Job
+from bakery.catalog.systems import DEBIAN
+from bakery.checks import stored as stored_checks
+from bakery.checks.model import count_by_status
+from bakery.core import progress, times, waiting
+from bakery.core.errors import BadInput, BakeryError
+from bakery.core.files import Json
+from bakery.recipe.base_image import BaseImage
+from bakery.recipe.model import Recipe
+from bakery.registry import admission
+from bakery.registry.images import Image
+from bakery.registry.manifest import Draft, Manifest, Timings
+from bakery.registry.record import Record, log_key
+from bakery.remote import ssh
+
+
+@contextmanager
+def begin(cloud: aws.Cloud, job: Job, keep_builder: bool) -> Iterator["Attempt"]:
+    """Refuse what can be refused for free, and reserve a version. However the block ends, it is cleaned up after."""
+    step = job.step
+    assert step.base
+    started = time.monotonic()
+    _require_access(cloud, step.recipe, step.base)
+    subnets = network.offering(cloud, network.require_subnets(cloud), step.recipe.instance_type)
+    tool = packer.find(cloud.settings, cloud.is_local)
+    record = Record(cloud)
+    record.ensure()
+    parent = record.manifest(step.parent.recipe, step.parent.version) if step.parent else None
+    version = record.reserve_version(step.recipe.name)
+    draft = provenance.draft(provenance.recipe_facts(step, version, step.base, parent, job.git), cloud, tool.version)
+
+    log_path = _log_path(cloud, draft.name)
+    log_path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="bakery-") as folder, log_path.open("w") as log:
+        attempt = Attempt(
+            cloud=cloud,
+            job=job,
+            base=step.base,
+            draft=draft,
+            record=record,
+            tool=tool,
+            folder=Path(folder),
+            log_path=log_path,
+            transcript=Transcript(log),
+            started=started,
+            keep_builder=keep_builder,
+            subnets=subnets,
+            lease=Lease(cloud, _deadline(cloud), is_registered=admission.is_recorded),
+        )
+        try:
+            yield attempt
+        except BaseException as error:
+            failure = attempt.fail(error)
+            if failure is error:
+                raise
+            raise failure from error
+        attempt.finish()
+
+
+def _require_access(cloud: aws.Cloud, recipe: Recipe, base: BaseImage) -> None:
+    """Refuse a bake that could not reach its builder, or would outlast its credentials."""
+    ssh.require_route(cloud)
+    expiry.require_time(cloud, lambda: plan.last_bake_seconds(cloud, recipe))
+    if network.route(cloud) == "session_manager" and base.owner == DEBIAN:
+        remedy = 'Set ssh = "private", or bake on a base of your own that has the agent.'
+        raise BadInput("Session Manager needs the SSM agent, which Debian's images lack.", remedy)
+
+
+def _log_path(cloud: aws.Cloud, name: str) -> Path:
+    if cloud.is_local:  # it counts versions of its own, so its logs stay apart
+        return cloud.settings.home / "local" / "logs" / f"{name}.log"
+    return cloud.settings.home / "logs" / f"{cloud.account}-{cloud.region}" / f"{name}.log"
+
+
+def _deadline(cloud: aws.Cloud) -> datetime:
+    return times.now() + times.parse_duration(cloud.settings.bake_timeout)
+
+
+@dataclass
+class Attempt:
+    """The three stages of a bake, and the clean-up after them. `begin` makes one."""
+
+    cloud: aws.Cloud
+    job: Job
+    base: BaseImage
+    draft: Draft
+    record: Record
+    tool: packer.Packer
+    folder: Path
+    log_path: Path
+    transcript: Transcript
+    started: float
+    keep_builder: bool
+
+    # A retry changes these two.
+    subnets: list[network.Subnet]
+    lease: Lease
+
+    # How far the attempt has come, which the clean-up must know.
+    stage_seconds: dict[str, float] = field(default_factory=dict)
+    security_group: str = ""
+    busy_instance: str | None = None
+    ami: Json | None = None
+    report: boot_test.Report | None = None
+    is_registering: bool = False
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.job.step.recipe
+
+    def bake(self) -> Json:
+        """Have Packer launch a builder, run the roles on it and make an AMI of it. Gives that AMI."""
+        name = self.draft.name
+        with progress.step(f"Bake {name} on {self.base.name}", self.stage_seconds, "packer"):
+            self._open_network()
+            key_pair = self.lease.key_pair("builder", self.folder / "builder.key")
+            step = self.job.step
+            workspace.write(
+                self.folder, step, self.job.big_files, self.draft, self.cloud.settings, self._launch(key_pair)
+            )
+            provision.check_syntax(self.cloud, self.tool, self.folder, step.spec.roles)
+            self._run_packer(key_pair)
+            self.busy_instance = None
+            ami = waiting.wait_for(self._available_image, f"{name} to be listed", 300)
+            self.ami = ami
+            # In GovCloud and China, Packer does not tag an image as it makes it.
+            if tags.LEASE not in tags.of(ami):
+                admission.add_tags(self.cloud, ami, self.lease.tags | self._image_tags())
+            return ami
+
+    def test(self, ami: Json) -> boot_test.Report:
+        """Boot a fresh instance of the AMI, and run the checks on it. Raises if one fails."""
+        cloud = self.cloud
+        with progress.step(f"Boot test of {self.draft.name}", self.stage_seconds, "boot_test"):
+            admission.require_imdsv2(cloud, ami["ImageId"])
+            key = self.folder / "boot-test.key"
+            request = boot_instance.request(self.lease, self.recipe, ami, key)
+            instance_id = boot_instance.launch(cloud, request, self.subnets, self.security_group)
+            self._note_launch(instance_id)
+            instance = boot_instance.wait_until_running(cloud, instance_id)
+            host = ssh.instance_host(cloud, instance, self.draft.ssh_user, key)
+            report = boot_test.run(host, self.job.checks, cloud.is_local, own_kernel=self.recipe.own_kernel)
+            self.report = report
+            for result in report.results:
+                self.transcript.write(f"boot test {result.status}: {result.role}: {result.name}\n{result.detail}")
+            report.require_no_failure()
+            progress.note(", ".join(f"{count} {status}" for status, count in count_by_status(report.results).items()))
+            return report
+
+    def register(self, ami: Json, report: boot_test.Report) -> tuple[Image, Manifest]:
+        """Write the image's record, the manifest last, and make the image ready."""
+        recipe, version = self.draft.recipe, self.draft.version
+        with progress.step(f"Register {self.draft.name}"):
+            self.busy_instance = None
+            with suppress(*aws.FAILURES):  # the release tries again, and reports it
+                self.lease.end_instances()
+            manifest = provenance.manifest(
+                self.draft, ami["ImageId"], report.inventory, report.results, self._timings(), self._cost()
+            )
+            log = self.log_text()
+            stored_checks.store(self.record, recipe, version, self.job.checks)
+            spec_record.store(self.record, recipe, version, self.job.step.spec)
+            self.is_registering = True
+            return admission.admit(self.record, ami, manifest, log, self.recipe.spec.tags), manifest
+
+    def finish(self) -> None:
+        """Remove everything but the registered image."""
+        assert self.ami
+        self.lease.kept.update([self.ami["ImageId"], *amis.snapshots_of(self.ami)])
+        self.lease.try_release()
+
+    def fail(self, error: BaseException) -> BaseException:
+        """Clean up, and then record the failure. Gives the error to raise."""
+        failure = aws.explain(error) if isinstance(error, aws.ERRORS) else error
+        causes: list[str] = []
+        kept: list[str] = []
+        if isinstance(failure, BakeryError):
+            with suppress(*aws.FAILURES):
+                causes = failures.why_instances_ended(self.lease)
+                if self.keep_builder:
+                    kept = self._keep_instance()
+        if not kept:
+            self.lease.try_release(self._unfinished_image(), thorough=True)
+        self._record_failure(str(failure) or "interrupted")
+        if isinstance(failure, BakeryError):
+            advice = [*causes, *kept, failure.remedy]
+            if failure.details and not self.keep_builder:
+                advice.append("--keep-builder keeps the failing instance for a look.")
+            failure.message = f"{self.draft.name}: {failure.message}"
+            failure.remedy = "\n".join(filter(None, [*advice, f"Log: {self.log_path}"]))
+        return failure
+
+    def log_text(self) -> str:
+        return self.log_path.read_text(errors="replace")
+
+    def _open_network(self) -> None:
+        """Make the security group of the builder and the test instance, which lets in only our SSH."""
+        subnet = self.subnets[0]
+        marks = tags.specifications(self.lease.tags, "security-group")
+        self.security_group = network.security_group(self.cloud, f"bakery-{self.lease.id}", subnet.vpc_id, marks)
+        self.lease.hold("security group", self.security_group)
+        network.allow_ssh(self.cloud, self.security_group, subnet)
+
+    def _image_tags(self) -> dict[str, str]:
+        return admission.identity_tags(self.draft) | {tags.STATE: tags.BUILDING, tags.BUCKET: self.record.bucket}
+
+    def _launch(self, key_pair: str) -> template.Launch:
+        cloud = self.cloud
+        route = network.route(cloud)
+        own_tags = {tags.ROLE: "builder", "Name": self.draft.name}
+        return template.Launch(
+            region=cloud.region,
+            base=self.base,
+            ami_name=self.draft.name,
+            # The image is born with the run's tags. Packer's step for other tags deletes it if one listing lags.
+            image_tags={},
+            run_tags=self._image_tags() | self.lease.tags | own_tags,
+            expires=times.iso(self.lease.expires),
+            route=route,
+            ssh_port=cloud.ssh_port if route == "public" else 22,
+            subnet=self.subnets[0].id,
+            security_group=self.security_group,
+            key_pair=key_pair,
+            local_endpoint=cloud.ec2.meta.endpoint_url if cloud.is_local else None,
+            external_plugins=self.tool.needs_plugins,
+        )
+
+    def _run_packer(self, key_pair: str) -> None:
+        """Run it again for as long as it could launch no builder and another try may."""
+        retries = failures.Retries(self.cloud, self.subnets, self.recipe.instance_type)
+        while True:
+            try:
+                provision.run(self.lease, self.tool, self.folder, self.transcript, self.keep_builder, self._note_launch)
+                return
+            except BakeryError as failure:
+                if not retries.prepare(failure):
+                    raise
+            self.subnets = retries.subnets
+            self.lease = replace(self.lease, expires=_deadline(self.cloud))  # the wait is not the builder's time
+            template.write(self.folder, self.job.step, self.cloud.settings, self._launch(key_pair))
+
+    def _note_launch(self, instance_id: str) -> None:
+        self.busy_instance = instance_id
+        self.lease.hold("instance", instance_id)
+
+    def _available_image(self) -> Json | None:
+        found = amis.own_amis(self.cloud, {"name": self.draft.name, "state": "available"})
+        return found[0] if found else None
+
+    def _timings(self) -> Timings:
+        total = round(time.monotonic() - self.started, 2)
+        return Timings(**self.stage_seconds, total=total, roles=self.transcript.role_seconds)
+
+    def _cost(self) -> float | None:
+        """What the builder and the test instance have cost, in US dollars."""
+        seconds = sum(self.stage_seconds.values())
+        return prices.of_instances(self.cloud, [self.recipe.instance_type], seconds, self.recipe.spec.builder.spot)
+
+    def _record_failure(self, words: str) -> None:
+        with suppress(OSError, *aws.FAILURES):
+            self.transcript.write(words)
+            self.record.put(log_key(self.draft.recipe, self.draft.version), self.log_text())
+        measurements = wandb_run.Measurements(self._timings(), self._cost())
+        if self.report:
+            checks = provenance.check_entries(self.report.results)
+            measurements = replace(measurements, checks=checks, builder=self.report.inventory.builder)
+        wandb_run.record_failure(self.cloud.settings, self.draft, measurements, self.log_text(), words)
+
+    def _unfinished_image(self) -> list[Leftover]:
+        """The image to remove, by its id, since listings may not show it yet. Nothing once its manifest is written."""
+        ami_id = self.ami["ImageId"] if self.ami else self.transcript.ami_id
+        if self.ami and self.is_registering:
+            try:
+                if admission.is_recorded(self.cloud, self.ami):
+                    admission.tag_ready(self.cloud, self.ami)
+                    return []
+            except aws.FAILURES:
+                return []  # a sweep decides
+        return [Leftover("image", ami_id)] if ami_id else []
+
+    def _keep_instance(self) -> list[str]:
+        """Keep the instance that failed, if it still runs. Gives the lines that say how to reach and end it."""
+        if self.busy_instance is None:
+            return []
+        ids = [self.busy_instance]
+        [instance] = instances.describe_changed(self.cloud, ids, lambda raw: raw["State"]["Name"] != "pending")
+        if instance["State"]["Name"] != "running":
+            return []
+        marks = tags.of(instance)
+        key = self.lease.folder / "login.key"
+        shutil.copy(self.folder / f"{marks[tags.ROLE]}.key", key)
+        self.lease.remove_some(lambda item: item.kind == "image", self._unfinished_image())
+        host = ssh.instance_host(self.cloud, instance, self.draft.ssh_user, key)
+        return [
+            f"Kept {self.busy_instance} until {marks[tags.EXPIRES]}:\n  {shlex.join(host.command())}",
+            f"`bakery sweep --run {self.cloud.settings.run_id} --yes` ends it sooner.",
+        ]

@@ -1,0 +1,89 @@
+"""From a recipe and its pins to a BuildSpec. This is the one place where a build reads roles and files."""
+
+import copy
+from pathlib import Path
+
+from bakery.bake.spec import BuildSpec, Disk, Download, FrozenRole, PinnedEnvironment, Upload, Variables
+from bakery.catalog.component import Archive
+from bakery.checks import sources
+from bakery.core import assets, download
+from bakery.core.files import Json
+from bakery.core.frozen import FrozenFile, Reader
+from bakery.recipe import role_order, variables
+from bakery.recipe.lock import solve
+from bakery.recipe.lock.lockfile import ArchivePin, Pins
+from bakery.recipe.model import Recipe
+
+_PLAYBOOK = ("ansible.cfg", "bake.yml", "playbook", "callback_plugins")
+
+
+def freeze(recipe: Recipe, pins: Pins, base_id: str, kms_key: str | None, reader: Reader) -> BuildSpec:
+    """The recipe's BuildSpec, with its files as they are now."""
+    builder = recipe.spec.builder
+    uploads = tuple(Upload(target, reader.tree(source, follow=False)) for target, source in _placed_files(recipe))
+    return BuildSpec(
+        base_id=base_id,
+        os_release=recipe.system.release,
+        disk=Disk(recipe.disk_gib, builder.disk_type, builder.disk_iops, builder.disk_throughput, kms_key),
+        template=reader.tree(assets.PACKER / "bake.pkr.hcl.j2")[0],
+        playbook={name: reader.tree(assets.ANSIBLE / name) for name in _PLAYBOOK},
+        roles=tuple(
+            FrozenRole(role.name, role.kind, reader.tree(role.folder), role.archive_variable)
+            for role in role_order.of_bake(recipe)
+        ),
+        variables=_variables(recipe),
+        uploads=uploads,
+        downloads={
+            name: _download(archive, pins.archives.get(name), reader) for name, archive in recipe.archives().items()
+        },
+        environments=_environments(recipe, pins),
+        checks=sources.of(recipe, reader),
+    )
+
+
+def _placed_files(recipe: Recipe) -> list[tuple[str, Path]]:
+    """Each destination and its source, a folder before what goes inside it."""
+    placed = []
+    for source, destination in recipe.spec.files.items():
+        if destination.endswith("/") and source.is_file():
+            destination += source.name
+        placed.append((destination, source))
+    return sorted(placed, key=lambda pair: (pair[0], pair[1].name))
+
+
+def _variables(recipe: Recipe) -> Variables:
+    # Of a component that this bake adds to, such as more conda envs, roles get only the addition.
+    ours = variables.describing(recipe) | variables.of_components(recipe, recipe.own)
+    del ours["bakery_own_base"]  # only checks ask how the base was named
+    prefixes = {name: component.definition.prefix for name, component in recipe.components.present().items()}
+    components: dict[str, Json] = {name: {} for name in prefixes}
+    derived = {}
+    for variable, value in ours.items():
+        owners = [name for name, prefix in prefixes.items() if variable.startswith(prefix)]
+        if owners:
+            components[max(owners, key=len)][variable] = value  # nccl_tests_version is not nccl's
+        else:
+            derived[variable] = value
+    return copy.deepcopy(Variables(recipe.spec.vars, components, derived))
+
+
+def _download(archive: Archive, pin: ArchivePin | None, reader: Reader) -> Download:
+    url = archive.url
+    if pin and pin.source == archive.alternative:
+        url = pin.source  # the lock's checksum is of that file
+    sha256 = pin.sha256 if pin else None
+    path = download.local_path(url)
+    if path is None:
+        return Download(url, sha256, archive.signed)
+    # Pinning has just hashed the file, and its private copy will be verified against that.
+    file = FrozenFile(".", 0o644, sha256=sha256, source=path) if sha256 else reader.tree(path)[0]
+    return Download(f"file:{path.name}", sha256, archive.signed, file)
+
+
+def _environments(recipe: Recipe, pins: Pins) -> dict[str, PinnedEnvironment]:
+    pinned = {}
+    for name, wanted in recipe.environments().items():
+        if pin := pins.environments.get(name):
+            options = tuple(line for line in solve.pip_lines(wanted) if line.startswith("-"))
+            pinned[name] = PinnedEnvironment(pin.conda, pin.pip, options)
+    return pinned

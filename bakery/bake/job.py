@@ -1,0 +1,44 @@
+"""What a bake needs from this machine. It is gathered for all recipes before the first builder starts."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from bakery.bake.plan import Step
+from bakery.checks import load
+from bakery.checks.model import Check
+from bakery.core import process
+from bakery.core.errors import BakeryError
+from bakery.core.frozen import BigFiles
+from bakery.registry.manifest import GitState
+
+
+@dataclass(frozen=True)
+class Job:
+    """A step that is to be baked. From here on, no edit on this machine can reach its image or its manifest."""
+
+    step: Step
+    checks: list[Check]
+    git: GitState | None
+    big_files: BigFiles
+
+
+def prepare(step: Step, big_files: BigFiles) -> Job:
+    """Copy the step's big files, and load its checks."""
+    big_files.hold(step.spec.files())
+    return Job(step, load.from_sources(step.spec.checks), git_state(step.recipe.path), big_files)
+
+
+def git_state(recipe_file: Path) -> GitState | None:
+    """The state of the recipe's repository, or for a shipped recipe of the project's."""
+    for folder in (recipe_file.parent, Path.cwd()):
+        git: list[str | Path] = ["git", "-C", folder]
+        try:
+            # A shipped recipe may be in a virtual environment that the project's repository ignores.
+            if folder != Path.cwd() and process.run([*git, "check-ignore", "-q", "."], check=False).returncode == 0:
+                continue
+            commit = process.run([*git, "rev-parse", "HEAD"]).stdout.strip()
+            changes = process.run([*git, "status", "--porcelain"]).stdout
+        except BakeryError:
+            continue
+        return GitState(commit=commit, dirty=bool(changes))
+    return None

@@ -1,0 +1,177 @@
+"""`bakery build`: check, lock, plan, and then for each recipe either reuse an image, or bake, test and register one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from bakery import aws
+from bakery.bake import family, lint, plan
+from bakery.bake.plan import PinnedRecipe, Step
+from bakery.core import frozen, progress
+from bakery.core.errors import BadInput
+from bakery.core.files import Json
+from bakery.core.settings import Settings
+from bakery.recipe.lock.pinning import Pinner
+from bakery.recipe.model import Recipe
+from bakery.registry import admission, channels
+from bakery.registry.images import Image
+from bakery.registry.record import Record
+
+# What only a bake needs is imported where it is used, so that a build that bakes nothing starts fast.
+if TYPE_CHECKING:
+    from bakery.bake.job import Job
+
+# Called only once the recipes have passed their check, which needs no credentials.
+Connect = Callable[[], aws.Cloud]
+
+
+@dataclass(frozen=True)
+class Options:
+    """The flags of `bakery build`."""
+
+    force: bool = False  # it reaches the named recipes, not their parents
+    keep_builder: bool = False
+    refresh_base: bool = False
+    overridden: bool = False  # by --set, which makes the build an experiment: it writes no lock and moves no `latest`
+    channel: str | None = None
+    jobs: int = 1
+
+
+@dataclass(frozen=True)
+class BuildResult(Image):
+    """An image that a build baked or reused."""
+
+    reused: bool
+    reason: str
+    seconds: float = 0
+    cost: float | None = 0  # in US dollars; None if unknown
+
+    def summary(self) -> Json:
+        return {
+            **super().summary(),
+            "reused": self.reused,
+            "reason": self.reason,
+            "seconds": self.seconds,
+            "cost": self.cost,
+        }
+
+
+def build(connect: Connect, recipes: Sequence[Recipe], options: Options) -> list[BuildResult]:
+    """An image for each recipe and each of their parents, parents first."""
+    named = [recipe.name for recipe in recipes]
+    lint.require(recipes)
+    cloud = connect()
+    pinned = _lock(cloud, recipes, options)
+    steps = plan.plan(cloud, pinned, named if options.force else (), options.jobs)
+    with frozen.big_files() as big_files:
+        return _carry_out(cloud, steps, named, options, big_files)
+
+
+def preview(connect: Connect, recipes: Sequence[Recipe], options: Options) -> list[Json]:
+    """What `build` would do and cost, for `bakery plan`. It changes nothing, and refuses what a build would."""
+    named = [recipe.name for recipe in recipes]
+    lint.require(recipes)
+    cloud = connect()
+    pinner = Pinner(cloud.settings, cloud, refresh_base=options.refresh_base, lenient=True)
+    steps = plan.plan(cloud, plan.pin(pinner, recipes, cloud.is_local), named if options.force else ())
+    for step in steps:
+        if not step.reuse:
+            from bakery.checks import load
+
+            load.from_sources(step.spec.checks)  # raises if they are malformed
+    return [step.summary() | plan.estimate(cloud, step) for step in steps]
+
+
+def with_own_kernels(recipes: Sequence[Recipe], settings: Settings) -> list[Recipe]:
+    """The recipes as `--kernel` bakes them."""
+    if not settings.local:
+        raise BadInput("--kernel is for rehearsals: on AWS an image always boots its own kernel.", "Add --local.")
+    return [recipe.with_own_kernel() for recipe in recipes]
+
+
+def _lock(cloud: aws.Cloud, recipes: Sequence[Recipe], options: Options) -> list[PinnedRecipe]:
+    """Pin everything before the first launch, so that a child's bad package costs no bake of its parent."""
+    pinner = Pinner(cloud.settings, cloud, refresh_base=options.refresh_base)
+    pinned = plan.pin(pinner, recipes, cloud.is_local)
+    if not options.overridden:
+        for entry in pinned:
+            moves = pinner.save(entry.recipe, entry.pins)
+            for move in moves:
+                progress.note(f"{entry.recipe.name}: {move}")
+    return pinned
+
+
+def _carry_out(
+    cloud: aws.Cloud, steps: list[Step], named: list[str], options: Options, big_files: frozen.BigFiles
+) -> list[BuildResult]:
+    planned = {step.recipe.name: step for step in steps}
+    jobs = {name: _prepare(step, big_files) for name, step in planned.items() if not step.reuse}
+
+    def carry_out_one(recipe: Recipe, parent: BuildResult | None) -> BuildResult:
+        step = planned[recipe.name]
+        if jobs.keys() - {recipe.name}:
+            # Another bake may have come first, and made this one's base or taken hours.
+            step = plan.decide(cloud, step, parent)
+        progress.label(recipe.name if options.jobs > 1 else "")
+        progress.note(f"{recipe.name}: {'reuse' if step.reuse else 'bake'} ({step.reason})")
+        targets = _channels_to_move(options, is_named=recipe.name in named)
+        if step.reuse:
+            return _reuse(cloud, step, step.reuse, targets)
+        job = jobs[recipe.name] if recipe.name in jobs else _prepare(step, big_files)
+        return _bake(cloud, replace(job, step=step), options.keep_builder, targets)
+
+    return family.parents_first([step.recipe for step in steps], carry_out_one, options.jobs)
+
+
+def _prepare(step: Step, big_files: frozen.BigFiles) -> Job:
+    from bakery.bake import job
+
+    return job.prepare(step, big_files)
+
+
+def _reuse(cloud: aws.Cloud, step: Step, image: Image, targets: list[str]) -> BuildResult:
+    wanted_tags = step.recipe.spec.tags
+    if any(image.tags.get(key) != value for key, value in wanted_tags.items()):
+        admission.add_tags(cloud, image.raw, wanted_tags)
+    _move_channels(cloud, image, targets, step.reason)
+    return BuildResult(**vars(image), reused=True, reason=step.reason)
+
+
+def _bake(cloud: aws.Cloud, job: Job, keep_builder: bool, targets: list[str]) -> BuildResult:
+    from bakery.bake import wandb_run
+    from bakery.bake.ami.attempt import begin
+
+    _say_what_is_left_out(job.step.recipe)
+    with begin(cloud, job, keep_builder) as attempt:
+        ami = attempt.bake()
+        report = attempt.test(ami)
+        image, manifest = attempt.register(ami, report)
+    try:
+        _move_channels(cloud, image, targets, job.step.reason)
+    finally:
+        wandb_run.record_image(cloud.settings, manifest, attempt.log_text())
+    seconds = manifest.timings.total
+    return BuildResult(**vars(image), reused=False, reason=job.step.reason, seconds=seconds, cost=manifest.cost)
+
+
+def _say_what_is_left_out(recipe: Recipe) -> None:
+    left_out = [name for name in recipe.left_out if name in recipe.own.present()]
+    if left_out:
+        progress.note(f"A local instance has no kernel, so these are left out and untested: {', '.join(left_out)}.")
+        progress.note("With --kernel they are built, and the image is booted on its own kernel.")
+
+
+def _channels_to_move(options: Options, is_named: bool) -> list[str]:
+    targets = []
+    if not options.overridden:
+        targets.append(channels.LATEST)
+    if options.channel and is_named:
+        targets.append(options.channel)
+    return targets
+
+
+def _move_channels(cloud: aws.Cloud, image: Image, targets: list[str], reason: str) -> None:
+    for channel in targets:
+        channels.move(Record(cloud), image, channel, "build", reason)

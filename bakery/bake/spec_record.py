@@ -1,0 +1,142 @@
+"""An image's BuildSpec in its record, as `spec.json`: without secrets, and with big and binary files by digest."""
+
+import re
+from dataclasses import replace
+
+from pydantic import Field
+
+from bakery.bake import fingerprint
+from bakery.bake.spec import BuildSpec, Download, PinnedEnvironment, Variables
+from bakery.checks.sources import CheckSources
+from bakery.core import redact
+from bakery.core.frozen import FrozenFile, FrozenTree
+from bakery.registry.document import Document
+from bakery.registry.record import Record, folder
+
+# Nothing inside such a file need show that it is a secret.
+_SECRET_FILE = re.compile(
+    r"(^|/)(\.?(netrc|pgpass|htpasswd|npmrc|pypirc|env(\.[^/]*)?)|g?shadow|id_\w+|[^/]*\.(key|pem|env|keytab))$"
+    r"|(^|/)\.(ssh|aws|gnupg|docker|kube)/"
+)
+# A name with a value of any length, on its line or the next. One that starts with $ or {{ comes from elsewhere.
+_SETTING = re.compile(r"""(?<![\w.-])([\w.-]+)(?=["']?[ \t]*[=:][ \t]*(?:\r?\n[ \t]+)?["']?(?!\{\{)[^\s$"'])""")
+
+
+class StoredSpec(Document):
+    """A BuildSpec as the record keeps it.
+
+    A file has its `content` if it is small text without a secret, `masked_text` if masking hides all its secrets, and
+    otherwise only its `sha256`. A spec in which anything was masked no longer has the same hash, so that is kept too.
+    """
+
+    fingerprint: str = Field(description="The image's fingerprint.")
+    inputs: dict[str, str] = Field(description="The digests of its parts, as in the manifest.")
+    spec: BuildSpec = Field(description="The BuildSpec, without secrets and without this machine's paths.")
+
+
+def _key(recipe: str, version: str) -> str:
+    return f"{folder(recipe, version)}/spec.json"
+
+
+def store(record: Record, recipe: str, version: str, spec: BuildSpec) -> None:
+    """Write an image's BuildSpec to its record."""
+    inputs = fingerprint.inputs(spec)
+    stored = StoredSpec(fingerprint=fingerprint.of_inputs(inputs), inputs=inputs, spec=_without_secrets(spec))
+    record.write(_key(recipe, version), stored.model_dump(mode="json", exclude_defaults=True))
+
+
+def load(record: Record, recipe: str, version: str) -> StoredSpec | None:
+    """An image's BuildSpec, or None if the release that baked it kept none."""
+    return record.load(_key(recipe, version), StoredSpec)
+
+
+def _without_secrets(spec: BuildSpec) -> BuildSpec:
+    variables = spec.variables
+    return replace(
+        spec,
+        template=_shipped_file(spec.template),
+        playbook={name: _shipped(tree) for name, tree in spec.playbook.items()},
+        roles=tuple(
+            replace(role, files=_shipped(role.files) if role.kind == "shipped" else _users(role.files))
+            for role in spec.roles
+        ),
+        variables=Variables(redact.data(variables.own), redact.data(variables.components), variables.derived),
+        uploads=tuple(replace(upload, files=_users(upload.files, upload.destination)) for upload in spec.uploads),
+        downloads={name: _download(download) for name, download in spec.downloads.items()},
+        environments={name: _environment(environment) for name, environment in spec.environments.items()},
+        checks=_checks(spec.checks),
+    )
+
+
+def _download(download: Download) -> Download:
+    url = redact.text(download.url.partition("?")[0])
+    return replace(download, url=url, file=_by_digest(download.file) if download.file else None)
+
+
+def _environment(environment: PinnedEnvironment) -> PinnedEnvironment:
+    pip = tuple(map(redact.text, environment.pip))
+    options = tuple(redact.text(line.partition("?")[0]) for line in environment.pip_options)
+    return PinnedEnvironment(environment.conda, pip, options)
+
+
+def _checks(checks: CheckSources) -> CheckSources:
+    roles = tuple(
+        replace(
+            role,
+            files=_shipped(role.files) if role.shipped else _users(role.files),
+            recipe_vars=redact.data(role.recipe_vars),
+        )
+        for role in checks.roles
+    )
+    return CheckSources(redact.data(checks.variables), _shipped(checks.shared), roles)
+
+
+def _by_digest(file: FrozenFile) -> FrozenFile:
+    return replace(file, content=None, source=None)
+
+
+def _text(file: FrozenFile) -> str | None:
+    """The content, if it is at hand and is text. A secret could not be found in anything else."""
+    if file.content is None or b"\0" in file.content:
+        return None
+    try:
+        return file.content.decode()
+    except UnicodeDecodeError:
+        return None
+
+
+def _shipped(tree: FrozenTree) -> FrozenTree:
+    return tuple(map(_shipped_file, tree))
+
+
+def _shipped_file(file: FrozenFile) -> FrozenFile:
+    return _by_digest(file) if _text(file) is None else replace(file, source=None)
+
+
+def _users(tree: FrozenTree, destination: str = "") -> FrozenTree:
+    return tuple(_users_file(file, destination) for file in tree)
+
+
+def _users_file(file: FrozenFile, destination: str) -> FrozenFile:
+    text = _text(file)
+    if text is None or _has_secret_name(file, destination):
+        return _by_digest(file)
+    masked = redact.text(text)
+    if _may_hold_secret(masked.replace(redact.MASK, "")):
+        return _by_digest(file)
+    if masked != text:
+        return replace(_by_digest(file), masked_text=masked)
+    return replace(file, source=None)
+
+
+def _has_secret_name(file: FrozenFile, destination: str) -> bool:
+    """Whether its name here or on the image says that it is a secret."""
+    paths = [destination if file.name == "." else f"{destination}/{file.name}"]
+    if file.source:
+        paths.append(file.source.name)
+    return any(_SECRET_FILE.search(path) or any(map(redact.is_secret_name, path.split("/"))) for path in paths)
+
+
+def _may_hold_secret(text: str) -> bool:
+    """Stricter than for a check, since a false alarm here costs only a text that is not kept."""
+    return redact.holds_secret(text) or any(map(redact.is_secret_name, _SETTING.findall(text)))

@@ -1,0 +1,115 @@
+"""The BuildSpec as an image's record keeps it."""
+
+import json
+
+import pytest
+
+from bakery.bake import fingerprint, spec_record
+from bakery.checks import load as load_checks
+from bakery.core import frozen, redact
+from bakery.recipe.lock.lockfile import ArchivePin, Pins
+from bakery.registry.record import Record
+from tests.unit.build_specs import step_of
+
+KEY = "images/r/1/spec.json"
+SECRET = "planted-in-the-spec"
+
+
+@pytest.fixture(autouse=True)
+def recipe(project):
+    project.write("recipes/data/app.conf", "port = 80\n")
+    project.recipe("r", "os: debian13\ncomponents: {devtools: {}}\nfiles: {./data: /opt/data}", shell="echo héllo")
+
+
+def stored(scripted, step):
+    record = Record(scripted.cloud)
+    spec_record.store(record, "r", "1", step.spec)
+    return spec_record.load(record, "r", "1")
+
+
+def upload(document, name):
+    return next(file for file in document.spec.uploads[0].files if file.name == name)
+
+
+def test_a_spec_without_secrets_reads_back_whole(scripted):
+    step = step_of(sets=["vars.a={y: 1, x: [2]}"])
+    document = stored(scripted, step)
+    assert document.spec == step.spec
+    assert fingerprint.of(document.spec) == document.fingerprint == step.fingerprint
+
+
+def test_its_checks_can_be_loaded_again(scripted):
+    step = step_of()
+    assert load_checks.from_sources(stored(scripted, step).spec.checks) == load_checks.from_sources(step.spec.checks)
+
+
+def test_it_holds_no_path_of_this_machine(scripted, project):
+    archive = project.write("tests.tar.gz", "local")
+    stored(scripted, step_of(sets=[f"components.nccl_tests={{version: 2.19.6, url: '{archive.as_uri()}'}}"]))
+    text = scripted.objects[KEY].decode()
+    assert str(project.dir) not in text
+    assert '"source"' not in text
+
+
+@pytest.mark.parametrize("content", [b"x" * (frozen.LARGEST_IN_MEMORY + 1), b"\xff\xfe", b"a\0b"], ids=len)
+def test_big_and_binary_files_are_kept_by_digest(scripted, project, content):
+    (project.dir / "recipes/data/blob").write_bytes(content)
+    step = step_of()
+    document = stored(scripted, step)
+    assert upload(document, "blob").content is None
+    assert fingerprint.of(document.spec) == step.fingerprint
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("data/app.conf", f"db_password = {SECRET}"),
+        ("data/app.conf", f"url = https://ada:{SECRET}@example.com"),
+        ("data/app.yml", f"api_token:\n  {SECRET}"),
+        ("data/deploy", f"-----BEGIN OPENSSH PRIVATE KEY-----\n{SECRET}"),
+        ("data/hub_token", SECRET),
+        ("data/.netrc", f"machine example.com login ada password {SECRET}"),
+        ("roles/r/defaults/main.yml", f"db_password: {SECRET}"),
+        ("roles/r/checks/login.sh", f"API_TOKEN={SECRET}"),
+    ],
+)
+def test_no_secret_in_a_file_is_kept(scripted, project, name, text):
+    project.write(f"recipes/{name}", text)
+    stored(scripted, step_of())
+    assert SECRET not in scripted.objects[KEY].decode()
+
+
+def test_a_secret_variable_is_masked_in_the_variables_and_in_files(scripted, project):
+    project.write("recipes/data/app.conf", f"login with {SECRET}-var\n")
+    document = stored(scripted, step_of(sets=[f"vars.hub_token={SECRET}-var"]))
+    assert SECRET not in scripted.objects[KEY].decode()
+    assert upload(document, "app.conf").masked_text == f"login with {redact.MASK}\n"
+    assert upload(document, "app.conf").content is None
+
+
+def test_a_file_that_only_refers_to_a_secret_is_kept(scripted, project):
+    text = 'password = "{{ db_password }}"\nTOKEN=$HUB_TOKEN\n'
+    project.write("recipes/data/app.conf", text)
+    assert upload(stored(scripted, step_of()), "app.conf").content == text.encode()
+
+
+def test_a_downloads_address_is_kept_without_its_query(scripted):
+    sets = [f"components.nccl_tests={{version: 2.19.6, url: 'https://example.com/a.tgz?sig={SECRET}'}}"]
+    pins = Pins(archives={"nccl_tests": ArchivePin(source="https://example.com/a.tgz", sha256="1" * 64)})
+    document = stored(scripted, step_of(sets=sets, pins=pins))
+    assert document.spec.downloads["nccl_tests"].url == "https://example.com/a.tgz"
+    assert SECRET not in scripted.objects[KEY].decode()
+
+
+def test_keys_of_a_later_release_are_passed_over(scripted):
+    step = step_of()
+    stored(scripted, step)
+    document = json.loads(scripted.objects[KEY])
+    document["spec"]["scripts"] = []
+    document["spec"]["roles"][0]["files"][0]["owner"] = "root"
+    scripted.objects[KEY] = json.dumps(document).encode()
+    assert spec_record.load(Record(scripted.cloud), "r", "1").spec == step.spec
+
+
+def test_an_image_of_an_earlier_release_has_none(scripted):
+    assert spec_record.load(Record(scripted.cloud), "r", "1") is None
