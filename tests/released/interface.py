@@ -36,7 +36,7 @@ def output_of(*arguments):
 
 
 def root_command():
-    with mock.patch.object(typer.Typer, "__call__", autospec=True) as start:
+    with mock.patch.object(typer.Typer, "__call__", autospec=True) as start, suppress(SystemExit):
         ENTRY_POINT.load()()
     return typer.main.get_command(start.call_args.args[0])
 

@@ -5,15 +5,19 @@ Disks are too big to keep. A stopped node gets a fresh Debian with the few files
 """
 
 import json
+import platform
 import re
 import secrets
 import shutil
 import subprocess
 from contextlib import contextmanager
 
+import pytest
+
 from tests.released.user import HERE
 
 SAVED = HERE / "data/state.jsonl"
+ONLY_ON_X86_64 = pytest.mark.skipif(platform.machine() != "x86_64", reason="the saved images and pins are for x86_64")
 DOCUMENTS = (
     "project/bakery.lock",
     "project/hosts.txt",

@@ -1,9 +1,10 @@
 """What a user does with the saved state. The released program and today's go through the same steps, in order."""
 
 import json
-import shlex
+import tempfile
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 
 from tests.released import compare
 from tests.released.user import HERE
@@ -47,7 +48,7 @@ READING = [
     Step("show a log", "show base --log"),
     Step("history", "history base"),
     Step("diff two versions", "diff base:beta base:stable"),
-    Step("diff two recipes", "diff base docker"),
+    Step("diff two recipes", "diff base docker", free="recipe"),
     Step("sbom", "sbom docker", lists_may_grow=True),
     Step("report", "report"),
     Step("reuse a verdict", "qualify tools --if-needed"),
@@ -143,21 +144,29 @@ def take(user, steps):
     """The answer to each step, by its name. A step that goes wrong does not stop the others."""
     names = {image["data"]["Name"] for image in user.resources("image")}
     versions = sorted(name.removeprefix("base-") for name in names if name.startswith("base-"))
-    return {step.name: _answer(user, shlex.split(step.command.format(None, *versions))) for step in steps}
+    commands = [_command_line(step, versions) for step in steps]
+    folder = Path(tempfile.mkdtemp(dir=user.top))
+    done = user.run("python", "-P", "-X", "utf8", HERE / "quick_start.py", folder, *commands)
+    assert done.returncode == 0, done.stderr
+    return {step.name: _read_answer(user, folder / str(number)) for number, step in enumerate(steps)}
 
 
-def _answer(user, words):
-    if words[0] == "python":
-        done = user.run("python", "-P", HERE / "python_calls.py", *words[1:])
-    else:
-        done = user.run("bakery", "--json", *words)
-    output = done.stdout
+def _command_line(step, versions):
+    if step.command.startswith("python "):
+        return step.command
+    return f"bakery --json {step.command.format(None, *versions)}"
+
+
+def _read_answer(user, output):
+    exit_code = int(output.with_suffix(".code").read_text())
+    errors = output.with_suffix(".err").read_text()
+    text = output.with_suffix(".out").read_text()
     for placeholder, value in user.placeholders.items():
-        output = output.replace(value, placeholder)
+        text = text.replace(value, placeholder)
     try:
-        return Answer(done.returncode, json.loads(output or "null"), done.stderr)
+        return Answer(exit_code, json.loads(text or "null"), errors)
     except json.JSONDecodeError:
-        return Answer(done.returncode, output, done.stderr)
+        return Answer(exit_code, text, errors)
 
 
 @cache

@@ -1,6 +1,5 @@
 """Today's code starts the released commit's stopped cluster, works on it, and bakes the old recipe again."""
 
-import platform
 import shutil
 import subprocess
 import sys
@@ -16,7 +15,7 @@ __all__ = ["instances_can_boot"]
 
 RELEASED_COMMIT = "9e6e47893ce19ea881e2f024d18b57180697407e"
 
-pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the saved images and pins are for x86_64")
+pytestmark = state.ONLY_ON_X86_64
 
 
 @pytest.fixture(scope="module")

@@ -1,13 +1,11 @@
 """Today's code opens and changes what the released commit stored. No instance boots here."""
 
-import platform
-
 import pytest
 
 from tests.released import state, steps
 from tests.released.user import User
 
-pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the saved images and pins are for x86_64")
+pytestmark = state.ONLY_ON_X86_64
 
 
 @pytest.fixture(scope="module")
