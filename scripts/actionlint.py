@@ -8,7 +8,15 @@ from bakery.bake.ami import tools
 
 TARGET = Path(sys.prefix, "actionlint")
 
-if __name__ == "__main__":
+
+def main() -> int:
+    """Install actionlint into this environment if it is not there yet, and give its exit code."""
     if not TARGET.exists():
-        tools.unpack(tools.find("actionlint", Path(".cache")), TARGET)
-    sys.exit(subprocess.run([TARGET / "bin/actionlint", *sorted(Path(".github/workflows").glob("*.yml"))]).returncode)
+        package = tools.find("actionlint", Path(".cache"))
+        tools.unpack(package, TARGET)
+    workflows = sorted(Path(".github/workflows").glob("*.yml"))
+    return subprocess.run([TARGET / "bin/actionlint", *workflows]).returncode
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -31,7 +31,9 @@ def accelerator_of(described: dict[str, Any]) -> tuple[str, int]:
             continue
         device = described[section][key][0]
         maker = device.get("Manufacturer", "AWS")
-        name = device["Name"] if device["Name"].startswith(maker) else f"{maker} {device['Name']}"
+        name = device["Name"]
+        if not name.startswith(maker):
+            name = f"{maker} {name}"
         if device.get("GpuPartitionSize", 1) < 1:
             return f"fractional {name} vGPU", 1
         return name, device["Count"]
@@ -39,14 +41,20 @@ def accelerator_of(described: dict[str, Any]) -> tuple[str, int]:
 
 
 def row_of(name: str, described: dict[str, Any]) -> dict[str, Any]:
-    arm = described["ProcessorInfo"]["SupportedArchitectures"][0].startswith("arm64")
+    """The table's row for a type that DescribeInstanceTypes describes so."""
+    is_arm = described["ProcessorInfo"]["SupportedArchitectures"][0].startswith("arm64")
     efas = described["NetworkInfo"].get("EfaInfo", {}).get("MaximumEfaInterfaces", 0)
     accelerator, count = accelerator_of(described)
     # moto's record of trn2u has no devices.
     if not accelerator and name.startswith("trn"):
         accelerator = "AWS Trainium"
-    values = (name, "arm64" if arm else "x86_64", efas, accelerator, count or "")
-    return dict(zip(COLUMNS, values, strict=True))
+    return {
+        "name": name,
+        "arch": "arm64" if is_arm else "x86_64",
+        "efas": efas,
+        "accelerator": accelerator,
+        "accelerators": count if count else "",
+    }
 
 
 def main() -> None:
@@ -58,7 +66,8 @@ def main() -> None:
         writer.writerows(rows[name] for name in sorted(rows))
 
     listed = botocore.session.get_session().get_service_model("ec2").shape_for("InstanceType").enum
-    if missing := sorted(set(listed) - rows.keys()):
+    missing = sorted(set(listed) - rows.keys())
+    if missing:
         sys.exit(f"botocore lists types that moto has no record of. Add their rows by hand: {', '.join(missing)}.")
 
 

@@ -1,4 +1,4 @@
-"""Commands that set things up."""
+"""The commands that set up a project and examine its account."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from bakery.cli.app import command, this
+from bakery.core.errors import BakeryError
 
 
 @command()
@@ -18,9 +19,9 @@ def init(
     ] = None,
 ) -> None:
     """Give a project a first recipe, settings, workflows and the AWS template. Overwrites nothing."""
-    from bakery.project import init as starting
+    from bakery.project.init import create_project
 
-    outcomes = starting.init(folder, name, this.flags.get("region"), source)
+    outcomes = create_project(folder, name, this.flags.get("region"), source)
     lines = [f"{outcome} {path}" for path, outcome in outcomes.items()]
     rows = [{"path": str(path), "outcome": outcome} for path, outcome in outcomes.items()]
     lines.append(f"Next: bakery build {name} --local")
@@ -31,10 +32,9 @@ def init(
 @command()
 def doctor() -> None:
     """Check the tools, and the AWS account or with --local this machine. Gives the fix for each problem."""
-    from bakery.project import doctor as examining
+    from bakery.project.doctor import examine
 
-    findings = examining.examine(this.settings(), this.cloud)
-    lines = [f"{f.status:8}{f.check}: {f.detail}" + (f"\n        fix: {f.fix}" if f.fix else "") for f in findings]
-    this.show([asdict(finding) for finding in findings], "\n".join(lines))
-    if any(finding.status == "problem" for finding in findings):
-        raise typer.Exit(1)
+    diagnoses = examine(this.settings(), this.cloud)
+    this.show([asdict(diagnosis) for diagnosis in diagnoses], "\n".join(map(str, diagnoses)))
+    if any(diagnosis.status == "problem" for diagnosis in diagnoses):
+        raise typer.Exit(BakeryError.exit_code)

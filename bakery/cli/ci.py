@@ -9,12 +9,15 @@ import typer
 
 from bakery.cli.app import app, command, group, this
 from bakery.cli.baking import Names
+from bakery.core.errors import BakeryError
 
 ci = group("The steps of the GitHub workflows.", app, "ci")
 
 
 def _append_to(variable: str, text: str) -> None:
-    if path := os.environ.get(variable):
+    """Add to the file that one of GitHub's variables names. Outside a workflow there is none."""
+    path = os.environ.get(variable)
+    if path:
         with open(path, "a") as file:
             file.write(text)
 
@@ -26,9 +29,14 @@ def _annotate(message: str) -> None:
         print(f"::warning::{escaped}", file=sys.stderr)
 
 
-def _words(arguments: list[str] | None) -> list[str]:
-    """A workflow passes its list as one quoted variable, which may be empty."""
-    return " ".join(arguments or ()).split()
+def _recipe_names(arguments: list[str] | None) -> list[str]:
+    """The recipes named, or else the project's. A workflow passes them as one quoted variable, which may be empty."""
+    from bakery.recipe import merge
+
+    names = " ".join(arguments or ()).split()
+    if names:
+        return names
+    return merge.of_project()
 
 
 @command(ci)
@@ -37,10 +45,9 @@ def matrix(
     rehearsal: Annotated[bool, typer.Option("--rehearsal", help="Only what --local can bake here.")] = False,
 ) -> None:
     """Print the jobs for all recipes or the named ones, and set the step's output `jobs`."""
-    from bakery.recipe import merge
     from bakery.release import nightly
 
-    jobs = json.dumps(nightly.families(_words(recipes) or merge.of_project(), rehearsal))
+    jobs = json.dumps(nightly.families(_recipe_names(recipes), rehearsal))
     _append_to("GITHUB_OUTPUT", f"jobs={jobs}\n")
     print(jobs)
 
@@ -55,15 +62,15 @@ def nightly(
 ) -> None:
     """Run build --refresh-base, qualify --promote, publish and prune, and write the job's summary."""
     from bakery.core import redact
-    from bakery.recipe import merge
     from bakery.release import job_summary
     from bakery.release import nightly as night
 
-    outcomes = night.run(this.cloud(), _words(recipes) or merge.of_project(), qualify, keep)
+    outcomes = night.run(this.cloud(), _recipe_names(recipes), qualify, keep)
     for outcome in outcomes:
         for warning in outcome.warnings:
             _annotate(redact.text(f"{outcome.recipe}: {warning}"))
     summary = redact.text(job_summary.markdown(outcomes))
     _append_to("GITHUB_STEP_SUMMARY", summary)
     this.show(redact.data([outcome.summary() for outcome in outcomes]), summary)
-    raise typer.Exit(int(any(outcome.failed for outcome in outcomes)))
+    if any(outcome.failed for outcome in outcomes):
+        raise typer.Exit(BakeryError.exit_code)

@@ -17,91 +17,139 @@ from bakery.registry.record import Record
 
 _ENOUGH_GIB = 10
 Severity = Literal["warning", "problem"]
+Connect = Callable[[], aws.Cloud]
 
 
 @dataclass(frozen=True)
-class Finding:
+class Diagnosis:
+    """What one of the doctor's checks found. Only a `problem` stops a bake."""
+
     check: str
     status: Literal["ok", "warning", "problem"]
     detail: str
     fix: str = ""
 
+    def __str__(self) -> str:
+        line = f"{self.status:8}{self.check}: {self.detail}"
+        if self.fix:
+            return f"{line}\n        fix: {self.fix}"
+        return line
 
-def _try(check: str, probe: Callable[[], str], severity: Severity = "problem") -> Finding:
+
+def examine(settings: Settings, connect: Connect) -> list[Diagnosis]:
+    """Check the tools, and then this machine for the local cloud or else the AWS account."""
+    diagnoses = [
+        _run_probe("packer", partial(_packer_version, settings)),
+        _find_tool("ansible-playbook", "it runs the roles", "Install bakery again."),
+        _find_tool("ssh", "Ansible reaches the builder with it", "Install the OpenSSH client."),
+        _find_tool("rsync", "`cluster push` is slower without it", "Install rsync.", "warning"),
+    ]
+    if settings.local:
+        diagnoses += _examine_machine(settings, connect)
+    else:
+        diagnoses += _examine_account(connect)
+    return diagnoses
+
+
+def _run_probe(check: str, probe: Callable[[], str], severity: Severity = "problem") -> Diagnosis:
+    """A probe says what it found, or raises an error with the fix."""
     try:
-        return Finding(check, "ok", probe())
+        return Diagnosis(check, "ok", probe())
     except aws.FAILURES as error:
         failure = aws.explain(error)
-        return Finding(check, severity, failure.message, failure.remedy)
+        return Diagnosis(check, severity, failure.message, failure.remedy)
 
 
-def _tool(name: str, why: str, fix: str, severity: Severity = "problem") -> Finding:
+def _find_tool(name: str, why: str, fix: str, severity: Severity = "problem") -> Diagnosis:
     path = process.find(name)
-    return Finding(name, "ok", path) if path else Finding(name, severity, f"missing; {why}.", fix)
+    if not path:
+        return Diagnosis(name, severity, f"missing; {why}.", fix)
+    return Diagnosis(name, "ok", path)
 
 
-def examine(settings: Settings, connect: Callable[[], aws.Cloud]) -> list[Finding]:
-    findings = [
-        _try("packer", lambda: "{0.version} at {0.path}".format(packer.find(settings, settings.local))),
-        _tool("ansible-playbook", "it runs the roles", "Install bakery again."),
-        _tool("ssh", "Ansible reaches the builder with it", "Install the OpenSSH client."),
-        _tool("rsync", "`cluster push` is slower without it", "Install rsync.", "warning"),
-    ]
-    return findings + list(_machine(settings, connect) if settings.local else _account(connect))
+def _packer_version(settings: Settings) -> str:
+    program = packer.find(settings, settings.local)
+    return f"{program.version} at {program.path}"
 
 
-def _machine(settings: Settings, connect: Callable[[], aws.Cloud]) -> Iterator[Finding]:
-    problems = host.endpoint_problems() or host.instance_problems()
-    yield from (Finding("local cloud", "problem", problem.message, problem.remedy) for problem in problems)
-    yield _tool("mmdebstrap", "it makes the Debian bases", host.INSTALL)
+def _examine_machine(settings: Settings, connect: Connect) -> Iterator[Diagnosis]:
+    problems = host.endpoint_problems()
+    if not problems:
+        problems = host.instance_problems()
+    for problem in problems:
+        yield Diagnosis("local cloud", "problem", problem.message, problem.remedy)
+    yield _find_tool("mmdebstrap", "it makes the Debian bases", host.INSTALL)
     yield _qemu()
     if host.unified_cgroups():
         yield cgroup_v1(Path("/proc/mounts").read_text())
-    if not problems:
-        yield _try("podman", lambda: process.run(["podman", "info", "--format={{.Version.Version}}"]).stdout.strip())
-        yield _try("local cloud", lambda: f"answers as {connect().caller}")
-        free = shutil.disk_usage(settings.home).free >> 30
-        fix = "" if free >= _ENOUGH_GIB else f"Free {_ENOUGH_GIB} GiB, or set BAKERY_HOME to a larger disk."
-        yield Finding("disk", "warning" if fix else "ok", f"{free} GiB free at {settings.home}", fix)
+    if problems:
+        return
+    yield _run_probe("podman", _podman_version)
+    yield _run_probe("local cloud", lambda: f"answers as {connect().caller}")
+    yield _free_disk(settings.home)
 
 
-def _qemu() -> Finding:
-    """Only `build --kernel` needs it, so its lack is a warning."""
-    if problems := host.kernel_problems():
-        return Finding("qemu", "warning", problems[0].message, problems[0].remedy)
+def _qemu() -> Diagnosis:
+    """Only `build --kernel` needs QEMU, so its lack is a warning."""
+    problems = host.kernel_problems()
+    if problems:
+        return Diagnosis("qemu", "warning", problems[0].message, problems[0].remedy)
     speed = "with KVM" if host.has_kvm() else "slowly, since /dev/kvm is not usable"
-    return Finding("qemu", "ok", f"--kernel boots images {speed}")
+    return Diagnosis("qemu", "ok", f"--kernel boots images {speed}")
 
 
-def cgroup_v1(mounts: str) -> Finding:
+def cgroup_v1(mounts: str) -> Diagnosis:
     """On a machine with cgroups v2, crun can lend Amazon Linux 2's old systemd only a hierarchy that is mounted."""
     if "name=systemd" in mounts:
-        return Finding("cgroup v1", "ok", "systemd's hierarchy is mounted, for Amazon Linux 2")
+        return Diagnosis("cgroup v1", "ok", "systemd's hierarchy is mounted, for Amazon Linux 2")
     place = "/sys/fs/cgroup/systemd"
     fix = f"sudo mkdir -p {place} && sudo mount cgroup -t cgroup {place} -o none,name=systemd,xattr"
-    return Finding("cgroup v1", "warning", "Amazon Linux 2 cannot boot here without systemd's v1 hierarchy.", fix)
+    return Diagnosis("cgroup v1", "warning", "Amazon Linux 2 cannot boot here without systemd's v1 hierarchy.", fix)
 
 
-def _account(connect: Callable[[], aws.Cloud]) -> Iterator[Finding]:
-    credentials = _try("credentials", lambda: "{0.caller} in {0.region}".format(connect()))
+def _podman_version() -> str:
+    return process.run(["podman", "info", "--format={{.Version.Version}}"]).stdout.strip()
+
+
+def _free_disk(home: Path) -> Diagnosis:
+    free_gib = shutil.disk_usage(home).free // 1024**3
+    detail = f"{free_gib} GiB free at {home}"
+    if free_gib < _ENOUGH_GIB:
+        return Diagnosis("disk", "warning", detail, f"Free {_ENOUGH_GIB} GiB, or set BAKERY_HOME to a larger disk.")
+    return Diagnosis("disk", "ok", detail)
+
+
+def _examine_account(connect: Connect) -> Iterator[Diagnosis]:
+    credentials = _run_probe("credentials", partial(_caller, connect))
     yield credentials
     if credentials.status != "ok":
         return
     cloud = connect()
+    yield _run_probe("expiry", partial(readiness.expiry, cloud), "warning")
+    yield _run_probe("network", partial(readiness.reach, cloud))
+    yield _run_probe("bucket", partial(_bucket, cloud))
+    yield _run_probe("permissions", partial(readiness.permissions, cloud))
+    yield from _examine_quotas(cloud)
+
+
+def _caller(connect: Connect) -> str:
+    cloud = connect()
+    return f"{cloud.caller} in {cloud.region}"
+
+
+def _bucket(cloud: aws.Cloud) -> str:
     record = Record(cloud)
-    yield _try("expiry", lambda: readiness.expiry(cloud), "warning")
-    yield _try("network", lambda: readiness.reach(cloud))
-    yield _try("bucket", lambda: f"{record.bucket} {'exists' if record.exists() else 'is made by the first build'}")
-    yield _try("permissions", lambda: readiness.permissions(cloud))
-    yield from _quotas(cloud)
+    if record.exists():
+        return f"{record.bucket} exists"
+    return f"{record.bucket} is made by the first build"
 
 
-def _quotas(cloud: aws.Cloud) -> Iterator[Finding]:
+def _examine_quotas(cloud: aws.Cloud) -> Iterator[Diagnosis]:
     try:
         needs = quotas.needs(cloud)
     except aws.FAILURES as error:
         failure = aws.explain(error)
-        yield Finding("quotas of the recipes", "warning", failure.message, failure.remedy)
-        needs = list(quotas.USUAL)
+        yield Diagnosis("quotas of the recipes", "warning", failure.message, failure.remedy)
+        needs = list(quotas.USUAL_NEEDS)
     for need in needs:
-        yield _try(f"quota for {need.quota.purpose}", partial(quotas.require, cloud, need), "warning")
+        yield _run_probe(f"quota for {need.quota.purpose}", partial(quotas.require, cloud, need), "warning")

@@ -12,43 +12,62 @@ from bakery.core.settings import REGION
 from bakery.recipe.schema import json_schema
 
 _STARTER = Path(__file__).parent / "starter"
+# The others test bakery itself.
 _WORKFLOWS = ("nightly.yml", "rehearse.yml", "update-pins.yml")
 _REQUIREMENTS = ".github/bakery-requirements.txt"
 _CONSTRAINTS = ".github/bakery-constraints.txt"
+_PLACEHOLDER_SOURCE = "git+https://example.invalid/YOUR/bakery@COMMIT"
 
 
-def _installed_from() -> str | None:
-    """Where a CI runner could get this very bakery, if it came from a repository."""
-    origin = json.loads(metadata.distribution("efa-bakery").read_text("direct_url.json") or "{}")
-    if "vcs_info" not in origin or origin["url"].startswith("file:") or redact.text(origin["url"]) != origin["url"]:
-        return None
-    return f"git+{origin['url']}@{origin['vcs_info']['commit_id']}"
+def create_project(folder: Path, name: str, region: str | None, source: str | None) -> dict[Path, str]:
+    """Write the files that `folder` lacks, and say of each "wrote" or "kept".
 
-
-def init(folder: Path, name: str, region: str | None, source: str | None) -> dict[Path, str]:
-    """Says of each file whether it was written or kept."""
+    `name` is the first recipe's, and `source` is where the workflows install bakery from.
+    """
     if not re.fullmatch(NAME, name):
         raise BadInput(f"'{name}' cannot name a recipe.", "Use letters, digits and -_.")
     if region and not re.fullmatch(REGION, region):
         raise BadInput(f"'{region}' is not a region.", "Write one such as us-east-1.")
-    source = source or _installed_from()
+    if not source:
+        source = _installed_from()
     if not source and not (folder / _REQUIREMENTS).exists():
         progress.warn(f"Put your bakery repository's URL in {_REQUIREMENTS}; the workflows install it from there.")
+
+    outcomes = {}
+    for relative_path, text in _first_files(name, region, source or _PLACEHOLDER_SOURCE).items():
+        path = folder / relative_path
+        if path.exists():
+            outcomes[path] = "kept"
+        else:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text)
+            outcomes[path] = "wrote"
+    return outcomes
+
+
+def _installed_from() -> str | None:
+    """The repository and commit that this bakery was installed from, if a CI runner could install it from there."""
+    origin = json.loads(metadata.distribution("efa-bakery").read_text("direct_url.json") or "{}")
+    if "vcs_info" not in origin:
+        return None
+    url = origin["url"]
+    holds_secret = redact.text(url) != url
+    if url.startswith("file:") or holds_secret:
+        return None
+    return f"git+{url}@{origin['vcs_info']['commit_id']}"
+
+
+def _first_files(name: str, region: str | None, source: str) -> dict[str, str]:
+    """The text of each file of a new project, by its path."""
     region_line = f'region = "{region}"' if region else '# region = "us-east-1"'
-    contents = {
+    texts = {
         f"recipes/{name}.yaml": (_STARTER / "recipe.yaml").read_text().replace("@NAME@", name),
         "recipes/recipe.schema.json": json.dumps(json_schema(), indent=1) + "\n",
         "bakery.toml": (_STARTER / "bakery.toml").read_text().replace("@REGION@", region_line),
         "aws/account.yaml": assets.ACCOUNT_TEMPLATE.read_text(),
-        _REQUIREMENTS: f"efa-bakery[local] @ {source or 'git+https://example.invalid/YOUR/bakery@COMMIT'}\n",
+        _REQUIREMENTS: f"efa-bakery[local] @ {source}\n",
         _CONSTRAINTS: assets.CONSTRAINTS.read_text(),
-        **{f".github/workflows/{file}": (assets.WORKFLOWS / file).read_text() for file in _WORKFLOWS},
     }
-    outcomes = {}
-    for target, text in contents.items():
-        path = folder / target
-        outcomes[path] = "kept" if path.exists() else "wrote"
-        if not path.exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(text)
-    return outcomes
+    for workflow in _WORKFLOWS:
+        texts[f".github/workflows/{workflow}"] = (assets.WORKFLOWS / workflow).read_text()
+    return texts

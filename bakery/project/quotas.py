@@ -1,8 +1,8 @@
 """The EC2 quotas that a project's bakes and gates need, with as many at once as its nightly workflow runs."""
 
 import re
-from collections.abc import Iterator
-from contextlib import suppress
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,9 +22,11 @@ NIGHTLY = Path(".github/workflows/nightly.yml")
 
 @dataclass(frozen=True)
 class Quota:
+    """One of EC2's quotas: what bakery needs it for, its code in Service Quotas, and what it counts."""
+
     purpose: str
     code: str
-    what: str
+    unit: str
 
 
 STANDARD = Quota("builders", "L-1216C47A", "on-demand standard vCPUs")
@@ -55,55 +57,65 @@ _SPOT = {
 
 @dataclass(frozen=True)
 class Need:
+    """How much of a quota can be in use at one time, and by what."""
+
     quota: Quota
     amount: int
     reason: str
 
 
 # Checked in every project, since any can bake and qualify the shipped recipes.
-USUAL = (
+USUAL_NEEDS = (
     Need(STANDARD, 32, "a default builder and its boot test"),
     Need(P, 192, "two p4d nodes"),
     Need(ADDRESSES, 2, "two nodes with several interfaces"),
 )
 
 
-def _on_demand_quota(instance_type: str) -> Quota:
-    letters = re.sub(r"[^a-z].*", "", instance_type)
-    return _ON_DEMAND.get(letters, STANDARD)
+def needs(cloud: aws.Cloud) -> list[Need]:
+    """For each quota, the most that can be in use at one time."""
+    in_a_project = Path("recipes").is_dir() or NIGHTLY.exists()
+    if not in_a_project:
+        return list(USUAL_NEEDS)
+
+    peaks_by_quota = defaultdict(list)
+    for job in _needs_by_job(cloud):
+        for peak in _largest_for_each_quota(job):
+            peaks_by_quota[peak.quota].append(peak)
+    at_once = _jobs_at_once()
+    nightly_needs = [_sum_of_largest(peaks, at_once) for peaks in peaks_by_quota.values()]
+    return _largest_for_each_quota([*USUAL_NEEDS, *nightly_needs])
 
 
-def _of_recipe(cloud: aws.Cloud, recipe: Recipe) -> Iterator[Need]:
-    builder = network.describe_type(cloud, recipe.instance_type)
-    on_demand = _on_demand_quota(recipe.instance_type)
-    quota = _SPOT.get(on_demand) if recipe.spec.builder.spot else on_demand
-    if quota:
-        # The builder may still count when its boot test starts.
-        yield Need(quota, 2 * builder["VCpuInfo"]["DefaultVCpus"], f"the builder and boot test of {recipe.name}")
-
-    gate = recipe.spec.gate
-    node_type = gate and (gate.instance_type or next(iter(recipe.target.names), None))
-    if gate and node_type:
-        node, reason = network.describe_type(cloud, node_type), f"the gate of {recipe.name}"
-        yield Need(_on_demand_quota(node_type), gate.nodes * node["VCpuInfo"]["DefaultVCpus"], reason)
-        if len(request.interface_layout(node)) > 1 and network.route(cloud) == "public":
-            yield Need(ADDRESSES, gate.nodes, reason)
+def require(cloud: aws.Cloud, need: Need) -> str:
+    """Say how much of the quota the account has, or raise with the command that asks for more."""
+    limit = vpc.quota(cloud, need.quota.code)
+    if limit < need.amount:
+        ask = f"aws service-quotas request-service-quota-increase --service-code ec2 --quota-code {need.quota.code}"
+        cause = f"{limit} of the {need.amount} {need.quota.unit} needed for {need.reason}."
+        raise BakeryError(cause, f"{ask} --desired-value {need.amount}")
+    return f"{limit} {need.quota.unit}; {need.amount} are needed for {need.reason}"
 
 
-def _of_jobs(cloud: aws.Cloud) -> list[list[Need]]:
-    """A job of the nightly is a root recipe and its descendants, which it bakes and qualifies in turn."""
-    jobs: dict[str, list[Need]] = {}
-    for name in merge.of_project():
-        # `check` and `build` say what is wrong with a recipe.
-        with suppress(BadInput):
-            chain = load(name).chain
-            for recipe in chain:
-                jobs.setdefault(chain[0].name, []).extend(_of_recipe(cloud, recipe))
-    return list(jobs.values())
+def _largest_for_each_quota(candidates: Iterable[Need]) -> list[Need]:
+    largest: dict[Quota, Need] = {}
+    for need in candidates:
+        if need.quota not in largest or need.amount > largest[need.quota].amount:
+            largest[need.quota] = need
+    return list(largest.values())
+
+
+def _sum_of_largest(peaks: list[Need], at_once: int | None) -> Need:
+    """What jobs need of one quota, when the `at_once` that need the most run side by side."""
+    together = sorted(peaks, key=lambda need: need.amount, reverse=True)[:at_once]
+    if len(together) == 1:
+        return together[0]
+    reason = f"{len(together)} jobs at once (`max-parallel` in {NIGHTLY})"
+    return Need(peaks[0].quota, sum(need.amount for need in together), reason)
 
 
 def _jobs_at_once() -> int | None:
-    """None if the workflow sets no plain limit, so that all may run at once."""
+    """The nightly workflow's `max-parallel`. It is None if that is no plain number, so that all may run at once."""
     if not NIGHTLY.exists():
         return 1
     try:
@@ -112,31 +124,49 @@ def _jobs_at_once() -> int | None:
         return None
 
 
-def needs(cloud: aws.Cloud) -> list[Need]:
-    """For each quota, the most that can be in use at one time."""
-    largest = {need.quota: need for need in USUAL}
-    if not (Path("recipes").is_dir() or NIGHTLY.exists()):
-        return list(USUAL)
-    peaks: dict[Quota, list[Need]] = {}
-    for job in _of_jobs(cloud):
-        for quota in dict.fromkeys(need.quota for need in job):
-            peak = max((need for need in job if need.quota == quota), key=lambda need: need.amount)
-            peaks.setdefault(quota, []).append(peak)
-    at_once = _jobs_at_once()
-    for quota, of_jobs in peaks.items():
-        together = sorted(of_jobs, key=lambda need: need.amount, reverse=True)[:at_once]
-        amount, reason = sum(need.amount for need in together), together[0].reason
-        if len(together) > 1:
-            reason = f"{len(together)} jobs at once (`max-parallel` in {NIGHTLY})"
-        if quota not in largest or amount > largest[quota].amount:
-            largest[quota] = Need(quota, amount, reason)
-    return list(largest.values())
+def _needs_by_job(cloud: aws.Cloud) -> list[list[Need]]:
+    """A job of the nightly is a root recipe and its descendants, which it bakes and qualifies in turn."""
+    jobs: dict[str, list[Need]] = defaultdict(list)
+    for name in merge.of_project():
+        try:
+            chain = load(name).chain
+            for recipe in chain:
+                jobs[chain[0].name].extend(_builder_needs(cloud, recipe))
+                jobs[chain[0].name].extend(_gate_needs(cloud, recipe))
+        except BadInput:
+            continue  # `check` and `build` say what is wrong with a recipe
+    return list(jobs.values())
 
 
-def require(cloud: aws.Cloud, need: Need) -> str:
-    value, what = vpc.quota(cloud, need.quota.code), need.quota.what
-    if value < need.amount:
-        ask = f"aws service-quotas request-service-quota-increase --service-code ec2 --quota-code {need.quota.code}"
-        cause = f"{value} of the {need.amount} {what} needed for {need.reason}."
-        raise BakeryError(cause, f"{ask} --desired-value {need.amount}")
-    return f"{value} {what}; {need.amount} are needed for {need.reason}"
+def _builder_needs(cloud: aws.Cloud, recipe: Recipe) -> Iterator[Need]:
+    vcpus = network.describe_type(cloud, recipe.instance_type)["VCpuInfo"]["DefaultVCpus"]
+    quota = _on_demand_quota(recipe.instance_type)
+    if recipe.spec.builder.spot:
+        if quota not in _SPOT:
+            return
+        quota = _SPOT[quota]
+    # The builder may still count when its boot test starts.
+    yield Need(quota, 2 * vcpus, f"the builder and boot test of {recipe.name}")
+
+
+def _gate_needs(cloud: aws.Cloud, recipe: Recipe) -> Iterator[Need]:
+    gate = recipe.spec.gate
+    if gate is None:
+        return
+    if gate.instance_type:
+        node_type = gate.instance_type
+    elif recipe.target.names:
+        node_type = recipe.target.names[0]
+    else:
+        return
+    node = network.describe_type(cloud, node_type)
+    reason = f"the gate of {recipe.name}"
+    yield Need(_on_demand_quota(node_type), gate.nodes * node["VCpuInfo"]["DefaultVCpus"], reason)
+    # AWS gives a node with several interfaces no public address of its own.
+    if len(request.interface_layout(node)) > 1 and network.route(cloud) == "public":
+        yield Need(ADDRESSES, gate.nodes, reason)
+
+
+def _on_demand_quota(instance_type: str) -> Quota:
+    letters = re.sub(r"[^a-z].*", "", instance_type)
+    return _ON_DEMAND.get(letters, STANDARD)

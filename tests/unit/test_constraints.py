@@ -22,6 +22,7 @@ LINES = (ROOT / "constraints.txt").read_text().splitlines()
 
 
 def pins(environment):
+    """The version of each package, where the markers have these values."""
     applying = [pin for pin in map(Requirement, LINES) if not pin.marker or pin.marker.evaluate(environment)]
     versions = {canonicalize_name(pin.name): next(iter(pin.specifier)).version for pin in applying}
     assert len(versions) == len(applying), "a package is pinned twice"
@@ -44,24 +45,35 @@ def test_each_declared_package_has_a_pin_that_fits(python):
     pinned = pins({"python_full_version": python, "python_version": python.rpartition(".")[0]})
     for wanted in declared():
         version = pinned.get(canonicalize_name(wanted.name))
-        assert version and version in wanted.specifier, f"{wanted} is pinned at {version}: run `make constraints`"
+        assert version, f"{wanted} has no pin: run `make constraints`"
+        assert version in wanted.specifier, f"{wanted} is pinned at {version}: run `make constraints`"
+
+
+def direct_needs(wanted):
+    """What an installed package requires. The build backend is installed only while it builds, and so has none."""
+    extras = {"", *wanted.extras}
+    for installed in metadata.distributions(name=wanted.name):
+        for need in map(Requirement, installed.requires or []):
+            if not need.marker or any(need.marker.evaluate({"extra": extra}) for extra in extras):
+                yield need
+
+
+def all_needed_names():
+    waiting = declared()
+    seen = set()
+    while waiting:
+        wanted = waiting.pop()
+        key = (canonicalize_name(wanted.name), frozenset(wanted.extras))
+        if key not in seen:
+            seen.add(key)
+            waiting.extend(direct_needs(wanted))
+    return {name for name, _ in seen}
 
 
 def test_what_the_declared_packages_need_is_pinned_too():
-    pinned, waiting, seen = pins({}), declared(), set()
-    while waiting:
-        wanted = waiting.pop()
-        name = canonicalize_name(wanted.name)
-        assert name in pinned, f"{wanted} has no pin: run `make constraints`"
-        if (name, frozenset(wanted.extras)) in seen:
-            continue
-        seen.add((name, frozenset(wanted.extras)))
-        # The build backend is installed only while it builds.
-        for installed in metadata.distributions(name=name):
-            for need in map(Requirement, installed.requires or []):
-                if not need.marker or any(need.marker.evaluate({"extra": extra}) for extra in {"", *wanted.extras}):
-                    waiting.append(need)
-    assert {"botocore", "awscrt", "pydantic-core"} <= {name for name, _ in seen}
+    needed = all_needed_names()
+    assert {"botocore", "awscrt", "pydantic-core"} <= needed
+    assert needed - pins({}).keys() == set(), "run `make constraints`"
 
 
 def test_make_setup_follows_the_constraints_for_uv_the_packages_and_the_build():
@@ -71,9 +83,12 @@ def test_make_setup_follows_the_constraints_for_uv_the_packages_and_the_build():
     assert "--constraints constraints.txt --build-constraints constraints.txt" in packages
 
 
-def test_ansible_has_a_ceiling_and_runs_on_the_oldest_python_of_our_images():
+def test_ansible_has_a_ceiling():
     [wanted] = [requirement for requirement in declared() if requirement.name == "ansible-core"]
     assert "<" in {clause.operator for clause in wanted.specifier}
+
+
+def test_ansible_runs_on_the_oldest_python_of_our_images():
     source = metadata.distribution("ansible-core").locate_file("ansible/module_utils/basic.py").read_text()
     amazon_linux_2023 = (3, 9)
     assert ast.literal_eval(re.search(r"^_PY_MIN = (.*)", source, re.MULTILINE)[1]) <= amazon_linux_2023

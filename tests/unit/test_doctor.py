@@ -50,8 +50,16 @@ def test_a_dry_run_that_is_refused_for_any_reason_is_shown(account, answers, act
     assert raised.value.message == f"AWS refused ec2:{action}: {code}: AWS's own words."
 
 
+def test_an_action_that_is_denied_points_to_the_policies(account, answers):
+    answers["RunInstances"] = "UnauthorizedOperation"
+    with pytest.raises(BakeryError) as raised:
+        readiness.permissions(account)
+    assert raised.value.message == "The caller may not: ec2:RunInstances."
+    assert "aws/account.yaml" in raised.value.remedy
+
+
 def needed(account):
-    return {need.quota.what: need.amount for need in quotas.needs(account)}
+    return {need.quota.unit: need.amount for need in quotas.needs(account)}
 
 
 def amounts(standard, p, addresses):
@@ -59,6 +67,7 @@ def amounts(standard, p, addresses):
 
 
 def three_families(project, limit):
+    """Three root recipes with gates, one of them with a child, and a nightly workflow with this limit."""
     for name, node in (("a", "p4d.24xlarge"), ("b", "p4d.24xlarge"), ("c", "p5.48xlarge")):
         project.recipe(name, f"os: debian13\ngate: {{instance_type: {node}}}")
     project.recipe("child", "base: {recipe: c}\ngate: {instance_type: p4d.24xlarge}")
@@ -86,7 +95,7 @@ def test_outside_a_project_the_quotas_are_for_one_default_bake_and_gate(project,
 
 
 def test_the_first_recipes_gate_counts_against_the_standard_quota(project, account):
-    init.init(project.dir, "team", None, "git+https://example.invalid/bakery")
+    init.create_project(project.dir, "team", None, "git+https://example.invalid/bakery")
     assert needed(account) == amounts(2 * 36, 192, 2)
 
 
@@ -98,12 +107,23 @@ def test_the_shipped_nightly_fits_a_new_accounts_five_addresses(project, account
 
 def test_spot_builders_and_other_families_have_their_own_quotas(project, account):
     project.recipe("a", "os: debian13\nbuilder: {spot: true}\ngate: {instance_type: g5.12xlarge, nodes: 3}")
-    project.recipe("unreadable", "os: [")
     assert needed(account) == amounts(32, 192, 2) | {"spot standard vCPUs": 32, "on-demand G and VT vCPUs": 3 * 48}
 
 
+def test_a_recipe_that_does_not_load_adds_no_need(project, account):
+    project.recipe("unreadable", "os: [")
+    assert needed(account) == amounts(32, 192, 2)
+
+
+UNIFIED_CGROUPS = "cgroup2 /sys/fs/cgroup cgroup2 rw,nosuid,nodev,noexec,relatime 0 0\n"
+
+
 def test_a_host_without_systemds_v1_hierarchy_is_told_how_to_mount_it():
-    unified = "cgroup2 /sys/fs/cgroup cgroup2 rw,nosuid,nodev,noexec,relatime 0 0\n"
-    finding = doctor.cgroup_v1(unified)
-    assert finding.status == "warning" and "-o none,name=systemd,xattr" in finding.fix
-    assert doctor.cgroup_v1(f"{unified}cgroup /sys/fs/cgroup/systemd cgroup rw,xattr,name=systemd 0 0\n").status == "ok"
+    diagnosis = doctor.cgroup_v1(UNIFIED_CGROUPS)
+    assert diagnosis.status == "warning"
+    assert "-o none,name=systemd,xattr" in diagnosis.fix
+
+
+def test_a_host_with_systemds_v1_hierarchy_is_ok():
+    mounts = f"{UNIFIED_CGROUPS}cgroup /sys/fs/cgroup/systemd cgroup rw,xattr,name=systemd 0 0\n"
+    assert doctor.cgroup_v1(mounts).status == "ok"

@@ -21,6 +21,8 @@ SESSION_OWNER = "ssm:resourceTag/aws:ssmmessages:session-id"
 
 @dataclass
 class Case:
+    """One request to AWS, and whether the policies should allow it."""
+
     allowed: bool
     action: str
     resource: str
@@ -43,6 +45,7 @@ class Case:
 
 
 def launching(allowed, action, resource, context=None):
+    """A request of someone who may launch clusters, but not bake."""
     return Case(allowed, action, resource, context or {}, policies=("Resolve", "Launch"))
 
 
@@ -104,7 +107,8 @@ def test_each_policy_fits_iams_limit_of_6144_characters():
 
 def test_the_bucket_outlives_its_stack_unless_the_first_deployment_fails():
     bucket = YAML().load(ROOT / "aws/account.yaml")["Resources"]["Bucket"]
-    assert (bucket["DeletionPolicy"], bucket["UpdateReplacePolicy"]) == ("RetainExceptOnCreate", "Retain")
+    assert bucket["DeletionPolicy"] == "RetainExceptOnCreate"
+    assert bucket["UpdateReplacePolicy"] == "Retain"
 
 
 SIMULATE = """
