@@ -8,12 +8,12 @@ from typing import Any
 
 from bakery.bake import role_digest
 from bakery.bake.spec import BuildSpec, PinnedEnvironment
+from bakery.checks.sources import TARGET_VARIABLES
 from bakery.core import frozen, trees
 
 DERIVED = "derived variables"
 
-_OF_THE_SYSTEM = ("bakery_os", "bakery_arch", "bakery_machine", "bakery_packager", "bakery_user", "bakery_python")
-_OF_THE_TARGETS = ("bakery_targets", "bakery_gencode", "bakery_gpu_architectures")
+_SYSTEM_VARIABLES = ("bakery_os", "bakery_arch", "bakery_machine", "bakery_packager", "bakery_user", "bakery_python")
 # Like a mirror's address, these say where pinned packages come from, and not what they hold.
 _PIP_ADDRESS = re.compile(r"-[if]|--(index-url|extra-index-url|find-links|trusted-host)")
 
@@ -66,8 +66,8 @@ def _playbook(spec: BuildSpec) -> list[Any]:
 def _variables(spec: BuildSpec) -> dict[str, Any]:
     derived = dict(spec.variables.derived)
     del derived["bakery_recipe"]  # images are looked up by recipe and fingerprint together
-    system = [derived.pop(name) for name in _OF_THE_SYSTEM]
-    targets = {name: derived.pop(name) for name in _OF_THE_TARGETS}
+    system = [derived.pop(name) for name in _SYSTEM_VARIABLES]
+    targets = {name: derived.pop(name) for name in TARGET_VARIABLES}
     if all(role.kind == "shipped" for role in spec.roles):  # none of which minds the order
         targets["bakery_targets"] = sorted(set(targets["bakery_targets"]))
     parts = {

@@ -13,7 +13,7 @@ from bakery.checks import scope, sources
 from bakery.checks.model import Capability, Check, CheckFile
 from bakery.checks.scope import CannotEvaluate, Scope
 from bakery.checks.sources import CheckSources, RoleSource
-from bakery.core import frozen, redact, yamlfile
+from bakery.core import files, frozen, redact, yamlfile
 from bakery.core.errors import BadInput
 from bakery.core.validation import Model, validate
 from bakery.recipe.model import Recipe
@@ -87,7 +87,7 @@ def _shown(path: Path) -> Path:
 @functools.lru_cache(maxsize=64)  # most recipes of a project have the same shipped roles
 def _parse(content: bytes, path: Path) -> tuple[tuple[_WrittenCheck, str], ...]:
     """Each check of a file, with its file and line."""
-    document = yamlfile.read(path, content.decode("utf-8-sig", "replace"))
+    document = yamlfile.read(path, files.decode_text(content, path))
     written = validate(_WrittenFile, document.data, document.where, "See docs/boot-test.md.").checks
     return tuple((check, document.where(("checks", index))) for index, check in enumerate(written))
 

@@ -11,7 +11,7 @@ from bakery.recipe.model import Recipe
 from bakery.recipe.variables import describing
 
 _FOLDERS = ("checks/", "defaults/", "vars/")
-_OF_THE_TARGETS = ("bakery_targets", "bakery_gencode", "bakery_gpu_architectures")
+TARGET_VARIABLES = ("bakery_targets", "bakery_gencode", "bakery_gpu_architectures")
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def of(recipe: Recipe, reader: Reader) -> CheckSources:
     roles = []
     for role, owner in role_order.of_image(recipe):
         is_component = role.kind in ("shipped", "component") and role.name in components
-        built_for = {name: by_recipe[owner.name][name] for name in _OF_THE_TARGETS} if is_component else {}
+        built_for = {name: by_recipe[owner.name][name] for name in TARGET_VARIABLES} if is_component else {}
         source = RoleSource(
             name=role.name,
             shipped=role.kind == "shipped",

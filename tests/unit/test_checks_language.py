@@ -166,7 +166,7 @@ def test_check_reports_malformed_checks_of_a_parent(project, loaded):
     assert "roles/r/checks/main.yml:1" in finding.message
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_file_from_windows_gives_the_same_checks(project, loaded, encoding):
     expected = loaded({"run": "echo a\necho b\n"})
     text = "checks:\r\n  - name: c\r\n    run: |\r\n      echo a\r\n      echo b\r\n"
