@@ -23,6 +23,12 @@ from bakery.cli.app import app
 from bakery.core.settings import Settings
 from bakery.experiment.definition import Experiment
 from bakery.recipe import rules, schema
+from bakery.registry.copies import CopyFile
+from bakery.registry.document import Document
+from bakery.registry.ledger import Ledger
+from bakery.registry.manifest import Manifest
+from bakery.registry.results import Result
+from bakery.registry.verdicts import Verdict
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 SHARED = ("local", "region", "profile", "json", "debug")
@@ -134,6 +140,26 @@ def span(first: str | None, last: str | None) -> str:
     return f"{first} to {last}" if last else f"from {first}"
 
 
+def stored_keys(model: type[Document], prefix: str, shown: set[type]) -> Iterator[tuple[str, ...]]:
+    """A row for each key of a stored document. The keys of a part that is already in `shown` are not repeated."""
+    shown.add(model)
+    for name, field in model.model_fields.items():
+        key = prefix + (field.alias or name)
+        optional = "" if field.is_required() else " Optional."
+        yield f"`{key}`", f"{field.description}{optional}"
+        for kind in types_in(field.annotation):
+            if typing.get_origin(kind) is list:
+                key += "[]"
+            elif typing.get_origin(kind) is dict:
+                key += ".NAME"
+            elif isinstance(kind, type) and issubclass(kind, Document) and kind not in shown:
+                yield from stored_keys(kind, f"{key}.", shown)
+
+
+def stored_table(model: type[Document]) -> str:
+    return table(("Key", "Meaning"), stored_keys(model, "", set()))
+
+
 PARTS: dict[str, Callable[[], str]] = {
     "settings": lambda: table(("Setting", "Meaning"), keys(Settings)),
     "recipe keys": lambda: table(("Key", "Meaning"), keys(schema.model_with(shipped_components()))),
@@ -143,6 +169,11 @@ PARTS: dict[str, Callable[[], str]] = {
     "gpu keys": lambda: columns(Gpu),
     "instance type keys": lambda: columns(TypeRow),
     "system keys": lambda: columns(System, {"title": "its key", "libstdcxx": "as `gcc`"}),
+    "manifest keys": lambda: stored_table(Manifest),
+    "result keys": lambda: stored_table(Result),
+    "verdict keys": lambda: stored_table(Verdict),
+    "ledger keys": lambda: stored_table(Ledger),
+    "copies keys": lambda: stored_table(CopyFile),
     "rules": rule_table,
     "gpus": gpu_table,
     "commands": lambda: "\n".join(commands(typer.main.get_command(app), "bakery")),

@@ -21,7 +21,7 @@ class SourceImage(Document):
 class Distribution(Document):
     """The operating system, as /etc/os-release names it."""
 
-    id: str = Field(description="Its `ID`, such as `debian`.")
+    id: str = Field(description="Its `ID` in /etc/os-release, such as `debian`.")
     version: str = Field(description="Its `VERSION_ID`, such as `13`.")
     packager: str = Field(description="Its package manager: `apt`, `dnf` or `yum`.")
 
@@ -71,7 +71,7 @@ class ResolvedRecipe(Document):
     arch: str = Field(description="The processor architecture.")
     targets: list[str] = Field(description="The instance types that the image is for. The first is the default.")
     base: Json = Field(description="The recipe's `base`.")
-    builder: BuilderOptions = Field(description="The recipe's `builder`.")
+    builder: BuilderOptions = Field(description="The recipe's `builder`, with all its keys.")
     components: dict[str, Json] = Field(description="The options of each component.")
     vars: Json = Field(description="The recipe's `vars`.")
     gate: Json | None = Field(None, description="The gate at the time of the bake, if there was one.")
@@ -83,10 +83,10 @@ class Ancestor(Document):
     recipe: str = Field(description="Its recipe.")
     version: str = Field(description="Its version.")
     ami_id: str = Field(description="Its AMI.")
-    resolved_recipe: ResolvedRecipe = Field(description="Its recipe in full.")
-    lock: LockEntry = Field(description="Its entry in the lock.")
-    base: SourceImage = Field(description="The AMI that it was baked on.")
-    inputs: dict[str, str] = Field(description="The digests of its inputs.")
+    resolved_recipe: ResolvedRecipe = Field(description="Its `resolved_recipe`.")
+    lock: LockEntry = Field(description="Its `lock`.")
+    base: SourceImage = Field(description="Its `base`.")
+    inputs: dict[str, str] = Field(description="Its `inputs`.")
 
 
 class GitState(Document):
@@ -159,7 +159,7 @@ class CheckEntry(Document):
     name: str = Field(description="The check's name.")
     status: Status = Field(description="`passed`, `failed` or `untested`.")
     detail: str = Field(description="The end of its output, or why it was not run.")
-    seconds: float = Field(0, description="How long it took.")
+    seconds: float = Field(0, description="How long it took, in seconds.")
 
 
 class Timings(Document):
@@ -186,7 +186,9 @@ class RecipeFacts(Document):
     components: dict[str, Json] = Field(description="The options of each component, also of those from a parent.")
     left_out: list[str] = Field(description="The components that a bake on the local cloud could not install.")
     own_kernel: bool = Field(False, description="Whether it was baked with `--local --kernel`.")
-    resolved_recipe: ResolvedRecipe = Field(description="The recipe in full.")
+    resolved_recipe: ResolvedRecipe = Field(
+        description="The recipe after `extends`, `--set` and the defaults, with secrets masked."
+    )
     lock: LockEntry = Field(description="The recipe's own entry in the lock.")
     base: SourceImage = Field(description="The AMI that it was baked on, which for a child is its parent's image.")
     parents: list[Ancestor] = Field(description="The images that it was baked on, from the root to its parent.")
@@ -229,7 +231,7 @@ class Manifest(Inventory, Draft):
 
     observed: dict[str, str] = Field(description="What the checks recorded, such as the version that a tool prints.")
     checks: list[CheckEntry] = Field(description="The boot test's checks.")
-    timings: Timings = Field(description="How long the bake took.")
+    timings: Timings = Field(description="How long the bake took, in seconds.")
     cost: float | None = Field(description="What its instances cost in US dollars, or null if no price was known.")
     ami_id: str = Field(description="The AMI in the region in which it was baked.")
 
