@@ -1,3 +1,4 @@
 from tests.scripted import scripted
+from tests.unit.fake_registry import registry
 
-__all__ = ["scripted"]
+__all__ = ["registry", "scripted"]
