@@ -32,6 +32,7 @@ class Invocation:
         self.reset()
 
     def reset(self) -> None:
+        """Forget the command before, for a process that runs several."""
         self.json = False
         self.debug = False
         self.flags: dict[str, Any] = {}  # the options that are settings

@@ -66,6 +66,7 @@ class Reminders:
         log.info("%s %s", task.reminder, times.human(now - task.started), extra={"phase": "reminder"})
 
     def run(self) -> None:
+        """Give reminders until the step ends."""
         while not self.finished.wait(REMINDER_SECONDS / 60):
             self.remind_if_due()
 

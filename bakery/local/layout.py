@@ -23,6 +23,7 @@ class Identity:
     unknown: files.Json = field(default_factory=dict)  # the keys of a later release, which are kept
 
     def access_key(self, account: str) -> str:
+        """An account's access key, which ends in the account's id."""
         return f"LOCAL{self.id.upper()}{account}"
 
     def secret_key(self, account: str) -> str:
@@ -45,6 +46,7 @@ class Layout:
 
     @property
     def root(self) -> Path:
+        """The folder that holds all the rest."""
         return self.home / "local"
 
     @property

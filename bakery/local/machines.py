@@ -134,6 +134,7 @@ class Machines:
         return layers
 
     def set_public_address(self, instance: Resource, address: str | None) -> None:
+        """Move an instance's SSH listener to this public address, or with None remove it."""
         previous = instance.data.pop("PublicIpAddress", None)
         if previous:
             self.gateway.close(previous)

@@ -55,6 +55,7 @@ class Store:
         return self.folder / resource.kind / f"{resource.id}.json"
 
     def add(self, kind: str, resource_id: str, owner: Caller, data: Json, **private: object) -> Resource:
+        """Make and save a resource. Further keyword arguments become its `private` part."""
         resource = Resource(kind, resource_id, owner.account, owner.region, data, private)
         self.save(resource)
         return resource

@@ -142,7 +142,8 @@ def test_any_text_is_read_or_refused_in_words(text):
     try:
         document = yamlfile.parse(text, "r.yaml")
     except BadInput as error:
-        assert error.message.startswith("r.yaml") and error.remedy
+        assert error.message.startswith("r.yaml")
+        assert error.remedy
     else:
         assert json.dumps(document.data)
 

@@ -49,9 +49,10 @@ def test_an_added_type_is_offered_in_every_zone(offerings):
     assert [offer["Location"] for offer in offered] == offerings.zones("us-east-1")
 
 
-def test_a_type_that_nobody_knows_is_refused(offerings):
-    with pytest.raises(Refusal, match=r"Invalid value 'p9\.96xlarge'"):
-        offerings.instance_type("us-east-1", "p9.96xlarge")
+@pytest.mark.parametrize("name", ["p9.96xlarge", "p5.*"])
+def test_a_name_that_is_no_type_is_refused(offerings, name):
+    with pytest.raises(Refusal, match="Invalid value"):
+        offerings.instance_type("us-east-1", name)
 
 
 def test_an_added_system_has_a_base_image(project):

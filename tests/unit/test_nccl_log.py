@@ -174,7 +174,8 @@ def test_prefixes_line_ends_spacing_and_info_inside_rows_change_nothing(prefix, 
 @given(st.text(st.sampled_from(NOISE)), st.integers(0, len(log())), st.integers(0, 80))
 def test_damage_never_raises(noise, at, length):
     damaged = parse(log()[:at] + noise + log()[at + length :])
-    assert len(damaged.rows) <= 2 and json.dumps(damaged.summary(), allow_nan=False)
+    assert len(damaged.rows) <= 2
+    assert json.dumps(damaged.summary(), allow_nan=False)
 
 
 @pytest.mark.parametrize("cut", [52, 85])
@@ -247,7 +248,8 @@ def test_the_transport_is_the_one_that_was_used(text, transport):
 )
 def test_a_bad_run_exits_1_and_still_prints_what_was_read(project, text, rows, words):
     done = run("bench", "parse", project.write("log", text), "--json", code=1)
-    assert len(json.loads(done.stdout)["rows"]) == rows and words in done.stderr
+    assert len(json.loads(done.stdout)["rows"]) == rows
+    assert words in done.stderr
 
 
 def test_the_json_form_is_read_without_its_environment(project):

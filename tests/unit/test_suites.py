@@ -4,7 +4,9 @@ import getopt
 import inspect
 import json
 import os
+import signal
 import subprocess
+from contextlib import suppress
 from dataclasses import dataclass
 from types import SimpleNamespace
 
@@ -132,6 +134,19 @@ def test_the_device_that_is_capped(tmp_path, address, interface, device):
     esac"""
     script = caps.device_script(Node(address), interface) + 'echo "$device"'
     assert run_on_node(tmp_path, script, ip=ip).stdout == f"{device}\n"
+
+
+def test_a_node_removes_its_cap_when_the_script_is_ended():
+    script = 'sudo() { echo "$@"; }; device=ens5\n' + caps._cap_script(200_000_000)
+    with subprocess.Popen(["bash", "-c", script], stdout=subprocess.PIPE, text=True, start_new_session=True) as node:
+        added = node.stdout.readline()
+        node.stdout.readline()  # ready
+        node.terminate()
+        removed = node.stdout.readline()
+        with suppress(ProcessLookupError):
+            os.killpg(node.pid, signal.SIGKILL)
+    assert added == "tc qdisc add dev ens5 root handle ba4e: tbf rate 200000000bit latency 400ms burst 375000\n"
+    assert removed == "tc qdisc del dev ens5 root handle ba4e:\n"
 
 
 @pytest.mark.parametrize(

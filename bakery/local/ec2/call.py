@@ -160,6 +160,7 @@ class Call:
         return next((resource for resource in self.mine(kind) if resource.data[key] == name), None)
 
     def require_named(self, kind: str, key: str, name: str) -> Resource:
+        """The same as `named`, but raises if there is none."""
         if found := self.named(kind, key, name):
             return found
         raise Refusal(KINDS[kind].missing, f"The {kind} '{name}' does not exist")

@@ -80,7 +80,7 @@ class Offerings:
         return found[0] if found else {}
 
     def _added(self, region: str, name: str) -> InstanceType | None:
-        if self._recorded(region, name):
+        if "*" in name or self._recorded(region, name):
             return None
         return tables.load(self.catalog_file).instance_type(name)
 
