@@ -27,6 +27,7 @@ _WHOLE_ROLE = re.compile(
 )
 
 
+@functools.lru_cache(maxsize=32)  # most recipes of a project have the same shipped roles
 def of(role: FrozenTree) -> str:
     """The digest of a role's folder."""
     words = "\n".join(_possible_paths(role))
@@ -57,7 +58,7 @@ def _tokens(file: FrozenFile) -> tuple[Token, ...] | None:
     return _parse(file.read()) if _is_at_hand(file) else None
 
 
-# Most recipes of a project have the same shipped roles.
+# A file is read once for the paths that it names, and again for its digest.
 _parse = functools.lru_cache(maxsize=256)(ansible_yaml.tokens)
 
 

@@ -1,7 +1,8 @@
 """The variables of one role's checks, with the values that Ansible gave the role."""
 
+import functools
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -80,16 +81,25 @@ class Scope:
 
     def _expression(self, expression: str, trail: tuple[str, ...]) -> Any:
         try:
-            compiled = _JINJA.compile_expression(expression, undefined_to_none=False)
-            value = compiled(self._named_in(f"{{{{ {expression} }}}}", trail))
+            value = _compiled(expression)(self._named_in(f"{{{{ {expression} }}}}", trail))
             bool(value)  # raises if it is undefined
         except _MISTAKES as error:
             raise CannotEvaluate(str(error).rstrip(".")) from None
         return value
 
     def _named_in(self, template: str, trail: tuple[str, ...]) -> Json:
-        names = jinja2.meta.find_undeclared_variables(_JINJA.parse(template))
-        return {name: self._value(name, trail) for name in names if name in self}
+        return {name: self._value(name, trail) for name in _names_in(template) if name in self}
+
+
+# Compiling is most of the time that loading takes, and every recipe has the same few expressions.
+@functools.lru_cache(maxsize=256)
+def _compiled(expression: str) -> Callable[[Json], Any]:
+    return _JINJA.compile_expression(expression, undefined_to_none=False)
+
+
+@functools.lru_cache(maxsize=256)
+def _names_in(template: str) -> frozenset[str]:
+    return frozenset(jinja2.meta.find_undeclared_variables(_JINJA.parse(template)))
 
 
 def of_role(role: RoleSource, variables: Json) -> Scope:
