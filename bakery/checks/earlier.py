@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Any, cast
 
+from pydantic import BaseModel
+
 from bakery.catalog import loader, tables
 from bakery.catalog.components import Components
 from bakery.catalog.systems import Arch
@@ -41,13 +43,19 @@ def rebuild(manifest: Manifest) -> tuple[list[Check], list[CheckEntry]]:
 def _as_baked(link: Ancestor, parent: Recipe | None, local: bool) -> Recipe:
     """The recipe that an image of the chain was baked from, as far as its checks depend on it."""
     resolved = link.resolved_recipe
-    components = Components.parse(_with_urls(resolved.components), loader.shipped_folders())
+    folders = loader.shipped_folders()
+    options = {
+        name: _known_to(loader.load(folders[name]), given)
+        for name, given in resolved.components.items()
+        if name in folders
+    }
+    components = Components.parse(_with_urls(options), folders)
     inherited = parent.components.present() if parent else {}
     own = {name: component for name, component in components.present().items() if component != inherited.get(name)}
     return Recipe(
         name=link.recipe,
         path=Path(),
-        spec=RecipeFile(base=Base(**resolved.base), vars=resolved.vars, roles=_unchanged_roles(link)),
+        spec=RecipeFile(base=Base(**_known_to(Base, resolved.base)), vars=resolved.vars, roles=_unchanged_roles(link)),
         parent=parent,
         target=tables.shipped().target(resolved.os, cast(Arch, resolved.arch), resolved.targets),
         disk_gib=resolved.builder.disk_gib,
@@ -56,6 +64,12 @@ def _as_baked(link: Ancestor, parent: Recipe | None, local: bool) -> Recipe:
         components=components,
         rehearsal=local,
     )
+
+
+def _known_to(model: type[BaseModel], stored: dict[str, Any]) -> dict[str, Any]:
+    """The stored keys that the model has. A newer bakery may have written more."""
+    known = {field.alias or name for name, field in model.model_fields.items()}
+    return {key: value for key, value in stored.items() if key in known}
 
 
 def _with_urls(value: Any) -> Any:
