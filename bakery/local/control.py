@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import shutil
 import signal
 import threading
 import time
@@ -118,11 +119,14 @@ def down(settings: Settings) -> None:
 
 def reset(settings: Settings) -> None:
     """Stop the cloud and delete all that it holds."""
-    from bakery.local import host
+    from bakery.local import host, podman
 
     layout = Layout(settings.home)
     with files.locked(settings.home / "local.lock"):
         _stop(layout, settings)
+        if layout.identity_file.exists() and shutil.which("podman"):
+            # The server leaves its network for as long as a stopped instance has an address in it.
+            podman.Podman(layout.identity().id).remove_network()
         process.run(host.as_owner(["rm", "-rf", "--one-file-system", "--", str(layout.root)]))
 
 

@@ -1,10 +1,12 @@
 """What the local cloud keeps on disk, and what it asks of this machine."""
 
 import json
+import os
 from dataclasses import replace
 
-from bakery.local import host
-from bakery.local.layout import Layout
+from bakery.core import settings
+from bakery.local import control, host
+from bakery.local.layout import Identity, Layout
 from bakery.local.store import Store
 
 
@@ -25,6 +27,15 @@ def test_an_identity_with_a_later_releases_key_opens_and_keeps_it(project):
     layout = Layout(project.dir)
     layout.save(replace(layout.identity(), port=2))
     assert json.loads(path.read_text()) == stored | {"port": 2}
+
+
+def test_a_reset_removes_the_network_that_a_stopped_cloud_kept(project, monkeypatch):
+    podman = project.write("bin/podman", f'#!/bin/sh\necho "$@" >>{project.dir}/calls')
+    podman.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{podman.parent}:{os.environ['PATH']}")
+    Layout(project.state).save(Identity(id="ab"))
+    control.reset(settings.load(home=project.state))
+    assert "network rm bakery-ab" in (project.dir / "calls").read_text()
 
 
 def test_a_user_who_cannot_run_podman_is_told_why_and_what_to_do(monkeypatch):
