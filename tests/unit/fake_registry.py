@@ -8,11 +8,12 @@ import hashlib
 import json
 from collections import defaultdict
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cache, cached_property
 from types import SimpleNamespace
 
 import boto3
 import pytest
+import typer.main
 
 from bakery import api, aws, tracking
 from bakery.aws import tags
@@ -67,6 +68,8 @@ class _Session:
 
 
 _SESSION = _Session()
+# Typer builds its tree of commands anew for each run, which takes longer than most commands here.
+_command_tree = cache(typer.main.get_command)
 
 
 class FakeRegistry:
@@ -188,5 +191,6 @@ def registry(scripted, monkeypatch, capsys):
     fake = FakeRegistry(scripted, capsys)
     monkeypatch.setattr(_SESSION, "account", fake)
     monkeypatch.setattr(api, "connect", lambda chosen: aws.Cloud(chosen, _SESSION, chosen.region or HOME, None))
+    monkeypatch.setattr(typer.main, "get_command", _command_tree)
     monkeypatch.setattr(tracking, "record", lambda _, run: fake.runs.append(run))
     return fake

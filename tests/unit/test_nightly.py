@@ -1,4 +1,4 @@
-"""What a night says when it succeeds and still needs attention. The bake and the gate are replaced."""
+"""A night's steps and its summary. The bake and the gate's nodes are replaced."""
 
 from types import SimpleNamespace
 
@@ -6,61 +6,110 @@ import pytest
 
 from bakery.bake.pipeline import BuildResult
 from bakery.cli import ci
-from bakery.core import settings
+from bakery.core.errors import BakeryError
 from bakery.recipe.lock import lockfile
 from bakery.recipe.lock.lockfile import ArchivePin, BasePin, Pins
+from bakery.registry import resolve
 from bakery.registry.verdicts import Verdict
-from bakery.release import job_summary, nightly
+from bakery.release import nightly
 from bakery.release.qualify import Qualification
 from tests.unit import documents
+from tests.unit.fake_registry import HOME, WEST, version
 
 ARCHIVES = {"gdrcopy": ArchivePin(source="file:gdrcopy.tar.gz", sha256="1" * 64)}
 OTHER_ARCHIVES = {"gdrcopy": ArchivePin(source="file:older.tar.gz", sha256="2" * 64)}
+NIGHT = ("ci", "nightly", "web", "--qualify")
 
 
 @pytest.fixture
-def night(project, monkeypatch):
-    """Gives a function that runs one night, in which the build pins ARCHIVES and a new base."""
+def builds(project, registry, monkeypatch):
+    """Each build bakes version 9 with a new kernel, and pins ARCHIVES and a new base. Those in `failing` fail."""
+    fake = SimpleNamespace(failing=set())
 
-    def build(cloud, recipes, options):
+    def build(connect, recipes, options):
+        name = recipes[0].name
+        if name in fake.failing:
+            raise BakeryError("The role failed.")
         base = BasePin(request="newest", owner="1", name="tonight's")
-        lockfile.write(lockfile.FILE, "team", Pins(base=base, archives=ARCHIVES))
-        return [BuildResult("team", "1", "team-1", "ami-1", "us-east-1", "f", "admin", {}, reused=False, reason="new")]
+        lockfile.write(lockfile.FILE, name, Pins(base=base, archives=ARCHIVES))
+        image = resolve.resolve(connect(), registry.add(9, recipe=name, manifest={"kernel": "6.12"}))
+        return [BuildResult(**vars(image), reused=False, reason="a new base", seconds=90, cost=0.5)]
 
-    def run(verdict=None):
-        monkeypatch.setattr(nightly, "qualify", lambda cloud, image, **_: Qualification(image, verdict))
-        cloud = SimpleNamespace(is_local=False, settings=settings.load())
-        [outcome] = nightly.run(cloud, ["team"], run_gates=verdict is not None, keep=5)
-        assert not outcome.failed
-        return outcome
-
-    project.recipe("team", "os: debian13\ngate: {suite: iperf3, instance_type: c5n.9xlarge}")
+    project.recipe("web", "os: debian13\ngate: {suite: iperf3, instance_type: c5n.9xlarge}")
+    lockfile.write(lockfile.FILE, "web", Pins(archives=ARCHIVES))
     monkeypatch.setattr(nightly.pipeline, "build", build)
-    monkeypatch.setattr(nightly, "Record", lambda cloud: None)
-    monkeypatch.setattr(nightly.listing, "ready", lambda *_: [])
-    monkeypatch.setattr(nightly.verdicts, "read", lambda *_: [])
-    monkeypatch.setattr(nightly.prune, "prune", lambda *_, **__: [])
-    return run
+    return fake
 
 
-@pytest.mark.parametrize("committed", [None, OTHER_ARCHIVES], ids=["no lock", "an outdated lock"])
-def test_a_night_that_had_to_pin_says_so_in_its_summary(night, committed):
-    if committed:
-        lockfile.write(lockfile.FILE, "team", Pins(archives=committed))
-    summary = job_summary.markdown([night()])
-    assert "bakery.lock did not pin gdrcopy" in summary and "bakery lock --all" in summary
+def gate_gives(registry, status):
+    """A verdict that stands is reused, so no node is launched."""
+    registry.store(f"images/web/{version(9)}/verdicts.json", {"verdicts": [documents.verdict(status)]})
 
 
-def test_a_night_that_moves_only_the_base_does_not_warn(night):
-    lockfile.write(lockfile.FILE, "team", Pins(archives=ARCHIVES))
-    assert night().warnings == []
+def test_an_image_that_passes_becomes_stable_in_every_region(project, registry, builds):
+    project.write("bakery.toml", f'publish_regions = ["{WEST}"]')
+    gate_gives(registry, "passed")
+    summary = registry.run(*NIGHT).out
+    assert f"| web | web-{version(9)} (ami-00000001) | a new base | passed, and stable | 1m30s |" in summary
+    assert f"Published in {HOME}, {WEST}." in summary
+    assert registry.pointer("stable", WEST) in registry.amis[WEST]
 
 
-def test_a_gate_that_could_not_run_is_a_warning(night):
-    lockfile.write(lockfile.FILE, "team", Pins(archives=ARCHIVES))
-    outcome = night(Verdict(**documents.verdict("untested", reasons=["VcpuLimitExceeded"])))
-    assert outcome.warnings == ["Its gate did not run, so stable stays where it is."]
-    assert "VcpuLimitExceeded" in job_summary.markdown([outcome])
+def test_a_failed_gate_fails_the_night_and_stable_stays(registry, builds):
+    gate_gives(registry, "failed")
+    assert "- web: It failed." in registry.run(*NIGHT, code=1).out
+    assert registry.pointer("stable") is None
+
+
+def test_a_gate_that_could_not_run_is_a_warning(registry, builds, monkeypatch):
+    verdict = Verdict(**documents.verdict("untested", reasons=["VcpuLimitExceeded"]))
+    monkeypatch.setattr(nightly, "qualify", lambda cloud, image, **_: Qualification(image, verdict))
+    summary = registry.run(*NIGHT).out
+    assert "Its gate did not run, so stable stays where it is." in summary
+    assert "VcpuLimitExceeded" in summary
+
+
+def test_no_gate_runs_unless_that_is_asked_for(registry, builds):
+    assert registry.json("ci", "nightly", "web")[0]["verdict"] is None
+
+
+def test_the_summary_has_the_changes_since_the_image_before(registry, builds):
+    registry.add(1)
+    assert "| kernel |  | 6.12 |" in registry.run("ci", "nightly", "web").out
+
+
+def test_old_images_are_pruned(registry, builds):
+    registry.add(1)
+    registry.add(2)
+    assert registry.json("ci", "nightly", "web", "--keep", "2")[0]["pruned"] == [version(1)]
+
+
+def test_a_failed_build_stops_only_its_children(project, registry, builds):
+    project.recipe("child", "base: {recipe: web}")
+    project.recipe("other", "os: debian13")
+    builds.failing = {"web"}
+    summary = registry.run("ci", "nightly", "child", "other", code=1).out
+    assert "- web: build: The role failed." in summary
+    assert "- child: build: its parent web failed." in summary
+    assert registry.names() == [f"other-{version(9)}"]
+
+
+def test_a_recipe_that_cannot_be_read_fails_the_night_and_stops_no_other(project, registry, builds):
+    project.recipe("broken", "os: [")
+    assert "| broken | failed |" in registry.run("ci", "nightly", "broken", "web", code=1).out
+    assert registry.names() == [f"web-{version(9)}"]
+
+
+@pytest.mark.parametrize("committed", [{}, OTHER_ARCHIVES], ids=["no pin", "an outdated pin"])
+def test_a_night_that_had_to_pin_says_so_in_its_summary(registry, builds, committed):
+    lockfile.write(lockfile.FILE, "web", Pins(archives=committed))
+    summary = registry.run("ci", "nightly", "web").out
+    assert "bakery.lock did not pin gdrcopy" in summary
+    assert "bakery lock --all" in summary
+
+
+def test_a_night_that_moves_only_the_base_does_not_warn(registry, builds):
+    assert registry.json("ci", "nightly", "web")[0]["warnings"] == []
 
 
 def test_a_warning_is_one_annotation_on_github_whatever_it_holds(monkeypatch, capsys):

@@ -6,9 +6,11 @@ from types import SimpleNamespace
 
 import pytest
 
+from bakery.bench import run
 from bakery.bench.trial import Trial
 from bakery.cluster.cluster import Cluster
 from bakery.core.errors import NoCapacity
+from bakery.recipe.gate import Gate
 from bakery.registry import resolve
 from bakery.registry.verdicts import NodeCheck
 from bakery.release import qualify
@@ -213,6 +215,12 @@ def test_a_lack_of_capacity_is_untested_and_an_earlier_pass_still_stands(registr
     registry.run("promote", FIRST, "stable")
 
 
+def test_a_suite_that_needs_gpus_cannot_be_tested_on_the_local_cloud():
+    local_cloud = SimpleNamespace(is_local=True)
+    with pytest.raises(NoCapacity, match="local cloud has none"), run.own_cluster(local_cloud, None, Gate(), None):
+        pass
+
+
 def test_a_verdict_that_stands_is_not_paid_for_again(registry, nodes):
     registry.store(f"images/web/{version(1)}/verdicts.json", {"verdicts": [documents.verdict()]})
     outcome = registry.json("qualify", FIRST, "--if-needed", "--promote")
@@ -253,6 +261,6 @@ def test_bench_run_draws_the_curve_and_stores_the_result_but_no_verdict(registry
 
 def test_a_result_goes_to_wandb_under_the_keys_that_existing_charts_use(registry, nodes):
     registry.run("bench", "run", "nccl", "--image", FIRST)
-    [run] = registry.runs
-    assert run.summary.items() >= {"busbw_1G": 60, "algbw_1G": 30, "busbw_1M": 6, "avg_bw": 33}.items()
-    assert run.config.items() >= {"instance_type": "p4d.24xlarge", "num_gpus": 16, "artifact": FIRST}.items()
+    [logged] = registry.runs
+    assert logged.summary.items() >= {"busbw_1G": 60, "algbw_1G": 30, "busbw_1M": 6, "avg_bw": 33}.items()
+    assert logged.config.items() >= {"instance_type": "p4d.24xlarge", "num_gpus": 16, "artifact": FIRST}.items()
