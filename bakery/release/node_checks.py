@@ -73,6 +73,6 @@ def failures(checks: list[NodeCheck]) -> list[str]:
     sentences = []
     for name, failed in by_name.items():
         ranks = ", ".join(f"rank {check.rank}" for check in failed)
-        last_words = failed[0].detail.splitlines()[-1].rstrip(".")
+        last_words = failed[0].detail.strip().rpartition("\n")[2].rstrip(".")
         sentences.append(f"The check '{name}' failed on {ranks}: {last_words}.")
     return sentences
