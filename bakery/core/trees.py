@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import shutil
 import stat
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -58,13 +57,3 @@ def digest(top: Path, *, follow: bool = True) -> str:
             content = download.file_sha256(entry.path)
         rows.append((entry.name, entry.mode, entry.link, content))
     return digest_of_data(rows)
-
-
-def copy(top: Path, target: Path) -> None:
-    """Copy a tree with its links followed, and make the copy writable by its owner."""
-    for entry in walk(top, follow=True):
-        if entry.path.is_dir():
-            (target / entry.name).mkdir(parents=True, exist_ok=True)
-        else:
-            shutil.copyfile(entry.path, target / entry.name)
-        (target / entry.name).chmod(entry.mode | stat.S_IWUSR)
