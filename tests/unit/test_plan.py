@@ -162,3 +162,16 @@ def test_a_recipe_is_checked_before_the_cloud_is_asked(command):
     broken = replace(recipe, spec=recipe.spec.model_copy(update={"waive": ("no-such-rule",)}))
     with pytest.raises(BadInput, match="no-such-rule"):
         command(lambda: pytest.fail("It connected."), [broken], pipeline.Options())
+
+
+@pytest.mark.parametrize("command", [pipeline.build, pipeline.preview])
+def test_a_childs_malformed_check_costs_no_bake_of_its_parent(scripted, project, command):
+    base = ami("ami-0000000a", "base-1", RootDeviceName="/dev/xvda", OwnerId=ACCOUNT)
+    base |= {"Architecture": "x86_64", "RootDeviceType": "ebs"}
+    scripted.answers["DescribeImages"] = lambda **arguments: {"Images": [base] if "ImageIds" in arguments else []}
+    project.recipe("r", "os: debian13\nbase: {ami: ami-0000000a}")
+    project.recipe("child", "base: {recipe: r}", shell="true")
+    project.write("recipes/roles/child/checks/main.yml", "checks: [{name: no script}]")
+    with pytest.raises(BadInput, match=r"checks/main\.yml:1"):
+        command(lambda: scripted.cloud, [load("child")], pipeline.Options())
+    assert all(name.startswith(("Describe", "Get", "List", "Head")) for name, _ in scripted.calls)
