@@ -19,7 +19,22 @@ def _output(result: Any) -> str:
     return "\n".join(str(part).rstrip() for part in parts if part)
 
 
+def _role_of(task: Any) -> str:
+    """The name of a task's role, which the playbook includes by its path. It is empty outside a role."""
+    if task._role is None:
+        return ""
+    return str(os.path.basename(task._role.get_name()))
+
+
+def _title_of(task: Any) -> str:
+    name = task.name or task.action
+    role = _role_of(task)
+    return f"{role}: {name}" if role else str(name)
+
+
 class CallbackModule(CallbackBase):  # type: ignore[misc]
+    """The callback that ansible.cfg names. Ansible calls its `v2_` methods."""
+
     CALLBACK_VERSION = 2.0
     CALLBACK_TYPE = "stdout"
     CALLBACK_NAME = "bakery"
@@ -27,20 +42,14 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
     def _event(self, **fields: str) -> None:
         self._display.display(f"##bakery {json.dumps(fields)}")
 
-    @staticmethod
-    def _name(task: Any) -> tuple[str, str]:
-        role = os.path.basename(task._role.get_name()) if task._role else ""
-        return role, ": ".join(filter(None, (role, task.name or task.action)))
-
     def _report(self, status: str, output: str) -> None:
         # Indented, so that no task's output can pass for an event.
         self._display.display("\n".join([status, *(f"| {line}" for line in output.splitlines())]))
 
     def v2_playbook_on_task_start(self, task: Any, is_conditional: bool = False) -> None:
-        role, name = self._name(task)
-        self._display.display(f"TASK [{name}]")
+        self._display.display(f"TASK [{_title_of(task)}]")
         if "include_" not in task.action:
-            self._event(event="task", role=role, task=name)
+            self._event(event="task", role=_role_of(task), task=_title_of(task))
 
     v2_playbook_on_handler_task_start = v2_playbook_on_task_start
 
@@ -56,7 +65,7 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
         output = _output(result.result)
         self._report("failed, and ignored" if ignore_errors else "failed", output)
         if not ignore_errors:
-            self._event(event="failed", task=self._name(result.task)[1], output=output[-_KEPT_FOR_THE_ERROR:])
+            self._event(event="failed", task=_title_of(result.task), output=output[-_KEPT_FOR_THE_ERROR:])
 
     v2_runner_on_unreachable = v2_runner_on_failed
 

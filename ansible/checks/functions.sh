@@ -1,7 +1,12 @@
 # shellcheck shell=bash
 # What every boot check can call.
 
-fail() { echo "$*" >&2 && exit 1; }
+fail() {
+    echo "$*" >&2
+    exit 1
+}
+
+# record NAME VALUE: for the manifest's `observed`.
 record() { echo "##record $1=$2"; }
 
 # The kernel that the image boots. A container runs the host's, and may hold the files of another.

@@ -16,20 +16,28 @@ INTERFACES = range(1, 40)
 
 
 def loaded(name: str) -> str | None:
+    """The path of the library in this process whose file name starts so."""
     with open("/proc/self/maps") as maps:
         paths = (line.split(maxsplit=5)[-1].strip() for line in maps)
         return next((path for path in paths if os.path.basename(path).startswith(name)), None)
 
 
+def nccl_of_the_env() -> str | None:
+    """The path of the NCCL that pip or conda put into this Python's env, if there is one."""
+    paths = glob.glob(os.path.join(sysconfig.get_path("purelib"), "nvidia/nccl/lib/libnccl.so.*"))
+    if sys.prefix != "/usr":
+        paths += glob.glob(os.path.join(sys.prefix, "lib/libnccl.so.2"))
+    return paths[0] if paths else None
+
+
 def load_nccl() -> tuple[str, str] | None:
-    """Its path and version. PyTorch brings its own, as a library or linked in."""
+    """The path and version of the NCCL that a job would get. PyTorch brings its own, as a library or linked in."""
     if importlib.util.find_spec("torch"):
         torch = importlib.import_module("torch")
-        if not loaded("libnccl.so") and (path := loaded("libtorch_cuda.so")):
-            return path, ".".join(map(str, torch.cuda.nccl.version()))
-    from_pip = glob.glob(os.path.join(sysconfig.get_path("purelib"), "nvidia/nccl/lib/libnccl.so.*"))
-    from_conda = glob.glob(os.path.join(sys.prefix, "lib/libnccl.so.2")) if sys.prefix != "/usr" else []
-    own = loaded("libnccl.so") or next(iter(from_pip + from_conda), None)
+        torch_cuda = loaded("libtorch_cuda.so")
+        if torch_cuda and not loaded("libnccl.so"):
+            return torch_cuda, ".".join(map(str, torch.cuda.nccl.version()))
+    own = loaded("libnccl.so") or nccl_of_the_env()
     try:
         library = ctypes.CDLL(own or "libnccl.so.2")
     except OSError as error:
@@ -43,7 +51,7 @@ def load_nccl() -> tuple[str, str] | None:
 
 
 def accepted_by(nccl: str) -> set[int]:
-    """NCCL names each interface that it looks for."""
+    """The plugin interfaces that an NCCL accepts. Its file names each one that it looks for."""
     with open(nccl, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         return {int(number) for number in re.findall(rb"ncclNetPlugin_v(\d+)", content)}
 
@@ -62,8 +70,18 @@ def check_plugin(nccl: str, version: str) -> None:
     print("interface", f"v{max(offered & accepted)}")
 
 
-if __name__ == "__main__":
+def main() -> None:
     found = load_nccl()
-    print("nccl", f"{found[1]} at {found[0]}" if found else "none")
+    if found is None:
+        print("nccl none")
+        if "--plugin" in sys.argv:
+            sys.exit("There is no NCCL to check the plugin against.")
+        return
+    path, version = found
+    print(f"nccl {version} at {path}")
     if "--plugin" in sys.argv:
-        check_plugin(*found) if found else sys.exit("There is no NCCL to check the plugin against.")
+        check_plugin(path, version)
+
+
+if __name__ == "__main__":
+    main()

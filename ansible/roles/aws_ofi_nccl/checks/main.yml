@@ -5,7 +5,8 @@ checks:
       env -i "$bakery_python" ../shared/nccl_probe.py --plugin >found
       plugin=$(sed -n 's/^plugin //p' found)
       libfabric=$(sed -n 's/^libfabric //p' found)
-      [ "$aws_ofi_nccl_source" = source ] && home=/opt/aws-ofi-nccl || home=/opt/amazon/ofi-nccl
+      home=/opt/amazon/ofi-nccl
+      if [ "$aws_ofi_nccl_source" = source ]; then home=/opt/aws-ofi-nccl; fi
       [[ $plugin == $home/* ]] || fail "the plugin that loads is $plugin, not the one under $home"
       [ ! -d /opt/amazon/efa/include ] || [[ $libfabric == /opt/amazon/efa/* ]] ||
         fail "the plugin loads $libfabric, not the libfabric under /opt/amazon/efa"

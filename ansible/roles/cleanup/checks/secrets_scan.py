@@ -15,6 +15,7 @@ PACKAGED = re.compile(
     r"|^/opt/(conda(/envs/[^/]+)?|bakery/[^/]+)/(bin|conda-meta|lib|libexec|pkgs|share|targets)$"
     r"|^/usr/local/cuda-[^/]+$"
 )
+SYSTEM_FOLDERS = re.compile(r"bin|boot|dev|lib|lib32|lib64|libx32|proc|run|sbin|snap|sys|usr|var")
 THIS_BOOTS = re.compile(r"/etc/ssh/ssh_host_\w+_key|/etc/ssl/private/ssl-cert-snakeoil\.key")
 LARGEST = 1 << 16
 CONTENTS = {
@@ -34,34 +35,21 @@ BY_NAME = {
 
 
 def files() -> Iterator[str]:
+    """The files in the usual places, at the top, and in folders that no system has, such as /data."""
     for place in PLACES:
         for folder, folders, names in os.walk(place):
             folders[:] = [name for name in folders if not PACKAGED.search(os.path.join(folder, name))]
             yield from (os.path.join(folder, name) for name in names)
-    # Files at the top, and folders that no system has, such as /data.
-    known = {
-        "bin",
-        "boot",
-        "dev",
-        "lib",
-        "lib32",
-        "lib64",
-        "libx32",
-        "proc",
-        "run",
-        "sbin",
-        "snap",
-        "sys",
-        "usr",
-        "var",
-    }
     for entry in os.scandir("/"):
-        if entry.name not in known and entry.path not in PLACES and not os.path.ismount(entry.path):
-            yield entry.path
-            yield from (os.path.join(folder, name) for folder, _, names in os.walk(entry.path) for name in names)
+        if SYSTEM_FOLDERS.fullmatch(entry.name) or entry.path in PLACES or os.path.ismount(entry.path):
+            continue
+        yield entry.path
+        for folder, _, names in os.walk(entry.path):
+            yield from (os.path.join(folder, name) for name in names)
 
 
 def secret_in(path: str) -> str | None:
+    """The kind of secret that a file holds, if any."""
     try:
         status = os.lstat(path)
         if not stat.S_ISREG(status.st_mode) or status.st_size > LARGEST or THIS_BOOTS.fullmatch(path):
@@ -72,9 +60,21 @@ def secret_in(path: str) -> str | None:
         return None
     if any(path.endswith(name) and re.search(pattern, content) for name, pattern in BY_NAME.items()):
         return "credentials"
-    return next((kind for kind, pattern in CONTENTS.items() if re.search(pattern, content)), None)
+    for kind, pattern in CONTENTS.items():
+        if re.search(pattern, content):
+            return kind
+    return None
+
+
+def main() -> None:
+    found = []
+    for path in files():
+        kind = secret_in(path)
+        if kind:
+            found.append(f"{path} holds {kind}")
+    if found:
+        sys.exit("\n".join(found))
 
 
 if __name__ == "__main__":
-    kinds = ((path, secret_in(path)) for path in files())
-    sys.exit("\n".join(f"{path} holds {kind}" for path, kind in kinds if kind) or None)
+    main()

@@ -20,6 +20,7 @@ checks:
     each: conda_envs + conda_aliases | list
     run: |
       set +u
+      # shellcheck disable=SC1091
       source activate "$item"
       [ "$CONDA_PREFIX" -ef "/opt/conda/envs/$item" ] || fail "activating $item gave $CONDA_PREFIX"
       ls "$CONDA_PREFIX"/conda-meta/*.json >/dev/null

@@ -66,7 +66,8 @@ checks:
     when: efa_source == 'installer'
     needs: [modules]
     run: |
-      for module in $(cat /etc/modules-load.d/efa*.conf 2>/dev/null | grep '^[a-z]'); do
+      modules=$(grep -hs '^[a-z]' /etc/modules-load.d/efa*.conf) || true
+      for module in $modules; do
         /sbin/modprobe --set-version "$(image_kernel)" --show-depends "$module" >/dev/null 2>&1 ||
           fail "$module is loaded at boot, and the kernel $(image_kernel) has no such module"
       done

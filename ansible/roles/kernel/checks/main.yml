@@ -23,8 +23,9 @@ checks:
   - name: DKMS has installed each of its modules
     needs: [modules]
     run: |
-      sudo dkms status >status
-      for module in $(grep -oE '^[^,/:]+' status | sort -u); do
-        grep "^${module}[,/].*$(image_kernel).*: installed" status ||
-          fail "DKMS has not installed $module for $(image_kernel): $(grep "^$module" status)"
+      status=$(sudo dkms status)
+      modules=$(sed -nE 's|^([^,/:]+).*|\1|p' <<<"$status" | sort -u)
+      for module in $modules; do
+        grep "^${module}[,/].*$(image_kernel).*: installed" <<<"$status" ||
+          fail "DKMS has not installed $module for $(image_kernel): $(grep "^$module" <<<"$status")"
       done

@@ -7,8 +7,9 @@ checks:
       version=$(module_info "$module" version)
       [ "$version" = "$nvidia_driver_version" ] || fail "the module is $version, and the recipe says $nvidia_driver_version"
       licence=$(module_info "$module" license)
-      [[ $licence == *GPL* ]] && flavour=open || flavour=proprietary
-      [ $flavour = "$nvidia_driver_flavour" ] || fail "the module is $flavour ($licence), and the targets need $nvidia_driver_flavour"
+      flavour=proprietary
+      if [[ $licence == *GPL* ]]; then flavour=open; fi
+      [ "$flavour" = "$nvidia_driver_flavour" ] || fail "the module is $flavour ($licence), and the targets need $nvidia_driver_flavour"
       sudo dkms status | grep "^${module}[,/] *$version.*: installed" || fail "DKMS does not manage $module $version"
       record nvidia_driver "$version $flavour"
 
