@@ -16,13 +16,26 @@ linux-headers-cloud-amd64 linux-image-cloud-amd64 openmpi-bin"""
 
 @pytest.fixture(scope="module")
 def toolbox(cloud):
-    components = {"devtools": {"packages": TOOLBOX.split()}, "cuda": {"version": "13.0"}}
-    files = {str(standins.HERE / "system"): "/opt/standin"}
-    cloud.write("recipes/toolbox.yaml", json.dumps({"os": "debian13", "components": components, "files": files}))
+    recipe = {
+        "os": "debian13",
+        "before": [str(standins.HERE / "lean")],
+        "components": {"devtools": {"packages": TOOLBOX.split()}},
+        "files": {str(standins.HERE / "system"): "/opt/standin"},
+    }
+    cloud.write("recipes/toolbox.yaml", json.dumps(recipe))
     return cloud.build("toolbox")
 
 
+def with_cuda(cloud):
+    """The toolbox with conda-forge's CUDA, which the stand-in for NVIDIA's runfile presents as its toolkit."""
+    cloud.recipe("toolbox-cuda", 'base: {recipe: toolbox}\ncomponents: {cuda: {version: "13.0"}}')
+    return cloud.build("toolbox-cuda")
+
+
 def disguised(cloud, toolbox, name):
+    """A recipe's `base`: the toolbox, presenting itself as the system of this name."""
+    if name == "amzn2023":  # whose tests install the full toolkit
+        toolbox = with_cuda(cloud)
     system, ec2 = tables.shipped().systems[name], cloud.client()
     with cloud.instance(toolbox) as ssh:
         ssh(f"cloud-init status --wait; sudo /opt/standin/disguise {name} {' '.join(system.release)} {system.ssh_user}")
