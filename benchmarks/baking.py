@@ -30,24 +30,30 @@ def _floor_script() -> str:
     def variables(role: str) -> dict[str, list[str] | dict[str, list[str]]]:
         return dict(YAML(typ="safe").load(assets.ROLES / role / "vars/main.yml"))
 
-    def script(path: str, *arguments: str) -> str:
-        return shlex.join(["sh", "-c", (assets.ROLES / path).read_text(), "-", *arguments])
+    def script(path: str, **inputs: str) -> str:
+        assignments = [f"{name}={value}" for name, value in inputs.items()]
+        return shlex.join(["env", *assignments, "sh", "-c", (assets.ROLES / path).read_text()])
 
+    inputs, cuda = "/var/tmp/bakery", "/usr/local/cuda-13.0-conda"
     tools = variables("devtools")
     by_packager = tools["devtools_by_packager"]
     assert isinstance(by_packager, dict)
     inventory = (assets.ROLES / "cleanup/files/inventory.py").read_text()
     lines = [
         "set -e; tar -xf /var/tmp/inputs.tar -C /var/tmp",
-        "PATH=/var/tmp/bakery/bin:$PATH; build-folder 0; freeze-updates",
+        "PATH=/var/tmp/bakery/bin:$PATH; build-folder 0",
         shlex.join(["packages", "install", *tools["devtools_everywhere"], *by_packager["apt"]]),
         "conda-env conda /opt/conda; chown -hR admin: /opt/conda; conda-env cuda /opt/bakery/cuda",
-        script("cuda/files/link-conda", "13.0"),
+        "build-tools",
+        script("cuda/files/link-targets.sh", cuda_env="/opt/bakery/cuda", cuda_home=cuda, done_marker="/dev/null"),
+        f"ln -s lib64 {cuda}/lib; ln -s {cuda} /usr/local/cuda",
         shlex.join(["packages", "install", *variables("efa")["efa_distro_packages"]]),
         "conda-env nccl /opt/bakery/nccl",
-        script("nccl/files/link"),
-        shlex.join(["python3", "-c", inventory, "/var/tmp/bakery/manifest.json", "/etc/bakery/manifest.json", "apt"]),
-        script("cleanup/files/wipe"),
+        script("nccl/files/link.sh", nccl_prefix="/opt/bakery/nccl", done_marker="/dev/null"),
+        "ldconfig",
+        shlex.join(["python3", "-c", inventory, inputs, "/etc/bakery/manifest.json", "apt"]),
+        f"export bakery_inputs={inputs} bakery_bin={inputs}/bin bakery_build={inputs}/build",
+        script("cleanup/files/wipe.sh"),
     ]
     return "\n".join(lines)
 

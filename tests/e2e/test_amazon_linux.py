@@ -13,7 +13,9 @@ pytestmark = pytest.mark.slow
 toolbox = bases.toolbox
 
 PACKAGES = "sudo /var/tmp/bakery/bin/packages"
-PREPARE = "sudo bash /var/tmp/bakery/prepare dnf"
+# The two scripts of the role `kernel`.
+PREPARE = """cd /var/tmp/bakery && for script in install-headers.sh hold.sh; do
+sudo bakery_bin=$PWD/bin bakery_packager=dnf kernel_release=$(bin/image-kernel) bash kernel/$script || exit; done"""
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +25,7 @@ def instance(cloud, toolbox):
     with tarfile.open(fileobj=archive, mode="w:gz") as tar:
         for helper in (assets.ROLES / "prepare/files/bin").iterdir():
             tar.add(helper, f"bin/{helper.stem}")
-        tar.add(assets.ROLES / "kernel/files/prepare", "prepare")
+        tar.add(assets.ROLES / "kernel/files", "kernel")
     image = {"ami_id": bases.disguised(cloud, toolbox, "amzn2023")["ami"], "ssh_user": "ec2-user"}
     with cloud.instance(image) as ssh:
         encoded = base64.b64encode(archive.getvalue()).decode()
@@ -69,7 +71,7 @@ def test_each_kernel_gets_the_headers_of_its_own_build_and_keeps_them_through_an
 ):
     ssh = fresh(series)
     ssh("sudo dnf install -y gcc")  # as a parent image may have
-    assert ssh(PREPARE).startswith(f"{version}-1.amzn2023.")
+    ssh(PREPARE)
     ssh("sudo dnf upgrade -y")
     assert installed(ssh, "*-headers", "*-devel") == {f"{prefix}-headers-{version}-1", f"{prefix}-devel-{version}-1"}
     assert ssh("ls /lib/modules | wc -l") == "1"
@@ -93,7 +95,8 @@ def test_a_users_package_that_needs_other_headers_is_not_erased(fresh):
 def test_a_kernel_that_was_installed_without_its_module_index_is_prepared(fresh):
     ssh = fresh()
     ssh("sudo rm /lib/modules/*/modules.dep*")
-    assert ssh(PREPARE).endswith(" /usr/bin/gcc")
+    ssh(PREPARE)
+    assert "ib_uverbs.ko" in ssh("/sbin/modinfo -k $(ls /lib/modules) -F filename ib_uverbs")
 
 
 def test_a_package_file_is_installed(fresh):

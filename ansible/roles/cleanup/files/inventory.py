@@ -1,4 +1,7 @@
-"""Adds what is installed to the manifest: `inventory.py DRAFT TARGET`. Runs on the builder."""
+"""Adds what is installed to the manifest: `inventory.py INPUTS TARGET PACKAGER`. Runs on the builder.
+
+INPUTS is the folder that holds the draft, manifest.json, and the helpers.
+"""
 
 from __future__ import annotations
 
@@ -28,15 +31,26 @@ def system_packages(packager: str) -> list[dict[str, str]]:
     return [{"name": name, "version": version, "arch": arch} for _, name, version, arch in rows]
 
 
+def conda_prefixes() -> list[Path]:
+    """The folders that hold a conda env. An alias is a link, and is left out."""
+    folders = [Path(path) for pattern in PREFIXES for path in sorted(glob.glob(pattern))]
+    return [folder for folder in folders if (folder / "conda-meta").is_dir() and not folder.is_symlink()]
+
+
 def conda_packages(prefix: Path) -> list[dict[str, str]]:
-    keys = ("name", "version", "build", "channel", "subdir")
-    records = (json.loads(path.read_text()) for path in sorted(prefix.glob("conda-meta/*.json")))
-    rows = [{key: record.get(key, "") for key in keys} for record in records]
-    # conda writes a channel's address, and micromamba its name.
-    return [{**row, "channel": row["channel"].replace(f"/{row['subdir']}", "").rpartition("/")[2]} for row in rows]
+    packages = []
+    for path in sorted(prefix.glob("conda-meta/*.json")):
+        record = json.loads(path.read_text())
+        package = {key: record.get(key, "") for key in ("name", "version", "build", "channel", "subdir")}
+        # conda writes a channel's address, and micromamba its name.
+        address = package["channel"].replace(f"/{package['subdir']}", "")
+        package["channel"] = address.rpartition("/")[2]
+        packages.append(package)
+    return packages
 
 
 def pip_packages(prefix: Path) -> list[dict[str, str]]:
+    """The packages that pip or uv put into an env. conda's own have a .dist-info too."""
     found = {}
     for info in prefix.glob("lib/python3*/site-packages/*.dist-info"):
         installer = info / "INSTALLER"
@@ -46,22 +60,16 @@ def pip_packages(prefix: Path) -> list[dict[str, str]]:
     return [{"name": name, "version": version} for name, version in sorted(found.items())]
 
 
-def kernel() -> str | None:
-    """A container runs the host's kernel, which is no part of the image."""
-    if not os.path.exists("/run/.containerenv"):
-        return platform.release()
-    return max((Path(path).parent.name for path in glob.glob("/lib/modules/*/kernel")), default=None)
-
-
-def main(draft: str, target: str, packager: str) -> None:
-    prefixes = [Path(path) for pattern in PREFIXES for path in sorted(glob.glob(pattern))]
-    prefixes = [prefix for prefix in prefixes if (prefix / "conda-meta").is_dir() and not prefix.is_symlink()]
-    manifest = json.loads(Path(draft).read_text())
-    manifest["kernel"] = kernel()
+def main(inputs: str, target: str, packager: str) -> None:
+    prefixes = conda_prefixes()
+    from_pip = {str(prefix): pip_packages(prefix) for prefix in prefixes}
+    manifest = json.loads(Path(inputs, "manifest.json").read_text())
+    # It is empty in a container that holds no kernel.
+    manifest["kernel"] = output(f"{inputs}/bin/image-kernel").strip() or None
     manifest["packages"] = {
         "system": system_packages(packager),
         "conda": {str(prefix): conda_packages(prefix) for prefix in prefixes},
-        "pip": {str(prefix): pip_packages(prefix) for prefix in prefixes if pip_packages(prefix)},
+        "pip": {prefix: packages for prefix, packages in from_pip.items() if packages},
     }
     manifest["builder"] = {
         "cpus": os.cpu_count(),

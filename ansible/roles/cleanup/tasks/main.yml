@@ -1,13 +1,17 @@
 ---
 - name: Write the manifest
   ansible.builtin.command:
-    cmd: "{{ bakery_python }} - {{ bakery_inputs }}/manifest.json /etc/bakery/manifest.json {{ bakery_packager }}"
+    cmd: "{{ bakery_python }} - {{ bakery_inputs }} /etc/bakery/manifest.json {{ bakery_packager }}"
     stdin: "{{ lookup('ansible.builtin.file', 'inventory.py') }}"
-  changed_when: true
+    removes: "{{ bakery_inputs }}"
 
-# Last, and from standard input: it removes the key and the folders that Ansible works with.
+# One last task, from standard input: it removes the key and the folders that another task would need.
 - name: Remove keys, machine id, caches and logs
   ansible.builtin.command:
     cmd: sh -s
-    stdin: "{{ lookup('ansible.builtin.file', 'wipe') }}"
+    stdin: "{{ lookup('ansible.builtin.file', 'wipe.sh') }}"
+  environment:
+    bakery_inputs: "{{ bakery_inputs }}"
+    bakery_bin: "{{ bakery_bin }}"
+    bakery_build: "{{ bakery_build }}"
   changed_when: true

@@ -1,4 +1,5 @@
 ---
+# Never again, even for other pins: the envs are inside this folder.
 - name: Install conda
   ansible.builtin.command:
     cmd: "{{ bakery_bin }}/conda-env conda /opt/conda"
@@ -7,56 +8,58 @@
 - name: Create the envs
   ansible.builtin.command: "{{ bakery_bin }}/conda-env envs/{{ item }} /opt/conda/envs/{{ item }}"
   loop: "{{ conda_envs }}"
-  changed_when: true
+  register: __conda_env
+  changed_when: "'changed' in __conda_env.stdout_lines"
 
 - name: Use conda-forge alone
   ansible.builtin.copy:
     dest: /opt/conda/.condarc
-    content: "channels: [conda-forge]\nchannel_priority: strict\n"
+    content: |
+      channels: [conda-forge]
+      channel_priority: strict
     mode: "0644"
 
 - name: Provide source activate
   ansible.builtin.copy:
-    src: activate
+    src: activate.sh
     dest: /usr/local/bin/activate
     mode: "0755"
 
 # Links, because all of /opt/conda/bin on PATH would hide the system's own tools.
-- name: Link the commands and aliases
+- name: Link the commands
   ansible.builtin.file:
-    src: "{{ item.1 }}"
-    dest: "{{ item.0 }}"
+    src: "{{ item.src }}"
+    dest: "{{ item.dest }}"
     state: link
     follow: false
     force: true
-  loop: "{{ conda_links.items() | list + conda_alias_paths | zip(conda_aliases.values()) | list }}"
-  vars:
-    conda_alias_paths: "{{ conda_aliases | map('regex_replace', '^', '/opt/conda/envs/') }}"
-    conda_links:
-      /usr/local/bin/conda: /opt/conda/bin/conda
-      /usr/local/bin/python: /opt/conda/bin/python
-      /usr/local/bin/pip: /opt/conda/bin/pip
-      /etc/profile.d/conda.sh: /opt/conda/etc/profile.d/conda.sh
+  loop:
+    - { src: /opt/conda/bin/conda, dest: /usr/local/bin/conda }
+    - { src: /opt/conda/bin/pip, dest: /usr/local/bin/pip }
+    - { src: /opt/conda/bin/python, dest: /usr/local/bin/python }
+    - { src: /opt/conda/etc/profile.d/conda.sh, dest: /etc/profile.d/conda.sh }
+  when: not (conda_system_has_python2 and item.dest == '/usr/local/bin/python')
 
-# Amazon Linux 2 has a `python` of its own, on which its tools depend. Services and user data have /usr/local/bin
-# first on their PATH.
+- name: Link the aliases
+  ansible.builtin.file:
+    src: "{{ item.value }}"
+    dest: /opt/conda/envs/{{ item.key }}
+    state: link
+    follow: false
+    force: true
+  loop: "{{ conda_aliases | dict2items }}"
+
 - name: Leave the system's tools their own Python
-  when: bakery_packager == 'yum'
-  block:
-    - name: Choose the Python by the script
-      ansible.builtin.copy:
-        src: python
-        dest: /usr/local/bin/python
-        mode: "0755"
-        follow: false
-
-    - name: Give amazon-linux-extras the system's PATH
-      ansible.builtin.copy:
-        dest: /usr/local/etc/amazon-linux-extras.conf
-        content: "# It runs the first python on the PATH, and puts this folder in front.\nENVROOT=/usr/bin\n"
-        mode: "0644"
+  ansible.builtin.include_tasks: python2.yml
+  when: conda_system_has_python2
 
 # Only files that are not the user's yet: changing the rest would copy a parent's envs into this layer.
+# `file` would take seconds to go through an env.
 - name: Give conda to the login user
-  ansible.builtin.command: "find /opt/conda ! -user {{ bakery_user }} -exec chown -h {{ bakery_user }}: {} +"
-  changed_when: true
+  ansible.builtin.shell:
+    cmd: |
+      set -o pipefail
+      find /opt/conda ! -user {{ bakery_user | quote }} -print -exec chown -h {{ bakery_user | quote }}: {} + | wc -l
+    executable: /bin/bash
+  register: __conda_given
+  changed_when: __conda_given.stdout != '0'

@@ -1,8 +1,8 @@
 ---
 - name: Install compilers and tools
   ansible.builtin.command:
-    argv: "{{ [bakery_bin ~ '/packages', 'install'] + devtools_names | unique }}"
+    argv: "{{ [bakery_bin ~ '/packages', 'install'] + __devtools_names | unique }}"
   vars:
-    devtools_names: "{{ devtools_everywhere + devtools_by_packager[bakery_packager] + devtools_packages }}"
-  register: devtools_installed
-  changed_when: "'changed' in devtools_installed.stdout_lines"
+    __devtools_names: "{{ devtools_everywhere + devtools_by_packager[bakery_packager] + devtools_packages }}"
+  register: __devtools_installed
+  changed_when: "'changed' in __devtools_installed.stdout_lines"

@@ -1,13 +1,13 @@
 ---
 - name: Install Docker
+  ansible.builtin.command: "{{ bakery_bin }}/packages install {{ docker_engine_package }}"
+  register: __docker_packages
+  changed_when: "'changed' in __docker_packages.stdout_lines"
+
+- name: Install the client, where it has a package of its own, as on Debian 13
   ansible.builtin.command:
-    argv: "{{ [bakery_bin ~ '/packages', 'install'] + docker_packages }}"
-  vars:
-    # Debian 13 has the client in a package of its own.
-    docker_apt_packages: "{{ ['docker.io', 'docker-cli'] if bakery_os == 'debian13' else ['docker.io'] }}"
-    docker_packages: "{{ docker_apt_packages if bakery_packager == 'apt' else ['docker'] }}"
-  register: docker_installed
-  changed_when: "'changed' in docker_installed.stdout_lines"
+    cmd: "{{ bakery_bin }}/packages install docker-cli"
+    creates: /usr/bin/docker
 
 - name: Let the login user use it
   ansible.builtin.user:
@@ -29,6 +29,12 @@
     name: docker.service
     enabled: true
 
-- name: Install NVIDIA's container toolkit
-  ansible.builtin.script: toolkit
+- name: Look for an earlier install of this container toolkit
+  ansible.builtin.stat:
+    path: "{{ __docker_marker }}"
+  register: __docker_earlier
   when: docker_gpu
+
+- name: Install NVIDIA's container toolkit
+  ansible.builtin.include_tasks: toolkit.yml
+  when: docker_gpu and not __docker_earlier.stat.exists

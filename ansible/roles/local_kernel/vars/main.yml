@@ -8,3 +8,9 @@ local_kernel_packages:
   debian12: "{{ local_kernel_debian }}"
   debian13: "{{ local_kernel_debian }}"
 local_kernel_debian: linux-image-cloud-{{ 'amd64' if bakery_arch == 'x86_64' else bakery_arch }}
+
+# The kernel, and the tool that makes its initramfs.
+__local_kernel_by_packager:
+  apt: "{{ local_kernel_package }} initramfs-tools"
+  dnf: "{{ local_kernel_package }} dracut"
+  yum: dracut

@@ -1,12 +1,36 @@
 ---
 - name: Install conda-forge's NCCL
-  ansible.builtin.command: "{{ bakery_bin }}/conda-env nccl /opt/bakery/nccl"
-  changed_when: true
+  ansible.builtin.command: "{{ bakery_bin }}/conda-env nccl {{ __nccl_prefix }}"
+  register: __nccl_packages
+  changed_when: "'changed' in __nccl_packages.stdout_lines"
   when: nccl_source == 'conda-forge'
 
 - name: Compile NCCL
-  ansible.builtin.script: build {{ nccl_gencode | quote }}
+  ansible.builtin.script:
+    cmd: build.sh
+    creates: "{{ __nccl_marker_stem }}-built.done"
+  environment:
+    bakery_bin: "{{ bakery_bin }}"
+    nccl_prefix: "{{ __nccl_prefix }}"
+    nccl_gencode: "{{ nccl_gencode }}"
+    done_marker: "{{ __nccl_marker_stem }}-built.done"
   when: nccl_source == 'source'
 
 - name: Link it into /usr/local/cuda
-  ansible.builtin.script: link
+  ansible.builtin.script:
+    cmd: link.sh
+    creates: "{{ __nccl_marker_stem }}-linked.done"
+  environment:
+    nccl_prefix: "{{ __nccl_prefix }}"
+    done_marker: "{{ __nccl_marker_stem }}-linked.done"
+
+# The role cuda writes the same file, but CUDA may come with the base image.
+- name: Put it on the loader's path
+  ansible.builtin.copy:
+    dest: /etc/ld.so.conf.d/000-bakery-cuda.conf
+    content: "/usr/local/cuda/lib64\n"
+    mode: "0644"
+
+- name: Update the loader's cache
+  ansible.builtin.command: ldconfig
+  changed_when: false

@@ -1,4 +1,27 @@
 ---
-- name: Make the build folder and turn automatic upgrades off
-  ansible.builtin.shell: "{{ bakery_bin }}/build-folder {{ bakery_tmpfs_gib }} && {{ bakery_bin }}/freeze-updates"
-  changed_when: true
+- name: Require what a bake provides
+  ansible.builtin.assert:
+    that:
+      - bakery_inputs is defined
+      - bakery_bin is defined
+      - bakery_build is defined
+      - bakery_packager is defined
+      - bakery_user is defined
+    fail_msg: >-
+      bakery's roles need the variables and helpers of a bake: bakery_inputs, bakery_bin, bakery_build,
+      bakery_packager and bakery_user. `bakery render` writes them for a recipe. See docs/roles.md.
+    quiet: true
+
+- name: Make the build folder
+  ansible.builtin.command: "{{ bakery_bin }}/build-folder {{ bakery_tmpfs_gib | default(0) }}"
+  register: __prepare_folder
+  changed_when: "'changed' in __prepare_folder.stdout_lines"
+
+- name: Look whether a parent's bake has turned automatic upgrades off
+  ansible.builtin.stat:
+    path: "{{ __prepare_cloud_init_settings }}"
+  register: __prepare_earlier
+
+- name: Turn automatic upgrades off
+  ansible.builtin.include_tasks: no_upgrades.yml
+  when: not __prepare_earlier.stat.exists

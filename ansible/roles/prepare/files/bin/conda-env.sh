@@ -1,43 +1,68 @@
 #!/bin/sh
-# conda-env NAME PREFIX: install exactly the pinned conda and pip packages of NAME. Both tools check hashes.
-# Without PREFIX it only downloads the conda packages.
+# conda-env NAME [PREFIX]: install exactly the pinned conda and pip packages of NAME. Both tools check hashes.
+# It keeps an env that it made from the same pins, and else prints `changed`. Without PREFIX it only downloads
+# the conda packages. Reads ../packages/NAME.conda, and NAME.pip and NAME.checkouts if they exist.
 set -eu
+name=$1
+prefix=${2-}
 inputs=$(dirname "$(dirname "$0")")
-pins=$inputs/packages/$1
-if [ ! -e "$pins.conda" ]; then
-    echo "The packages of $1 are not pinned. Run bakery lock." >&2
-    exit 1
-fi
-
-exec 9>"$inputs/conda.lock"
-flock 9
-
+pins=$inputs/packages/$name
 micromamba=$inputs/micromamba/bin/micromamba
-if [ ! -e "$inputs/micromamba/whole" ]; then
+
+unpack_micromamba() {
     archive=$("$inputs/bin/fetch" micromamba)
     mkdir -p "$inputs/micromamba"
-    if command -v bzip2 >/dev/null || ! python3 -W ignore -m tarfile -e "$archive" "$inputs/micromamba" 2>/dev/null; then
-        command -v bzip2 >/dev/null || "$inputs/bin/packages" install bzip2
-        tar -xjf "$archive" -C "$inputs/micromamba" bin/micromamba
+    # Python comes before a package, since prefetch must not install one.
+    if ! command -v bzip2 >/dev/null; then
+        if python3 -W ignore -m tarfile -e "$archive" "$inputs/micromamba" 2>/dev/null; then
+            return
+        fi
+        "$inputs/bin/packages" install bzip2
     fi
-    touch "$inputs/micromamba/whole"
-fi
+    tar -xjf "$archive" -C "$inputs/micromamba" bin/micromamba
+}
 
 # Its home is inside the inputs, so that neither cache nor configuration stays in the image.
 create() {
     HOME=$inputs MAMBA_ROOT_PREFIX=$inputs/mamba "$inputs/bin/retry" \
         "$micromamba" create --yes --no-rc --file "$pins.conda" "$@"
 }
-if [ $# -eq 1 ]; then
+
+# Without pip's options, since the address of an index may hold a password.
+digest_of_pins() {
+    grep -hsv '^-' "$pins.conda" "$pins.pip" "$pins.checkouts" | sha256sum | cut -d' ' -f1
+}
+
+if [ ! -e "$pins.conda" ]; then
+    echo "The packages of $name are not pinned. Run bakery lock." >&2
+    exit 1
+fi
+marker=$prefix/conda-meta/bakery-pins
+if [ -n "$prefix" ] && grep -qsx "$(digest_of_pins)" "$marker"; then
+    exit
+fi
+
+# prefetch shares micromamba and its cache.
+exec 9>"$inputs/conda.lock"
+flock 9
+if [ ! -e "$inputs/micromamba/whole" ]; then
+    unpack_micromamba
+    touch "$inputs/micromamba/whole"
+fi
+if [ -z "$prefix" ]; then
     rm -rf "$inputs/unused"
     create --prefix "$inputs/unused" --download-only
     exit
 fi
-rm -rf "$2"
-create --prefix "$2"
+rm -rf "$prefix"
+create --prefix "$prefix"
 flock -u 9
 
 for list in "$pins.pip" "$pins.checkouts"; do
-    [ ! -e "$list" ] || PATH=$2/bin:$PATH TMPDIR=$inputs/build "$inputs/bin/retry" "$2/bin/python" -m pip install \
-        --no-deps --no-cache-dir --disable-pip-version-check --root-user-action=ignore --progress-bar=off -r "$list"
+    if [ -e "$list" ]; then
+        PATH=$prefix/bin:$PATH TMPDIR=$inputs/build "$inputs/bin/retry" "$prefix/bin/python" -m pip install \
+            --no-deps --no-cache-dir --disable-pip-version-check --root-user-action=ignore --progress-bar=off -r "$list"
+    fi
 done
+digest_of_pins >"$marker"
+printf '\nchanged\n'

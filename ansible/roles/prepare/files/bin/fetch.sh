@@ -1,14 +1,8 @@
 #!/bin/sh
-# fetch [--named] NAME: print the path of a pinned download, fetched or uploaded, once its sha256 is right.
-# With --named the path ends in the download's own file name, by which some tools tell its format.
+# fetch NAME: print the path of a pinned download, fetched or uploaded, once its sha256 is right.
 # Reads ../downloads/NAME, which holds the URL and the sha256 on a line each.
 set -eu
 inputs=$(dirname "$(dirname "$0")")
-named=false
-if [ "$1" = --named ]; then
-    named=true
-    shift
-fi
 name=$1
 
 pin=$inputs/downloads/$name
@@ -44,13 +38,4 @@ if [ "$expected" != signed ]; then
         exit 1
     fi
 fi
-
-if $named; then
-    # Plain characters only, since roles put the path into commands.
-    link=$file.d/$(printf %s "$(basename -- "$public_url")" | tr -c 'A-Za-z0-9._+-' _)
-    mkdir -p "$file.d"
-    ln -f "$file" "$link"
-    echo "$link"
-else
-    echo "$file"
-fi
+echo "$file"

@@ -1,12 +1,12 @@
 #!/bin/sh
 # kernel-headers [--if-any]: on dnf, install the headers of the image's kernel, in place of any others.
 # gcc takes any kernel's headers, so dnf picks those of the newest series, and they conflict with the right ones.
-# With --if-any it does nothing unless the image has headers already.
+# With --if-any it does nothing unless the image has headers already. Prints `changed` if it installs.
 set -eu
 bin=$(dirname "$0")
 [ -n "$("$bin/image-kernel")" ] || exit 0
 present=$(rpm -qa --qf '%{NAME}\n' 'kernel*-headers' | grep -xE 'kernel[0-9.]*-headers' || true)
-if [ $# -gt 0 ] && [ -z "$present" ]; then
+if [ "${1-}" = --if-any ] && [ -z "$present" ]; then
     exit
 fi
 
@@ -23,3 +23,4 @@ if [ -n "$present" ] && [ "$present" != "${wanted%-*-*}" ]; then
     fi
 fi
 "$bin/retry" dnf install -y --allowerasing "$wanted"
+echo changed

@@ -1,22 +1,32 @@
 #!/bin/sh
-# packages install|upgrade|refresh|remove|hold NAME...: one front for apt, dnf and yum, for which Ansible has no module.
-# `remove` and `hold` take patterns, and pass over what is not installed. Prints `changed` if it did something.
+# packages install|upgrade|refresh|remove|hold NAME...: one front for apt, dnf and yum. Ansible has no module for
+# Amazon Linux 2's yum. `remove` and `hold` take patterns, and pass over what is not installed.
+# Prints `changed` if it did something. Reads ../packager.
 set -eu
-bin=$(dirname "$0")
 action=$1
 shift
+bin=$(dirname "$0")
+read -r packager <"$bin/../packager"
 
-read -r tool <"$bin/../packager"
+export DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1
+apt_get="apt-get --yes --quiet
+    -o DPkg::Lock::Timeout=900 -o Dpkg::Use-Pty=0 -o Dpkg::Options::=--force-confold
+    -o Dpkg::Options::=--force-unsafe-io -o Acquire::Retries=3 -o Acquire::Languages=none"
 
+# installed PATTERN...: print the names of the installed packages that match.
 installed() {
-    if [ $tool = apt ]; then
+    if [ "$packager" = apt ]; then
         dpkg-query -W -f '${db:Status-Status} ${Package}\n' "$@" 2>/dev/null | sed -n 's/^installed //p'
     else
         rpm -qa --qf '%{NAME}\n' "$@"
     fi | sort -u
 }
 
-rpm_has() {
+all_installed() {
+    if [ "$packager" = apt ]; then
+        [ "$(installed "$@" | wc -l)" -eq $# ]
+        return
+    fi
     for package in "$@"; do
         # Given a file, rpm describes that file and succeeds, whether it is installed or not.
         case $package in *.rpm) return 1 ;; esac
@@ -24,61 +34,105 @@ rpm_has() {
     rpm -q "$@" >/dev/null
 }
 
-apt_get() {
-    DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 ${retry:+"$bin/retry"} apt-get --yes --quiet \
-        -o DPkg::Lock::Timeout=900 -o Dpkg::Use-Pty=0 -o Dpkg::Options::=--force-confold \
-        -o Dpkg::Options::=--force-unsafe-io -o Acquire::Retries=3 -o Acquire::Languages=none "$@"
+holds() {
+    case $packager in
+    apt) apt-mark showhold ;;
+    dnf) grep -sv '^#' /etc/dnf/plugins/versionlock.list ;;
+    yum) grep -sv '^#' /etc/yum/pluginconf.d/versionlock.list ;;
+    esac | sort -u
 }
 
-apt_lists() {
-    [ ! -e "$bin/../apt-updated" ] || return 0
+# Once in a bake, and again after a role has changed the sources.
+refresh_apt() {
+    marker=$bin/../apt-updated
+    if [ -e "$marker" ] && [ -z "$(find /etc/apt/sources.list* -cnewer "$marker")" ]; then
+        return
+    fi
     # `update` has a lock of its own, for which apt does not wait.
     timeout 900 sh -c 'while pgrep -x "apt-get|apt.systemd.dai|unattended-upgr" -a | grep -qv shutdown; do sleep 1; done'
-    (retry=yes apt_get update --error-on=any)
-    touch "$bin/../apt-updated"
+    # shellcheck disable=SC2086
+    "$bin/retry" $apt_get update --error-on=any
+    touch "$marker"
 }
 
-if [ "$action" = refresh ]; then
-    [ $tool != apt ] || apt_lists
-    exit
-fi
-
-if [ "$action" = install ] || [ "$action" = upgrade ]; then
-    if [ $tool = apt ]; then
-        [ "$action" = upgrade ] || [ "$(installed "$@" | wc -l)" -ne $# ] || exit 0
-        apt_lists
-        # Only the download is worth another try.
-        (retry=yes apt_get install --no-install-recommends --download-only "$@")
-        apt_get install --no-install-recommends "$@"
-    else
-        if rpm_has "$@"; then
-            exit
-        elif [ $tool = yum ]; then
-            # Without this option yum exits 0 when it finds only some of the packages.
-            "$bin/retry" yum install -y --setopt=skip_missing_names_on_install=False "$@"
-        else
-            "$bin/retry" dnf install -y "$@"
-            "$bin/kernel-headers" --if-any ||
-                echo "The image keeps the headers of another kernel, which only builds of modules may mind." >&2
-        fi
+install_with_apt() {
+    refresh_apt
+    if $apt_get install --no-install-recommends "$@"; then
+        return
     fi
-    echo changed
-    exit
-fi
+    # Only the download is worth another try, and not a package that failed as it was set up.
+    if [ -n "$(dpkg --audit)" ]; then
+        exit 1
+    fi
+    # shellcheck disable=SC2086
+    "$bin/retry" $apt_get install --no-install-recommends --download-only "$@"
+    $apt_get install --no-install-recommends "$@"
+}
 
-# shellcheck disable=SC2046
-set -- $(installed "$@")
-[ $# -gt 0 ] || exit 0
-case $action-$tool in
-remove-apt) apt_get purge "$@" ;;
-remove-yum) yum remove -y "$@" ;;
-# dnf would also take what these packages once brought, which a build may have linked to since.
-remove-dnf) dnf remove -y --noautoremove "$@" ;;
-hold-apt) apt-mark hold "$@" ;;
-hold-*)
-    if [ $tool = yum ]; then "$0" install yum-plugin-versionlock; else "$0" install python3-dnf-plugin-versionlock; fi
-    $tool versionlock add "$@"
+install_with_dnf() {
+    "$bin/retry" dnf install -y "$@"
+    if ! "$bin/kernel-headers" --if-any; then
+        echo "The image keeps the headers of another kernel, which only builds of modules may mind." >&2
+    fi
+}
+
+install_with_yum() {
+    # Without this option yum exits 0 when it finds only some of the packages.
+    "$bin/retry" yum install -y --setopt=skip_missing_names_on_install=False "$@"
+}
+
+install_missing() {
+    if ! all_installed "$@"; then
+        "install_with_$packager" "$@"
+        echo changed
+    fi
+}
+
+remove() {
+    case $packager in
+    apt) $apt_get purge "$@" ;;
+    # dnf would also take what these packages once brought, which a build may have linked to since.
+    dnf) dnf remove -y --noautoremove "$@" ;;
+    yum) yum remove -y "$@" ;;
+    esac
+    echo changed
+}
+
+hold() {
+    before=$(holds)
+    case $packager in
+    apt) apt-mark hold "$@" ;;
+    dnf)
+        install_missing python3-dnf-plugin-versionlock
+        dnf versionlock add "$@"
+        ;;
+    yum)
+        install_missing yum-plugin-versionlock
+        yum versionlock add "$@"
+        ;;
+    esac
+    if [ "$(holds)" != "$before" ]; then
+        echo changed
+    fi
+}
+
+case $action-$packager in
+refresh-apt) refresh_apt ;;
+refresh-*) ;;
+upgrade-apt)
+    install_with_apt "$@"
+    echo changed
     ;;
-*) echo "Unknown action $action" >&2 && exit 2 ;;
+install-* | upgrade-*) install_missing "$@" ;;
+remove-* | hold-*)
+    names=$(installed "$@")
+    if [ -n "$names" ]; then
+        # shellcheck disable=SC2086
+        "$action" $names
+    fi
+    ;;
+*)
+    echo "packages has no action $action. Use install, upgrade, refresh, remove or hold." >&2
+    exit 2
+    ;;
 esac
-echo changed

@@ -1,7 +1,9 @@
 #!/bin/sh
-# retry COMMAND...: for what depends on a network.
+# retry COMMAND...: run a command that depends on a network, up to three times.
 for pause in 1 4; do
-    "$@" && exit
+    if "$@"; then
+        exit
+    fi
     echo "Trying again in $pause s: $1" >&2
     sleep $pause
 done

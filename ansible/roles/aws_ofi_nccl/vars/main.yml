@@ -1,0 +1,6 @@
+---
+__aws_ofi_nccl_prefix: "{{ '/opt/aws-ofi-nccl' if aws_ofi_nccl_source == 'source' else '/opt/amazon/ofi-nccl' }}"
+__aws_ofi_nccl_marker: "{{ bakery_inputs }}/aws_ofi_nccl-{{ aws_ofi_nccl_version }}.done"
+# libnccl-net.so sorts after libnccl-net-ofi.so.
+__aws_ofi_nccl_plugin: "{{ __aws_ofi_nccl_found.files | map(attribute='path') | sort | last }}"
+__aws_ofi_nccl_libc: "{{ __aws_ofi_nccl_cached.stdout_lines | select('search', 'libc.so.6 .*64') | first | split | last }}"

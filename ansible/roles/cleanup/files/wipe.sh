@@ -1,0 +1,49 @@
+#!/bin/sh
+# Remove what belongs to the builder and not to the image.
+# Inputs, in the environment: bakery_inputs, bakery_bin and bakery_build.
+set -eu
+: "${bakery_inputs:?}" "${bakery_bin:?}" "${bakery_build:?}"
+
+# Wait for the downloads in the background, which would bring the folder back.
+if [ -e "$bakery_bin/prefetch" ]; then
+    flock "$bakery_bin/prefetch" true
+fi
+if mountpoint -q "$bakery_build"; then
+    umount "$bakery_build"
+fi
+# The role local_kernel has replaced uname, unless an upgrade has put it back.
+if grep -qF "$bakery_inputs/uname" /usr/bin/uname; then
+    mv "$bakery_inputs/uname" /usr/bin/uname
+fi
+rm -rf "$bakery_inputs"
+
+rm -f /etc/ssh/ssh_host_* /var/lib/dbus/machine-id /var/lib/systemd/random-seed
+# DKMS makes a signing key, and will make another.
+rm -f /var/lib/dkms/mok.* /var/lib/shim-signed/mok/MOK.*
+: >/etc/machine-id
+for home in /root /home/*; do
+    rm -rf "$home/.ssh/authorized_keys" "$home/.ssh/known_hosts" "$home/.bash_history" \
+        "$home/.cache/pip" "$home/.cache/uv" "$home/.conda/pkgs"
+    # Mitogen removes this task's folder itself, and logs an error if it is gone.
+    if [ -d "$home/.ansible" ]; then
+        find "$home/.ansible" -mindepth 1 -maxdepth 2 \
+            ! -path "$home/.ansible/tmp" ! -name 'ansible_mitogen_runner_*' -prune -exec rm -rf {} +
+    fi
+    # With these, ncluster would skip its set-up.
+    rm -f "$home/_ncluster_install_script" "$home/_ncluster_initialized"
+done
+
+# cloud-init must take the next boot for a first one. That also drops this instance's user data.
+rm -rf /var/lib/cloud/instance /var/lib/cloud/instances /var/lib/cloud/data /var/lib/cloud/sem
+rm -f /etc/netplan/50-cloud-init.yaml /var/lib/dhcp/*.leases /var/lib/dhclient/*.lease*
+
+rm -rf /var/lib/apt/lists/* /var/cache/apt/*.bin /var/cache/apt/archives/*.deb /var/cache/dnf/* /var/cache/yum/* \
+    /opt/conda/pkgs/* /var/log/journal/*
+find /var/log -type f \( -name '*.gz' -o -name '*.[0-9]' \) -delete -o -type f -exec truncate -s 0 {} +
+# The module that runs this script removes its own payload.
+find /tmp /var/tmp -mindepth 1 -maxdepth 1 ! -name 'systemd-private-*' ! -name 'ansible_*_payload_*' -exec rm -rf {} +
+
+# A spot builder is imaged while it runs.
+if [ ! -e /run/.containerenv ]; then
+    sync
+fi

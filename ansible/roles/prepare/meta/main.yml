@@ -1,0 +1,3 @@
+---
+# The other roles depend on this one. The playbook lists it under `roles`, so that Ansible runs it only once.
+dependencies: []
