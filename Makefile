@@ -30,6 +30,7 @@ lint: .venv/ready
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/python scripts/reference.py --check
 	$(BIN)/python scripts/actionlint.py
+	$(BIN)/python scripts/shellcheck.py
 	$(BIN)/zizmor --offline --quiet .github
 	$(BIN)/cfn-lint aws/account.yaml
 	PATH="$(CURDIR)/$(BIN):$$PATH" ansible-lint --offline -q ansible </dev/null

@@ -1,2 +1,3 @@
 # After aws/aws-ofi-nccl's, whose first line is not #! either.
+# shellcheck shell=sh
 autoreconf -ivf
