@@ -69,12 +69,14 @@ def first_line_of(mapping: Any, key: str) -> int:
     return line
 
 
-def of_checks(path: Path, variables: Collection[str]) -> Iterator[Script]:
-    """As in a boot test, a check gets the variables that it mentions, so one that no recipe gives is a finding."""
+def of_checks(path: Path, variables: Collection[str] | None) -> Iterator[Script]:
+    """A role's checks. A variable that is not among `variables` is a finding, unless those are not known."""
     for check in YAML().load(path)["checks"]:
-        mentioned = set(re.findall(r"\$\{?#?(\w+)", check["run"]))
-        given = [name for name in sorted(mentioned) if name in variables or (name == "item" and "each" in check)]
-        prelude = CHECK_PRELUDE + "".join(f"{name}=$1\n" for name in given)
+        mentioned = set(re.findall(r"\$\{?#?([a-z]\w*)", check["run"]))
+        given = mentioned if variables is None else mentioned.intersection(variables)
+        if "each" in check and "item" in mentioned:
+            given.add("item")
+        prelude = CHECK_PRELUDE + "".join(f"{name}=$1\n" for name in sorted(given))
         yield Script(path, check["run"], first_line_of(check, "run"), prelude)
 
 
@@ -97,11 +99,13 @@ def of_shell_tasks(path: Path, node: Any) -> Iterator[Script]:
 
 def scripts_under(top: Path, variables: Collection[str]) -> Iterator[Script]:
     for path in files_under(top):
+        is_shipped = "ansible" in path.relative_to(top).parts
         if is_shell(path):
             yield of_file(path)
         elif path.match("checks/main.yml"):
-            yield from of_checks(path, variables)
-        elif path.suffix == ".yml" and "ansible" in path.relative_to(top).parts:
+            # A role in a test's project gets the `vars` of its recipe too.
+            yield from of_checks(path, variables if is_shipped else None)
+        elif path.suffix == ".yml" and (is_shipped or path.parent.name == "tasks"):
             yield from of_shell_tasks(path, YAML().load(path))
 
 

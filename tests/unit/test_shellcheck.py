@@ -6,6 +6,8 @@ import pytest
 
 from scripts import shellcheck
 
+CHECKS = "ansible/roles/r/checks/main.yml"
+
 
 @pytest.fixture
 def findings(tmp_path):
@@ -33,7 +35,7 @@ def test_a_check_may_use_the_shared_functions_and_the_recipes_variables(findings
             each: bakery_targets
             run: id "$bakery_user" || fail "no user for $item"
         """
-    assert findings("roles/r/checks/main.yml", checks) == []
+    assert findings(CHECKS, checks) == []
 
 
 def test_a_check_that_misspells_a_variable_is_named_by_its_line(findings):
@@ -44,7 +46,7 @@ def test_a_check_that_misspells_a_variable_is_named_by_its_line(findings):
               id "$bakery_user"
               id "$bakery_usr"
         """
-    assert findings("roles/r/checks/main.yml", checks) == ["roles/r/checks/main.yml:5: SC2154"]
+    assert findings(CHECKS, checks) == [f"{CHECKS}:5: SC2154"]
 
 
 def test_a_shell_task_in_a_block_is_checked_for_the_shell_that_runs_it(findings):
