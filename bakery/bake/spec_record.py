@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from pydantic import Field
 
-from bakery.bake import fingerprint
+from bakery.bake import fingerprint, provenance
 from bakery.bake.spec import BuildSpec, Download, PinnedEnvironment, Variables
 from bakery.checks.sources import CheckSources
 from bakery.core import redact
@@ -60,7 +60,9 @@ def _without_secrets(spec: BuildSpec) -> BuildSpec:
             replace(role, files=_shipped(role.files) if role.kind == "shipped" else _users(role.files))
             for role in spec.roles
         ),
-        variables=Variables(redact.data(variables.own), redact.data(variables.components), variables.derived),
+        variables=Variables(
+            redact.data(variables.own), provenance.masked_entries(variables.components), variables.derived
+        ),
         uploads=tuple(replace(upload, files=_users(upload.files, upload.destination)) for upload in spec.uploads),
         downloads={name: _download(download) for name, download in spec.downloads.items()},
         environments={name: _environment(environment) for name, environment in spec.environments.items()},

@@ -115,6 +115,21 @@ def test_a_local_archive_that_differs_from_its_pin_stops_the_build(project, hell
         job.prepare(step_of(pins=hello), big_files)
 
 
+def test_a_component_that_is_named_like_a_secret_keeps_its_version_and_pin_in_the_manifest(project):
+    project.write(
+        "components/vault_token/meta/component.yml", "description: x\ndownload: https://example.com/{version}"
+    )
+    options = "{vault_token_version: {type: str}}"
+    project.write("components/vault_token/meta/argument_specs.yml", f"argument_specs: {{main: {{options: {options}}}}}")
+    project.write("components/vault_token/tasks/main.yml", "- ping:")
+    project.recipe("r", "os: debian13\ncomponents: {vault_token: {version: '1.0'}}")
+    step = step_of(pins=Pins(archives={"vault_token": ArchivePin(source="https://example.com/1.0", sha256="1" * 64)}))
+    facts = provenance.recipe_facts(step, "1", step.base, None, None)
+    assert facts.component_versions() == {"vault_token": "1.0"}
+    assert facts.resolved_recipe.components == facts.components
+    assert facts.lock.archives["vault_token"].sha256 == "1" * 64
+
+
 def test_a_component_gets_its_download_under_the_files_own_name(hello):
     assert playbook.variables(step_of(pins=hello).spec)["hello_archive"].endswith("/hello/hello_1.0.tar.gz")
 
