@@ -3,6 +3,7 @@
 import shlex
 import subprocess
 from collections.abc import Iterator
+from typing import Any
 
 from ruamel.yaml import YAML
 
@@ -60,7 +61,8 @@ def _floor_script() -> str:
 
 def _floor(project: Project) -> float:
     """The container is up before the clock starts."""
-    ec2, quick = project.ec2, {"Delay": 0.1, "MaxAttempts": 3000}
+    ec2 = project.ec2
+    quick: Any = {"Delay": 0.1, "MaxAttempts": 3000}  # the stubs know only whole seconds
     base = project.bakery("plan", BASE)[0]["base_ami_id"]
     id = ec2.run_instances(ImageId=base, InstanceType="c6i.large", MinCount=1, MaxCount=1)["Instances"][0]["InstanceId"]
     ec2.get_waiter("instance_running").wait(InstanceIds=[id], WaiterConfig=quick)

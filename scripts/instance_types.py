@@ -65,7 +65,7 @@ def main() -> None:
         writer.writeheader()
         writer.writerows(rows[name] for name in sorted(rows))
 
-    listed = botocore.session.get_session().get_service_model("ec2").shape_for("InstanceType").enum
+    listed = botocore.session.get_session().get_service_model("ec2").shape_for("InstanceType").metadata["enum"]
     missing = sorted(set(listed) - rows.keys())
     if missing:
         sys.exit(f"botocore lists types that moto has no record of. Add their rows by hand: {', '.join(missing)}.")

@@ -18,7 +18,8 @@ def describe(cloud: aws.Cloud, ami_id: str) -> Json | None:
     """One of the account's own AMIs, in any state."""
     with aws.tolerating("InvalidAMIID.NotFound", "InvalidAMIID.Unavailable", "InvalidAMIID.Malformed"):
         found = cloud.ec2.describe_images(ImageIds=[ami_id], Owners=["self"], IncludeDisabled=True)
-        return next(iter(found["Images"]), None)
+        if found["Images"]:
+            return dict(found["Images"][0])
     return None
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, overload
 from urllib.parse import urlsplit
 
 import botocore.session
@@ -21,6 +21,14 @@ from bakery.core import redact, times
 from bakery.core.errors import BadInput, BakeryError
 from bakery.core.files import Json
 from bakery.core.settings import Settings
+
+if TYPE_CHECKING:
+    from types_boto3_ec2 import EC2Client
+    from types_boto3_ec2.type_defs import FilterTypeDef
+    from types_boto3_s3 import S3Client
+    from types_boto3_ssm import SSMClient
+    from types_boto3_sts import STSClient
+    from types_boto3_sts.type_defs import GetCallerIdentityResponseTypeDef
 
 
 @dataclass(frozen=True)
@@ -61,6 +69,16 @@ class Cloud:
     # A session cannot make two clients at once.
     _making_client = threading.Lock()
 
+    @overload
+    def client(self, service: Literal["ec2"]) -> "EC2Client": ...
+    @overload
+    def client(self, service: Literal["s3"]) -> "S3Client": ...
+    @overload
+    def client(self, service: Literal["ssm"]) -> "SSMClient": ...
+    @overload
+    def client(self, service: Literal["sts"]) -> "STSClient": ...
+    @overload
+    def client(self, service: str, tries: int = 8) -> Any: ...
     def client(self, service: str, tries: int = 8) -> Any:
         """The boto3 client of a service. `tries` counts only for the call that makes it."""
         with self._making_client:
@@ -69,14 +87,14 @@ class Cloud:
                     retries={"mode": "standard", "max_attempts": tries},
                     connect_timeout=10,
                     proxies={} if self.endpoint else None,
-                    user_agent_appid="bakery",
+                    user_agent_appid="bakery",  # type: ignore[call-arg]  # the stubs lack it
                 )
                 url = self.endpoint.url if self.endpoint else None
                 self._clients[service] = self.session.client(service, self.region, endpoint_url=url, config=config)
             return self._clients[service]
 
     @property
-    def ec2(self) -> Any:
+    def ec2(self) -> "EC2Client":
         return self.client("ec2")
 
     def in_region(self, region: str) -> "Cloud":
@@ -91,19 +109,18 @@ class Cloud:
             yield from page.get(key, [])
 
     @cached_property
-    def _identity(self) -> Json:
-        identity: Json = self.client("sts").get_caller_identity()
-        return identity
+    def _identity(self) -> "GetCallerIdentityResponseTypeDef":
+        return self.client("sts").get_caller_identity()
 
     @property
     def account(self) -> str:
         """The account's id."""
-        return str(self._identity["Account"])
+        return self._identity["Account"]
 
     @property
     def caller(self) -> str:
         """The ARN of the user or role that makes the calls."""
-        return str(self._identity["Arn"])
+        return self._identity["Arn"]
 
     @cached_property
     def is_local(self) -> bool:
@@ -192,9 +209,9 @@ def connect(settings: Settings, endpoint: Endpoint | None = None) -> Cloud:
     return Cloud(settings, own, region, None)
 
 
-def filters(values: Mapping[str, str | Sequence[str]]) -> list[Json]:
+def filters(values: Mapping[str, str | Sequence[str]]) -> "list[FilterTypeDef]":
     """EC2's `Filters`, from each filter's name and its value or values."""
-    listed = []
+    listed: list[FilterTypeDef] = []
     for name, value in values.items():
         listed.append({"Name": name, "Values": [value] if isinstance(value, str) else list(value)})
     return listed

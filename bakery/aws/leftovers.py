@@ -1,6 +1,6 @@
 """Finding temporary resources by their tags."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -43,7 +43,7 @@ def find(cloud: aws.Cloud, wanted: dict[str, Any], is_registered: IsRegistered =
     unfinished = [raw for raw in unready_images(cloud, wanted) if not _may_be_registered(cloud, raw, is_registered)]
     found = _leftovers("instance", "InstanceId", instances.matching(cloud, wanted))
     found += _leftovers("image", "ImageId", unfinished)
-    found += _leftovers("snapshot", "SnapshotId", _orphans(cloud, marks, is_registered))
+    found += _leftovers("snapshot", "SnapshotId", _orphans(cloud, wanted, is_registered))
     found += _leftovers("address", "AllocationId", ec2.describe_addresses(Filters=marks)["Addresses"])
     found += _leftovers("placement group", "GroupName", ec2.describe_placement_groups(Filters=marks)["PlacementGroups"])
     found += _leftovers("key pair", "KeyName", ec2.describe_key_pairs(Filters=marks)["KeyPairs"])
@@ -54,9 +54,9 @@ def find(cloud: aws.Cloud, wanted: dict[str, Any], is_registered: IsRegistered =
     return found
 
 
-def _leftovers(kind: str, id_key: str, listing: Iterable[Json]) -> list[Leftover]:
+def _leftovers(kind: str, id_key: str, listing: Iterable[Mapping[str, Any]]) -> list[Leftover]:
     going = ("deleting", "deleted", "deregistered")
-    return [Leftover(kind, raw[id_key], raw) for raw in listing if raw.get("State") not in going]
+    return [Leftover(kind, raw[id_key], dict(raw)) for raw in listing if raw.get("State") not in going]
 
 
 def unready_images(cloud: aws.Cloud, wanted: dict[str, Any]) -> list[Json]:
@@ -77,10 +77,10 @@ def _may_be_registered(cloud: aws.Cloud, raw: Json, is_registered: IsRegistered)
         return True
 
 
-def _orphans(cloud: aws.Cloud, marks: list[Json], is_registered: IsRegistered) -> list[Json]:
+def _orphans(cloud: aws.Cloud, wanted: dict[str, Any], is_registered: IsRegistered) -> list[Json]:
     """Snapshots that no image uses, as when one was deregistered while it was being made."""
     orphans = []
-    for raw in cloud.pages("ec2", "describe_snapshots", "Snapshots", OwnerIds=["self"], Filters=marks):
+    for raw in cloud.pages("ec2", "describe_snapshots", "Snapshots", OwnerIds=["self"], Filters=aws.filters(wanted)):
         users = amis.own_amis(cloud, {"block-device-mapping.snapshot-id": raw["SnapshotId"]})
         if not users and not _may_be_registered(cloud, raw, is_registered):
             orphans.append(raw)

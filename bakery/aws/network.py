@@ -4,12 +4,17 @@ import ipaddress
 import socket
 from dataclasses import dataclass
 from functools import partial
+from typing import TYPE_CHECKING, cast
 
 from bakery import aws
 from bakery.aws import lag
 from bakery.core import waiting
 from bakery.core.errors import BadInput, BakeryError, NoCapacity
 from bakery.core.files import Json
+
+if TYPE_CHECKING:
+    from types_boto3_ec2.literals import InstanceTypeType
+    from types_boto3_ec2.type_defs import IpPermissionTypeDef, TagSpecificationTypeDef
 
 _ADDRESS_ECHO = "https://checkip.amazonaws.com"
 
@@ -54,10 +59,15 @@ def require_subnets(cloud: aws.Cloud) -> list[Subnet]:
     raise BakeryError(f"{cloud.region} has no default VPC.", remedy)
 
 
+def any_type(instance_type: str) -> "InstanceTypeType":
+    """The name, as boto3's stubs want it. They list the types of their day, but EC2 takes newer ones too."""
+    return cast("InstanceTypeType", instance_type)
+
+
 def describe_type(cloud: aws.Cloud, instance_type: str) -> Json:
     """An instance type's entry in DescribeInstanceTypes."""
     with aws.tolerating("InvalidInstanceType"):
-        found = cloud.ec2.describe_instance_types(InstanceTypes=[instance_type])["InstanceTypes"]
+        found = cloud.ec2.describe_instance_types(InstanceTypes=[any_type(instance_type)])["InstanceTypes"]
         if found:
             return dict(found[0])
     raise BadInput(f"{cloud.region} has no instance type {instance_type}.", "Correct the type or the region.")
@@ -115,28 +125,35 @@ def first(cloud: aws.Cloud, operation: str, key: str, wanted: dict[str, str]) ->
     return next(cloud.pages("ec2", operation, key, Filters=aws.filters(wanted)), None)
 
 
-def security_group(cloud: aws.Cloud, name: str, vpc_id: str, tag_specifications: list[Json]) -> str:
+def security_group(
+    cloud: aws.Cloud, name: str, vpc_id: str, tag_specifications: "list[TagSpecificationTypeDef]"
+) -> str:
     """Create a security group, or find the one that an earlier try made, and give its id."""
     with aws.tolerating("InvalidGroup.Duplicate"):
         created = cloud.ec2.create_security_group(
             GroupName=name, Description="Made by bakery", VpcId=vpc_id, TagSpecifications=tag_specifications
         )
-        return str(created["GroupId"])
+        return created["GroupId"]
     listed = partial(first, cloud, "describe_security_groups", "SecurityGroups", {"group-name": name, "vpc-id": vpc_id})
     return str(waiting.wait_for(listed, f"the security group {name} to be listed", 120)["GroupId"])
 
 
-def allow(cloud: aws.Cloud, group_id: str, rule: Json, *, outbound: bool = False) -> None:
+def allow(cloud: aws.Cloud, group_id: str, rule: "IpPermissionTypeDef", *, outbound: bool = False) -> None:
     """Add a rule to a security group, unless it has it already."""
     authorize = cloud.ec2.authorize_security_group_egress if outbound else cloud.ec2.authorize_security_group_ingress
     with aws.tolerating("InvalidPermission.Duplicate"):
         lag.retrying(cloud, lambda: authorize(GroupId=group_id, IpPermissions=[rule]))
 
 
+def allow_port(cloud: aws.Cloud, group_id: str, port: int, cidr: str) -> None:
+    """Open one of a security group's TCP ports to a block of addresses."""
+    allow(cloud, group_id, {"IpProtocol": "tcp", "FromPort": port, "ToPort": port, "IpRanges": [{"CidrIp": cidr}]})
+
+
 def allow_ssh(cloud: aws.Cloud, group_id: str, subnet: Subnet) -> None:
     """Open a security group's SSH port to this machine, or to the addresses in the settings."""
     for cidr in ssh_sources(cloud, subnet):
-        allow(cloud, group_id, {"IpProtocol": "tcp", "FromPort": 22, "ToPort": 22, "IpRanges": [{"CidrIp": cidr}]})
+        allow_port(cloud, group_id, 22, cidr)
 
 
 def route(cloud: aws.Cloud) -> str:

@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import cache
 
 from bakery import aws
+from bakery.aws import network
 from bakery.core import files, times
 
 _KEPT_SECONDS = 7 * 86400
@@ -63,7 +64,7 @@ def _spot(cloud: aws.Cloud, instance_type: str) -> float | None:
     """The hourly spot price of an instance type now, in the dearest zone."""
     with suppress(*aws.ERRORS):
         history = cloud.ec2.describe_spot_price_history(
-            InstanceTypes=[instance_type], ProductDescriptions=["Linux/UNIX"], StartTime=times.now()
+            InstanceTypes=[network.any_type(instance_type)], ProductDescriptions=["Linux/UNIX"], StartTime=times.now()
         )
         return max((float(entry["SpotPrice"]) for entry in history["SpotPriceHistory"]), default=None)
     return None

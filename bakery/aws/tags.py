@@ -1,8 +1,13 @@
 """The tags that mark a resource as ours."""
 
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from bakery.core.files import Json
+
+if TYPE_CHECKING:
+    from types_boto3_ec2.literals import ResourceTypeType
+    from types_boto3_ec2.type_defs import TagSpecificationTypeDef, TagTypeDef
 
 PREFIX = "bakery:"
 RECIPE = "bakery:recipe"
@@ -47,11 +52,11 @@ def of(resource: Json) -> dict[str, str]:
     return {tag["Key"]: tag.get("Value", "") for tag in resource.get("Tags", [])}
 
 
-def listed(tags: Mapping[str, str]) -> list[Json]:
+def listed(tags: Mapping[str, str]) -> "list[TagTypeDef]":
     """Tags as EC2's calls take them."""
     return [{"Key": key, "Value": value} for key, value in tags.items()]
 
 
-def specifications(tags: Mapping[str, str], *resource_types: str) -> list[Json]:
+def specifications(tags: Mapping[str, str], *resource_types: "ResourceTypeType") -> "list[TagSpecificationTypeDef]":
     """The `TagSpecifications` that give these tags to new resources of these types."""
     return [{"ResourceType": kind, "Tags": listed(tags)} for kind in resource_types]

@@ -51,7 +51,7 @@ def _ensure_vpc(cloud: aws.Cloud) -> str:
         return str(min(found))
     progress.note(f"{cloud.region} has no default VPC, so bakery makes one of its own.")
     made = cloud.ec2.create_vpc(CidrBlock="10.77.0.0/16", TagSpecifications=tags.specifications(_MARKS, "vpc"))
-    return str(made["Vpc"]["VpcId"])
+    return made["Vpc"]["VpcId"]
 
 
 def _ensure_gateway(cloud: aws.Cloud, vpc_id: str) -> str:
@@ -70,7 +70,7 @@ def _unattached_gateway(cloud: aws.Cloud) -> str:
         if not gateway.get("Attachments"):
             return str(gateway["InternetGatewayId"])
     made = cloud.ec2.create_internet_gateway(TagSpecifications=tags.specifications(_MARKS, "internet-gateway"))
-    return str(made["InternetGateway"]["InternetGatewayId"])
+    return made["InternetGateway"]["InternetGatewayId"]
 
 
 def _ensure_route_table(cloud: aws.Cloud, vpc_id: str, gateway_id: str) -> Json:
@@ -101,7 +101,7 @@ def _ensure_subnets(cloud: aws.Cloud, vpc_id: str) -> list[Subnet]:
             TagSpecifications=tags.specifications(_MARKS, "subnet"),
         )
         made = lag.retrying(cloud, create)
-        subnets.append(Subnet.of(made["Subnet"]))
+        subnets.append(Subnet.of(dict(made["Subnet"])))
     return sorted(subnets, key=lambda subnet: subnet.zone)
 
 
@@ -163,7 +163,7 @@ def allocate_address(cloud: aws.Cloud, marks: dict[str, str]) -> str:
             raise
         cause = "Nodes with several interfaces need Elastic IPs, and none is free: AddressLimitExceeded."
         raise NoCapacity(cause, _FEWER_ADDRESSES) from error
-    return str(address["AllocationId"])
+    return address["AllocationId"]
 
 
 def attach_address(cloud: aws.Cloud, instance: Json, allocation_id: str) -> None:

@@ -68,8 +68,7 @@ def _nfs_group(cloud: aws.Cloud, vpc_id: str) -> str:
     marks = tags.specifications({tags.ROLE: "efs"}, "security-group")
     group = network.security_group(cloud, "bakery-efs", vpc_id, marks)
     cidr = cloud.ec2.describe_vpcs(VpcIds=[vpc_id])["Vpcs"][0]["CidrBlock"]
-    rule = {"IpProtocol": "tcp", "FromPort": _NFS_PORT, "ToPort": _NFS_PORT, "IpRanges": [{"CidrIp": cidr}]}
-    network.allow(cloud, group, rule)
+    network.allow_port(cloud, group, _NFS_PORT, cidr)
     return group
 
 

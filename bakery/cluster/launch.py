@@ -1,6 +1,7 @@
 """Launching a cluster: all of its nodes, ready for work, or nothing."""
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from bakery import aws, remote
 from bakery.aws import instances, keys, lag, network, tags, vpc
@@ -13,6 +14,9 @@ from bakery.core.errors import NoCapacity
 from bakery.core.files import Json
 from bakery.remote import ssh
 from bakery.remote.fleet import Fleet
+
+if TYPE_CHECKING:
+    from types_boto3_ec2.type_defs import IpPermissionTypeDef
 
 # The kinds of resources that a try in one zone leaves.
 _ZONAL = ("instance", "placement group")
@@ -70,7 +74,7 @@ def _create_security_group(plan: LaunchPlan, subnet: Subnet) -> str:
     group_id = network.security_group(plan.cloud, plan.resource_name, subnet.vpc_id, marks)
     plan.lease.hold("security group", group_id)
     # EFA needs the group named in both directions; the default rule to anywhere does not count.
-    itself = {"IpProtocol": "-1", "UserIdGroupPairs": [{"GroupId": group_id}]}
+    itself: IpPermissionTypeDef = {"IpProtocol": "-1", "UserIdGroupPairs": [{"GroupId": group_id}]}
     network.allow(plan.cloud, group_id, itself)
     network.allow(plan.cloud, group_id, itself, outbound=True)
     network.allow_ssh(plan.cloud, group_id, subnet)

@@ -47,7 +47,9 @@ def request(recipe: Recipe) -> str:
 def by_id(cloud: aws.Cloud, ami_id: str) -> Json | None:
     """The image's entry in DescribeImages, or None if it is gone."""
     with aws.tolerating("InvalidAMIID.NotFound", "InvalidAMIID.Unavailable"):
-        return next(iter(cloud.ec2.describe_images(ImageIds=[ami_id])["Images"]), None)
+        found = cloud.ec2.describe_images(ImageIds=[ami_id])["Images"]
+        if found:
+            return dict(found[0])
     return None
 
 

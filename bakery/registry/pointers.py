@@ -1,6 +1,7 @@
 """Pointers: the SSM parameters from which launchers read a channel's AMI, and the one that lists a recipe's regions."""
 
 from bakery import aws
+from bakery.core.files import Json
 
 LATEST = "latest"
 STABLE = "stable"
@@ -42,5 +43,5 @@ def regions(cloud: aws.Cloud, recipe: str) -> list[str]:
 def announce_regions(cloud: aws.Cloud, recipe: str, names: list[str]) -> None:
     """Add regions to those that this region lists for the recipe."""
     words = " ".join(sorted({*regions(cloud, recipe), *names}))
-    request = {"Name": _regions_parameter(recipe), "Value": words, "Type": "String", "Overwrite": True}
+    request: Json = {"Name": _regions_parameter(recipe), "Value": words, "Type": "String", "Overwrite": True}
     aws.retrying(lambda: cloud.client("ssm").put_parameter(**request), "TooManyUpdates")

@@ -155,8 +155,9 @@ def _put_to_use(record: Record, copy: Image, grants: list[Json], known_regions: 
 def _share(cloud: aws.Cloud, ami_id: str, grants: list[Json]) -> None:
     if not grants:
         return
+    request: Json = {"ImageId": ami_id, "LaunchPermission": {"Add": grants}}
     try:
-        lag.retrying(cloud, lambda: cloud.ec2.modify_image_attribute(ImageId=ami_id, LaunchPermission={"Add": grants}))
+        lag.retrying(cloud, lambda: cloud.ec2.modify_image_attribute(**request))
     except aws.ClientError as error:
         if "encrypted" not in str(error).lower():
             raise

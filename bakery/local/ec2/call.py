@@ -123,7 +123,7 @@ def with_tags(existing: list[Json], added: list[Json]) -> list[Json]:
             raise Refusal("InvalidParameterValue", f"Tag '{key}' is too long, or its key is reserved.")
     if len(merged) > 50:
         raise Refusal("TagLimitExceeded", "A resource can have at most 50 tags.")
-    return tags.listed(merged)
+    return [dict(tag) for tag in tags.listed(merged)]
 
 
 @dataclass
