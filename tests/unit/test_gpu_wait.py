@@ -41,8 +41,12 @@ def test_the_gpus_are_usable_once_the_fabric_is_up_and_cuda_starts(tmp_path, ins
     assert probe(tmp_path, instance_type, node) == expected
 
 
-def test_a_driver_that_sees_no_gpu_is_waited_for_on_aws_only(tmp_path):
-    node = GpuNode(manager="failed", fabrics=[])
-    code, reason = probe(tmp_path, G5, node)
-    assert code == NOT_YET and "couldn't communicate with the NVIDIA driver" in reason
-    assert probe(tmp_path, P5, node, local=True) == (USABLE, "")
+def test_a_driver_that_sees_no_gpu_is_waited_for_on_aws(tmp_path):
+    code, reason = probe(tmp_path, G5, GpuNode(manager="failed", fabrics=[]))
+    assert code == NOT_YET
+    assert "couldn't communicate with the NVIDIA driver" in reason
+
+
+def test_a_driver_that_sees_no_gpu_is_not_waited_for_on_the_local_cloud(tmp_path):
+    code, _ = probe(tmp_path, P5, GpuNode(manager="failed", fabrics=[]), local=True)
+    assert code == USABLE

@@ -94,7 +94,7 @@ def test_a_sweep_spares_a_cluster_whose_extension_only_one_listing_shows(scripte
 
 def test_a_sweep_finds_an_instance_that_its_first_listing_lacks(scripted):
     scripted.answers["DescribeInstances"] = in_turn({}, reservations(instance("i-1", marks=EXPIRED)), {})
-    assert [row["id"] for row in sweep.sweep(scripted.cloud, "ours", act=True)] == ["i-1"]
+    assert [row.id for row in sweep.sweep(scripted.cloud, "ours", act=True)] == ["i-1"]
     assert scripted.asked("TerminateInstances") == [{"InstanceIds": ["i-1"]}]
 
 
@@ -156,7 +156,8 @@ def test_a_termination_that_never_ends_only_warns(scripted, cluster, powered_off
     scripted.answers["DescribeInstances"] = reservations(instance("i-1", "shutting-down"))
     with cluster:
         pass
-    assert "still terminating i-1" in caplog.text and "`bakery cluster down train`" in caplog.text
+    assert "still terminating i-1" in caplog.text
+    assert "`bakery cluster down train`" in caplog.text
     assert powered_off == []
 
 
@@ -217,10 +218,19 @@ def test_down_ends_its_nodes_at_once_and_keeps_the_next_up_waiting_until_it_is_d
                 return True
         return False
 
-    seen = []
+    was_locked = {}
+
+    def noting_the_lock(step):
+        def answer(**asked):
+            was_locked[step] = is_locked()
+            return {}
+
+        return answer
+
     (scripted.cloud.settings.home / "locks").mkdir(parents=True)
-    scripted.answers["TerminateInstances"] = lambda **asked: seen.append(("terminate", is_locked())) or {}
+    scripted.answers["TerminateInstances"] = noting_the_lock("terminate")
     scripted.answers["DescribeSecurityGroups"] = GROUP
-    scripted.answers["DeleteSecurityGroup"] = lambda **asked: seen.append(("delete", is_locked())) or {}
+    scripted.answers["DeleteSecurityGroup"] = noting_the_lock("delete")
     assert cluster.down()
-    assert seen == [("terminate", False), ("delete", True)] and not is_locked()
+    assert was_locked == {"terminate": False, "delete": True}
+    assert not is_locked()
