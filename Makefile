@@ -13,7 +13,7 @@ test: setup lint  ## Every check that CI runs
 	$(SUDO) scripts/system-packages chromium gnupg
 	$(SUDO) $(BIN)/pytest -n 3 --dist loadgroup --no-loadscope-reorder
 
-quick: .venv/ready  ## The tests that boot no instance
+quick: .venv/ready  ## The unit tests
 	$(BIN)/pytest -n 2 --dist loadgroup tests/unit
 
 slow: setup  ## The tests outside the default run

@@ -6,7 +6,7 @@ from bakery.catalog import tables
 from bakery.recipe import base_image, check, variables
 from bakery.recipe.load import load
 from tests.own_component import CATALOG
-from tests.unit.in_process import run
+from tests.in_process import run
 
 ROCKY = """
 systems:

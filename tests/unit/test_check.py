@@ -6,7 +6,7 @@ from bakery.catalog import loader
 from bakery.checks import load as checks
 from bakery.recipe import check, merge, rules
 from bakery.recipe.load import load
-from tests.unit.in_process import run, run_json
+from tests.in_process import run, run_json
 
 # (rule, severity, recipe, overrides); `B.` stands for the parent's components.
 CASES = [

@@ -11,7 +11,7 @@ from bakery.core.errors import BadInput
 from bakery.recipe import check, variables
 from bakery.recipe.load import load
 from tests.own_component import ARGUMENT_SPECS, COMPONENT, write_hello
-from tests.unit.in_process import run, run_json
+from tests.in_process import run, run_json
 
 AMI = "base: {ami: ami-0123456789abcdef0}\n"
 VERSION = "hello_version: {type: str, required: true}"

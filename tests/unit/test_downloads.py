@@ -7,7 +7,7 @@ import pytest
 
 from bakery.catalog import downloads
 from bakery.recipe.load import load
-from tests.unit.in_process import run
+from tests.in_process import run
 
 ASSET = "https://github.com/aws/aws-ofi-nccl/releases/download/v1.17.3/aws-ofi-nccl-1.17.3.tar.gz"
 TAG = "https://github.com/aws/aws-ofi-nccl/archive/v1.17.3.tar.gz"

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from tests.unit.in_process import run
+from tests.in_process import run
 
 AMI = "base: {ami: ami-0123456789abcdef0}\n"
 FIRST = hashlib.sha256(b"one").hexdigest()

@@ -7,7 +7,7 @@ from ruamel.yaml import YAML
 from bakery.core import assets
 from bakery.recipe.schema import json_schema
 from tests.own_component import ARGUMENT_SPECS, CATALOG, write_hello
-from tests.unit.in_process import run
+from tests.in_process import run
 
 
 def accepts(schema, recipe):
