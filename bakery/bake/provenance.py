@@ -10,9 +10,7 @@ from bakery.bake import fingerprint
 from bakery.bake.plan import Step
 from bakery.checks.model import CheckResult
 from bakery.core import redact, times
-from bakery.core.files import Json
 from bakery.recipe.base_image import BaseImage
-from bakery.recipe.model import portable
 from bakery.registry.manifest import (
     CheckEntry,
     Client,
@@ -38,8 +36,7 @@ def recipe_facts(
     """What the recipe and the lock decide, with secrets masked."""
     recipe = step.recipe
     system = recipe.system
-    components = masked_entries(portable(recipe.components))
-    resolved = redact.data(recipe.resolved()) | {"components": components}
+    resolved = recipe.without_secrets()
     return RecipeFacts(
         recipe=recipe.name,
         version=version,
@@ -50,21 +47,16 @@ def recipe_facts(
         distribution=Distribution(id=system.release[0], version=system.release[1], packager=system.packager),
         arch=recipe.target.arch,
         reason=step.reason,
-        components=components,
+        components=resolved["components"],
         left_out=recipe.left_out,
         own_kernel=recipe.own_kernel,
         resolved_recipe=ResolvedRecipe.model_validate(resolved),
-        lock=LockEntry.model_validate({part: masked_entries(pins) for part, pins in step.pins.plain().items()}),
+        lock=LockEntry.model_validate({part: redact.entries(pins) for part, pins in step.pins.plain().items()}),
         base=SourceImage(ami_id=base.ami_id, name=base.name, owner=base.owner),
         parents=parent.lineage() if parent else [],
         git=git,
         inputs=fingerprint.inputs(step.spec),
     )
-
-
-def masked_entries(by_name: Json) -> Json:
-    """Each entry masked by itself, since a component or an archive is no secret for being called `vault_token`."""
-    return {name: redact.data(entry) for name, entry in by_name.items()}
 
 
 def draft(facts: RecipeFacts, cloud: aws.Cloud, packer_version: str) -> Draft:

@@ -1,11 +1,12 @@
 """An image's BuildSpec in its record, as `spec.json`: without secrets, and with big and binary files by digest."""
 
 import re
+import stat
 from dataclasses import replace
 
 from pydantic import Field
 
-from bakery.bake import fingerprint, provenance
+from bakery.bake import fingerprint
 from bakery.bake.spec import BuildSpec, Download, PinnedEnvironment, Variables
 from bakery.checks.sources import CheckSources
 from bakery.core import redact
@@ -13,20 +14,25 @@ from bakery.core.frozen import FrozenFile, FrozenTree
 from bakery.registry.document import Document
 from bakery.registry.record import Record, folder
 
-# Nothing inside such a file need show that it is a secret.
-_SECRET_FILE = re.compile(
-    r"(^|/)(\.?(netrc|pgpass|htpasswd|npmrc|pypirc|env(\.[^/]*)?)|g?shadow|id_\w+|[^/]*\.(key|pem|env|keytab))$"
-    r"|(^|/)\.(ssh|aws|gnupg|docker|kube)/"
+# A value that comes from elsewhere: Jinja's, or a shell variable.
+_REFERENCE = re.compile(r"\{\{[^{}]*\}\}|\$\{?[A-Za-z_]\w*\}?")
+_SECRET_WORD = (
+    r"passw(?:or)?d|passphrase|pass\b|_pwd|secret|token|bearer|credential|auth(?!ors?\b)"
+    r"|(?:api|access|private|license)[_-]?key"
 )
-# A name with a value of any length, on its line or the next. One that starts with $ or {{ comes from elsewhere.
-_SETTING = re.compile(r"""(?<![\w.-])([\w.-]+)(?=["']?[ \t]*[=:][ \t]*(?:\r?\n[ \t]+)?["']?(?!\{\{)[^\s$"'])""")
+_SEPARATOR = r"""[ \t]*[=:>][ \t]*(?:\r?\n[ \t]+)?|[ \t]+"""
+# Such a word anywhere in a name, and then a value of any length, on its line or the next.
+_SECRET_SETTING = re.compile(
+    rf"""(?:{_SECRET_WORD})[\w.-]{{0,40}}["']?(?:{_SEPARATOR})["']?[^\s\0"'=:>]""", re.IGNORECASE
+)
+_OTHER_SIGNS = re.compile(r"\bno_log\b|\s(-u|--user)[ =]?[^\s:]+:[^\s\0]")
 
 
 class StoredSpec(Document):
     """A BuildSpec as the record keeps it.
 
-    A file has its `content` if it is small text without a secret, `masked_text` if masking hides all its secrets, and
-    otherwise only its `sha256`. A spec in which anything was masked no longer has the same hash, so that is kept too.
+    A file has its `content` if it is small text without a sign of a secret, and otherwise only its `sha256`.
+    A spec in which anything was masked no longer has the same hash, so that is kept too.
     """
 
     fingerprint: str = Field(description="The image's fingerprint.")
@@ -61,7 +67,7 @@ def _without_secrets(spec: BuildSpec) -> BuildSpec:
             for role in spec.roles
         ),
         variables=Variables(
-            redact.data(variables.own), provenance.masked_entries(variables.components), variables.derived
+            redact.data(variables.own), redact.entries(variables.components), variables.derived
         ),
         uploads=tuple(replace(upload, files=_users(upload.files, upload.destination)) for upload in spec.uploads),
         downloads={name: _download(download) for name, download in spec.downloads.items()},
@@ -121,13 +127,9 @@ def _users(tree: FrozenTree, destination: str = "") -> FrozenTree:
 
 def _users_file(file: FrozenFile, destination: str) -> FrozenFile:
     text = _text(file)
-    if text is None or _has_secret_name(file, destination):
+    is_private = not file.mode & stat.S_IROTH
+    if text is None or is_private or _has_secret_name(file, destination) or _may_hold_secret(text):
         return _by_digest(file)
-    masked = redact.text(text)
-    if _may_hold_secret(masked.replace(redact.MASK, "")):
-        return _by_digest(file)
-    if masked != text:
-        return replace(_by_digest(file), masked_text=masked)
     return replace(file, source=None)
 
 
@@ -136,9 +138,10 @@ def _has_secret_name(file: FrozenFile, destination: str) -> bool:
     paths = [destination if file.name == "." else f"{destination}/{file.name}"]
     if file.source:
         paths.append(file.source.name)
-    return any(_SECRET_FILE.search(path) or any(map(redact.is_secret_name, path.split("/"))) for path in paths)
+    return any(map(redact.is_secret_file, paths))
 
 
 def _may_hold_secret(text: str) -> bool:
-    """Stricter than for a check, since a false alarm here costs only a text that is not kept."""
-    return redact.holds_secret(text) or any(map(redact.is_secret_name, _SETTING.findall(text)))
+    """Whether anything hints at a secret. A false alarm costs only a text that is not kept, so this errs that way."""
+    written_out = _REFERENCE.sub("\0", text)
+    return redact.holds_secret(text) or bool(_SECRET_SETTING.search(written_out) or _OTHER_SIGNS.search(written_out))

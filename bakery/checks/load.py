@@ -57,12 +57,12 @@ def _of_role(role: RoleSource, origin: CheckSources) -> Iterator[Check]:
     own = [file for file in role.files if file.name.startswith("checks/") and file is not main]
     own_files = [CheckFile(file.name, file.mode, file.read()) for file in own]
     shared_files = [CheckFile(f"shared/{file.name}", file.mode, file.read()) for file in origin.shared if file.sha256]
-    file_texts = [file.content.decode(errors="replace") for file in own_files]
+    has_secret_file = any(map(_is_secret, own_files))
 
     for check, place in written:
         has_secret_items = _names_a_secret(check.each or "", variables)
         holds_secret = has_secret_items or _names_a_secret(check.run, variables)
-        if not role.shipped and any(map(redact.holds_secret, [check.run, *file_texts])):
+        if not role.shipped and (has_secret_file or redact.holds_secret(check.run)):
             holds_secret = True
         for number, item in enumerate(_items(check, variables, place), start=1):
             name = check.name
@@ -78,6 +78,10 @@ def _of_role(role: RoleSource, origin: CheckSources) -> Iterator[Check]:
                 on_gate=check.gate,
                 holds_secret=holds_secret,
             )
+
+
+def _is_secret(file: CheckFile) -> bool:
+    return redact.is_secret_file(file.path) or redact.holds_secret(file.content.decode(errors="replace"))
 
 
 def _shown(path: Path) -> Path:

@@ -50,12 +50,11 @@ def recipes(
     """List the recipes, or show one with all that it extends and inherits."""
     import json
 
-    from bakery.core import redact
     from bakery.recipe import merge
     from bakery.recipe.load import load
 
     if name:
-        resolved = redact.data(load(name, overrides or ()).resolved())
+        resolved = load(name, overrides or ()).without_secrets()
         this.show(resolved, json.dumps(resolved, indent=2, ensure_ascii=False))
         return
     rows = [_recipe_row(stem, path) for stem, path in sorted(merge.available().items())]

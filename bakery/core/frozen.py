@@ -33,7 +33,6 @@ class FrozenFile:
     sha256: str | None = None  # None for a link or a folder
     content: bytes | None = field(default=None, repr=False)  # None for a big file too
     source: Path | None = field(default=None, compare=False)  # None once it has left this machine
-    masked_text: str | None = field(default=None, repr=False)  # in place of a content that holds a secret
 
     def read(self) -> bytes:
         """The content that has this file's digest."""

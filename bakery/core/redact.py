@@ -14,8 +14,14 @@ _SECRET_NAME = re.compile(
 )
 _SHAPES = re.compile(
     r"(?<=://)[^/\s@'\"]+(?=@)"  # user and password in a URL
-    r"|(?:(?<=X-Amz-Signature=)|(?<=X-Amz-Security-Token=)|(?<=X-Amz-Credential=)|(?<=[?&]token=))[^&\s'\"]+"
+    r"|(?:(?<=X-Amz-Signature=)|(?<=X-Amz-Security-Token=)|(?<=X-Amz-Credential=))[^&\s'\"]+"
     r"|\b(?:AKIA|ASIA)[0-9A-Z]{16}\b"
+)
+_SECRET_IN_A_QUERY = re.compile(r"""([?&](?:sig|[\w-]{0,30}(?:token|signature|credential))=)[^&\s'"]+""", re.IGNORECASE)
+# Nothing inside such a file need show that it is a secret.
+_SECRET_FILE = re.compile(
+    r"(^|/)(\.?(netrc|pgpass|htpasswd|npmrc|pypirc|env(\.[^/]*)?)|g?shadow|id_\w+|[^/]*\.(key|pem|env|keytab))$"
+    r"|(^|/)\.(ssh|aws|gnupg|docker|kube)/"
 )
 _KEYS_AND_TOKENS = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY|\b(?:hf_|gh[pousr]_)[A-Za-z0-9]{30}")
 # A name, and a value that is written out: one that starts with $ comes from elsewhere.
@@ -47,11 +53,17 @@ def text(words: str) -> str:
     """The text with every remembered secret, and all that has the shape of one, masked."""
     for secret in sorted(_known, key=len, reverse=True):
         words = words.replace(secret, MASK)
-    return _SHAPES.sub(MASK, words)
+    words = _SHAPES.sub(MASK, words)
+    return _SECRET_IN_A_QUERY.sub(rf"\1{MASK}", words)
 
 
 def is_secret_name(name: str) -> bool:
     return bool(_SECRET_NAME.search(name))
+
+
+def is_secret_file(path: str) -> bool:
+    """Whether a file's name or folder says that it is a secret."""
+    return bool(_SECRET_FILE.search(path)) or any(map(is_secret_name, path.split("/")))
 
 
 def holds_secret(source: str) -> bool:
@@ -72,6 +84,11 @@ def data(value: Any, secret: bool = False) -> Any:
     if isinstance(value, str):
         return text(value)
     return value
+
+
+def entries(by_name: dict[str, Any]) -> dict[str, Any]:
+    """Each entry masked by itself, since a component or an archive is no secret for being called `vault_token`."""
+    return {name: data(entry) for name, entry in by_name.items()}
 
 
 def remember_environment() -> None:

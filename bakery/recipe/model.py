@@ -13,6 +13,7 @@ from bakery.catalog.components import Components
 from bakery.catalog.formats import AnyCase, InstanceTypeName, Text
 from bakery.catalog.systems import Arch, System
 from bakery.catalog.target import Target
+from bakery.core import redact
 from bakery.core.errors import suggest
 from bakery.core.files import Json
 from bakery.core.validation import Model, matching
@@ -209,6 +210,12 @@ class Recipe:
             "roles": [role.name for role in self.spec.roles],
         }
         return {key: resolved[key] for key in RecipeFile.model_fields if key in resolved}
+
+    def without_secrets(self) -> Json:
+        """The resolved recipe as it may be shown or stored."""
+        resolved = self.resolved()
+        masked: Json = redact.data(resolved)
+        return masked | {"components": redact.entries(resolved["components"])}
 
 
 def _sources_by_destination(files: dict[Path, str]) -> dict[str, str]:

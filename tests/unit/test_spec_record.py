@@ -6,7 +6,7 @@ import pytest
 
 from bakery.bake import fingerprint, spec_record
 from bakery.checks import load as load_checks
-from bakery.core import frozen, redact
+from bakery.core import frozen
 from bakery.recipe.lock.lockfile import ArchivePin, Pins
 from bakery.registry.record import Record
 from tests.unit.build_specs import step_of
@@ -67,6 +67,18 @@ def test_big_and_binary_files_are_kept_by_digest(scripted, project, content):
         ("data/app.conf", f"url = https://ada:{SECRET}@example.com"),
         ("data/app.yml", f"api_token:\n  {SECRET}"),
         ("data/deploy", f"-----BEGIN OPENSSH PRIVATE KEY-----\n{SECRET}"),
+        ("data/run.sh", f"PGPASSWORD={SECRET} psql"),
+        ("data/run.sh", f"MYSQL_PWD={SECRET} mysql"),
+        ("data/run.sh", f"tool --password {SECRET}"),
+        ("data/run.sh", f"curl -u ada:{SECRET} example.com"),
+        ("data/run.sh", f"curl -H 'Authorization: Bearer {SECRET}' example.com"),
+        ("data/app.yml", f"clientSecret: {SECRET}"),
+        ("data/app.yml", f"password: $6${SECRET}"),
+        ("data/app.json", f'{{"apiToken": "{SECRET}"}}'),
+        ("data/settings.xml", f"<password>{SECRET}</password>"),
+        ("data/npm.conf", f"//example.com/:_authToken={SECRET}"),
+        ("data/apt.conf", f"machine example.com login ada password {SECRET}"),
+        ("roles/r/tasks/more.yml", f"- command: enrol {SECRET}\n  no_log: true"),
         ("data/hub_token", SECRET),
         ("data/.netrc", f"machine example.com login ada password {SECRET}"),
         ("roles/r/defaults/main.yml", f"db_password: {SECRET}"),
@@ -79,11 +91,15 @@ def test_no_secret_in_a_file_is_kept(scripted, project, name, text):
     assert SECRET not in scripted.objects[KEY].decode()
 
 
-def test_a_secret_variable_is_masked_in_the_variables_and_in_files(scripted, project):
+def test_a_file_that_others_may_not_read_is_kept_by_digest(scripted, project):
+    project.write("recipes/data/app.conf", SECRET).chmod(0o600)
+    assert upload(stored(scripted, step_of()), "app.conf").content is None
+
+
+def test_a_secret_variable_is_masked_and_a_file_with_its_value_is_kept_by_digest(scripted, project):
     project.write("recipes/data/app.conf", f"login with {SECRET}-var\n")
     document = stored(scripted, step_of(sets=[f"vars.hub_token={SECRET}-var"]))
     assert SECRET not in scripted.objects[KEY].decode()
-    assert upload(document, "app.conf").masked_text == f"login with {redact.MASK}\n"
     assert upload(document, "app.conf").content is None
 
 

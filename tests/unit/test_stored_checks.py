@@ -84,6 +84,17 @@ def test_a_secret_in_a_script_a_file_or_an_item_is_not_stored(project, record, c
     assert "written-out" not in all_text(record, gate)
 
 
+@pytest.mark.parametrize("name", ["hub_token", ".netrc", "service.keytab"])
+def test_a_checks_file_that_is_named_like_a_secret_is_not_stored(project, record, name):
+    project.recipe("mine", shell="true")
+    project.write("recipes/roles/mine/checks/main.yml", "checks: [{name: own, run: 'true'}]")
+    project.write(f"recipes/roles/mine/checks/{name}", "written-out")
+    stored.store(record, "mine", "1", checks.of(load("mine")))
+    gate = stored.for_gate(record, "mine", "1")
+    assert names(gate.unavailable) == {"own"}
+    assert "written-out" not in all_text(record, gate)
+
+
 def store_earlier_manifest(record, recipe, without=None):
     """The record as a release left it that stored no checks. Its boot test lacked the check `without`."""
     manifest = None
