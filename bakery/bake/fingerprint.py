@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import astuple
 from typing import Any
 
@@ -94,9 +94,25 @@ def _roles(spec: BuildSpec) -> dict[str, Any]:
         "order of your roles": [(role.name, role.kind) for role in yours],
         "order of components": [(role.name, role.kind, role.archive_variable) for role in others],
     }
-    parts |= {f"your role {role.name}": role_digest.of(role.files) for role in yours}
-    parts |= {f"role {role.name}": role_digest.of(role.files) for role in others}
+    given = tuple(_texts_in([spec.variables.own, spec.variables.components]))
+    for role in spec.roles:
+        label = "your role" if role.kind in ("before", "own") else "role"
+        if role.kind == "shipped":  # none of which takes the name of one of its files from a variable
+            parts[f"{label} {role.name}"] = role_digest.of(role.files)
+        else:
+            parts[f"{label} {role.name}"] = role_digest.of(role.files, given)
     return parts
+
+
+def _texts_in(value: Any) -> Iterator[str]:
+    """Every text in nested data, keys too."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict):
+        yield from _texts_in(list(value.items()))
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _texts_in(item)
 
 
 def _packages(environment: PinnedEnvironment) -> list[Any]:

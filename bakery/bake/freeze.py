@@ -54,7 +54,6 @@ def _placed_files(recipe: Recipe) -> list[tuple[str, Path]]:
 def _variables(recipe: Recipe) -> Variables:
     # Of a component that this bake adds to, such as more conda envs, roles get only the addition.
     ours = variables.describing(recipe) | variables.of_components(recipe, recipe.own)
-    del ours["bakery_own_base"]  # only checks ask how the base was named
     prefixes = {name: component.definition.prefix for name, component in recipe.components.present().items()}
     components: dict[str, Json] = {name: {} for name in prefixes}
     derived = {}

@@ -111,7 +111,9 @@ def _carry_out(
 
     def carry_out_one(recipe: Recipe, parent: BuildResult | None) -> BuildResult:
         step = planned[recipe.name]
-        if jobs.keys() - {recipe.name}:
+        others_are_baked = any(name != recipe.name for name in jobs)
+        has_another_parent = parent is not None and step.spec.base_id != parent.ami_id
+        if others_are_baked or has_another_parent:
             # Another bake may have come first, and made this one's base or taken hours.
             step = plan.decide(cloud, step, parent)
         progress.label(recipe.name if options.jobs > 1 else "")

@@ -15,12 +15,13 @@ from bakery.core.frozen import FrozenFile, FrozenTree
 
 # What the two files in `meta` decide is in the fingerprint as variables, pins and the order of roles.
 _NOT_RUN = re.compile(
-    r"(checks|molecule)(/.*)?|(README|CHANGELOG|LICENSE)[^/]*|meta/(component|argument_specs)\.ya?ml",
+    r"(checks|molecule)(/.*)?|(README|CHANGELOG)(\.\w+)?|meta/(component|argument_specs)\.ya?ml",
     re.IGNORECASE | re.DOTALL,
 )
 _READ_AS_DATA = re.compile(r"(tasks|handlers|defaults|vars|meta)/.*\.ya?ml", re.DOTALL)
-# The values of these keys are words for people, or files that Ansible reads as data.
-_NAMES_NO_COPY = re.compile(r"description|short_description|(.*\.)?(include_tasks|import_tasks|include_vars)")
+# Keys whose values are words for people, and keys whose values are files that Ansible reads as data.
+_DESCRIBES = re.compile(r"description|short_description")
+_INCLUDES = re.compile(r"(.*\.)?(include_tasks|import_tasks|include_vars)")
 # The role's own folder, rather than something that is named inside it.
 _WHOLE_ROLE = re.compile(
     r"""(role_path|playbook_dir)(?!\s*(}}|[~+]\s*['"])/\w)|^\.{1,2}/?$|(?<![\w/.-])\.\./[*{]""", re.MULTILINE
@@ -28,10 +29,10 @@ _WHOLE_ROLE = re.compile(
 
 
 @functools.lru_cache(maxsize=32)  # most recipes of a project have the same shipped roles
-def of(role: FrozenTree) -> str:
-    """The digest of a role's folder."""
-    words = "\n".join(_possible_paths(role))
-    if _WHOLE_ROLE.search(words):
+def of(role: FrozenTree, given: tuple[str, ...] = ()) -> str:
+    """The digest of a role's folder. `given` are the texts in the role's variables, which may name its files too."""
+    words = "\n".join([*_possible_paths(role), *given])
+    if _WHOLE_ROLE.search(words) or _includes_what_is_left_out(role):
         return frozen.digest(role)
     rows = []
     for file in role:
@@ -68,16 +69,28 @@ def _possible_paths(role: FrozenTree) -> Iterator[str]:
         if _NOT_RUN.fullmatch(file.name):
             continue
         if _READ_AS_DATA.fullmatch(file.name):
-            yield from _values(_tokens(file) or ())
+            for key, value in _values(file):
+                if not (_DESCRIBES.fullmatch(key) or _INCLUDES.fullmatch(key)):
+                    yield value
         elif _is_at_hand(file) and (file.name.startswith("templates/") or file.name.endswith(".j2")):
             yield from re.findall(r"\{[{%].*?[}%]\}", file.read().decode(errors="replace"), re.DOTALL)
 
 
-def _values(tokens: tuple[Token, ...]) -> Iterator[str]:
+def _includes_what_is_left_out(role: FrozenTree) -> bool:
+    """Whether the role may take tasks or variables from a folder such as `checks`, and so run what is there."""
+    data_files = [file for file in role if _READ_AS_DATA.fullmatch(file.name)]
+    included = "\n".join(value for file in data_files for key, value in _values(file) if _INCLUDES.fullmatch(key))
+    if _WHOLE_ROLE.search(included):
+        return True
+    return any(_is_named(file, included) for file in role if _NOT_RUN.fullmatch(file.name))
+
+
+def _values(file: FrozenFile) -> Iterator[tuple[str, str]]:
+    """Each text of a YAML file, after the text before it, which for a map's value is its key."""
     previous = ""
-    for token in tokens:
-        if token.text and not _NAMES_NO_COPY.fullmatch(previous):
-            yield token.text
+    for token in _tokens(file) or ():
+        if token.text:
+            yield previous, token.text
         previous = token.text or ""
 
 

@@ -94,7 +94,15 @@ def markdown_row(*cells: str | None) -> str:
 def compare(old: Manifest, new: Manifest) -> Diff:
     before = _facts(old)
     after = _facts(new)
-    return Diff(old.name, new.name, {section: _changes(before[section], after[section]) for section in SECTIONS})
+    changes = {section: _changes(before[section], after[section]) for section in SECTIONS}
+    if not any(changes.values()):
+        # An input can differ without a key of the recipe, as when the catalog corrects a GPU.
+        changes["recipe"] = _changes(_short_digests(old), _short_digests(new))
+    return Diff(old.name, new.name, changes)
+
+
+def _short_digests(manifest: Manifest) -> dict[str, str]:
+    return {name: digest[:_DIGEST_LENGTH] for name, digest in manifest.inputs.items()}
 
 
 def _changes(before: Mapping[str, str], after: Mapping[str, str]) -> list[Change]:

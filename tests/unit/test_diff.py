@@ -98,6 +98,11 @@ def test_packages_are_named_with_their_environment():
     assert changes(packages(), added) == {"conda": ["+ numpy (conda) 2.1 py_0"], "pip": ["+ six (conda/envs/a) 1.16"]}
 
 
+def test_an_input_that_differs_alone_is_a_difference():
+    found = changes({"inputs": {"targets": "1" * 64}}, {"inputs": {"targets": "2" * 64}})
+    assert found == {"recipe": [f"~ targets {'1' * 12} -> {'2' * 12}"]}
+
+
 def test_a_change_from_an_empty_value_is_no_addition():
     assert str(Change("name", "", "x")) == "~ name  -> x"
 

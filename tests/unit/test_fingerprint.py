@@ -1,6 +1,7 @@
 """Which edits move the fingerprint, and which do not."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -217,6 +218,30 @@ def test_a_file_that_a_template_looks_up_counts_byte_for_byte(project):
     before = fingerprint_of()
     project.write(f"{ROLE}/README.md", "two")
     assert fingerprint_of() != before
+
+
+@pytest.mark.parametrize(
+    ("task", "name"),
+    [
+        ({"include_vars": "{{ role_path }}/checks/versions.yml"}, "checks/versions.yml"),
+        ({"ansible.builtin.import_tasks": "../molecule/prepare.yml"}, "molecule/prepare.yml"),
+        ({"include_tasks": "{{ role_path }}/{{ item }}"}, "checks/more.yml"),
+        ({"copy": {"src": "license-{{ stage }}.txt", "dest": "/opt/x"}}, "license-test.txt"),
+        ({"copy": {"src": "{{ notice }}", "dest": "/opt/x"}}, "README.md"),
+    ],
+)
+def test_it_follows_a_check_or_document_that_the_role_includes_or_a_variable_names(project, task, name):
+    project.write(f"{ROLE}/tasks/main.yml", json.dumps([task]))
+    project.write(f"{ROLE}/{name}", "a: 1\n")
+    before = fingerprint_of(sets=["vars.notice=README.md"])
+    project.write(f"{ROLE}/{name}", "a: 2\n")
+    assert fingerprint_of(sets=["vars.notice=README.md"]) != before
+
+
+def test_roles_get_every_variable_that_the_docs_promise():
+    table = (assets.ANSIBLE.parent / "docs/recipes.md").read_text().partition("## Variables")[2].partition("## ")[0]
+    promised = set(re.findall(r"`(bakery_\w+)`", table)) - {"bakery_build"}  # which the playbook sets
+    assert promised == step_of().spec.variables.derived.keys()
 
 
 def test_it_ignores_comments_in_an_included_task_file(project):

@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from bakery.core import download
 from tests.in_process import run
 
 AMI = "base: {ami: ami-0123456789abcdef0}\n"
@@ -48,6 +49,46 @@ def test_an_update_moves_the_pin_of_an_archive_that_changed(project, archive):
     archive.write_text("two")
     assert f"{FIRST} -> " in run("lock", "r", "--update").stdout
     assert stored(project)["recipes"]["r"]["archives"]["nccl_tests"]["sha256"] == SECOND
+
+
+@pytest.fixture
+def lock_with_query(project, monkeypatch):
+    """Locks an address with a query, whose `id` chooses the file. Its `fetched` lists the downloads."""
+
+    def fetch(url):
+        lock.fetched.append(url)
+        return SECOND if "id=2" in url else FIRST
+
+    def lock(query, *options, code=0):
+        url = f"https://example.com/get?{query}"
+        project.recipe("r", f"{AMI}os: debian13\ncomponents: {{nccl_tests: {{version: 2.19.6, url: '{url}'}}}}")
+        return run("lock", "r", *options, code=code)
+
+    lock.fetched = []
+    monkeypatch.setattr(download, "fetch", fetch)
+    return lock
+
+
+def test_a_query_that_now_gives_another_file_is_refused_until_the_lock_is_updated(project, lock_with_query):
+    lock_with_query("id=1")
+    assert "query in the address of nccl_tests has changed" in lock_with_query("id=2", code=2).stderr
+    lock_with_query("id=2", "--update")
+    assert stored(project)["recipes"]["r"]["archives"]["nccl_tests"]["sha256"] == SECOND
+
+
+def test_a_query_that_gives_the_same_file_is_downloaded_once(lock_with_query):
+    for query in ("id=1", "id=1&mirror=west", "id=1&mirror=west"):
+        lock_with_query(query)
+    assert len(lock_with_query.fetched) == 2
+
+
+@pytest.mark.parametrize("signature", ["X-Amz-Date={0}&X-Amz-Signature={0}", "se={0}&sig={0}", "private_token={0}"])
+def test_a_new_signature_costs_no_download_and_leaves_the_lock_alone(project, lock_with_query, signature):
+    lock_with_query(f"id=1&{signature.format('one')}")
+    before = stored(project)
+    lock_with_query(f"id=1&{signature.format('two')}")
+    assert len(lock_with_query.fetched) == 1
+    assert stored(project) == before
 
 
 def test_a_rewrite_keeps_the_keys_of_a_later_release(project, archive):

@@ -45,6 +45,8 @@ class ArchivePin(_Entry):
 
     source: str
     sha256: Sha256
+    # A short digest of the address's query, which may choose the file but may also hold a token.
+    query: str = ""
 
 
 class EnvironmentPin(_Entry):

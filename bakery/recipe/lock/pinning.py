@@ -1,5 +1,7 @@
 """Following the lock, and pinning what it lacks."""
 
+import hashlib
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -15,6 +17,12 @@ from bakery.recipe.base_image import BaseImage
 from bakery.recipe.lock import lockfile, solve
 from bakery.recipe.lock.lockfile import ArchivePin, BasePin, EnvironmentPin, Pins
 from bakery.recipe.model import Recipe
+
+# The parameters with which S3, CloudFront, Google and Azure sign an address. They change while the file stays.
+_SIGNING_PARAMETER = re.compile(
+    r"(x-amz-[\w-]+|x-goog-[\w-]+|awsaccesskeyid|key-pair-id|policy|expires|signature|[\w-]*token|sig|s[etvp]|sk\w+)=",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -85,9 +93,12 @@ class Pinner:
         if old and old.source == archive.alternative and not self.update:
             return old
         source = _source_of(archive)
+        query = _digest_of_query(archive.url)
         sha256 = archive.sha256
         if sha256 is None and old and old.source == source and not self.update:
             sha256 = old.sha256
+            if old.query != query and self.downloads:
+                _require_same_file(name, archive.url, sha256)
 
         path = download.local_path(archive.url)
         if sha256 is None:
@@ -101,8 +112,8 @@ class Pinner:
             _require_checksum(name, path, sha256)
 
         if old and old.source == source and old.sha256 == sha256:
-            return old
-        return ArchivePin(source=source, sha256=sha256)
+            return old.model_copy(update={"query": query})
+        return ArchivePin(source=source, sha256=sha256, query=query)
 
     def save(self, recipe: Recipe, pins: Pins) -> list[str]:
         """Write the pins, and say what moved."""
@@ -155,6 +166,25 @@ def _source_of(archive: Archive) -> str:
         return f"file:{path.name}"
     address = archive.url.partition("?")[0]
     return redact.text(f"{address}?{archive.query}" if archive.query else address)
+
+
+def _digest_of_query(url: str) -> str:
+    """A digest of the parameters that may choose a file, such as `versionId`. Empty if there are none."""
+    if download.local_path(url):
+        return ""
+    parameters = url.partition("?")[2].split("&")
+    choosing = "&".join(parameter for parameter in parameters if not _SIGNING_PARAMETER.match(parameter))
+    return hashlib.sha256(choosing.encode()).hexdigest()[:8] if choosing else ""
+
+
+def _require_same_file(name: str, url: str, pinned: str) -> None:
+    """The fingerprint knows a download by its checksum, so a stale pin would reuse the old file's image."""
+    found = download.fetch(url)
+    if found != pinned:
+        raise BadInput(
+            f"The query in the address of {name} has changed. It now gives sha256 {found}, and the pin is {pinned}.",
+            "If that change is expected, set `sha256` in the recipe or run `bakery lock --update`.",
+        )
 
 
 def _require_checksum(name: str, path: Path, pinned: str) -> None:
