@@ -29,7 +29,8 @@ def pytest_collection_modifyitems(items):
     groups = {item: shared.get(item.path, item.path.stem) for item in items}
     for item, group in groups.items():
         item.add_marker(pytest.mark.xdist_group(group))
-    items.sort(key=lambda item: [*LONGEST, groups[item]].index(groups[item]))
+    place = {group: number for number, group in enumerate(LONGEST)}
+    items.sort(key=lambda item: place.get(groups[item], len(LONGEST)))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -11,7 +11,7 @@ _OTHER_PRODUCTS = {"docker": ("nvidia-container-toolkit", "toolkit_version")}
 
 
 @dataclass(frozen=True)
-class Download:
+class LockedDownload:
     """An archive in the lock of an image or of one of its parents."""
 
     product: str
@@ -21,9 +21,9 @@ class Download:
     sha256: str
 
 
-def of(manifest: Manifest) -> list[Download]:
+def of(manifest: Manifest) -> list[LockedDownload]:
     """The image's downloads. A child's takes the place of its parent's of the same name."""
-    found: dict[str, Download] = {}
+    found: dict[str, LockedDownload] = {}
     for link in manifest.lineage():
         components = link.resolved_recipe.components
         for name, archive in link.lock.archives.items():
@@ -32,7 +32,7 @@ def of(manifest: Manifest) -> list[Download]:
                 continue
             product, version_option = _OTHER_PRODUCTS.get(name, (name.replace("_", "-"), "version"))
             version = _version(name, components[component], version_option) if component else None
-            found[name] = Download(product, component, version, redact.text(archive.source), archive.sha256)
+            found[name] = LockedDownload(product, component, version, redact.text(archive.source), archive.sha256)
     return list(found.values())
 
 

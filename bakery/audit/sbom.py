@@ -11,7 +11,7 @@ from cyclonedx.output.json import JsonV1Dot6
 from packageurl import PackageURL
 
 from bakery.audit import downloads
-from bakery.audit.downloads import Download
+from bakery.audit.downloads import LockedDownload
 from bakery.catalog import tables
 from bakery.core import times
 from bakery.core.files import Json
@@ -94,7 +94,7 @@ def _environment_packages(manifest: Manifest) -> Iterator[Component]:
             yield _package(PackageURL("pypi", None, pip.name, pip.version), prefix)
 
 
-def _download(download: Download) -> Component:
+def _download(download: LockedDownload) -> Component:
     qualifiers = {"checksum": f"sha256:{download.sha256}"}
     if download.source.startswith(("https:", "http:")):
         qualifiers["download_url"] = download.source
@@ -109,7 +109,7 @@ def _download(download: Download) -> Component:
     )
 
 
-def _other_components(manifest: Manifest, fetched: list[Download]) -> Iterator[Component]:
+def _other_components(manifest: Manifest, fetched: list[LockedDownload]) -> Iterator[Component]:
     """The installed components that no download stands for. They get no package URL, since they are no package."""
     covered = {download.component for download in fetched}
     for name, options in manifest.components.items():

@@ -16,7 +16,7 @@ def are_earlier(inputs: Mapping[str, str]) -> bool:
 
 
 def of(recipe: Recipe, spec: BuildSpec) -> dict[str, str]:
-    """Those releases hashed roles byte for byte, and components as they were written."""
+    """The inputs as those releases made them: of roles byte for byte, and of components as they were written."""
     written = portable(recipe.own)
     for environment in written.get("conda", {}).get("envs", {}).values():
         environment.pop("requirements", None)

@@ -19,7 +19,7 @@ _PLAYBOOK = ("ansible.cfg", "bake.yml", "playbook", "callback_plugins")
 
 def freeze(recipe: Recipe, pins: Pins, base_id: str, kms_key: str | None, reader: Reader) -> BuildSpec:
     """The recipe's BuildSpec, with its files as they are now."""
-    builder = recipe.spec.builder
+    builder = recipe.written.builder
     uploads = tuple(Upload(target, reader.tree(source, follow=False)) for target, source in _placed_files(recipe))
     return BuildSpec(
         base_id=base_id,
@@ -44,7 +44,7 @@ def freeze(recipe: Recipe, pins: Pins, base_id: str, kms_key: str | None, reader
 def _placed_files(recipe: Recipe) -> list[tuple[str, Path]]:
     """Each destination and its source, a folder before what goes inside it."""
     placed = []
-    for source, destination in recipe.spec.files.items():
+    for source, destination in recipe.written.files.items():
         if destination.endswith("/") and source.is_file():
             destination += source.name
         placed.append((destination, source))
@@ -63,7 +63,7 @@ def _variables(recipe: Recipe) -> Variables:
             components[max(owners, key=len)][variable] = value  # nccl_tests_version is not nccl's
         else:
             derived[variable] = value
-    return copy.deepcopy(Variables(recipe.spec.vars, components, derived))
+    return copy.deepcopy(Variables(recipe.written.vars, components, derived))
 
 
 def _download(archive: Archive, pin: ArchivePin | None, reader: Reader) -> Download:

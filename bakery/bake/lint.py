@@ -6,11 +6,11 @@ from typing import Any
 
 from bakery.core import ansible_yaml
 from bakery.core.errors import BadInput
-from bakery.recipe import check, role_order, variables
+from bakery.recipe import rule_check, role_order, variables
 from bakery.recipe.model import Recipe
 
 
-def findings(recipe: Recipe) -> list[check.Finding]:
+def findings(recipe: Recipe) -> list[rule_check.Finding]:
     """What `bakery check` reports beyond the rules."""
     from bakery.checks import load  # an unchanged build loads no checks
 
@@ -19,13 +19,13 @@ def findings(recipe: Recipe) -> list[check.Finding]:
         try:
             test(recipe)
         except BadInput as error:
-            found.append(check.Finding(name, "error", error.message, error.remedy))
+            found.append(rule_check.Finding(name, "error", error.message, error.remedy))
     return found
 
 
 def require(recipes: Sequence[Recipe]) -> None:
     """Refuse recipes that break a rule or whose variables clash, and warn of the rest."""
-    check.require(list(recipes))
+    rule_check.require(list(recipes))
     for recipe in recipes:
         require_no_clash(recipe)
 
@@ -33,15 +33,15 @@ def require(recipes: Sequence[Recipe]) -> None:
 def require_no_clash(recipe: Recipe) -> None:
     """Refuse `vars` that would replace a value of ours. Ansible gives them precedence over everything."""
     for link in recipe.chain:
-        if not link.spec.vars:
+        if not link.written.vars:
             continue
         roles = role_order.of_bake(link)
         given = {*variables.describing(link), *(role.archive_variable for role in roles)}
-        if clashes := sorted(link.spec.vars.keys() & given):
+        if clashes := sorted(link.written.vars.keys() & given):
             cause = f"{link.name}: the variable {clashes[0]} comes from the recipe's components."
             raise BadInput(cause, "Remove it from `vars`, where your roles get it anyway, or rename yours.")
         for role in roles:
-            if role.kind == "shipped" and (clashes := sorted(link.spec.vars.keys() & _set_by(role.folder))):
+            if role.kind == "shipped" and (clashes := sorted(link.written.vars.keys() & _set_by(role.folder))):
                 cause = f"{link.name}: the variable {clashes[0]} would replace what the role {role.name} finds out."
                 raise BadInput(cause, "Remove it from `vars`, or rename yours.")
 

@@ -134,7 +134,7 @@ def _prepare(step: Step, big_files: frozen.BigFiles) -> Job:
 
 
 def _reuse(cloud: aws.Cloud, step: Step, image: Image, targets: list[str]) -> BuildResult:
-    wanted_tags = step.recipe.spec.tags
+    wanted_tags = step.recipe.written.tags
     if any(image.tags.get(key) != value for key, value in wanted_tags.items()):
         admission.add_tags(cloud, image.raw, wanted_tags)
     _move_channels(cloud, image, targets, step.reason)

@@ -157,5 +157,5 @@ def estimate(cloud: aws.Cloud, step: Step) -> Json:
     seconds = last_bake_seconds(cloud, step.recipe)
     if not seconds:
         return {"seconds": None, "cost": None}
-    cost = prices.of_instances(cloud, [step.recipe.instance_type], seconds, step.recipe.spec.builder.spot)
+    cost = prices.of_instances(cloud, [step.recipe.instance_type], seconds, step.recipe.written.builder.spot)
     return {"seconds": round(seconds), "cost": cost}

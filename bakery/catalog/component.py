@@ -42,7 +42,7 @@ class Archive:
     query: str = ""
 
 
-class Download(Model):
+class DownloadOptions(Model):
     """The two options with which a recipe replaces or pins a download."""
 
     url: Url | None = Field(None, description="Replaces the download.")
@@ -148,7 +148,7 @@ class Component(Model):
         return {key: value for key, value in self.options.items() if not isinstance(value, tuple)}
 
 
-class ComponentWithDownload(Component, Download):
+class ComponentWithDownload(Component, DownloadOptions):
     """A component whose component.yml has a `download`."""
 
     @model_validator(mode="after")

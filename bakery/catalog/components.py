@@ -20,7 +20,10 @@ C = TypeVar("C", bound=Component)
 
 @dataclass(frozen=True)
 class Components:
-    """The properties give a shipped component with its logic, or None if it is absent or a user's hides it."""
+    """The components of a recipe, in the order of their installation.
+
+    A property gives a shipped component with its logic, or None if it is absent or a user's hides it.
+    """
 
     in_order: tuple[Component, ...] = ()
 
@@ -33,7 +36,7 @@ class Components:
 
     @classmethod
     def parse(cls, written: Any, folders: Mapping[str, Path] | None = None) -> "Components":
-        """From a recipe's `components`, with the project's role folders unless others are given.
+        """The components that a recipe's `components` names, from the project's role folders unless others are given.
 
         Wrong options raise pydantic's error, with all of them. A role folder that does not load raises BadInput.
         """
@@ -90,7 +93,7 @@ def _problem(kind: str, path: KeyPath, message: str) -> InitErrorDetails:
 
 
 def install_order(definitions: Iterable[Definition]) -> list[str]:
-    """Each comes after those that it requires. Where that leaves a choice, `order` decides, and then the name."""
+    """The components' names, each after those that it requires. `order` settles the rest, and then the name."""
     by_name = {definition.name: definition for definition in definitions}
     graph = graphlib.TopologicalSorter[str]()
     for name in sorted(by_name):

@@ -10,14 +10,14 @@ from typing import cast
 from pydantic import create_model
 
 from bakery.catalog import download_template, logic, options, role_files
-from bakery.catalog.component import Component, ComponentWithDownload, Download
+from bakery.catalog.component import Component, ComponentWithDownload, DownloadOptions
 from bakery.catalog.definition import DEFAULT_ORDER, ComponentFile, Definition, variable_prefix
 from bakery.catalog.options import REMEDY, Option
 from bakery.catalog.role_files import RoleFile
 from bakery.core import assets, redact
 from bakery.core.errors import BadInput, suggest
 from bakery.core.validation import validate
-from bakery.core.yamlfile import Document
+from bakery.core.yamlfile import YamlDocument
 
 FOLDER = Path("components")
 _META = "meta/component"
@@ -160,7 +160,7 @@ def _load(source: _Source) -> type[Component]:
     return kind
 
 
-def _base_class(name: str, meta: ComponentFile, document: Document) -> type[Component]:
+def _base_class(name: str, meta: ComponentFile, document: YamlDocument) -> type[Component]:
     if meta.logic is None:
         return Component if meta.download is None else ComponentWithDownload
     # A class names its archives and environments in the lock, so it serves the component of its own name alone.
@@ -187,17 +187,17 @@ def _secret_keys(own: Mapping[str, Option]) -> tuple[str, ...]:
     return tuple(key for key, option in own.items() if option.no_log or redact.is_secret_name(key))
 
 
-def _require_no_clash(declared: Mapping[str, Option], base: type[Component], specs: Document, prefix: str) -> None:
-    if not issubclass(base, Download):
+def _require_no_clash(declared: Mapping[str, Option], base: type[Component], specs: YamlDocument, prefix: str) -> None:
+    if not issubclass(base, DownloadOptions):
         return
-    for key in Download.model_fields:
+    for key in DownloadOptions.model_fields:
         if key in declared:
             where = specs.where((*options.OPTIONS_PATH, prefix + key))
             cause = f"a component with a download takes `{key}` already, and its role gets {prefix}archive instead."
             raise BadInput(f"{where}: {cause}", f"Remove {prefix}{key}.")
 
 
-def _require_known_options(meta: ComponentFile, own: Mapping[str, Option], document: Document, prefix: str) -> None:
+def _require_known_options(meta: ComponentFile, own: Mapping[str, Option], document: YamlDocument, prefix: str) -> None:
     """What component.yml says of options must be of options that the role has."""
     if meta.download is not None:
         scalars = [key for key, option in own.items() if option.is_scalar or option.type == "raw"]
@@ -214,7 +214,7 @@ def _require_known_options(meta: ComponentFile, own: Mapping[str, Option], docum
             raise BadInput(f"{document.where((key,))}: {cause}", REMEDY)
 
 
-def _require_options_of_logic(base: type[Component], own: Mapping[str, Option], document: Document) -> None:
+def _require_options_of_logic(base: type[Component], own: Mapping[str, Option], document: YamlDocument) -> None:
     for key, field in base.model_fields.items():
         if field.is_required() and key not in own:
             cause = f"logic: {base.__name__} reads the option '{key}', which meta/argument_specs.yml lacks."

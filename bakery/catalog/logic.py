@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 from pydantic import Field, model_validator
 
 from bakery.catalog import downloads
-from bakery.catalog.component import Archive, Component, Download, Environment
+from bakery.catalog.component import Archive, Component, DownloadOptions, Environment
 from bakery.catalog.formats import Name, Specification, Version
 from bakery.catalog.target import Target
 from bakery.core.files import Json
@@ -31,7 +31,7 @@ def _with_implied_source(data: Any, source: str, *keys: str) -> Any:
     return data
 
 
-class _FetchingComponent(Component, Download):
+class _FetchingComponent(Component, DownloadOptions):
     """A component that chooses its archives itself. Its role fetches them."""
 
     def _archive(self, default_url: str) -> Archive:
@@ -89,7 +89,7 @@ class Conda(Component):
         return self.model_copy(update={"envs": parent.envs | self.envs})
 
 
-class Nvlsm(Download):
+class Nvlsm(DownloadOptions):
     version: Version = Field("2025.03.1", description="Its version.")
 
 
@@ -100,7 +100,7 @@ class NvidiaDriver(_FetchingComponent):
     version: str
     source: str
     flavour: str | None
-    fabric_manager: Download = Field(default_factory=Download, description="Installed for NVSwitch targets.")
+    fabric_manager: DownloadOptions = Field(default_factory=DownloadOptions, description="Installed for NVSwitch targets.")
     nvlsm: Nvlsm = Field(default_factory=Nvlsm, description="Installed for B200 and B300 targets.")
 
     @property

@@ -12,7 +12,7 @@ from bakery.catalog import formats
 from bakery.catalog.formats import Text
 from bakery.core.errors import BadInput, suggest
 from bakery.core.validation import KeyPath, Model, validate
-from bakery.core.yamlfile import Document
+from bakery.core.yamlfile import YamlDocument
 
 REMEDY = "Correct the component; docs/components.md has its keys."
 
@@ -94,7 +94,7 @@ class _ArgumentSpecs(Model):
 OPTIONS_PATH = ("argument_specs", "main", "options")
 
 
-def declared(specs: Document) -> dict[str, Option]:
+def declared(specs: YamlDocument) -> dict[str, Option]:
     """The options of the role's `main` entry point, by their variables' names."""
     entry_points = validate(_ArgumentSpecs, specs.data or {}, specs.where, REMEDY).argument_specs
     if not entry_points:
@@ -110,8 +110,8 @@ def declared(specs: Document) -> dict[str, Option]:
 class FieldMaker:
     """Turns a role's options into the arguments of pydantic's `create_model`."""
 
-    specs: Document
-    defaults: Document  # the role's defaults/main.yml
+    specs: YamlDocument
+    defaults: YamlDocument  # the role's defaults/main.yml
     prefix: str
     text_formats: Mapping[str, str]
 
@@ -180,7 +180,7 @@ def _field(key: str, option: Option, annotation: Any, default: Any, required: bo
     return annotation, Field(default, alias=key, description=description)
 
 
-def _one_of(scalar: Any, specs: Document, path: KeyPath) -> Any:
+def _one_of(scalar: Any, specs: YamlDocument, path: KeyPath) -> Any:
     """The type of a value that must be among the choices at `path`. For text, 1.0 and "1.0" are the same choice."""
     choices = _validated(tuple[scalar, ...], specs, path)
     if any(isinstance(choice, list | dict) for choice in choices):
@@ -189,7 +189,7 @@ def _one_of(scalar: Any, specs: Document, path: KeyPath) -> Any:
     return Annotated[Literal[choices], BeforeValidator(as_scalar)]
 
 
-def _usable_default(option: Option, annotation: Any, document: Document, path: KeyPath) -> Any:
+def _usable_default(option: Option, annotation: Any, document: YamlDocument, path: KeyPath) -> Any:
     """The default at `path`, or None if there is none that bakery can pass on as the role would read it.
 
     A template has to be left to Ansible. So has untyped data, in which Ansible would read `no` as false.
@@ -204,14 +204,14 @@ def _usable_default(option: Option, annotation: Any, document: Document, path: K
     return None
 
 
-def _value_at(document: Document, path: KeyPath) -> Any:
+def _value_at(document: YamlDocument, path: KeyPath) -> Any:
     value = document.data
     for key in path:
         value = value.get(key) if isinstance(value, dict) else None
     return value
 
 
-def _validated(annotation: Any, document: Document, path: KeyPath) -> Any:
+def _validated(annotation: Any, document: YamlDocument, path: KeyPath) -> Any:
     try:
         # Inside a list, since pydantic takes no configuration for a bare model.
         return TypeAdapter(list[annotation], config=_COERCION).validate_python([_value_at(document, path)])[0]
@@ -221,7 +221,7 @@ def _validated(annotation: Any, document: Document, path: KeyPath) -> Any:
         raise BadInput(f"{document.where(path)}: {key}: this does not suit the option: {cause}.", REMEDY) from None
 
 
-def by_key(options: Mapping[str, Option], specs: Document, prefix: str, given: tuple[str, ...]) -> dict[str, Option]:
+def by_key(options: Mapping[str, Option], specs: YamlDocument, prefix: str, given: tuple[str, ...]) -> dict[str, Option]:
     """The role's own options, by their keys in a recipe. Variables that start as one of `given` come from elsewhere."""
     keyed = {}
     for variable, option in options.items():

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from bakery.core import assets, files, yamlfile
-from bakery.core.yamlfile import Document
+from bakery.core.yamlfile import YamlDocument
 
 _ANSIBLE_TAGS = re.compile(r"(?<=[\s\[,])!(unsafe|vault)(?=\s)")
 
@@ -19,13 +19,13 @@ class RoleFile:
     text: str
     shipped: bool
 
-    def parse(self) -> Document:
+    def parse(self) -> YamlDocument:
         """Its data, which is None for a file of comments alone."""
         if self.shipped:
             # A recipe reads some thirty of these, and libyaml is twenty times as quick as the reader that knows lines.
             import yaml
 
-            return Document(yaml.load(self.text, yaml.CSafeLoader), {(): self.origin})
+            return YamlDocument(yaml.load(self.text, yaml.CSafeLoader), {(): self.origin})
         document = yamlfile.parse(_ANSIBLE_TAGS.sub("", self.text), self.origin)
         document.places[()] = f"{self.origin}:1"
         return document

@@ -53,7 +53,7 @@ class Tables:
         return None
 
     def instance_type(self, name: str) -> InstanceType | None:
-        """None for a type that no table names. A family's row alone does not make a type known."""
+        """The type of this name, or None if no table names it. A family's row alone does not make a type known."""
         described = _described_types().get(name)
         if described is None and not any(name in rows for rows in self.type_rows):
             return None
@@ -72,7 +72,7 @@ class Tables:
         return sorted({name for name in (*_described_types(), *added) if name.startswith(start)})
 
     def instance_types(self, names: Iterable[str]) -> list[InstanceType]:
-        """Those of the named types that are known."""
+        """The types of these names, leaving out any that is unknown."""
         found = [self.instance_type(name) for name in names]
         return [kind for kind in found if kind]
 

@@ -84,7 +84,7 @@ def _with_urls(value: Any) -> Any:
 def _unchanged_roles(link: Ancestor) -> tuple[Path, ...]:
     """The user's roles that this checkout has as they were baked. Another text may check for other things."""
     try:
-        roles = recipes.load(link.recipe).spec.roles
+        roles = recipes.load(link.recipe).written.roles
     except BadInput:
         return ()
     digests = {role: trees.digest_of_data(trees.digest(role)) for role in roles}

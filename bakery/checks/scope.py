@@ -64,7 +64,7 @@ class Scope:
         return self._render(self.declared[name], (*trail, name))
 
     def _render(self, value: Any, trail: tuple[str, ...]) -> Any:
-        if isinstance(value, ansible_yaml.Encrypted):
+        if isinstance(value, ansible_yaml.VaultValue):
             raise CannotEvaluate(f"{trail[-1]} is encrypted")
         if isinstance(value, dict):
             return {key: self._render(item, trail) for key, item in value.items()}
@@ -103,7 +103,7 @@ def _names_in(template: str) -> frozenset[str]:
 
 
 def of_role(role: RoleSource, variables: Json) -> Scope:
-    """In Ansible's order: the role's defaults, then its own `vars`, the recipe's `vars` and bakery's variables."""
+    """The variables of a role's checks. As in Ansible, later wins: defaults, its `vars`, the recipe's, bakery's."""
     declared = _declared(role, "defaults") | _declared(role, "vars")
     recipe_vars = role.recipe_vars
     if role.shipped:  # a user's variable must not land in one of our scripts that happens to use its name

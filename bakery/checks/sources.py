@@ -49,7 +49,7 @@ def of(recipe: Recipe, reader: Reader) -> CheckSources:
             shipped=role.kind == "shipped",
             left_out=is_component and role.name in left_out,
             files=tuple(file for file in reader.tree(role.folder) if file.sha256 and file.name.startswith(_FOLDERS)),
-            recipe_vars=copy.deepcopy(owner.spec.vars),
+            recipe_vars=copy.deepcopy(owner.written.vars),
             built_for=built_for,
         )
         roles.append(source)

@@ -76,7 +76,7 @@ def _recipe_row(name: str, path: Path) -> "Json":
         "os": recipe.system.name,
         "arch": recipe.target.arch,
         "parent": recipe.parent.name if recipe.parent else None,
-        "description": recipe.spec.description,
+        "description": recipe.written.description,
     }
 
 
@@ -95,11 +95,11 @@ def check(recipes: Names = None, everything: All = False, overrides: Sets = None
     from dataclasses import asdict
 
     from bakery.bake import lint
-    from bakery.recipe import check as checking
+    from bakery.recipe import rule_check
 
-    found = checking.by_name(chosen(recipes, everything), overrides or (), everything=everything, more=lint.findings)
+    found = rule_check.by_name(chosen(recipes, everything), overrides or (), everything=everything, more=lint.findings)
     rows = [{"recipe": name, "findings": list(map(asdict, findings))} for name, findings in found.items()]
-    this.show(rows, "\n".join(checking.text(name, findings) for name, findings in found.items()))
+    this.show(rows, "\n".join(rule_check.text(name, findings) for name, findings in found.items()))
     if any(finding.severity == "error" for findings in found.values() for finding in findings):
         raise typer.Exit(BadInput.exit_code)
 
@@ -119,7 +119,7 @@ def lock(
     loaded = load_all(chosen(recipes, everything))
     settings = this.settings()
     # A base that is given by its id needs no pin, and so no credentials.
-    needs_cloud = settings.local or not all(recipe.chain[0].spec.base.ami for recipe in loaded)
+    needs_cloud = settings.local or not all(recipe.chain[0].written.base.ami for recipe in loaded)
     cloud = this.cloud() if needs_cloud else None
     pinner = pinning.Pinner(settings, cloud, update, refresh_base)
     moved = pinning.lock(pinner, family.with_parents(loaded, local=cloud is not None and cloud.is_local))
@@ -161,7 +161,7 @@ def render(
 
     loaded = load(recipe, overrides or ())
     settings = this.settings()
-    needs_cloud = settings.local or not loaded.spec.base.ami
+    needs_cloud = settings.local or not loaded.written.base.ami
     written = rendering.render(settings, this.cloud() if needs_cloud else None, loaded, out)
     this.show({"recipe": loaded.name, "template": str(written)}, str(written))
 

@@ -12,7 +12,7 @@ class Unsafe(str):
     """Text that is marked `!unsafe`, and so is no template."""
 
 
-class Encrypted:
+class VaultValue:
     """A `!vault` value, which only Ansible can read."""
 
 
@@ -46,7 +46,7 @@ def _all_unsafe(value: Any) -> Any:
 
 
 _Loader.add_constructor("!unsafe", _unsafe)
-_Loader.add_constructor("!vault", lambda loader, node: Encrypted())
+_Loader.add_constructor("!vault", lambda loader, node: VaultValue())
 
 
 def load(content: bytes, origin: object) -> Any:

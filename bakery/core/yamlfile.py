@@ -22,7 +22,7 @@ _CORE_TAGS = "tag:yaml.org,2002:"
 
 
 @dataclass
-class Document:
+class YamlDocument:
     """The data of a YAML text, and the place of each value in it."""
 
     data: Any = None
@@ -81,11 +81,11 @@ class _CountingComposer(Composer):
 
 
 class _Reader:
-    """Turns ruamel's nodes into a Document."""
+    """Turns ruamel's nodes into a YamlDocument."""
 
     def __init__(self, origin: str) -> None:
         self.origin = origin
-        self.document = Document(places={(): origin})
+        self.document = YamlDocument(places={(): origin})
         self.values = 0
 
     def place(self, node: Node) -> str:
@@ -137,7 +137,7 @@ class _Reader:
         return merged | own
 
 
-def parse(text: str, origin: str) -> Document:
+def parse(text: str, origin: str) -> YamlDocument:
     """The document in a YAML text. `origin` names the text in messages."""
     reader = _Reader(origin)
     yaml = YAML(typ="safe", pure=True)
@@ -162,7 +162,7 @@ def parse(text: str, origin: str) -> Document:
     return reader.document
 
 
-def read(path: Path, text: str | None = None) -> Document:
+def read(path: Path, text: str | None = None) -> YamlDocument:
     """The document in a file that must hold a map. `text` is the file's content, if it has been read already."""
     shown = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
     if text is None:

@@ -90,7 +90,7 @@ def _examine_machine(settings: Settings, connect: Connect) -> Iterator[Diagnosis
 
 
 def _qemu() -> Diagnosis:
-    """Only `build --kernel` needs QEMU, so its lack is a warning."""
+    """Whether QEMU can boot images. Only `build --kernel` needs it, so its lack is a warning."""
     problems = host.kernel_problems()
     if problems:
         return Diagnosis("qemu", "warning", problems[0].message, problems[0].remedy)
@@ -99,7 +99,7 @@ def _qemu() -> Diagnosis:
 
 
 def cgroup_v1(mounts: str) -> Diagnosis:
-    """On a machine with cgroups v2, crun can lend Amazon Linux 2's old systemd only a hierarchy that is mounted."""
+    """Whether the v1 hierarchy that Amazon Linux 2's old systemd needs is mounted, for crun to lend it."""
     if "name=systemd" in mounts:
         return Diagnosis("cgroup v1", "ok", "systemd's hierarchy is mounted, for Amazon Linux 2")
     place = "/sys/fs/cgroup/systemd"

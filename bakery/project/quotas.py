@@ -141,7 +141,7 @@ def _needs_by_job(cloud: aws.Cloud) -> list[list[Need]]:
 def _builder_needs(cloud: aws.Cloud, recipe: Recipe) -> Iterator[Need]:
     vcpus = network.describe_type(cloud, recipe.instance_type)["VCpuInfo"]["DefaultVCpus"]
     quota = _on_demand_quota(recipe.instance_type)
-    if recipe.spec.builder.spot:
+    if recipe.written.builder.spot:
         if quota not in _SPOT:
             return
         quota = _SPOT[quota]
@@ -150,7 +150,7 @@ def _builder_needs(cloud: aws.Cloud, recipe: Recipe) -> Iterator[Need]:
 
 
 def _gate_needs(cloud: aws.Cloud, recipe: Recipe) -> Iterator[Need]:
-    gate = recipe.spec.gate
+    gate = recipe.written.gate
     if gate is None:
         return
     if gate.instance_type:

@@ -22,7 +22,7 @@ class BaseImage:
 
     @classmethod
     def of(cls, image: Json) -> "BaseImage":
-        """From an entry of DescribeImages."""
+        """The base that an entry of DescribeImages describes."""
         root = image["RootDeviceName"]
         disks = image["BlockDeviceMappings"]
         sizes = [disk["Ebs"].get("VolumeSize", 0) for disk in disks if disk["DeviceName"] == root]
@@ -31,7 +31,7 @@ class BaseImage:
 
 def request(recipe: Recipe) -> str:
     """What the recipe asks for, in words. A pin holds only while this stays the same."""
-    base = recipe.spec.base
+    base = recipe.written.base
     system = recipe.system
     arch = recipe.target.arch
     if base.ami:
@@ -64,7 +64,7 @@ def _newest(cloud: aws.Cloud, recipe: Recipe, owner: str, pattern: str, **option
 
 def _is_amazon(recipe: Recipe, owner: str) -> bool:
     """Amazon publishes from other accounts in opt-in regions and other partitions, all under the alias `amazon`."""
-    base = recipe.spec.base
+    base = recipe.written.base
     if base.owner:
         return owner == AMAZON or (base.owner == "amazon" and owner != "amazon")
     if base.ssm:
@@ -91,7 +91,7 @@ def _of_system(cloud: aws.Cloud, recipe: Recipe) -> Json | None:
 
 def newest(cloud: aws.Cloud, recipe: Recipe) -> BaseImage:
     """The image that the recipe's `base` names today, whatever the lock says."""
-    base = recipe.spec.base
+    base = recipe.written.base
     arch = recipe.target.arch
     if base.ami:
         image = by_id(cloud, base.ami)

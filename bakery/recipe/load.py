@@ -14,7 +14,7 @@ from bakery.catalog.target import Target
 from bakery.core import redact
 from bakery.core.errors import BadInput, suggest
 from bakery.core.validation import validate
-from bakery.core.yamlfile import Document
+from bakery.core.yamlfile import YamlDocument
 from bakery.recipe import merge
 from bakery.recipe.merge import Override
 from bakery.recipe.model import DEFAULT_DISK_GIB, Recipe, RecipeFile
@@ -65,33 +65,33 @@ def _load(path: Path, overrides: Sequence[Override], children: tuple[Path, ...])
         raise BadInput(f"{path}: '{path.stem}' cannot be part of an AMI's name.", remedy)
     document = merge.merged(path, [override for override in overrides if override.recipe == path.stem])
     _remember_secrets(redact.secrets_in(document.data.get("vars")), path)
-    spec = validate(RecipeFile, document.data, document.where, "Correct the recipe; docs/recipes.md has its keys.")
-    for component in spec.components.in_order:
+    written = validate(RecipeFile, document.data, document.where, "Correct the recipe; docs/recipes.md has its keys.")
+    for component in written.components.in_order:
         if not component.definition.shipped:
             _remember_secrets(component.secrets(), path)
             _require_maskable(component, document)
-    _require_files(spec, document)
-    _require_roles(spec, document)
+    _require_files(written, document)
+    _require_roles(written, document)
 
     parent = None
-    if spec.base.recipe:
-        parent = _load_parent(spec.base.recipe, document, overrides, (*children, path))
-    target = _target(spec, parent, document)
-    own, components = _inherit(spec.components, parent, document)
+    if written.base.recipe:
+        parent = _load_parent(written.base.recipe, document, overrides, (*children, path))
+    target = _target(written, parent, document)
+    own, components = _inherit(written.components, parent, document)
     return Recipe(
         name=path.stem,
         path=path,
-        spec=spec,
+        written=written,
         parent=parent,
         target=target,
-        disk_gib=_disk_gib(spec, parent),
-        instance_type=spec.builder.instance_type or DEFAULT_BUILDER[target.arch],
+        disk_gib=_disk_gib(written, parent),
+        instance_type=written.builder.instance_type or DEFAULT_BUILDER[target.arch],
         own=own,
         components=components,
     )
 
 
-def _load_parent(name: str, document: Document, overrides: Sequence[Override], children: tuple[Path, ...]) -> Recipe:
+def _load_parent(name: str, document: YamlDocument, overrides: Sequence[Override], children: tuple[Path, ...]) -> Recipe:
     """The last of `children` is the file that names the parent."""
     where = document.where(("base", "recipe"))
     path = merge.find(name, children[-1], where)
@@ -107,7 +107,7 @@ def _remember_secrets(secrets: Iterable[str], path: Path) -> None:
     redact.remember(*(secret for secret in secrets if secret not in path.stem))
 
 
-def _require_maskable(component: Component, document: Document) -> None:
+def _require_maskable(component: Component, document: YamlDocument) -> None:
     """A `no_log` option whose name does not say that it is secret is masked by its value, which must allow that."""
     name = component.definition.name
     for key in component.definition.secret_options:
@@ -118,21 +118,21 @@ def _require_maskable(component: Component, document: Document) -> None:
             raise BadInput(f"{document.where(('components', name, key))}: {cause}", remedy)
 
 
-def _require_files(spec: RecipeFile, document: Document) -> None:
-    for source in spec.files:
+def _require_files(written: RecipeFile, document: YamlDocument) -> None:
+    for source in written.files:
         if not source.exists():
             raise BadInput(f"{document.where(('files', str(source)))}: {source} does not exist.", _RELATIVE_PATHS)
-    if spec.components.conda is None:
+    if written.components.conda is None:
         return
-    for name, env in spec.components.conda.envs.items():
+    for name, env in written.components.conda.envs.items():
         if env.requirements and not env.requirements.is_file():
             where = document.where(("components", "conda", "envs", name, "requirements"))
             raise BadInput(f"{where}: {env.requirements} does not exist.", _RELATIVE_PATHS)
 
 
-def _require_roles(spec: RecipeFile, document: Document) -> None:
+def _require_roles(written: RecipeFile, document: YamlDocument) -> None:
     names = set()
-    for key, roles in (("before", spec.before), ("roles", spec.roles)):
+    for key, roles in (("before", written.before), ("roles", written.roles)):
         for index, role in enumerate(roles):
             where = document.where((key, index))
             if not any((role / part).is_dir() for part in ("tasks", "meta", "checks")):
@@ -142,28 +142,28 @@ def _require_roles(spec: RecipeFile, document: Document) -> None:
             names.add(role.name)
 
 
-def _disk_gib(spec: RecipeFile, parent: Recipe | None) -> int:
+def _disk_gib(written: RecipeFile, parent: Recipe | None) -> int:
     if parent:
-        return max(spec.builder.disk_gib or 0, parent.disk_gib)
-    return spec.builder.disk_gib or DEFAULT_DISK_GIB
+        return max(written.builder.disk_gib or 0, parent.disk_gib)
+    return written.builder.disk_gib or DEFAULT_DISK_GIB
 
 
-def _target(spec: RecipeFile, parent: Recipe | None, document: Document) -> Target:
+def _target(written: RecipeFile, parent: Recipe | None, document: YamlDocument) -> Target:
     known = tables.load()
     if parent is None:
-        if spec.os is None:
+        if written.os is None:
             raise BadInput(f"{document.where(())}: the recipe has no `os`.", f"Add one of {', '.join(known.systems)}.")
-        return known.target(spec.os, spec.arch or "x86_64", spec.targets or ())
-    for key, own, inherited in (("os", spec.os, parent.system.name), ("arch", spec.arch, parent.target.arch)):
+        return known.target(written.os, written.arch or "x86_64", written.targets or ())
+    for key, own, inherited in (("os", written.os, parent.system.name), ("arch", written.arch, parent.target.arch)):
         if own not in (None, inherited):
             cause = f"{document.where((key,))}: `{key}` is {own}, but the parent {parent.name} is {inherited}."
             raise BadInput(cause, f"Remove `{key}`, or choose another parent.")
-    if spec.targets is None:
+    if written.targets is None:
         return parent.target
-    return known.target(parent.system.name, parent.target.arch, spec.targets)
+    return known.target(parent.system.name, parent.target.arch, written.targets)
 
 
-def _inherit(written: Components, parent: Recipe | None, document: Document) -> tuple[Components, Components]:
+def _inherit(written: Components, parent: Recipe | None, document: YamlDocument) -> tuple[Components, Components]:
     """What this recipe installs, and what its image then holds."""
     if parent is None:
         return written, written

@@ -11,7 +11,7 @@ from bakery.core import assets, yamlfile
 from bakery.core.errors import BadInput, suggest
 from bakery.core.files import Json
 from bakery.core.validation import KeyPath
-from bakery.core.yamlfile import Document
+from bakery.core.yamlfile import YamlDocument
 from bakery.recipe.model import URL_KEYS, RecipeFile
 
 _FOLDER = Path("recipes")
@@ -76,12 +76,12 @@ class Override:
         data = yamlfile.parse(value, f"--set {key}").data if is_yaml else yamlfile.scalar(value)
         return cls(f"--set {key}", recipe, path, data)
 
-    def document(self) -> Document:
+    def document(self) -> YamlDocument:
         """The override as if it were a file that holds this one key."""
         data = self.value
         for key in reversed(self.path):
             data = {key: data}
-        return Document(data, {self.path: self.text})
+        return YamlDocument(data, {self.path: self.text})
 
 
 def _split_off_recipe(key: str) -> tuple[str | None, str]:
@@ -93,9 +93,9 @@ def _split_off_recipe(key: str) -> tuple[str | None, str]:
     return recipe or None, rest
 
 
-def merged(path: Path, overrides: Sequence[Override]) -> Document:
+def merged(path: Path, overrides: Sequence[Override]) -> YamlDocument:
     """The recipe's data with absolute paths, and for each value the file and line that gave it."""
-    files: dict[Path, Document] = {}
+    files: dict[Path, YamlDocument] = {}
     _read_with_extended(path, (), files)
     layers = list(files.values())
     for override in overrides:
@@ -103,7 +103,7 @@ def merged(path: Path, overrides: Sequence[Override]) -> Document:
         _make_paths_absolute(document, Path.cwd())
         layers.append(document)
 
-    result = Document({})
+    result = YamlDocument({})
     for layer in layers:
         result.data = _merge(result.data, layer.data, layer.blank)
         result.places |= layer.places
@@ -113,7 +113,7 @@ def merged(path: Path, overrides: Sequence[Override]) -> Document:
     return result
 
 
-def _read_with_extended(path: Path, trail: tuple[Path, ...], done: dict[Path, Document]) -> None:
+def _read_with_extended(path: Path, trail: tuple[Path, ...], done: dict[Path, YamlDocument]) -> None:
     """Add the file to `done`, after all that it extends. `trail` holds the files that led to it."""
     document = yamlfile.read(path)
     _make_paths_absolute(document, path.parent)
@@ -133,7 +133,7 @@ def _read_with_extended(path: Path, trail: tuple[Path, ...], done: dict[Path, Do
     done[path] = document
 
 
-def _make_paths_absolute(document: Document, folder: Path) -> None:
+def _make_paths_absolute(document: YamlDocument, folder: Path) -> None:
     """This is done while it is still known which file wrote them. What has a wrong type is left for validation."""
 
     def absolute(path: Any) -> Any:

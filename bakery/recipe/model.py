@@ -125,7 +125,7 @@ class Recipe:
 
     name: str
     path: Path
-    spec: RecipeFile
+    written: RecipeFile  # its keys, after `extends` and --set
     parent: "Recipe | None"
     target: Target
     disk_gib: int
@@ -147,7 +147,7 @@ class Recipe:
     @property
     def on_own_base(self) -> bool:
         """Whether the chain starts from an image of the user's choice, which may hold any part of the stack."""
-        base = self.chain[0].spec.base
+        base = self.chain[0].written.base
         return bool(base.ssm or base.name or base.ami)
 
     def owner(self, component: str) -> "Recipe":
@@ -198,16 +198,16 @@ class Recipe:
 
     def resolved(self) -> Json:
         """The whole recipe as plain data, without this machine's paths."""
-        spec = self.spec.model_dump(mode="json", exclude={"schema_", "extends", "components"}, exclude_none=True)
-        resolved = spec | {
+        written = self.written.model_dump(mode="json", exclude={"schema_", "extends", "components"}, exclude_none=True)
+        resolved = written | {
             "os": self.system.name,
             "arch": self.target.arch,
             "targets": list(self.target.names),
-            "builder": spec["builder"] | {"instance_type": self.instance_type, "disk_gib": self.disk_gib},
+            "builder": written["builder"] | {"instance_type": self.instance_type, "disk_gib": self.disk_gib},
             "components": portable(self.components),
-            "files": _sources_by_destination(self.spec.files),
-            "before": [role.name for role in self.spec.before],
-            "roles": [role.name for role in self.spec.roles],
+            "files": _sources_by_destination(self.written.files),
+            "before": [role.name for role in self.written.before],
+            "roles": [role.name for role in self.written.roles],
         }
         return {key: resolved[key] for key in RecipeFile.model_fields if key in resolved}
 

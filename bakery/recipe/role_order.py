@@ -25,14 +25,14 @@ class Role:
 
 def of_bake(recipe: Recipe) -> list[Role]:
     """The roles that this recipe's own bake runs."""
-    roles = _users(recipe.spec.before, "before")
+    roles = _users(recipe.written.before, "before")
     roles.append(_shipped("prepare"))
     if recipe.own_kernel:
         roles.append(_shipped("local_kernel"))
     roles += _of_components(recipe.to_install())
-    if recipe.spec.files:
+    if recipe.written.files:
         roles.append(_shipped("recipe_files"))
-    roles += _users(recipe.spec.roles, "own")
+    roles += _users(recipe.written.roles, "own")
     roles.append(_shipped("cleanup"))
     return roles
 
@@ -45,7 +45,7 @@ def of_image(recipe: Recipe) -> list[tuple[Role, Recipe]]:
         roles.append((role, recipe.owner(role.name) if role.name in components else recipe))
     roles.append((_shipped("cleanup"), recipe))
     for link in recipe.chain:
-        listed = _users(link.spec.before, "before") + _users(link.spec.roles, "own")
+        listed = _users(link.written.before, "before") + _users(link.written.roles, "own")
         roles += [(role, link) for role in listed]
     return roles
 

@@ -116,7 +116,7 @@ class SystemPackage(Document):
     arch: str = Field(description="Its architecture, as the package manager spells it.")
 
 
-class CondaPackage(Document):
+class InstalledCondaPackage(Document):
     """A package in a conda environment."""
 
     name: str = Field(description="Its name.")
@@ -137,7 +137,7 @@ class Packages(Document):
     """What the package managers list on the image."""
 
     system: list[SystemPackage] = Field(description="The operating system's packages.")
-    conda: dict[str, list[CondaPackage]] = Field(description="conda packages, by the environment's path.")
+    conda: dict[str, list[InstalledCondaPackage]] = Field(description="conda packages, by the environment's path.")
     pip: dict[str, list[PipPackage]] = Field(description="pip packages, by the environment's path.")
 
 

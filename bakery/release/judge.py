@@ -71,7 +71,7 @@ def _against_stable(gate: Gate, value: float, unit: str, stable: Baseline | None
 
 
 def _drift_warnings(gate: Gate, value: float, baselines: Baselines) -> list[str]:
-    """Each release may be one margin slower than the last, so several in a row can lose much more than one."""
+    """A warning if the figure is far below the best past one, since each release may lose one margin on the last."""
     best = baselines.best
     if best is None or best == baselines.stable or _is_within_margin(gate, value, best):
         return []

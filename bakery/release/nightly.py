@@ -41,9 +41,7 @@ def families(names: Sequence[str], rehearsal: bool = False) -> list[Json]:
 
 
 def _can_be_baked_locally(root: Recipe) -> bool:
-    base = root.spec.base
-    has_own_base = base.ssm or base.name or base.ami
-    return root.target.arch == host_arch() and not has_own_base
+    return root.target.arch == host_arch() and not root.on_own_base
 
 
 @dataclass
@@ -121,7 +119,7 @@ def run(cloud: aws.Cloud, names: Sequence[str], run_gates: bool, keep: int) -> l
             continue
         with night.attempting("build"):
             image = _build(cloud, recipe, night)
-            if run_gates and recipe.spec.gate:
+            if run_gates and recipe.written.gate:
                 with night.attempting("qualify"):
                     _qualify(cloud, image, night)
         with night.attempting("publish"):

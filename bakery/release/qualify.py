@@ -88,7 +88,7 @@ def qualify(
 def _gate_of(record: Record, image: Image, sets: Sequence[str]) -> Gate | None:
     """The recipe's gate as it is now, since a gate is no part of an image. Without the recipe, the one at the bake."""
     if image.recipe in merge.available() or sets:
-        return load(image.recipe, sets).spec.gate
+        return load(image.recipe, sets).written.gate
     baked = record.manifest(image.recipe, image.version).resolved_recipe.gate
     if not baked:
         return None

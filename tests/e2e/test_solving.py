@@ -6,7 +6,7 @@ import pytest
 
 from bakery.core import settings
 from bakery.core.errors import BadInput
-from bakery.recipe import check
+from bakery.recipe import rule_check
 from bakery.recipe.load import load
 from bakery.recipe.lock.pinning import Pinner
 from tests.project import CACHE
@@ -19,7 +19,7 @@ def environments(project, name):
 
 
 def findings_of_envs(recipe):
-    return {(finding.rule, finding.severity) for finding in check.findings(recipe) if finding.rule.startswith("env-")}
+    return {(finding.rule, finding.severity) for finding in rule_check.findings(recipe) if finding.rule.startswith("env-")}
 
 
 def test_packages_are_solved_for_the_images_glibc_and_python(project):

@@ -3,7 +3,7 @@
 import pytest
 
 from bakery.catalog import tables
-from bakery.recipe import base_image, check, variables
+from bakery.recipe import base_image, rule_check, variables
 from bakery.recipe.load import load
 from tests.own_component import CATALOG
 from tests.in_process import run
@@ -37,7 +37,7 @@ def test_a_new_gpu_decides_the_code_and_the_driver(for_p9):
 
 
 def test_the_rules_know_a_new_gpu(for_p9):
-    assert [finding.message for finding in check.findings(for_p9)] == ["Driver 580.167.08 is older than the X100."]
+    assert [finding.message for finding in rule_check.findings(for_p9)] == ["Driver 580.167.08 is older than the X100."]
 
 
 def test_the_gate_expects_gpudirect_of_a_new_type_with_nvswitch(for_p9):
@@ -91,7 +91,7 @@ def test_a_new_system_gets_its_package_manager_and_its_own_images(project):
 def test_the_rules_go_by_a_systems_columns(project):
     project.write("catalog.yaml", "systems: {ubuntu2404: {distro_efa: true}}")
     project.recipe("r", "os: ubuntu2404\ncomponents: {efa: {source: distro}}")
-    assert check.findings(load("r")) == []
+    assert rule_check.findings(load("r")) == []
 
 
 @pytest.mark.parametrize("text", ["", "# nothing yet", "gpus:\nsystems:"])

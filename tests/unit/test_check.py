@@ -4,7 +4,7 @@ import pytest
 
 from bakery.catalog import loader
 from bakery.checks import load as checks
-from bakery.recipe import check, merge, rules
+from bakery.recipe import rule_check, merge, rules
 from bakery.recipe.load import load
 from tests.in_process import run, run_json
 
@@ -91,7 +91,7 @@ CASES = [
 
 def found(recipe, overrides=""):
     sets = overrides.replace("B.", f"{recipe}-base:components.").split()
-    return {(finding.rule, finding.severity) for finding in check.findings(load(recipe, sets))}
+    return {(finding.rule, finding.severity) for finding in rule_check.findings(load(recipe, sets))}
 
 
 @pytest.mark.parametrize(("rule", "severity", "recipe", "overrides"), CASES)
@@ -131,7 +131,7 @@ def test_the_shipped_recipes_have_no_finding_but_an_old_system_and_a_hidden_base
 def test_a_base_of_ones_own_is_said_to_hide_just_what_the_recipe_leaves_to_it(project, parts, hidden):
     project.recipe("p", "os: ubuntu2204\nbase: {ami: ami-0123456789abcdef0}")
     project.recipe("c", f"base: {{recipe: p}}\ncomponents: {{{parts}}}")
-    said = [f.message.partition("these: ")[2] for f in check.findings(load("c")) if f.rule == "base-versions"]
+    said = [f.message.partition("these: ")[2] for f in rule_check.findings(load("c")) if f.rule == "base-versions"]
     assert said == ([f"{hidden}."] if hidden else [])
 
 
@@ -144,7 +144,7 @@ def test_a_base_of_ones_own_is_said_to_hide_just_what_the_recipe_leaves_to_it(pr
     ],
 )
 def test_a_recipe_that_has_targets_is_never_told_to_add_them(project, target, words):
-    report = check.text("r", check.findings(load("efa-amzn2023", [f"targets=[{target}]"])))
+    report = rule_check.text("r", rule_check.findings(load("efa-amzn2023", [f"targets=[{target}]"])))
     assert words in report
     assert "Add `targets`" not in report
 

@@ -8,7 +8,7 @@ import pytest
 from bakery.catalog import loader
 from bakery.core import redact
 from bakery.core.errors import BadInput
-from bakery.recipe import check, variables
+from bakery.recipe import rule_check, variables
 from bakery.recipe.load import load
 from tests.own_component import ARGUMENT_SPECS, COMPONENT, write_hello
 from tests.in_process import run, run_json
@@ -215,14 +215,14 @@ def test_the_shipped_components_keep_their_order(project):
 
 def test_a_missing_requirement_is_an_error_at_its_line(project):
     write_hello(project, component="\ndescription: x\nrequires: [cuda]", specs=None)
-    [finding] = check.findings(recipe_with(project, "{hello: {}}"))
+    [finding] = rule_check.findings(recipe_with(project, "{hello: {}}"))
     assert str(finding).startswith("error [requires] components/hello/meta/component.yml:2: hello needs cuda.")
 
 
 def test_a_parent_can_meet_a_requirement(project):
     write_hello(project, component="requires: [cuda]", specs=None)
     project.recipe("r", "base: {recipe: efa-debian13-base}\ncomponents: {hello: {}}")
-    assert check.findings(load("r")) == []
+    assert rule_check.findings(load("r")) == []
 
 
 def test_a_cycle_is_named(project):
@@ -291,7 +291,7 @@ def test_a_component_hides_the_shipped_one_of_its_name_and_keeps_its_place(proje
 
 def test_rules_see_the_version_of_a_component_that_hides_a_shipped_one(project):
     write_hello(project, "cuda")
-    assert "cuda-glibc" in [finding.rule for finding in check.findings(recipe_with(project, "{cuda: {version: 12.9}}"))]
+    assert "cuda-glibc" in [finding.rule for finding in rule_check.findings(recipe_with(project, "{cuda: {version: 12.9}}"))]
 
 
 def test_a_plain_role_of_a_shipped_name_hides_nothing_and_check_says_so(project):
@@ -311,9 +311,9 @@ def test_a_users_copy_of_a_shipped_component_loads_as_the_original(project, name
 
 def test_a_components_own_rule_fires_and_can_be_waived(project):
     write_hello(project, component=COMPONENT + "rules: [{name: hello-age, min_version: 2}]")
-    [finding] = check.findings(recipe_with(project, "{hello: {version: 1.9}}"))
+    [finding] = rule_check.findings(recipe_with(project, "{hello: {version: 1.9}}"))
     assert str(finding).startswith("error [hello-age] hello 1.9 is too old.")
-    [waived] = check.findings(load("r", ["waive=[hello-age]"]))
+    [waived] = rule_check.findings(load("r", ["waive=[hello-age]"]))
     assert waived.severity == "waived"
 
 
@@ -397,7 +397,7 @@ def test_files_with_a_byte_order_mark_and_crlf_read_as_the_clean_ones(project, e
 def test_a_broken_component_that_no_recipe_uses_is_only_a_warning(project):
     write_hello(project, component="scope: kernel")
     project.recipe("r")
-    check.require([load("r")])
+    rule_check.require([load("r")])
     assert "warning [component] components/hello/meta/component.yml:1" in run("check", "r").stdout
 
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from bakery.recipe import check, env_libraries
+from bakery.recipe import rule_check, env_libraries
 from bakery.recipe.load import load
 from bakery.recipe.lock import lockfile, solve
 from bakery.recipe.lock.lockfile import EnvironmentPin, Pins
@@ -29,7 +29,7 @@ def lock(recipe, pip=(), conda=()):
 
 
 def found(recipe):
-    return {(f.rule, f.severity) for f in check.findings(recipe) if f.rule.startswith("env-")}
+    return {(f.rule, f.severity) for f in rule_check.findings(recipe) if f.rule.startswith("env-")}
 
 
 @pytest.mark.parametrize(
@@ -131,5 +131,5 @@ def test_an_nccl_newer_than_the_plugin_was_tested_with_is_reported_once_it_is_ce
 
 def test_an_envs_nccl_without_a_plugin_is_said_to_use_tcp(project):
     project.recipe("r", "base: {recipe: efa-debian13-base}\ncomponents: {conda: {envs: {e: {pip: [torch==2.11.0]}}}}")
-    [finding] = check.findings(load("r"))
+    [finding] = rule_check.findings(load("r"))
     assert "NCCL 2.28.9 of env e would use TCP" in finding.message

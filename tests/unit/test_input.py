@@ -56,7 +56,7 @@ def test_letter_case_of_values_does_not_matter(project):
     recipe = load("r")
     assert recipe.system.name == "debian13"
     assert recipe.target.names == ("p5.48xlarge",)
-    assert recipe.spec.builder.spot is True
+    assert recipe.written.builder.spot is True
 
 
 @pytest.mark.parametrize(
@@ -153,7 +153,7 @@ def test_any_text_is_read_or_refused_in_words(text):
 def test_variables_load_as_written_and_only_their_content_moves_the_fingerprint(project, variables, random):
     def of(pairs):
         project.write("recipes/r.yaml", json.dumps({"os": "debian13", "vars": dict(pairs)}, ensure_ascii=False))
-        assert load("r").spec.vars == dict(pairs)
+        assert load("r").written.vars == dict(pairs)
         return fingerprint_of("r")
 
     pairs = list(variables.items())

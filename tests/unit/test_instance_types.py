@@ -7,7 +7,7 @@ import pytest
 from moto.ec2.models.instance_types import INSTANCE_TYPES as RECORDED
 
 from bakery.catalog import tables
-from bakery.recipe import check
+from bakery.recipe import rule_check
 from bakery.recipe.load import load
 
 TYPES = {name: tables.shipped().instance_type(name) for name in tables.shipped().instance_type_names()}
@@ -53,7 +53,7 @@ def test_just_the_accelerated_families_have_a_gpu_or_an_unsupported_accelerator(
 )
 def test_an_unsupported_accelerator_is_named(project, name, accelerator):
     project.recipe("r", f"os: amzn2023\ntargets: [{name}]")
-    [message] = [f.message for f in check.findings(load("r")) if f.rule == "target-accelerator"]
+    [message] = [f.message for f in rule_check.findings(load("r")) if f.rule == "target-accelerator"]
     assert "does not support" in message and accelerator in message
 
 
@@ -61,7 +61,7 @@ def test_just_the_types_without_efa_are_said_to_have_none(project):
     project.recipe("r", "os: amzn2023\ncomponents: {efa: {version: 1.50.0}}")
     recipe = load("r")
     recipe = replace(recipe, target=tables.shipped().target("amzn2023", "x86_64", RECORDED))
-    said = {f.message.partition(" has no EFA device")[0] for f in check.findings(recipe) if f.rule == "target-efa"}
+    said = {f.message.partition(" has no EFA device")[0] for f in rule_check.findings(recipe) if f.rule == "target-efa"}
     assert said == {name for name, described in RECORDED.items() if not described["NetworkInfo"]["EfaSupported"]}
 
 

@@ -27,7 +27,7 @@ def test_extends_merges_maps_replaces_lists_and_removes_nulls(project):
     )
     project.recipe("r", "extends: common/f\ntags: {b: 3}\ncomponents: {devtools: {packages: [z]}, conda: null}")
     recipe = load("r")
-    assert recipe.spec.tags == {"a": "1", "b": "3"}
+    assert recipe.written.tags == {"a": "1", "b": "3"}
     assert recipe.resolved()["components"] == {"devtools": {"packages": ["z"]}}
 
 
@@ -53,24 +53,24 @@ def test_unquoted_text_keeps_its_spelling(project):
     )
     recipe = load("r")
     assert recipe.components.cuda.version == "12.10"
-    assert recipe.spec.base.owner == "099720109477"
-    assert recipe.spec.vars == {"mode": "0644", "count": 3, "ratio": 0.5, "country": "no", "day": "2026-12-25"}
+    assert recipe.written.base.owner == "099720109477"
+    assert recipe.written.vars == {"mode": "0644", "count": 3, "ratio": 0.5, "country": "no", "day": "2026-12-25"}
 
 
 def test_paths_are_relative_to_the_file_that_wrote_them(project):
     data = project.write("recipes/common/data.txt", "x")
     project.write("recipes/common/f.yaml", "os: debian13\nfiles: {./data.txt: /opt/data}")
     project.recipe("r", "extends: common/f")
-    assert load("r").spec.files == {data: "/opt/data"}
+    assert load("r").written.files == {data: "/opt/data"}
 
 
 def test_before_is_merged_and_anchored_as_roles_are(project):
     tasks = project.write("recipes/common/proxy/tasks/main.yml", "[]")
     project.write("recipes/common/f.yaml", "os: debian13\nbefore: [./proxy]")
     project.recipe("r", "extends: common/f")
-    assert load("r").spec.before == (tasks.parents[1],)
+    assert load("r").written.before == (tasks.parents[1],)
     assert load("r").resolved()["before"] == ["proxy"]
-    assert load("r", ["before=[]"]).spec.before == ()
+    assert load("r", ["before=[]"]).written.before == ()
 
 
 def test_a_role_of_before_and_one_of_roles_cannot_share_a_name(project):
@@ -89,9 +89,9 @@ def test_every_source_is_listed_where_several_share_a_destination(project):
 def test_set_overrides_the_named_recipe_alone(project):
     project.recipe("r", "base: {recipe: efa-debian13-base}")
     recipe = load("r", ["tags.team:lead=1.20", "targets=[p5.48xlarge]"])
-    assert recipe.spec.tags == {"team:lead": "1.20"}
+    assert recipe.written.tags == {"team:lead": "1.20"}
     assert recipe.target.names == ("p5.48xlarge",)
-    assert recipe.parent.spec.tags == {}
+    assert recipe.parent.written.tags == {}
 
 
 def test_set_overrides_a_named_parent(project):
@@ -103,14 +103,14 @@ def test_set_overrides_a_named_parent(project):
 
 def test_another_kind_of_base_replaces_the_inherited_one(project):
     project.recipe("r", "os: debian13\nbase: {name: x*, owner: self}")
-    assert load("r", ["base.ami=ami-0123456789abcdef0"]).spec.base.name is None
-    assert load("r", ["base.name=y*"]).spec.base.owner == "self"
+    assert load("r", ["base.ami=ami-0123456789abcdef0"]).written.base.name is None
+    assert load("r", ["base.name=y*"]).written.base.owner == "self"
 
 
 def test_a_project_recipe_can_extend_the_shipped_one_it_hides(project):
     project.recipe("efa-debian13-base", "extends: efa-debian13-base\ntags: {mine: yes}")
     recipe = load("efa-debian13-base")
-    assert recipe.spec.tags == {"mine": "yes"}
+    assert recipe.written.tags == {"mine": "yes"}
     assert recipe.components.cuda
 
 

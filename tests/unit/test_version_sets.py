@@ -5,7 +5,7 @@ import json
 import pytest
 
 from bakery.catalog import tables
-from bakery.recipe import check
+from bakery.recipe import rule_check
 from bakery.recipe.load import load
 
 P4_P5 = "p4d.24xlarge p5.48xlarge"
@@ -29,7 +29,7 @@ def findings(project, system, targets, versions, **more):
     arch = tables.shipped().arch_of(names[0])
     recipe = {"os": system, "arch": arch, "targets": names, "components": components, **more}
     project.recipe("r", json.dumps(recipe))
-    return {(f.rule, f.severity) for f in check.findings(load("r")) if f.rule != "os-support"}
+    return {(f.rule, f.severity) for f in rule_check.findings(load("r")) if f.rule != "os-support"}
 
 
 # (system, targets, versions, the rules that may warn). A Deep Learning AMI's notes name no NCCL, so where its plugin is

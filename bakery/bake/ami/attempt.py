@@ -180,7 +180,7 @@ class Attempt:
             stored_checks.store(self.record, recipe, version, self.job.checks)
             spec_record.store(self.record, recipe, version, self.job.step.spec)
             self.is_registering = True
-            return admission.admit(self.record, ami, manifest, log, self.recipe.spec.tags), manifest
+            return admission.admit(self.record, ami, manifest, log, self.recipe.written.tags), manifest
 
     def finish(self) -> None:
         """Remove everything but the registered image."""
@@ -273,7 +273,7 @@ class Attempt:
     def _cost(self) -> float | None:
         """What the builder and the test instance have cost, in US dollars."""
         seconds = sum(self.stage_seconds.values())
-        return prices.of_instances(self.cloud, [self.recipe.instance_type], seconds, self.recipe.spec.builder.spot)
+        return prices.of_instances(self.cloud, [self.recipe.instance_type], seconds, self.recipe.written.builder.spot)
 
     def _record_failure(self, words: str) -> None:
         with suppress(OSError, *aws.FAILURES):

@@ -21,7 +21,7 @@ def request(bakes_lease: Lease, recipe: Recipe, ami: Json, key: Path) -> Json:
     own_tags = {tags.ROLE: "boot-test", tags.RECIPE: recipe.name, "Name": f"{ami['Name']} boot test"}
     if recipe.own_kernel:
         own_tags[tags.OWN_KERNEL] = "true"
-    marks = recipe.spec.tags | lease.tags | own_tags
+    marks = recipe.written.tags | lease.tags | own_tags
     arguments = {
         "ImageId": ami["ImageId"],
         "InstanceType": recipe.instance_type,
@@ -34,13 +34,13 @@ def request(bakes_lease: Lease, recipe: Recipe, ami: Json, key: Path) -> Json:
         "TagSpecifications": tags.specifications(marks, "instance", "volume", "network-interface"),
         **instances.instance_profile(lease.cloud.settings.instance_profile),
     }
-    if recipe.spec.builder.spot:
+    if recipe.written.builder.spot:
         arguments |= instances.spot_market()
     return arguments
 
 
 def launch(cloud: aws.Cloud, arguments: Json, subnets: list[network.Subnet], security_group: str) -> str:
-    """Gives the instance's id. The bake is paid for, so a shortage is waited out, zone by zone."""
+    """Launch the test instance and give its id. The bake is paid for, so a shortage is waited out, zone by zone."""
     in_turn = itertools.cycle(subnets)
 
     def try_next_zone() -> list[str]:

@@ -42,9 +42,9 @@ def _plan(settings: Settings, cloud: aws.Cloud | None, recipe: Recipe) -> plan.S
     pinner = Pinner(settings, cloud, lenient=True, downloads=False)
     if cloud:
         return plan.plan(cloud, plan.pin(pinner, [recipe], cloud.is_local))[-1]
-    assert recipe.spec.base.ami
+    assert recipe.written.base.ami
     [pinned] = plan.pin(pinner, [recipe], local=False)
-    pinned = replace(pinned, base=_assumed_base(recipe, recipe.spec.base.ami))
+    pinned = replace(pinned, base=_assumed_base(recipe, recipe.written.base.ami))
     return replace(plan.draft(pinned, settings.kms_key, frozen.Reader()), reason="rendered")
 
 

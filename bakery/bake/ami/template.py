@@ -51,7 +51,7 @@ def write(folder: Path, step: Step, settings: Settings, launch: Launch) -> None:
     # The rest of the recipe's tags reach the image after the bake, without Packer.
     early_tags = {
         key: value
-        for key, value in step.recipe.spec.tags.items()
+        for key, value in step.recipe.written.tags.items()
         if hcl.survives_plugins(key) and hcl.survives_plugins(value)
     }
     text = _JINJA.from_string(spec.template.read().decode()).render(

@@ -42,7 +42,7 @@ def write(
 def _variables(step: Step, settings: Settings, launch: template.Launch) -> Json:
     """The BuildSpec's variables, and those that say only how this builder is reached and where it compiles."""
     variables = playbook.variables(step.spec)
-    variables["bakery_tmpfs_gib"] = step.recipe.spec.builder.tmpfs_gib
+    variables["bakery_tmpfs_gib"] = step.recipe.written.builder.tmpfs_gib
     variables["ansible_python_interpreter"] = variables["bakery_python"]
     if launch.route == "session_manager":
         proxy = shlex.join(ssh.proxy_command(launch.region, settings.profile, "%h"))

@@ -12,7 +12,7 @@ from bakery.catalog.component import Archive, Environment
 from bakery.core import download, progress, redact
 from bakery.core.errors import BadInput, BakeryError
 from bakery.core.settings import Settings
-from bakery.recipe import base_image, check
+from bakery.recipe import base_image, rule_check
 from bakery.recipe.base_image import BaseImage
 from bakery.recipe.lock import lockfile, solve
 from bakery.recipe.lock.lockfile import ArchivePin, BasePin, EnvironmentPin, Pins
@@ -57,7 +57,7 @@ class Pinner:
         """As `resolve`, but refuses envs whose packages turn out not to suit the image. Pin parents first."""
         pins, base = self.resolve(recipe)
         if self.downloads:  # a rendering need not refuse what a build would
-            check.require_pinned(recipe, self.found)
+            rule_check.require_pinned(recipe, self.found)
         return pins, base
 
     def resolve(self, recipe: Recipe) -> tuple[Pins, BaseImage | None]:
@@ -140,7 +140,7 @@ class Pinner:
         if old and not (self.update or self.refresh_base):
             return old, base_image.pinned(self.cloud, recipe, old.owner, old.name)
         image = base_image.newest(self.cloud, recipe)
-        if recipe.spec.base.ami:  # an id is a pin already
+        if recipe.written.base.ami:  # an id is a pin already
             return None, image
         return BasePin(request=request, owner=image.owner, name=image.name), image
 
@@ -207,7 +207,7 @@ def lock(pinner: Pinner, recipes: list[Recipe]) -> dict[str, list[str]]:
     pinned = [(recipe, pinner.resolve(recipe)[0]) for recipe in recipes]
     # Pins that do not suit the image are written all the same, so that `check` sees them and a waiver can keep them.
     for recipe in recipes:
-        check.warn_of_envs(recipe, pinner.found)
+        rule_check.warn_of_envs(recipe, pinner.found)
     moves = {}
     for recipe, pins in pinned:
         moves[recipe.name] = pinner.save(recipe, pins)

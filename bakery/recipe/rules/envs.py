@@ -14,7 +14,7 @@ RULES = Rules()
 
 
 def _as_sure_as(env: EnvLibraries, problems: Iterable[Problem]) -> Iterator[Problem]:
-    """On a guess at what the solver will choose, an error is only a warning, and a warning waits for the lock."""
+    """The problems, softened while the solver's choice is a guess: an error warns, and a warning waits for the lock."""
     for problem in problems:
         if env.certain:
             yield problem

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from bakery.catalog.component import Component, Download
+from bakery.catalog.component import Component, DownloadOptions
 from bakery.core.versions import after_series, at_least, before
 from bakery.recipe.rules.rule import Problem, Rules
 from bakery.recipe.rules.stack import Stack
@@ -130,7 +130,7 @@ def release(stack: Stack) -> Iterator[Problem]:
 def _does_without_its_download(component: Component, stack: Stack) -> bool:
     """Whether the recipe takes the component from packages or from another's installer instead."""
     archives = component.archives(stack.recipe.target)
-    return isinstance(component, Download) and component.definition.name not in archives
+    return isinstance(component, DownloadOptions) and component.definition.name not in archives
 
 
 @RULES.add("The newest releases known in December 2026")

@@ -55,7 +55,7 @@ def _misspelt_waivers(recipe: Recipe, applicable: Sequence[Rule]) -> list[Findin
 
 
 def _waived(recipe: Recipe) -> set[str]:
-    return {name for link in recipe.chain for name in link.spec.waive}
+    return {name for link in recipe.chain for name in link.written.waive}
 
 
 def _locked(recipe: Recipe) -> Mapping[str, Pins]:
@@ -113,7 +113,8 @@ def by_name(
                 results[recipe.name] = all_findings(recipe)
 
     reported = {finding.message for found in results.values() for finding in found}
-    for name, finding in _of_components("error" if everything else "warning").items():
+    of_unused_components = _of_components("error" if everything else "warning")
+    for name, finding in of_unused_components.items():
         if finding.message not in reported:
             reported.add(finding.message)
             results[str(loader.FOLDER / name)] = [finding]
