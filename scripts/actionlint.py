@@ -15,7 +15,9 @@ def main() -> int:
         package = tools.find("actionlint", Path(".cache"))
         tools.unpack(package, TARGET)
     workflows = sorted(Path(".github/workflows").glob("*.yml"))
-    return subprocess.run([TARGET / "bin/actionlint", *workflows]).returncode
+    # Unless it is told of one, actionlint passes over the `run:` blocks on a machine without shellcheck on its PATH.
+    shellcheck = Path(sys.executable).with_name("shellcheck")
+    return subprocess.run([TARGET / "bin/actionlint", "-shellcheck", shellcheck, *workflows]).returncode
 
 
 if __name__ == "__main__":

@@ -105,7 +105,7 @@ def scripts_under(top: Path, variables: Collection[str]) -> Iterator[Script]:
         elif path.match("checks/main.yml"):
             # A role in a test's project gets the `vars` of its recipe too.
             yield from of_checks(path, variables if is_shipped else None)
-        elif path.suffix == ".yml" and (is_shipped or path.parent.name == "tasks"):
+        elif path.suffix in (".yml", ".yaml") and (is_shipped or path.parent.name == "tasks"):
             yield from of_shell_tasks(path, YAML().load(path))
 
 

@@ -159,7 +159,7 @@ def test_a_failure_stops_only_the_recipes_descendants():
 @pytest.mark.parametrize("command", [pipeline.build, pipeline.preview])
 def test_a_recipe_is_checked_before_the_cloud_is_asked(command):
     recipe = load("r")
-    broken = replace(recipe, spec=recipe.written.model_copy(update={"waive": ("no-such-rule",)}))
+    broken = replace(recipe, written=recipe.written.model_copy(update={"waive": ("no-such-rule",)}))
     with pytest.raises(BadInput, match="no-such-rule"):
         command(lambda: pytest.fail("It connected."), [broken], pipeline.Options())
 

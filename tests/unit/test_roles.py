@@ -73,6 +73,19 @@ def test_apt_does_not_try_again_after_a_package_failed_as_it_was_set_up(apt):
     assert apt.calls.read_text().count(" install ") == 1
 
 
+@pytest.mark.parametrize("action", ["install", "remove", "hold"])
+def test_an_action_on_no_packages_does_nothing(apt, action):
+    assert not apt.run("packages", action)
+    assert not apt.calls.exists()
+
+
+def test_a_module_that_came_with_the_base_is_built_again_and_only_once(builder):
+    builder.program("programs/dkms", '[ "$1" != status ] || echo "mine/1.0, 6.1.0, x86_64: installed"')
+    assert builder.run("dkms-install", "mine", "1.0", "6.1.0")
+    assert not builder.run("dkms-install", "mine", "1.0", "6.1.0")
+    assert [call.split()[1] for call in builder.calls.read_text().splitlines()] == ["status", "remove", "add", "install"]
+
+
 @pytest.fixture
 def env(builder):
     """The path of an env that conda-env has made."""

@@ -7,6 +7,9 @@
     bakery_bin: "{{ bakery_bin }}"
     aws_ofi_nccl_version: "{{ aws_ofi_nccl_version }}"
     plugin_prefix: "{{ __aws_ofi_nccl_prefix }}"
+    installers_plugin_prefix: "{{ __aws_ofi_nccl_prefixes.installer }}"
+    cuda_home: /usr/local/cuda
+    efa_prefix: /opt/amazon/efa
     done_marker: "{{ __aws_ofi_nccl_marker }}"
   when: aws_ofi_nccl_source == 'source'
 

@@ -1,5 +1,8 @@
 ---
-__aws_ofi_nccl_prefix: "{{ '/opt/aws-ofi-nccl' if aws_ofi_nccl_source == 'source' else '/opt/amazon/ofi-nccl' }}"
+__aws_ofi_nccl_prefixes:
+  source: /opt/aws-ofi-nccl
+  installer: /opt/amazon/ofi-nccl
+__aws_ofi_nccl_prefix: "{{ __aws_ofi_nccl_prefixes['source' if aws_ofi_nccl_source == 'source' else 'installer'] }}"
 __aws_ofi_nccl_marker: "{{ bakery_inputs }}/aws_ofi_nccl-{{ aws_ofi_nccl_version }}.done"
 # libnccl-net.so sorts after libnccl-net-ofi.so.
 __aws_ofi_nccl_plugin: "{{ __aws_ofi_nccl_found.files | map(attribute='path') | sort | last }}"

@@ -17,6 +17,7 @@
     dest: "{{ gdrcopy_build_folder }}"
     owner: root
     group: root
+    mode: go-w
 
 - name: Find the sources, whatever the archive calls its top folder
   ansible.builtin.find:

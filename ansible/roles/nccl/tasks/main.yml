@@ -11,6 +11,7 @@
     creates: "{{ __nccl_marker_stem }}-built.done"
   environment:
     bakery_bin: "{{ bakery_bin }}"
+    cuda_home: "{{ __nccl_cuda_home }}"
     nccl_prefix: "{{ __nccl_prefix }}"
     nccl_gencode: "{{ nccl_gencode }}"
     done_marker: "{{ __nccl_marker_stem }}-built.done"
@@ -21,6 +22,7 @@
     cmd: link.sh
     creates: "{{ __nccl_marker_stem }}-linked.done"
   environment:
+    cuda_home: "{{ __nccl_cuda_home }}"
     nccl_prefix: "{{ __nccl_prefix }}"
     done_marker: "{{ __nccl_marker_stem }}-linked.done"
 
@@ -28,7 +30,7 @@
 - name: Put it on the loader's path
   ansible.builtin.copy:
     dest: /etc/ld.so.conf.d/000-bakery-cuda.conf
-    content: "/usr/local/cuda/lib64\n"
+    content: "{{ __nccl_cuda_home }}/lib64\n"
     mode: "0644"
 
 - name: Update the loader's cache

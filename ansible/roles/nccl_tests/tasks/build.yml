@@ -43,6 +43,7 @@
     nccl_tests_sources: "{{ __nccl_tests_source.files[0].path | dirname | dirname }}"
     nccl_tests_gencode: "{{ nccl_tests_gencode }}"
     nccl_tests_prefix: "{{ __nccl_tests_prefix }}"
+    cuda_home: /usr/local/cuda
 
 - name: Note that this version is built
   ansible.builtin.file:

@@ -1,5 +1,6 @@
 #!/bin/sh
 # Spread the files of nvlsm's archive over the system, as NVIDIA's package would.
+# NVIDIA's programs expect these very paths, and `copy` takes no patterns.
 # Inputs, in the environment: bakery_bin, and done_marker, the file to make at the end.
 set -eu
 : "${bakery_bin:?}" "${done_marker:?}"

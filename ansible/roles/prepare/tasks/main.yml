@@ -17,11 +17,5 @@
   register: __prepare_folder
   changed_when: "'changed' in __prepare_folder.stdout_lines"
 
-- name: Look whether a parent's bake has turned automatic upgrades off
-  ansible.builtin.stat:
-    path: "{{ __prepare_cloud_init_settings }}"
-  register: __prepare_earlier
-
 - name: Turn automatic upgrades off
-  ansible.builtin.include_tasks: no_upgrades.yml
-  when: not __prepare_earlier.stat.exists
+  ansible.builtin.import_tasks: no_upgrades.yml

@@ -25,10 +25,9 @@
     enabled: false
   loop: "{{ __prepare_units.results | selectattr('stdout', 'match', 'enabled') | map(attribute='item') }}"
 
-# Last, since main.yml takes this file to mean that all of the above is done.
 - name: Turn off cloud-init's upgrades
   ansible.builtin.copy:
-    dest: "{{ __prepare_cloud_init_settings }}"
+    dest: /etc/cloud/cloud.cfg.d/90-bakery-no-upgrades.cfg
     content: |
       repo_upgrade: none
       package_upgrade: false

@@ -116,6 +116,11 @@ hold() {
     fi
 }
 
+# Without names, dpkg and rpm would list every package of the system.
+if [ $# -eq 0 ] && [ "$action" != refresh ]; then
+    exit
+fi
+
 case $action-$packager in
 refresh-apt) refresh_apt ;;
 refresh-*) ;;
