@@ -4,7 +4,7 @@ BIN := .venv/bin
 PYTHON ?= python3
 QEMU := $(if $(filter aarch64 arm64,$(shell uname -m)),qemu-system-arm,qemu-system-x86)
 
-.PHONY: demo test quick slow bench lint docs constraints setup system
+.PHONY: demo test quick slow bench lint lint-python lint-rest docs constraints setup system
 
 demo: setup  ## Set everything up and bake efa-debian13-base on the local cloud
 	$(SUDO) $(BIN)/bakery build efa-debian13-base --local
@@ -23,12 +23,17 @@ slow: setup  ## The tests outside the default run
 bench: setup  ## The figures of docs/performance.md
 	$(SUDO) $(BIN)/python -m benchmarks
 
-lint: .venv/ready
+lint: .venv/ready  ## Its two halves run side by side
+	$(MAKE) --no-print-directory --jobs=2 --output-sync lint-python lint-rest
+
+lint-python:
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/python scripts/reference.py --check
+
+lint-rest:
 	$(BIN)/python scripts/actionlint.py
 	$(BIN)/python scripts/shellcheck.py
 	$(BIN)/zizmor --offline --quiet .github

@@ -50,7 +50,9 @@ def _floor_script() -> str:
         f"ln -s lib64 {cuda}/lib; ln -s {cuda} /usr/local/cuda",
         shlex.join(["packages", "install", *variables("efa")["efa_distro_packages"]]),
         "conda-env nccl /opt/bakery/nccl",
-        script("nccl/files/link.sh", cuda_home="/usr/local/cuda", nccl_prefix="/opt/bakery/nccl", done_marker="/dev/null"),
+        script(
+            "nccl/files/link.sh", cuda_home="/usr/local/cuda", nccl_prefix="/opt/bakery/nccl", done_marker="/dev/null"
+        ),
         "ldconfig",
         shlex.join(["python3", "-c", inventory, inputs, "/etc/bakery/manifest.json", "apt"]),
         f"export bakery_inputs={inputs} bakery_bin={inputs}/bin bakery_build={inputs}/build",

@@ -6,7 +6,7 @@ from typing import Any
 
 from bakery.core import ansible_yaml
 from bakery.core.errors import BadInput
-from bakery.recipe import rule_check, role_order, variables
+from bakery.recipe import role_order, rule_check, variables
 from bakery.recipe.model import Recipe
 
 

@@ -66,9 +66,7 @@ def _without_secrets(spec: BuildSpec) -> BuildSpec:
             replace(role, files=_shipped(role.files) if role.kind == "shipped" else _users(role.files))
             for role in spec.roles
         ),
-        variables=Variables(
-            redact.data(variables.own), redact.entries(variables.components), variables.derived
-        ),
+        variables=Variables(redact.data(variables.own), redact.entries(variables.components), variables.derived),
         uploads=tuple(replace(upload, files=_users(upload.files, upload.destination)) for upload in spec.uploads),
         downloads={name: _download(download) for name, download in spec.downloads.items()},
         environments={name: _environment(environment) for name, environment in spec.environments.items()},

@@ -100,7 +100,9 @@ class NvidiaDriver(_FetchingComponent):
     version: str
     source: str
     flavour: str | None
-    fabric_manager: DownloadOptions = Field(default_factory=DownloadOptions, description="Installed for NVSwitch targets.")
+    fabric_manager: DownloadOptions = Field(
+        default_factory=DownloadOptions, description="Installed for NVSwitch targets."
+    )
     nvlsm: Nvlsm = Field(default_factory=Nvlsm, description="Installed for B200 and B300 targets.")
 
     @property

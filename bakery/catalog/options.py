@@ -221,7 +221,9 @@ def _validated(annotation: Any, document: YamlDocument, path: KeyPath) -> Any:
         raise BadInput(f"{document.where(path)}: {key}: this does not suit the option: {cause}.", REMEDY) from None
 
 
-def by_key(options: Mapping[str, Option], specs: YamlDocument, prefix: str, given: tuple[str, ...]) -> dict[str, Option]:
+def by_key(
+    options: Mapping[str, Option], specs: YamlDocument, prefix: str, given: tuple[str, ...]
+) -> dict[str, Option]:
     """The role's own options, by their keys in a recipe. Variables that start as one of `given` come from elsewhere."""
     keyed = {}
     for variable, option in options.items():

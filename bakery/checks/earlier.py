@@ -55,7 +55,9 @@ def _as_baked(link: Ancestor, parent: Recipe | None, local: bool) -> Recipe:
     return Recipe(
         name=link.recipe,
         path=Path(),
-        written=RecipeFile(base=Base(**_known_to(Base, resolved.base)), vars=resolved.vars, roles=_unchanged_roles(link)),
+        written=RecipeFile(
+            base=Base(**_known_to(Base, resolved.base)), vars=resolved.vars, roles=_unchanged_roles(link)
+        ),
         parent=parent,
         target=tables.shipped().target(resolved.os, cast(Arch, resolved.arch), resolved.targets),
         disk_gib=resolved.builder.disk_gib,

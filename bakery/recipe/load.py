@@ -91,7 +91,9 @@ def _load(path: Path, overrides: Sequence[Override], children: tuple[Path, ...])
     )
 
 
-def _load_parent(name: str, document: YamlDocument, overrides: Sequence[Override], children: tuple[Path, ...]) -> Recipe:
+def _load_parent(
+    name: str, document: YamlDocument, overrides: Sequence[Override], children: tuple[Path, ...]
+) -> Recipe:
     """The last of `children` is the file that names the parent."""
     where = document.where(("base", "recipe"))
     path = merge.find(name, children[-1], where)

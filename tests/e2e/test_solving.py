@@ -19,7 +19,9 @@ def environments(project, name):
 
 
 def findings_of_envs(recipe):
-    return {(finding.rule, finding.severity) for finding in rule_check.findings(recipe) if finding.rule.startswith("env-")}
+    return {
+        (finding.rule, finding.severity) for finding in rule_check.findings(recipe) if finding.rule.startswith("env-")
+    }
 
 
 def test_packages_are_solved_for_the_images_glibc_and_python(project):

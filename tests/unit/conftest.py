@@ -1,4 +1,13 @@
+import pytest
+
+from bakery.core import redact
 from tests.scripted import scripted
 from tests.unit.fake_registry import registry
 
 __all__ = ["registry", "scripted"]
+
+
+@pytest.fixture(autouse=True)
+def no_known_secrets(monkeypatch):
+    """A secret that one test plants would otherwise be masked in the output of all later ones."""
+    monkeypatch.setattr(redact, "_known", set())

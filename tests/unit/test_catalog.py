@@ -5,8 +5,8 @@ import pytest
 from bakery.catalog import tables
 from bakery.recipe import base_image, rule_check, variables
 from bakery.recipe.load import load
-from tests.own_component import CATALOG
 from tests.in_process import run
+from tests.own_component import CATALOG
 
 ROCKY = """
 systems:

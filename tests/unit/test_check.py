@@ -4,7 +4,7 @@ import pytest
 
 from bakery.catalog import loader
 from bakery.checks import load as checks
-from bakery.recipe import rule_check, merge, rules
+from bakery.recipe import merge, rule_check, rules
 from bakery.recipe.load import load
 from tests.in_process import run, run_json
 

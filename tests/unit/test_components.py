@@ -10,8 +10,8 @@ from bakery.core import redact
 from bakery.core.errors import BadInput
 from bakery.recipe import rule_check, variables
 from bakery.recipe.load import load
-from tests.own_component import ARGUMENT_SPECS, COMPONENT, write_hello
 from tests.in_process import run, run_json
+from tests.own_component import ARGUMENT_SPECS, COMPONENT, write_hello
 
 AMI = "base: {ami: ami-0123456789abcdef0}\n"
 VERSION = "hello_version: {type: str, required: true}"
@@ -137,7 +137,6 @@ def test_a_hyphen_in_the_name_is_an_underscore_in_the_variables(project):
 
 @pytest.mark.parametrize("option", ["hello_token: {}", "hello_pin: {no_log: true}"])
 def test_a_secret_option_is_masked(project, monkeypatch, option):
-    monkeypatch.setattr(redact, "_known", set())
     write_hello(project, component="", specs=specs(option))
     key = option.partition(":")[0].removeprefix("hello_")
     recipe_with(project, f"{{hello: {{{key}: open-sesame}}}}")
@@ -291,7 +290,9 @@ def test_a_component_hides_the_shipped_one_of_its_name_and_keeps_its_place(proje
 
 def test_rules_see_the_version_of_a_component_that_hides_a_shipped_one(project):
     write_hello(project, "cuda")
-    assert "cuda-glibc" in [finding.rule for finding in rule_check.findings(recipe_with(project, "{cuda: {version: 12.9}}"))]
+    assert "cuda-glibc" in [
+        finding.rule for finding in rule_check.findings(recipe_with(project, "{cuda: {version: 12.9}}"))
+    ]
 
 
 def test_a_plain_role_of_a_shipped_name_hides_nothing_and_check_says_so(project):

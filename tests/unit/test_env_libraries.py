@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from bakery.recipe import rule_check, env_libraries
+from bakery.recipe import env_libraries, rule_check
 from bakery.recipe.load import load
 from bakery.recipe.lock import lockfile, solve
 from bakery.recipe.lock.lockfile import EnvironmentPin, Pins

@@ -3,11 +3,6 @@ import pytest
 from bakery.core import redact
 
 
-@pytest.fixture(autouse=True)
-def no_known_secrets(monkeypatch):
-    monkeypatch.setattr(redact, "_known", set())
-
-
 def test_a_value_under_a_secrets_name_is_masked():
     assert redact.data({"hf_token": 1234, "token_file": "/x"}) == {"hf_token": "[redacted]", "token_file": "/x"}
 

@@ -83,7 +83,12 @@ def test_a_module_that_came_with_the_base_is_built_again_and_only_once(builder):
     builder.program("programs/dkms", '[ "$1" != status ] || echo "mine/1.0, 6.1.0, x86_64: installed"')
     assert builder.run("dkms-install", "mine", "1.0", "6.1.0")
     assert not builder.run("dkms-install", "mine", "1.0", "6.1.0")
-    assert [call.split()[1] for call in builder.calls.read_text().splitlines()] == ["status", "remove", "add", "install"]
+    assert [call.split()[1] for call in builder.calls.read_text().splitlines()] == [
+        "status",
+        "remove",
+        "add",
+        "install",
+    ]
 
 
 @pytest.fixture

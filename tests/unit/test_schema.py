@@ -6,8 +6,8 @@ from ruamel.yaml import YAML
 
 from bakery.core import assets
 from bakery.recipe.schema import json_schema
-from tests.own_component import ARGUMENT_SPECS, CATALOG, write_hello
 from tests.in_process import run
+from tests.own_component import ARGUMENT_SPECS, CATALOG, write_hello
 
 
 def accepts(schema, recipe):

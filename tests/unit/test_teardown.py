@@ -94,7 +94,7 @@ def test_a_sweep_spares_a_cluster_whose_extension_only_one_listing_shows(scripte
 
 def test_a_sweep_finds_an_instance_that_its_first_listing_lacks(scripted):
     scripted.answers["DescribeInstances"] = in_turn({}, reservations(instance("i-1", marks=EXPIRED)), {})
-    assert [row.id for row in sweep.sweep(scripted.cloud, "ours", act=True)] == ["i-1"]
+    assert [row.leftover.id for row in sweep.sweep(scripted.cloud, "ours", act=True)] == ["i-1"]
     assert scripted.asked("TerminateInstances") == [{"InstanceIds": ["i-1"]}]
 
 
