@@ -14,7 +14,7 @@ test: setup lint  ## Every check that CI runs
 	$(SUDO) $(BIN)/pytest -n 3 --dist loadgroup --no-loadscope-reorder
 
 quick: .venv/ready  ## The unit tests
-	$(BIN)/pytest -n 2 --dist loadgroup tests/unit
+	$(BIN)/pytest -n 2 --dist loadfile tests/unit
 
 slow: setup  ## The tests outside the default run
 	$(SUDO) scripts/system-packages $(QEMU) e2fsprogs

@@ -18,19 +18,20 @@ settings.register_profile(
 settings.load_profile("seeded")
 # Fixtures with a baked image that several files share.
 SHARED = ("lab", "site")
-# These groups start first, so that no worker is left to finish one alone.
-LONGEST = ["test_systems", "lab", "test_stack", "site", "test_build", "test_registry", "test_account"]
+# The unit tests start at once, while the other workers wait for the base image. Then come the longest groups, so that
+# no worker is left to finish one alone.
+FIRST = ["test_systems", "lab", "unit", "test_stack", "site", "test_build", "test_registry", "test_account"]
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Tests that share baked images run on one worker, so that nothing is baked twice."""
-    shared = {item.path: name for item in items for name in SHARED if name in item.fixturenames}
-    groups = {item: shared.get(item.path, item.path.stem) for item in items}
-    for item, group in groups.items():
-        item.add_marker(pytest.mark.xdist_group(group))
-    place = {group: number for number, group in enumerate(LONGEST)}
-    items.sort(key=lambda item: place.get(groups[item], len(LONGEST)))
+    group_of_file = {item.path: "unit" if item.path.parent.name == "unit" else item.path.stem for item in items}
+    group_of_file |= {item.path: name for item in items for name in SHARED if name in item.fixturenames}
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(group_of_file[item.path]))
+    place = {group: number for number, group in enumerate(FIRST)}
+    items.sort(key=lambda item: place.get(group_of_file[item.path], len(FIRST)))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -80,6 +80,7 @@ def test_nccl_results_keep_the_old_wandb_keys_and_draw_a_curve(lab, nodes):
     assert run.config["zone"]
 
 
+@pytest.mark.slow
 def test_a_slower_image_is_refused_with_the_diff_and_stable_stays(lab):
     before = lab.leftovers()
     lab.recipe("gated", GATED)

@@ -147,6 +147,7 @@ def test_the_python_api_builds_and_resolves(cloud, image):
     assert done.stdout.split() == ["True", image["ami_id"]], done.stderr
 
 
+@pytest.mark.slow
 def test_a_spot_child_shows_live_progress_and_with_set_moves_no_channel(cloud, image):
     cloud.recipe("child", "base: {recipe: tiny}\nbuilder: {spot: true, disk_type: io2}", shell="sleep 1")
     ours, theirs = pty.openpty()
@@ -190,6 +191,7 @@ def test_sigterm_ends_the_builder_at_once(cloud):
     assert cloud.leftovers() == []
 
 
+@pytest.mark.slow
 def test_a_kept_builder_ends_itself_while_an_instance_of_its_snapshot_lives_on(cloud):
     cloud.recipe("kept", shell="touch /opt/evidence; false")
     error = cloud.run("build", "kept", "--keep-builder", code=1).stderr

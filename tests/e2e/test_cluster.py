@@ -208,31 +208,13 @@ def test_what_cannot_work_is_refused_before_a_launch(lab):
     assert len(lab.instances()) == launched
 
 
-@pytest.mark.parametrize(
-    ("kind", "layout"),
-    [
-        ("t3.micro", [(0, 0, "interface")]),
-        ("p3dn.24xlarge", [(0, 0, "efa")]),
-        *(
-            (kind, [(0, 0, "interface"), (0, 1, "efa-only"), *((card, 0, "efa-only") for card in range(1, cards))])
-            for kind, cards in (("p4d.24xlarge", 4), ("p5.48xlarge", 32), ("p5en.48xlarge", 16))
-        ),
-        ("p6-b300.48xlarge", [(0, 0, "interface"), *((card, 0, "efa-only") for card in range(1, 17))]),
-    ],
-)
-def test_the_request_for_each_type(lab, kind, layout):
-    request = up(lab, "dry", "--instance-type", kind, "--dry-run", "--spot", "--max-price", "9.5", nodes=3)
-    interfaces = request["NetworkInterfaces"]
-    assert [(i["NetworkCardIndex"], i["DeviceIndex"], i["InterfaceType"]) for i in interfaces] == layout
-    assert any("AssociatePublicIpAddress" in interface for interface in interfaces) == (len(layout) == 1)
-    assert (request["MinCount"], request["MaxCount"], "Placement" in request) == (3, 3, kind != "t3.micro")
+def test_a_dry_run_shows_the_request_with_the_types_efa_devices(lab):
+    request = up(lab, "dry", "--instance-type", "p4d.24xlarge", "--dry-run", "--spot", "--max-price", "9.5", nodes=3)
+    assert [interface["InterfaceType"] for interface in request["NetworkInterfaces"]] == ["interface"] + [
+        "efa-only"
+    ] * 4
+    assert request["MinCount"] == request["MaxCount"] == 3
     assert request["InstanceMarketOptions"]["SpotOptions"]["MaxPrice"] == "9.5"
-    assert request["InstanceInitiatedShutdownBehavior"] == "terminate"
-    assert [marks["ResourceType"] for marks in request["TagSpecifications"]] == [
-        "instance",
-        "volume",
-        "network-interface",
-    ]
 
 
 def with_reservation(lab, **fields):

@@ -116,18 +116,13 @@ def test_code_from_git_on_existing_hosts_and_a_failing_rank(lab, nodes):
 
 
 def test_the_report_loads_without_network_or_console_errors(lab, nodes, tmp_path):
-    lab.recipe("lonely", "base: {recipe: mpi}")
-    image = lab.build("lonely")
-    lab.run("promote", image["name"], "edge", "--reason", "<script>console.error(1)</script> {{ 7 * 7 }}")
-    lab.run("report", "lonely", "--out", tmp_path / "one.html")
-    page = open_page(tmp_path / "one.html", tmp_path / "profile")
-    assert "No results yet" in page and "&lt;script&gt;console.error(1)&lt;/script&gt; {{ 7 * 7 }}" in page
-
+    lab.run("promote", "mpi", "edge", "--reason", "<script>console.error(1)</script> {{ 7 * 7 }}")
     lab.run("bench", "run", "mpi", "--cluster", "jobs", "--min-size", "4K", "--size", "64K")
     lab.run("report", "--out", tmp_path / "all.html")
     page = open_page(tmp_path / "all.html", tmp_path / "profile")
     for words in ("Bandwidth by message size", "Trend over versions", "<polyline", "Bake time by role", "devtools"):
         assert words in page
+    assert "&lt;script&gt;console.error(1)&lt;/script&gt; {{ 7 * 7 }}" in page
     assert not re.search(r"""(src|href)=["']?(?!#|data:|["'])""", page)
 
 

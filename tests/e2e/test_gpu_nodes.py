@@ -52,11 +52,11 @@ def test_a_device_check_that_fails_on_one_node_fails_the_gate_before_it_measures
     ],
     ids=["lost", "silent"],
 )
-def test_a_boot_test_outlasts_a_bad_connection(lab, p3dn, mishap):
+def test_a_boot_test_outlasts_a_bad_connection(lab, p3dn, mishap, tmp_path):
+    # The file makes the mishap happen only on the first try. Its name is this case's own.
     script = f"""
         session=$(pgrep -u "$USER" --newest sshd)
-        if [ ! -e happened ]; then touch happened; {mishap}; fi
-        rm -f happened
+        if [ ! -e /tmp/{tmp_path.name} ]; then touch /tmp/{tmp_path.name}; {mishap}; fi
         echo survived"""
     done = lab.python(f"""
         import bakery
@@ -82,6 +82,7 @@ systemctl enable --now --no-block nvidia-fabricmanager.service
     return lab.run("cluster", "up", "fabric", *where, "--user-data", user_data, code=code)
 
 
+@pytest.mark.slow
 def test_up_and_start_return_only_once_the_fabric_manager_is_active(lab):
     launch_with_fabric_manager(lab, "/bin/sleep 4")
     lab.run("cluster", "exec", "fabric", "--", "systemctl is-active nvidia-fabricmanager")

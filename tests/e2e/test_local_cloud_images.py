@@ -4,6 +4,8 @@ import os
 import signal
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
 from tests.e2e.test_local_cloud import STRANGER, refused
 from tests.project import Project, until
 
@@ -24,6 +26,7 @@ def test_it_refuses_what_aws_refuses_of_images_and_parameters(site, tiny):
     assert ssm.get_parameter(Name=put["Name"])["Parameter"]["Value"] == id
 
 
+@pytest.mark.slow
 def test_everything_survives_a_kill_and_a_stop(site, tiny):
     with site.instance(tiny) as ssh:
         ssh("touch /tmp/same-boot")
@@ -38,6 +41,7 @@ def test_everything_survives_a_kill_and_a_stop(site, tiny):
         assert tiny["fingerprint"] in ssh("cat /etc/bakery/manifest.json")
 
 
+@pytest.mark.slow
 def test_two_homes_do_not_collide(site, tiny, tmp_path):
     other = Project(tmp_path)
     try:

@@ -6,7 +6,7 @@ import pytest
 
 from tests.proxy import Proxy
 
-SEEDS = [1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 7))]
+pytestmark = pytest.mark.slow
 
 
 @contextmanager
@@ -29,7 +29,7 @@ def amis(project, recipe, region):
     }
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", range(1, 7))
 def test_build_qualify_publish_and_prune(lab, seed):
     name, west = f"rough{seed}", "us-west-2"
     lab.recipe(name, "base: {recipe: mpi}\nbuilder: {spot: true}\ngate: {suite: iperf3, seconds: 1, repeats: 1}")
@@ -55,7 +55,6 @@ def test_build_qualify_publish_and_prune(lab, seed):
     assert lab.leftovers() == before
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(1, 4))
 def test_a_cluster_through_all_its_states(lab, seed):
     before = lab.leftovers()
@@ -70,7 +69,6 @@ def test_a_cluster_through_all_its_states(lab, seed):
     assert lab.leftovers() == before
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(1, 4))
 def test_a_launch_that_fails_at_once_leaves_nothing(lab, seed):
     before = lab.leftovers()

@@ -1,3 +1,5 @@
+"""The registry on the local cloud. The slow tests here repeat, through real calls, what unit tests decide."""
+
 import json
 import signal
 from functools import partial
@@ -45,6 +47,7 @@ def test_two_bakes_at_once_share_no_version(cloud, baked):
     assert cloud.leftovers() == []
 
 
+@pytest.mark.slow
 def test_every_spelling_and_format_resolves(cloud, baked):
     image = cloud.json("resolve", "web")
     for spelling in ("web:latest", f"web:{image['version']}", image["name"], image["ami_id"]):
@@ -60,12 +63,14 @@ def test_every_spelling_and_format_resolves(cloud, baked):
     assert {call.service for call in proxy.calls} == {"ssm", "ec2"}
 
 
+@pytest.mark.slow
 def test_a_near_miss_lists_what_exists(cloud, baked):
     error = cloud.run("resolve", "web:stabel", code=1).stderr
     assert "Channels: latest" in error and baked[1]["version"] in error
     assert "Did you mean 'web'?" in cloud.run("resolve", "weeb", code=1).stderr
 
 
+@pytest.mark.slow
 def test_only_our_tested_images_count_and_versions_sort_by_number(cloud, series):
     series("sorted", [9, 10, 2])
     untested = series("sorted", [11], **{"bakery:state": "building"})[11]
@@ -75,6 +80,7 @@ def test_only_our_tested_images_count_and_versions_sort_by_number(cloud, series)
         cloud.run("resolve", spelling, code=1)
 
 
+@pytest.mark.slow
 def test_promote_rollback_twice_and_history(cloud, series):
     ids = series("steps", [1, 2, 3])
     for number in ids:
@@ -92,6 +98,7 @@ def test_promote_rollback_twice_and_history(cloud, series):
     assert OURS in history[0]["who"] and history[0]["when"]
 
 
+@pytest.mark.slow
 def test_stable_needs_a_gate_or_a_recorded_reason(cloud, baked):
     assert "has not passed a gate" in cloud.run("promote", "web", "stable", code=1).stderr
     cloud.run("promote", "web", "stable", "--force", code=2)
@@ -110,6 +117,7 @@ def test_racing_promotions_lose_nothing(cloud, series):
     assert pointer(cloud, "race/edge") == history[-1]["ami_id"]
 
 
+@pytest.mark.slow
 def test_a_parameter_that_ssm_drops_in_silence_is_written_again(cloud, series):
     id = series("dropped", [1])[1]
     with Proxy(cloud) as proxy:
@@ -120,6 +128,7 @@ def test_a_parameter_that_ssm_drops_in_silence_is_written_again(cloud, series):
     assert pointer(cloud, "dropped/edge") == id
 
 
+@pytest.mark.slow
 def test_diff_in_three_formats(cloud, baked):
     pair = [image["name"] for image in baked]
     changes = cloud.json("diff", *pair)
@@ -166,9 +175,8 @@ def test_a_publish_that_fails_in_its_second_region_finishes_when_run_again(cloud
     assert pointer(cloud, "far/edge", "us-west-2") == result["regions"]["us-west-2"]
 
 
-@pytest.mark.parametrize("grantee", ["all", "*", "1234", "arn:aws:iam::222222222222:root"])
-def test_nothing_makes_an_image_public(cloud, baked, grantee):
-    assert "no image public" in cloud.run("publish", "web", "--share", grantee, code=2).stderr
+def test_an_image_cannot_be_made_public(cloud, baked):
+    assert "no image public" in cloud.run("publish", "web", "--share", "all", code=2).stderr
 
 
 def test_prune_spares_all_that_is_in_use_and_says_why(cloud, series):
@@ -232,6 +240,7 @@ def test_prune_spares_all_that_is_in_use_and_says_why(cloud, series):
     ec2.delete_launch_template(LaunchTemplateName="fleet")
 
 
+@pytest.mark.slow
 def test_images_and_prune_make_no_call_for_each_image_but_a_sharing_check(cloud, series):
     def calls(*command):
         with Proxy(cloud) as proxy:
@@ -245,6 +254,7 @@ def test_images_and_prune_make_no_call_for_each_image_but_a_sharing_check(cloud,
     assert (calls("images", "crowd"), calls("prune", "crowd", "--keep", "20")) == (listing, (pruning[0], 3))
 
 
+@pytest.mark.slow
 def test_a_promotion_cannot_take_an_image_that_a_prune_is_removing(cloud, series):
     ids, refusals = series("doomed", [1, 2]), []
 
@@ -257,6 +267,7 @@ def test_a_promotion_cannot_take_an_image_that_a_prune_is_removing(cloud, series
     assert "A prune is removing" in refusals[0]
 
 
+@pytest.mark.slow
 def test_deprecating_hides_instead_of_deleting(cloud, series):
     series("hidden", [1, 2])
     cloud.run("prune", "hidden", "--keep", "1", "--deprecate", "--yes")

@@ -5,39 +5,11 @@ import json
 import pytest
 
 from tests import standins
+from tests.second_run import assert_second_run_changed_nothing, second_run_role
 from tests.standins.system import bases
 
 pytestmark = pytest.mark.slow
 toolbox = bases.toolbox
-
-
-def second_run_role(cloud, roles):
-    """Writes a role that runs these shipped roles again, and gives the entry for a recipe's `roles`."""
-    tasks = [{"name": "The second run begins", "ansible.builtin.meta": "noop"}]
-    tasks += [{"name": f"Run {role} again", "ansible.builtin.include_role": {"name": role}} for role in roles]
-    cloud.write("recipes/roles/again/tasks/main.yml", json.dumps(tasks))
-    return "./roles/again"
-
-
-def second_run(cloud, recipe):
-    """The outcome of each task of the second run, from the bake's log, as pairs of the task and its status."""
-    log = cloud.run("show", recipe, "--log").stdout
-    lines = [line.partition("amazon-ebs.image: ")[2] for line in log.splitlines()]
-    outcomes = []
-    for line in lines[lines.index("TASK [again: The second run begins]") :]:
-        if line.startswith("TASK [cleanup: "):
-            break
-        if line.startswith("TASK ["):
-            task = line.removeprefix("TASK [").removesuffix("]")
-        elif line in ("ok", "changed", "skipped"):
-            outcomes.append((task, line))
-    return outcomes
-
-
-def assert_second_run_changed_nothing(cloud, recipe, roles):
-    outcomes = second_run(cloud, recipe)
-    assert {task.partition(":")[0] for task, _ in outcomes} >= set(roles)
-    assert [task for task, status in outcomes if status == "changed"] == []
 
 
 def bake_twice(cloud, name, roles, *options, **recipe):
@@ -78,6 +50,17 @@ def test_a_whole_stack_on_amazon_linux_2023(cloud, toolbox, tmp_path):
         files={"note.txt": "~/notes/"},
     )
     assert_second_run_changed_nothing(cloud, "stack", roles)
+
+
+def test_yum_and_the_python_of_amazon_linux_2(cloud, toolbox, tmp_path):
+    components = {
+        "devtools": {},
+        "conda": {},
+        "nvidia_driver": standins.runfile(tmp_path, "nvidia_driver", "570.195.03") | {"version": "570.195.03"},
+    }
+    roles = ["prepare", "kernel", *components]
+    bake_twice(cloud, "old", roles, os="amzn2", base=bases.disguised(cloud, toolbox, "amzn2"), components=components)
+    assert_second_run_changed_nothing(cloud, "old", roles)
 
 
 def test_debians_packages_with_efas_modules_and_docker(cloud, toolbox, tmp_path):

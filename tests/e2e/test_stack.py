@@ -7,6 +7,9 @@ import sys
 import pytest
 
 from tests import standins
+from tests.second_run import assert_second_run_changed_nothing, second_run_role
+
+RUN_TWICE = ["prepare", "devtools", "aws_ofi_nccl", "nccl_tests"]
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +65,8 @@ def full(cloud, base):
         },
     }
     cloud.write("recipes/needs.txt", "idna==3.7  # pinned\n")
-    cloud.write("recipes/efa-debian13.yaml", json.dumps({"extends": "efa-debian13", "components": components}))
+    recipe = {"extends": "efa-debian13", "components": components, "roles": [second_run_role(cloud, RUN_TWICE)]}
+    cloud.write("recipes/efa-debian13.yaml", json.dumps(recipe))
     done = cloud.run("build", "efa-debian13", "--json")
     assert "nccl_tests pinned on first use" in done.stderr
     parent, child = json.loads(done.stdout)
@@ -76,6 +80,10 @@ def test_the_full_stack_bakes_on_the_base(cloud, full):
     assert shown["observed"]["aws_ofi_nccl"] == "1.19.2, interface v9"
     assert shown["observed"]["nccl in env work"].startswith("2.29.3 at /opt/bakery/nccl")
     assert {"name": "idna", "version": "3.7"} in shown["packages"]["pip"]["/opt/conda/envs/work"]
+
+
+def test_roles_that_run_again_change_nothing(cloud, full):
+    assert_second_run_changed_nothing(cloud, "efa-debian13", RUN_TWICE)
 
 
 def test_the_sbom_and_the_diff_cover_what_was_compiled_and_every_kind_of_package(cloud, base, full):
@@ -141,6 +149,7 @@ def test_a_plugin_that_lacks_a_library_fails_the_boot_test(cloud, full):
     assert "libhwloc" in error
 
 
+@pytest.mark.slow
 def test_a_package_whose_checksum_no_longer_matches_stops_the_bake(cloud, base):
     cloud.recipe("tampered", "base: {recipe: efa-debian13-base}\ncomponents: {conda: {envs: {e: {conda: [zlib]}}}}")
     cloud.run("lock", "tampered")

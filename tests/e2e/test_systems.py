@@ -101,6 +101,7 @@ def test_amazon_linux_2(cloud, efa_amzn2):
     assert "CC=/usr/bin/gcc14-gcc" in cloud.run("show", "efa-amzn2-base", "--log").stdout
 
 
+@pytest.mark.slow
 def test_efa_amzn2_passes_its_own_gate_on_a_healthy_p3dn_log(cloud, efa_amzn2):
     cloud.run("cluster", "up", "gate", "--image", "efa-amzn2", "--nodes", "2", "--instance-type", "p3dn.24xlarge")
     with replay(cloud, "gate", p3dn_log(), p3dn_log(), p3dn_log()):

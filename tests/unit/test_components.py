@@ -136,7 +136,7 @@ def test_a_hyphen_in_the_name_is_an_underscore_in_the_variables(project):
 
 
 @pytest.mark.parametrize("option", ["hello_token: {}", "hello_pin: {no_log: true}"])
-def test_a_secret_option_is_masked(project, monkeypatch, option):
+def test_a_secret_option_is_masked(project, option):
     write_hello(project, component="", specs=specs(option))
     key = option.partition(":")[0].removeprefix("hello_")
     recipe_with(project, f"{{hello: {{{key}: open-sesame}}}}")

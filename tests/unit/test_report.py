@@ -42,3 +42,8 @@ def test_the_changes_of_a_component_show_as_text(html):
 def test_the_history_of_channels_shows_as_text(html):
     assert f"<td>stable</td><td>promote to {version(2)}</td>" in html
     assert "&lt;i&gt;fast&lt;/i&gt;" in html
+
+
+def test_a_recipe_without_results_says_how_to_get_some(registry):
+    registry.add(1)
+    assert "No results yet" in page(registry.cloud, [], last=10)
