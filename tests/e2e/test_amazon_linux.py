@@ -116,7 +116,8 @@ def test_on_amazon_linux_2_the_systems_scripts_keep_their_python_and_users_get_c
         ssh("rpmbuild -bb tool.spec && sudo rpm -i rpmbuild/RPMS/*/tool-*.rpm")
         as_a_service = "PATH=/usr/local/bin:/usr/bin"
         assert ssh(f"{as_a_service} amazon-linux-extras") == "Amazon Linux Extras"
-        assert (ssh(f"{as_a_service} theirs"), ssh(f"{as_a_service} mine")) == ("/usr", "/opt/conda")
+        assert ssh(f"{as_a_service} theirs") == "/usr"
+        assert ssh(f"{as_a_service} mine") == "/opt/conda"
         assert ssh("echo 'import sys; print(sys.prefix)' | python") == "/opt/conda"
         assert " from /opt/conda/" in ssh("pip --version")
         assert ssh("head -c 4 /opt/conda/bin/python | tail -c 3") == "ELF"

@@ -40,7 +40,9 @@ def test_iperf3_measures_a_cap_and_removes_it(lab, nodes):
 def test_latency_and_bandwidth_are_real(lab, nodes, suite):
     result = lab.json("bench", "run", suite, "--cluster", "bench", "--min-size", "256", "--size", "64K")
     small, large = result["points"][0], result["points"][-1]
-    assert (small["size"], large["size"], result["value"]) == (256, 65536, large["bandwidth"])
+    assert small["size"] == 256
+    assert large["size"] == 65536
+    assert result["value"] == large["bandwidth"]
     assert small["bandwidth"] > 0 and large["bandwidth"] > 0 and small["latency_us"] > 0
 
 

@@ -55,9 +55,15 @@ def test_the_image_is_registered_private_encrypted_and_tagged(cloud, image):
     assert re.fullmatch(r"tiny-\d{8}\.1", image["name"]) and image["reused"] is False
     [ami] = cloud.client().describe_images(Filters=[{"Name": "name", "Values": [image["name"]]}])["Images"]
     disk, tags = ami["BlockDeviceMappings"][0]["Ebs"], tags_of(ami)
-    assert (ami["ImageId"], ami["Public"], ami["ImdsSupport"]) == (image["ami_id"], False, "v2.0")
-    assert (disk["Encrypted"], disk["DeleteOnTermination"], disk["VolumeSize"]) == (True, True, 30)
-    assert (tags["bakery:state"], tags["bakery:fingerprint"], tags["odd"]) == ("ready", image["fingerprint"], AWKWARD)
+    assert ami["ImageId"] == image["ami_id"]
+    assert ami["Public"] is False
+    assert ami["ImdsSupport"] == "v2.0"
+    assert disk["Encrypted"] is True
+    assert disk["DeleteOnTermination"] is True
+    assert disk["VolumeSize"] == 30
+    assert tags["bakery:state"] == "ready"
+    assert tags["bakery:fingerprint"] == image["fingerprint"]
+    assert tags["odd"] == AWKWARD
     assert "bakery:expires" not in tags
     assert cloud.leftovers() == []
 
@@ -102,7 +108,9 @@ class TestAnInstanceOfTheImage:
 def test_the_manifest_records_base_commit_packages_checks_and_times(cloud, image):
     shown = cloud.json("show", "tiny")
     commit = subprocess.check_output(["git", "rev-parse", "HEAD"], cwd=cloud.dir, text=True).strip()
-    assert (shown["schema"], shown["git"]["commit"], shown["base"]["owner"]) == (1, commit, "136693071363")
+    assert shown["schema"] == 1
+    assert shown["git"]["commit"] == commit
+    assert shown["base"]["owner"] == "136693071363"
     assert "openssh-server" in {package["name"] for package in shown["packages"]["system"]}
     assert ("greets", "passed") in {(check["name"], check["status"]) for check in shown["checks"]}
     assert shown["timings"]["roles"]["mine"] > 0
@@ -113,7 +121,8 @@ def test_the_manifest_records_base_commit_packages_checks_and_times(cloud, image
 
 def test_the_wandb_run_reads_back(cloud, image):
     run = cloud.last_wandb_run(holding="TASK [mine")
-    assert (run.config["ami_id"], run.config["client"]["packer"]) == (image["ami_id"], "1.9.5")
+    assert run.config["ami_id"] == image["ami_id"]
+    assert run.config["client"]["packer"] == "1.9.5"
     assert run.config["builder"]["glibc"] == "2.41" and run.config["git_commit"]
     assert run.summary["role_seconds/mine"] > 0 and run.summary["checks/failed"] == 0
     [artifact] = [artifact for artifact in run.of("artifact") if artifact["type"] == "ami"]
@@ -125,21 +134,26 @@ def test_no_secret_is_stored_anywhere(cloud, image):
     places = [cloud.state / name for name in ("wandb", "wandb-data", "local/objects", "local/logs", "local/state")]
     cloud.run("render", "tiny", "--set", "vars.api_token=none", "--out", cloud.home / "rendered", env=PLANTED)
     found = subprocess.run(["grep", "-rl", SECRET, *places, cloud.home / "rendered"], capture_output=True)
-    assert (found.returncode, found.stdout) == (1, b"")
+    assert found.returncode == 1
+    assert found.stdout == b""
 
 
 def test_a_second_build_launches_nothing_and_applies_new_tags(cloud, image):
     launched = len(cloud.instances())
     [step] = cloud.json("plan", "tiny")
-    assert (step["action"], step["fingerprint"]) == ("reuse", image["fingerprint"])
+    assert step["action"] == "reuse"
+    assert step["fingerprint"] == image["fingerprint"]
     again = cloud.build("tiny", "--set", "tags.new=1", "--set", "builder.spot=true")
-    assert (again["reused"], again["ami_id"], len(cloud.instances())) == (True, image["ami_id"], launched)
+    assert again["reused"] is True
+    assert again["ami_id"] == image["ami_id"]
+    assert len(cloud.instances()) == launched
     assert tags_of(cloud.client().describe_images(ImageIds=[image["ami_id"]])["Images"][0])["new"] == "1"
 
 
 def test_the_plan_says_what_changed(cloud, image):
     [step] = cloud.json("plan", "tiny", "--set", "vars.greeting=hi")
-    assert (step["action"], step["reason"]) == ("bake", f"changed since {image['version']}: vars")
+    assert step["action"] == "bake"
+    assert step["reason"] == f"changed since {image['version']}: vars"
 
 
 def test_the_python_api_builds_and_resolves(cloud, image):
@@ -162,7 +176,8 @@ def test_a_spot_child_shows_live_progress_and_with_set_moves_no_channel(cloud, i
     assert build.wait() == 0, screen.decode()
     parent, child = json.loads(build.stdout.read())
     assert re.search(rb"\d:\d\d:\d\d.*Bake child.*child: Script of child", screen)
-    assert (parent["reused"], child["reused"]) == (True, False)
+    assert parent["reused"] is True
+    assert child["reused"] is False
     assert "spot" in {instance.get("InstanceLifecycle") for instance in cloud.instances()}
     assert cloud.last_wandb_run().config["parent"] == f"tiny:{image['version']}"
     assert "greets" in {check["name"] for check in cloud.json("show", child["name"])["checks"]}
@@ -175,7 +190,8 @@ def test_a_misspelt_module_costs_no_launch(cloud):
     cloud.write("recipes/roles/typo/tasks/main.yml", "- coppy: {dest: /x}")
     launched = len(cloud.instances())
     assert "coppy" in cloud.run("build", "typo", code=2).stderr
-    assert (len(cloud.instances()), cloud.leftovers()) == (launched, [])
+    assert len(cloud.instances()) == launched
+    assert cloud.leftovers() == []
 
 
 def test_sigterm_ends_the_builder_at_once(cloud):
@@ -184,7 +200,8 @@ def test_sigterm_ends_the_builder_at_once(cloud):
     next(line for line in build.stderr if "Script of slow" in line)
     [group] = cloud.instances(["running"])[0]["SecurityGroups"]
     [rule] = cloud.client().describe_security_groups(GroupIds=[group["GroupId"]])["SecurityGroups"][0]["IpPermissions"]
-    assert (rule["FromPort"], rule["IpRanges"]) == (22, [{"CidrIp": "127.0.0.1/32"}])
+    assert rule["FromPort"] == 22
+    assert rule["IpRanges"] == [{"CidrIp": "127.0.0.1/32"}]
     build.send_signal(signal.SIGTERM)
     until(lambda: not cloud.instances(["running"]))
     cloud.finish(build, code=130)

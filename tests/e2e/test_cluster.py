@@ -100,10 +100,8 @@ def test_ssh_by_fragment_and_the_config_formats_work_with_their_tools(lab, pair)
         subprocess.check_output(ping, cwd=lab.dir, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE).count(b"rc=0") == 2
     )
     server = lab.json("cluster", "config", "pair", "--format", "deeppool")["serverList"][1]
-    assert (server["addr"], server["deviceList"]) == (
-        pair["nodes"][1]["private_address"],
-        [{"port": 11140, "device": 0}],
-    )
+    assert server["addr"] == pair["nodes"][1]["private_address"]
+    assert server["deviceList"] == [{"port": 11140, "device": 0}]
 
 
 def test_the_same_name_is_the_same_cluster_and_only_its_owners(lab, pair):
@@ -134,7 +132,8 @@ def test_adopted_hosts_work_and_are_never_terminated(lab, pair):
 
 def test_stop_and_start_keep_the_disks(lab, pair):
     stopped = lab.json("cluster", "stop", "pair", "--yes")
-    assert (stopped["state"], stopped["seconds_left"]) == ("stopped", None)
+    assert stopped["state"] == "stopped"
+    assert stopped["seconds_left"] is None
     before = int(time.time())
     expires = datetime.fromisoformat(up(lab, "pair", "--ttl", "1h")["expires"]).timestamp()
     assert before + 3600 <= expires <= time.time() + 3600
@@ -234,7 +233,8 @@ def test_a_capacity_block_gives_type_and_zone_and_takes_no_placement_group(lab):
     with with_reservation(lab, reservationType="capacity-block") as proxy:
         request = up(lab, "dry", "--capacity-reservation", "cr-1", "--dry-run", env=proxy.env)
     [subnet] = lab.client().describe_subnets(SubnetIds=[request["NetworkInterfaces"][0]["SubnetId"]])["Subnets"]
-    assert (request["InstanceType"], subnet["AvailabilityZone"]) == ("p5.48xlarge", "us-east-1b")
+    assert request["InstanceType"] == "p5.48xlarge"
+    assert subnet["AvailabilityZone"] == "us-east-1b"
     assert request["InstanceMarketOptions"] == {"MarketType": "capacity-block"} and "Placement" not in request
 
 
@@ -256,7 +256,8 @@ def test_no_node_is_launched_if_another_job_takes_the_last_address(lab):
     command = ("cluster", "up", "late", "--image", "mpi", "--nodes", "2", "--instance-type", "p4d.24xlarge")
     with Proxy(lab, one_address) as proxy:
         assert "Elastic IPs" in lab.run(*command, code=3, env=proxy.env).stderr
-    assert (proxy.count("RunInstances"), lab.leftovers()) == (0, before)
+    assert proxy.count("RunInstances") == 0
+    assert lab.leftovers() == before
 
 
 def test_the_launcher_in_the_docs_runs_in_a_region_without_a_default_vpc(lab):

@@ -61,7 +61,8 @@ def test_an_mpirun_sweep_on_a_new_cluster_archives_each_nodes_logs_and_samples(l
     assert done.stdout.count("[0] sent") == 4
     archive = lab.dir / done.stdout.splitlines()[-1]
     record = json.loads((archive / "run.json").read_text())
-    assert (record["status"], record["image"]) == ("done", lab.json("resolve", "mpi")["name"])
+    assert record["status"] == "done"
+    assert record["image"] == lab.json("resolve", "mpi")["name"]
     assert "mpirun -np 2" in (archive / "command.txt").read_text() and "40mbit" in (archive / "config.yaml").read_text()
     for step, cap in (("1-100mbit", 100), ("2-40mbit", 40)):
         for rank, column in ((0, "sent_mbit"), (1, "received_mbit")):

@@ -64,7 +64,9 @@ def test_a_fleet_that_cannot_launch_answers_with_errors(cloud, base):
     )
     ec2.delete_launch_template(LaunchTemplateName="many")
     [error] = answer["Errors"]
-    assert (error["ErrorCode"], error["Lifecycle"], answer["Instances"]) == ("InstanceLimitExceeded", "spot", [])
+    assert error["ErrorCode"] == "InstanceLimitExceeded"
+    assert error["Lifecycle"] == "spot"
+    assert answer["Instances"] == []
 
 
 def test_the_base_is_the_owners_newest_of_the_right_architecture_on_any_page(cloud):

@@ -46,8 +46,10 @@ def test_build_qualify_publish_and_prune(lab, seed):
         again = lab.json("publish", f"{name}:stable", "--to-region", west)
         rows = lab.json("prune", name, "--keep", "1", "--yes")
 
-    assert (verdict["verdict"], verdict["promoted"]) == ("passed", True)
-    assert (again["copied"], again["regions"][west]) == ([], copy)
+    assert verdict["verdict"] == "passed"
+    assert verdict["promoted"] is True
+    assert again["copied"] == []
+    assert again["regions"][west] == copy
     assert [row["ami_id"] for row in rows if row["done"]] == [old]
     assert amis(lab, name, "us-east-1") == {image["ami_id"]: 1}
     assert amis(lab, name, west) == {copy: 1}

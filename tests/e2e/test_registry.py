@@ -105,7 +105,9 @@ def test_stable_needs_a_gate_or_a_recorded_reason(cloud, baked):
     cloud.run("build", "web", "--channel", "stable", code=2)
     cloud.run("promote", "web", "stable", "--force", "--reason", "outage", env=TRACKED)
     [row] = cloud.json("history", "web", "stable")
-    assert (row["forced"], row["reason"], cloud.last_wandb_run().config["forced"]) == (True, "outage", True)
+    assert row["forced"] is True
+    assert row["reason"] == "outage"
+    assert cloud.last_wandb_run().config["forced"] is True
 
 
 def test_racing_promotions_lose_nothing(cloud, series):
@@ -133,7 +135,8 @@ def test_diff_in_three_formats(cloud, baked):
     pair = [image["name"] for image in baked]
     changes = cloud.json("diff", *pair)
     [change] = changes["recipe"]
-    assert (change["name"], {change["from"], change["to"]}) == ("vars.note", {"a|b", "<c>"})
+    assert change["name"] == "vars.note"
+    assert {change["from"], change["to"]} == {"a|b", "<c>"}
     assert changes["system"] == changes["base"] == []
     assert "~ vars.note" in cloud.run("diff", *pair).stdout
     assert "a&#124;b" in cloud.run("diff", *pair, "--format", "markdown").stdout
@@ -151,7 +154,8 @@ def test_a_publish_that_fails_in_its_second_region_finishes_when_run_again(cloud
     command = ("publish", "far:edge", "--to-region", "us-west-2", "--to-region", "eu-west-1", "--share", FRIEND)
     bad_key = {"BAKERY_KMS_KEYS": f"eu-west-1=arn:aws:kms:us-east-1:{OURS}:key/elsewhere"}
     assert "eu-west-1: The copy failed" in cloud.run(*command, code=1, env=bad_key).stderr
-    assert (names(cloud, "far", "us-west-2"), names(cloud, "far", "eu-west-1")) == (["far-20260101.1"], [])
+    assert names(cloud, "far", "us-west-2") == ["far-20260101.1"]
+    assert names(cloud, "far", "eu-west-1") == []
 
     result = cloud.json(*command)
     assert result["copied"] == ["eu-west-1"] and names(cloud, "far", "us-west-2") == ["far-20260101.1"]
@@ -164,7 +168,8 @@ def test_a_publish_that_fails_in_its_second_region_finishes_when_run_again(cloud
         assert {"Key": "team", "Value": "infra"} in copy["Tags"] and not copy["Public"]
         assert copy["BlockDeviceMappings"][0]["Ebs"]["Encrypted"] and pointer(cloud, "far/edge", region) == id
         theirs = cloud.json("resolve", "far", "--owner", OURS, "--region", region, env={"BAKERY_LOCAL_ACCOUNT": FRIEND})
-        assert (theirs["ami_id"], theirs["ssh_user"]) == (id, "admin")
+        assert theirs["ami_id"] == id
+        assert theirs["ssh_user"] == "admin"
     unshared = cloud.run("resolve", "far:20260101.2", "--owner", OURS, code=1, env={"BAKERY_LOCAL_ACCOUNT": FRIEND})
     assert "It shares: 20260101.1" in unshared.stderr
 
@@ -229,7 +234,8 @@ def test_prune_spares_all_that_is_in_use_and_says_why(cloud, series):
         cloud.run("prune", "old", "--keep", "1", "--yes", env=TRACKED)
 
     assert cloud.last_wandb_run().config["removed"] == ["20260101.11", "20260101.1"]
-    assert (len(names(cloud, "old")), names(cloud, "old", "us-west-2")) == (10, ["old-20260101.9"])
+    assert len(names(cloud, "old")) == 10
+    assert names(cloud, "old", "us-west-2") == ["old-20260101.9"]
     assert len(west.describe_snapshots()["Snapshots"]) == len(west.describe_images(Owners=["self"])["Images"])
     assert names(cloud, "old-base") == ["old-base-20260101.1"]
     cloud.run("unpin", ids[4])
@@ -251,7 +257,8 @@ def test_images_and_prune_make_no_call_for_each_image_but_a_sharing_check(cloud,
     series("crowd", range(3))
     listing, pruning = calls("images", "crowd"), calls("prune", "crowd", "--keep", "1")
     series("crowd", range(3, 23))
-    assert (calls("images", "crowd"), calls("prune", "crowd", "--keep", "20")) == (listing, (pruning[0], 3))
+    assert calls("images", "crowd") == listing
+    assert calls("prune", "crowd", "--keep", "20") == (pruning[0], 3)
 
 
 @pytest.mark.slow
@@ -271,7 +278,8 @@ def test_a_promotion_cannot_take_an_image_that_a_prune_is_removing(cloud, series
 def test_deprecating_hides_instead_of_deleting(cloud, series):
     series("hidden", [1, 2])
     cloud.run("prune", "hidden", "--keep", "1", "--deprecate", "--yes")
-    assert (len(cloud.json("images", "hidden")), len(cloud.json("images", "hidden", "--all"))) == (1, 2)
+    assert len(cloud.json("images", "hidden")) == 1
+    assert len(cloud.json("images", "hidden", "--all")) == 2
 
 
 @pytest.mark.slow
@@ -282,7 +290,8 @@ def test_pruning_frees_the_layers_and_keeps_the_manifest(cloud, baked):
     cloud.run("prune", "brief", "--keep", "0", "--yes")
     assert len(list(layers.iterdir())) == before - 1
     shown = cloud.json("show", image["name"])
-    assert (shown["available"], shown["ami_id"]) == (False, image["ami_id"])
+    assert shown["available"] is False
+    assert shown["ami_id"] == image["ami_id"]
 
 
 def test_sweep_takes_what_killed_bakes_left_and_never_a_ready_image(cloud, series):

@@ -70,7 +70,9 @@ def full(cloud, base):
     done = cloud.run("build", "efa-debian13", "--json")
     assert "nccl_tests pinned on first use" in done.stderr
     parent, child = json.loads(done.stdout)
-    assert (parent["reused"], parent["ami_id"], child["reused"]) == (True, base["ami_id"], False)
+    assert parent["reused"] is True
+    assert parent["ami_id"] == base["ami_id"]
+    assert child["reused"] is False
     return child
 
 

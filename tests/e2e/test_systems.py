@@ -107,7 +107,8 @@ def test_efa_amzn2_passes_its_own_gate_on_a_healthy_p3dn_log(cloud, efa_amzn2):
     with replay(cloud, "gate", p3dn_log(), p3dn_log(), p3dn_log()):
         verdict = cloud.json("qualify", "efa-amzn2", "--cluster", "gate", "--promote")
     cloud.run("cluster", "down", "gate", "--yes")
-    assert (verdict["verdict"], verdict["promoted"]) == ("passed", True)
+    assert verdict["verdict"] == "passed"
+    assert verdict["promoted"] is True
     for name in ("nvidia-smi lists a GPU", "/dev/gdrdrv exists", "libfabric opens an EFA device"):
         assert [check["rank"] for check in verdict["checks"] if check["name"] == name] == [0, 1]
 

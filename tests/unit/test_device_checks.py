@@ -43,7 +43,8 @@ def run_check(folder, name, programs):
 )
 def test_nvidia_smi_must_list_the_gpus(project, tmp_path, nvidia_smi, error):
     done = run_check(tmp_path, "nvidia-smi lists a GPU", {"nvidia-smi": nvidia_smi})
-    assert (done.returncode == 0, done.stderr) == (not error, error)
+    assert (done.returncode == 0) == (not error)
+    assert done.stderr == error
 
 
 @pytest.mark.parametrize(
@@ -62,7 +63,8 @@ def test_nvidia_smi_must_list_the_gpus(project, tmp_path, nvidia_smi, error):
 def test_every_gpu_must_be_in_persistence_mode(project, tmp_path, systemctl, modes, error):
     programs = {"systemctl": systemctl, "nvidia-smi": f"printf '%s\\n' {modes}"}
     done = run_check(tmp_path, "every GPU is in persistence mode", programs)
-    assert (done.returncode == 0, done.stderr) == (not error, error)
+    assert (done.returncode == 0) == (not error)
+    assert done.stderr == error
 
 
 @pytest.mark.parametrize(("capability", "option"), [("7.0", "-arch=sm_70"), ("10.3", "-arch=sm_103")])
@@ -86,4 +88,5 @@ def test_cudas_libraries_may_lack_only_those_of_rdma(project, tmp_path, needed, 
     subprocess.run([*link, f"-Wl,-soname,{needed}", "-o", tmp_path / needed], check=True)
     subprocess.run([*link, tmp_path / needed, "-o", tmp_path / "lib64/libcufile_rdma.so"], check=True)
     done = run_check(tmp_path, "CUDA's libraries need nothing that the system lacks", {})
-    assert (done.returncode == 0, needed in done.stderr) == (passes, not passes)
+    assert (done.returncode == 0) == passes
+    assert (needed in done.stderr) == (not passes)

@@ -44,8 +44,10 @@ def failure_of(*lines):
 )
 def test_without_capacity_the_builder_tries_each_zone_and_then_exits_3(scripted, line):
     failure, retries = failure_of(line), failures.Retries(scripted.cloud, SUBNETS, "m5.xlarge")
-    assert (retries.prepare(failure), retries.subnets) == (True, SUBNETS[1:])
-    assert (retries.prepare(failure), failure.exit_code) == (False, 3)
+    assert retries.prepare(failure) is True
+    assert retries.subnets == SUBNETS[1:]
+    assert retries.prepare(failure) is False
+    assert failure.exit_code == 3
 
 
 @pytest.mark.parametrize(
@@ -61,7 +63,9 @@ def test_a_full_quota_is_waited_out_for_an_hour_in_the_same_zone(scripted, line)
     failure, retries = failure_of(line), failures.Retries(scripted.cloud, SUBNETS, "m5.xlarge")
     while retries.prepare(failure):
         pass
-    assert (scripted.now // 60, retries.subnets, failure.exit_code) == (60, SUBNETS, 3)
+    assert scripted.now // 60 == 60
+    assert retries.subnets == SUBNETS
+    assert failure.exit_code == 3
 
 
 def test_a_quota_that_no_other_instance_uses_is_not_waited_for_long(scripted):
@@ -86,7 +90,8 @@ def test_a_failure_after_the_launch_is_never_tried_again(scripted, words):
 def test_ids_that_a_role_prints_are_not_taken_for_the_bakes_own():
     of_a_role = ["Instance ID: i-0bad", "Creating AMI x from instance i-0bad", "AMI: ami-0bad"]
     transcript = transcript_of("Instance ID: i-0a", *of_a_role, "Creating AMI web from instance i-0a", "AMI: ami-0a")
-    assert (transcript.instance_id, transcript.ami_id) == ("i-0a", "ami-0a")
+    assert transcript.instance_id == "i-0a"
+    assert transcript.ami_id == "ami-0a"
 
 
 def export_credentials(monkeypatch, lasting):

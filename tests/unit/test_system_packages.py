@@ -95,7 +95,9 @@ def test_a_podman_from_elsewhere_is_not_installed_again(tmp_path):
 
 def test_a_machine_that_has_everything_does_not_call_apt(tmp_path):
     done = Machine(tmp_path, ARCHIVE, programs=["runc", "podman", "python3"]).set_up()
-    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+    assert done.returncode == 0
+    assert done.stdout == ""
+    assert done.stderr == ""
 
 
 def test_every_install_on_a_host_forbids_removal():
