@@ -102,7 +102,7 @@ def scripts_under(top: Path, variables: Collection[str]) -> Iterator[Script]:
         is_shipped = "ansible" in path.relative_to(top).parts
         if is_shell(path):
             yield of_file(path)
-        elif path.match("checks/main.yml"):
+        elif path.match("checks/main.y*ml"):
             # A role in a test's project gets the `vars` of its recipe too.
             yield from of_checks(path, variables if is_shipped else None)
         elif path.suffix in (".yml", ".yaml") and (is_shipped or path.parent.name == "tasks"):

@@ -1,4 +1,4 @@
-"""Mistakes in a recipe that only its roles show: a variable that clashes with ours, and malformed checks."""
+"""Mistakes in a recipe that only its roles show: a variable that clashes with ours, and malformed tasks or checks."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -12,7 +12,9 @@ from bakery.recipe.model import Recipe
 
 def findings(recipe: Recipe) -> list[rule_check.Finding]:
     """What `bakery check` reports beyond the rules."""
-    from bakery.checks import load  # an unchanged build loads no checks
+    # An unchanged build needs neither.
+    from bakery.bake import role_lint
+    from bakery.checks import load
 
     found = []
     for name, test in (("vars", require_no_clash), ("checks", load.of)):
@@ -20,6 +22,8 @@ def findings(recipe: Recipe) -> list[rule_check.Finding]:
             test(recipe)
         except BadInput as error:
             found.append(rule_check.Finding(name, "error", error.message, error.remedy))
+    for link in recipe.chain:
+        found += role_lint.findings(link)
     return found
 
 

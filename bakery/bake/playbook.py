@@ -6,6 +6,7 @@ from urllib.parse import unquote, urlsplit
 
 from bakery.bake.spec import BuildSpec, FrozenRole
 from bakery.core.files import Json
+from bakery.recipe.role_order import Role
 
 # Users' roles lie apart from ours, so that names cannot clash. Ansible finds a dependency beside its role.
 _FOLDERS = {"shipped": "roles", "component": "components", "before": "own", "own": "own"}
@@ -14,7 +15,7 @@ _ALWAYS_RUN = ("roles/prepare", "roles/cleanup")
 _LONGEST_FILE_NAME = 200
 
 
-def folder_of(role: FrozenRole) -> str:
+def folder_of(role: FrozenRole | Role) -> str:
     """The place of a role, relative to the playbook."""
     return f"{_FOLDERS[role.kind]}/{role.name}"
 

@@ -15,7 +15,8 @@ from bakery.core.frozen import FrozenFile, FrozenTree
 
 # What the two files in `meta` decide is in the fingerprint as variables, pins and the order of roles.
 _NOT_RUN = re.compile(
-    r"(checks|molecule)(/.*)?|(README|CHANGELOG)(\.\w+)?|meta/(component|argument_specs)\.ya?ml",
+    r"(checks|molecule)(/.*)?|(README|CHANGELOG)(\.\w+)?|meta/(component|argument_specs)\.ya?ml"
+    r"|(?!files/|templates/)(.*/)?\.DS_Store|(tasks|handlers|meta)/.*~",  # what macOS and editors leave
     re.IGNORECASE | re.DOTALL,
 )
 _READ_AS_DATA = re.compile(r"(tasks|handlers|defaults|vars|meta)/.*\.ya?ml", re.DOTALL)

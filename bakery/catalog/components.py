@@ -47,7 +47,8 @@ class Components:
         components, problems = [], []
         for name, given in written.items():
             if name not in folders:
-                problems.append(_problem("unknown_key", (name,), f"unknown key. {suggest(name, folders)}"))
+                where = f"One of your own is a folder {loader.FOLDER}/{name} in the working folder."
+                problems.append(_problem("unknown_key", (name,), f"unknown key. {suggest(name, folders)} {where}"))
                 continue
             try:
                 components.append(loader.load(folders[name]).model_validate(given))

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field
 
 from bakery.catalog import formats
 from bakery.catalog.formats import AnyCase, Name, Sha256, Text, Version
+from bakery.catalog.gpus import ComputeCapability
 from bakery.core import assets
 from bakery.core.errors import suggest
 from bakery.core.validation import KeyPath, Model, matching
@@ -44,7 +45,7 @@ class VersionRule(Model):
     description: str = Field("", description="What the rule asks.")
     source: str = Field("", description="Where its facts come from.")
     from_cuda: Version | None = Field(None, description="It applies from this CUDA on.")
-    from_capability: int | None = Field(
+    from_capability: ComputeCapability | None = Field(
         None, description="It applies from this compute capability on. With neither key, it always applies."
     )
     min_version: Version = Field(description="The first version that passes.")
@@ -60,7 +61,7 @@ class ComponentFile(Model):
     checksums: dict[str, Sha256] = Field({}, description="Known checksums by URL, which need no download to be pinned.")
     requires: tuple[Name, ...] = Field((), description="Components that the image needs too. They are installed first.")
     scope: Annotated[Literal["userspace", "host"], AnyCase] = Field(
-        "userspace", description="`host` marks what has no place in a container."
+        "userspace", description="`host` marks what has no place in a container. No bake of an AMI minds it."
     )
     order: int | None = Field(
         None, description=f"Where `requires` leaves a choice, lower goes first. Default: {DEFAULT_ORDER}."
@@ -79,7 +80,9 @@ class ComponentFile(Model):
         False, description="It needs GPU targets, and gets `NAME_gencode` and `NAME_architectures`."
     )
     releases: Releases = Field(default_factory=Releases, description="What `check` knows of its `version`.")
-    rules: tuple[VersionRule, ...] = Field((), description="Rules of its own about its `version`.")
+    rules: tuple[VersionRule, ...] = Field(
+        (), description="A list of rules of its own about its `version`, each with these keys."
+    )
     logic: str | None = Field(None, description="For a shipped component, or a copy of one: its Python class.")
 
 

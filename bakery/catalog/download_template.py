@@ -18,6 +18,8 @@ def problem(template: str, prefix: str, options: Collection[str], secrets: Colle
     """Why the template cannot be used by a component with these options, if it cannot."""
     if "{{" in template:
         return "a placeholder has single braces and no prefix, such as {version}."
+    if "${" in template:
+        return "a placeholder has no $ before it. Write it as {version}."
     bare = _PLACEHOLDER.sub("x", template)
     if re.search(r"[{}]", bare):
         return "a brace has no partner."

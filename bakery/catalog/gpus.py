@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, field_validator
+from pydantic import BeforeValidator, Field
 
 from bakery.catalog.formats import AnyCase, Version
 from bakery.core.validation import Model
@@ -11,11 +11,21 @@ from bakery.core.validation import Model
 _LOWEST_CAPABILITY = 20
 
 
+def _require_capability(capability: Any) -> Any:
+    written = str(capability)
+    if not written.isdecimal() or int(written) < _LOWEST_CAPABILITY:
+        raise ValueError("write the whole compute capability as a number, without its dot: 90 for 9.0 or sm_90.")
+    return capability
+
+
+ComputeCapability = Annotated[int, BeforeValidator(_require_capability)]
+
+
 class Gpu(Model):
     """One row of the table of GPUs."""
 
     name: str
-    capability: int = Field(description="Its compute capability without the dot: 90 for 9.0.")
+    capability: ComputeCapability = Field(description="Its compute capability without the dot: 90 for 9.0.")
     drivers: tuple[Annotated[Literal["open", "proprietary"], AnyCase], ...] = Field(
         ("open", "proprietary"), min_length=1, description="The kernel modules that suit it, the preferred first."
     )
@@ -26,14 +36,6 @@ class Gpu(Model):
     min_nccl: Version = Field("2.4.2", description="The first NCCL that supports it over EFA.")
     gsp: bool = Field(True, description="Whether the proprietary driver uses its GSP firmware.")
     ec2_name: str | None = Field(None, description="Its name in DescribeInstanceTypes, unless that is `NVIDIA NAME`.")
-
-    @field_validator("capability", mode="before")
-    @classmethod
-    def _has_no_dot(cls, capability: Any) -> Any:
-        written = str(capability)
-        if "." in written or (written.isdecimal() and int(written) < _LOWEST_CAPABILITY):
-            raise ValueError("write the compute capability without its dot, such as 90 for 9.0.")
-        return capability
 
     @property
     def generation(self) -> int:

@@ -1,5 +1,6 @@
 """Finding a component's role folder and loading it. Shipped ones and a project's own load alike."""
 
+import difflib
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ from bakery.core.yamlfile import YamlDocument
 
 FOLDER = Path("components")
 _META = "meta/component"
+_SPECS = "meta/argument_specs"
 # The names of other downloads in the lock, and the starts of variables that are not a component's.
 _TAKEN_NAMES = ("fabric_manager", "nvlsm", "micromamba")
 _TAKEN_PREFIXES = ("ansible_", "bakery_")
@@ -97,8 +99,9 @@ def _read(role: Path) -> _Source:
     if role.parent != assets.ROLES:
         _require_free_name(role)
         _require_tasks(role)
+        _require_nothing_astray(role)
     meta = role_files.read(role, _META)
-    specs = role_files.read(role, "meta/argument_specs")
+    specs = role_files.read(role, _SPECS)
     return _Source(role, meta, specs, role_files.read(role, "defaults/main"))
 
 
@@ -125,6 +128,22 @@ def _require_tasks(role: Path) -> None:
     tasks = role_files.read(role, "tasks/main").parse()
     if not isinstance(tasks.data, list | None):
         raise BadInput(f"{tasks.where(())}: expected a list of tasks.", "Start each task with `- name:`.")
+
+
+def _require_nothing_astray(role: Path) -> None:
+    """Refuse a file that was meant as the component's data or options, and that would be passed over in silence."""
+    candidates = sorted([*role.glob("*.y*ml"), *role.glob("meta/*.y*ml")])
+    for stem in (_META, _SPECS):
+        if role_files.find(role, stem):
+            continue
+        for path in candidates:
+            if difflib.get_close_matches(path.stem.lower(), [Path(stem).name], cutoff=0.85):
+                cause = f"{role_files.shown(path)}:1: bakery does not read this file."
+                raise BadInput(cause, f"Move it to {role_files.shown(role / stem)}.yml.")
+    main = role_files.read(role, "meta/main")
+    if not role_files.find(role, _SPECS) and re.search(r"^argument_specs:", main.text, re.MULTILINE):
+        cause = f"{main.parse().where(('argument_specs',))}: bakery does not read options from this file."
+        raise BadInput(cause, f"Move `argument_specs` to {role_files.shown(role / _SPECS)}.yml.")
 
 
 @lru_cache(maxsize=256)

@@ -25,6 +25,12 @@ def _refuse_truth_value(value: Any) -> Any:
     return value
 
 
+def _refuse_curly_quotes(value: Any) -> Any:
+    if re.search("[\u2018\u2019\u201c\u201d]", str(value)):
+        raise ValueError("this has curly quotes, which YAML takes for text. Use straight ones.")
+    return value
+
+
 _SCALARS: dict[str, Any] = {
     "str": Text,
     "path": Text,
@@ -122,6 +128,8 @@ class FieldMaker:
             variable = self.prefix + key
             path = (*OPTIONS_PATH, variable)
             annotation = self._annotation(option, path, self.text_formats.get(key))
+            if key == "version":
+                annotation = Annotated[annotation, AfterValidator(_refuse_curly_quotes)]
             if variable in (self.defaults.data or {}):
                 # It is this default that Ansible applies, whatever the argument specs say.
                 default = _usable_default(option, annotation, self.defaults, (variable,))
@@ -230,7 +238,7 @@ def by_key(
         if re.fullmatch(rf"{prefix}\w+", variable, re.ASCII):
             keyed[variable.removeprefix(prefix)] = option
         elif not variable.startswith(given):
-            wanted = prefix + re.sub(r"\W", "_", variable).removeprefix(prefix)
+            wanted = prefix + re.sub(rf"(?i)^{prefix}", "", re.sub(r"\W", "_", variable))
             cause = f"the option '{variable}' must be the prefix {prefix} and a key of letters, digits and _."
             raise BadInput(f"{specs.where((*OPTIONS_PATH, variable))}: {cause}", f"Rename it to {wanted}.")
     return keyed

@@ -27,6 +27,7 @@ def _require_known_placeholders(text: str) -> str:
 
 
 _ByArch = Annotated[str, AfterValidator(_require_known_placeholders)]
+_Day = Annotated[str, matching(r"\d{4}-\d\d-\d\d", "a day, such as 2026-06-30")]
 _Word = Annotated[str, matching(r"\w[\w.-]*", "one word of letters, digits and -_.")]
 
 
@@ -56,7 +57,7 @@ class System(Model):
     container: str | None = Field(
         None, description="Its base on the local cloud: a container image, or `bootstrap:SUITE` for Debian."
     )
-    support_ended: str | None = Field(None, description="The day on which its security updates ended.")
+    support_ended: _Day | None = Field(None, description="The day on which its security updates ended.")
     kernel: Version | None = Field(None, description="Its kernel, if that is too old for some instance types.")
     old_python: bool = Field(False, description="Its Python is too old for Ansible, so bakery brings one.")
     efa_module: bool = Field(True, description="Its kernels have the `efa` module.")

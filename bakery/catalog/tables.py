@@ -139,6 +139,9 @@ def _with_catalog(text: str, origin: str) -> Tables:
         type_rows=(*base.type_rows, own.instance_types),
     )
     for name, row in own.instance_types.items():
+        if name.endswith("*") and not tables.instance_type_names(family_of(name)):
+            cause = f"instance_types.{name}: no known type is of that family. Name a new type in full."
+            raise BadInput(f"{where(('instance_types', name))}: {cause}", _REMEDY)
         problem = _gpu_problem(tables, name, row)
         if problem:
             column, cause = problem

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import Field
 
-from bakery.checks import scope, sources
+from bakery.checks import mistakes, scope, sources
 from bakery.checks.model import Capability, Check, CheckFile
 from bakery.checks.scope import CannotEvaluate, Scope
 from bakery.checks.sources import CheckSources, RoleSource
@@ -18,7 +18,7 @@ from bakery.core.errors import BadInput
 from bakery.core.validation import Model, validate
 from bakery.recipe.model import Recipe
 
-_MAIN = "checks/main.yml"
+_MAIN = ("checks/main.yml", "checks/main.yaml")
 _PRELUDE = "set -euo pipefail\n. ../shared/functions.sh\n"
 
 
@@ -47,10 +47,10 @@ def from_sources(origin: CheckSources) -> list[Check]:
 
 
 def _of_role(role: RoleSource, origin: CheckSources) -> Iterator[Check]:
-    main = next((file for file in role.files if file.name == _MAIN), None)
+    main = next((file for file in role.files if file.name in _MAIN), None)
     if main is None:
         return
-    written = _parse(main.read(), _shown(main.source or Path(role.name, _MAIN)))
+    written = _parse(main.read(), _shown(main.source or Path(role.name, main.name)))
     variables = scope.of_role(role, origin.variables)
 
     # Without main.yml, or a secret in one check would be among the files of all.
@@ -60,6 +60,8 @@ def _of_role(role: RoleSource, origin: CheckSources) -> Iterator[Check]:
     has_secret_file = any(map(_is_secret, own_files))
 
     for check, place in written:
+        if not role.shipped:
+            mistakes.require_none(check.run, variables.names(), place)
         has_secret_items = _names_a_secret(check.each or "", variables)
         holds_secret = has_secret_items or _names_a_secret(check.run, variables)
         if not role.shipped and (has_secret_file or redact.holds_secret(check.run)):
@@ -101,7 +103,12 @@ def _items(check: _WrittenCheck, variables: Scope, place: str) -> list[Any]:
     try:
         if not variables.evaluate(str(check.when)):
             return []
-        return list(variables.evaluate(check.each)) if check.each else [""]
+        if not check.each:
+            return [""]
+        items = variables.evaluate(check.each)
+        if isinstance(items, str):
+            raise CannotEvaluate(f"`each` needs a list, and {check.each} is text")
+        return list(items)
     except (CannotEvaluate, TypeError) as error:
         raise BadInput(f"{place}: {error}.", "Correct `when` or `each`.") from None
 

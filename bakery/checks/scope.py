@@ -35,6 +35,9 @@ class Scope:
     def __contains__(self, name: str) -> bool:
         return name in self.given or name in self.declared
 
+    def names(self) -> set[str]:
+        return self.given.keys() | self.declared.keys()
+
     def evaluate(self, expression: str) -> Any:
         """The value of a Jinja expression."""
         return self._expression(expression, ())

@@ -1,11 +1,15 @@
 """YAML as Ansible reads it: version 1.1, through PyYAML, where `yes` is true and 0644 is a number."""
 
+import codecs
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import yaml
 
 from bakery.core.errors import BadInput
+
+# PyYAML would read it, but Ansible decodes a file before PyYAML sees it.
+_UTF_16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
 class Unsafe(str):
@@ -51,6 +55,8 @@ _Loader.add_constructor("!vault", lambda loader, node: VaultValue())
 
 def load(content: bytes, origin: object) -> Any:
     """The data in a file of a role."""
+    if content.startswith(_UTF_16):
+        raise BadInput(f"{origin}:1: this is UTF-16, which Ansible cannot read.", "Save the file as UTF-8.")
     try:
         return yaml.load(content, _Loader)
     except yaml.MarkedYAMLError as error:
@@ -61,7 +67,9 @@ def load(content: bytes, origin: object) -> Any:
 
 
 def tokens(content: bytes) -> tuple[Token, ...] | None:
-    """What a file means, without its comments, layout and style of quoting. None if it is not YAML."""
+    """What a file means, without its comments, layout and style of quoting. None if Ansible cannot read it."""
+    if content.startswith(_UTF_16):
+        return None
     try:
         return tuple(_tokens(content))
     except yaml.YAMLError:

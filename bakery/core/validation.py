@@ -42,6 +42,8 @@ _PLAIN_WORDS = {
     "model_type": "expected a map of keys and values.",
     "dict_type": "expected a map of keys and values.",
     "string_type": "expected text.",
+    "too_short": "expected at least one item.",
+    "int_parsing": "expected a whole number.",
 }
 
 

@@ -19,6 +19,7 @@ from bakery.recipe import merge
 from bakery.recipe.merge import Override
 from bakery.recipe.model import DEFAULT_DISK_GIB, Recipe, RecipeFile
 
+_KEYS = "Correct the recipe; docs/recipes.md has its keys, and a component's meta/argument_specs.yml its options."
 _RELATIVE_PATHS = "Paths are relative to the recipe's file."
 
 
@@ -65,7 +66,7 @@ def _load(path: Path, overrides: Sequence[Override], children: tuple[Path, ...])
         raise BadInput(f"{path}: '{path.stem}' cannot be part of an AMI's name.", remedy)
     document = merge.merged(path, [override for override in overrides if override.recipe == path.stem])
     _remember_secrets(redact.secrets_in(document.data.get("vars")), path)
-    written = validate(RecipeFile, document.data, document.where, "Correct the recipe; docs/recipes.md has its keys.")
+    written = validate(RecipeFile, document.data, document.where, _KEYS)
     for component in written.components.in_order:
         if not component.definition.shipped:
             _remember_secrets(component.secrets(), path)
@@ -178,13 +179,21 @@ def _inherit(written: Components, parent: Recipe | None, document: YamlDocument)
             whole[name] = component
             continue
         if component.conflicts_with(inherited):
-            owner = parent.owner(name).name
-            raise BadInput(
-                f"{document.where(('components', name))}: this changes {name}, which the parent {owner} installed.",
-                f"Change it in {owner}, or pass --set {owner}:components.{name}.KEY=VALUE.",
-            )
+            raise _conflict(component, inherited, parent.owner(name).name, document)
         additions = component.additions_over(inherited)
         if additions is not None:
             own.append(additions)
             whole[name] = additions.on_top_of(inherited)
     return Components.of(own), Components.of(whole.values())
+
+
+def _conflict(component: Component, inherited: Component, owner: str, document: YamlDocument) -> BadInput:
+    """The error for a child that would change what its parent installed. It names options, but no values."""
+    name = component.definition.name
+    keys = sorted(component.options.keys() | inherited.options.keys())
+    differing = [key for key in keys if component.option(key) != inherited.option(key)]
+    if component.definition.meta.in_a_child == "extend":
+        differing = [key for key in differing if not isinstance(component.option(key), tuple)]
+    cause = f"this changes {name}, which the parent {owner} installed. These options differ: {', '.join(differing)}."
+    remedy = f"Repeat the values of {owner}, change them there, or pass --set {owner}:components.{name}.KEY=VALUE."
+    return BadInput(f"{document.where(('components', name))}: {cause}", remedy)

@@ -107,7 +107,7 @@ class RecipeFile(Model):
     base: Base = Field(default_factory=Base, description="Default: the system's own newest image.")
     targets: tuple[InstanceTypeName, ...] | None = Field(None, description="Instance types the image is for.")
     builder: Builder = Field(default_factory=Builder, description="The instance that bakes.")
-    before: tuple[Path, ...] = Field((), description="Your own Ansible roles, run ahead of the components.")
+    before: tuple[Path, ...] = Field((), description="Your own Ansible roles, run ahead of all of bakery's.")
     components: Annotated[Components, PlainValidator(_parse_components)] = Field(
         default_factory=Components, description="What to install: shipped components, and your own."
     )

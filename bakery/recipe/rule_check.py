@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from bakery.catalog import components, loader, role_files
+from bakery.catalog import components, loader, role_files, tables
 from bakery.core import progress
 from bakery.core.errors import BadInput, suggest
 from bakery.recipe import env_libraries, rules
@@ -38,7 +38,15 @@ class Finding:
 def findings(recipe: Recipe) -> list[Finding]:
     """What the rules find in the recipe and its parents."""
     applicable = rules.with_those_of(component.definition for component in recipe.components.in_order)
-    return _misspelt_waivers(recipe, applicable) + _apply(applicable, recipe, _locked(recipe))
+    return _misnamed_catalog() + _misspelt_waivers(recipe, applicable) + _apply(applicable, recipe, _locked(recipe))
+
+
+def _misnamed_catalog() -> list[Finding]:
+    """Only a warning, since the file may belong to another tool."""
+    misnamed = tables.FILE.with_suffix(".yml")
+    if not misnamed.exists():
+        return []
+    return [Finding("catalog", "warning", f"{misnamed} is not read.", f"If it is for bakery, name it {tables.FILE}.")]
 
 
 def _misspelt_waivers(recipe: Recipe, applicable: Sequence[Rule]) -> list[Finding]:
@@ -73,8 +81,20 @@ def _apply(applicable: Sequence[Rule], recipe: Recipe, pins: Mapping[str, Pins])
             for problem in rule.test(stack):
                 severity = _severity(problem, is_waived=rule.name in waived)
                 if severity != "warning" or link is recipe:
-                    found.append(Finding(rule.name, severity, problem.message, problem.fix, rule.source))
+                    source = problem.source or _with_own_rows(rule.source, link)
+                    found.append(Finding(rule.name, severity, problem.message, problem.fix, source))
     return list(dict.fromkeys(found))
+
+
+def _with_own_rows(source: str, recipe: Recipe) -> str:
+    """A rule's source, and the project's catalog too if that describes the recipe's system or hardware."""
+    shipped = tables.shipped()
+    names = [kind.name for kind in recipe.target.types if kind != shipped.instance_type(kind.name)]
+    if recipe.system != shipped.systems.get(recipe.system.name):
+        names.append(recipe.system.name)
+    if source and names:
+        return f"{source}; for {', '.join(names)}, your {tables.FILE}"
+    return source
 
 
 def _severity(problem: Problem, is_waived: bool) -> Severity:

@@ -126,7 +126,11 @@ MISTAKES = {
     "unknown GPU": ("instance_types:\n  p9.48xlarge:\n    gpu: H1000", 3, "there is no GPU 'H1000'"),
     "GPUs of no kind": ("instance_types:\n  p9.48xlarge: {gpus: 8}", 2, "name their kind"),
     "no GPUs of a kind": ("instance_types:\n  p9.48xlarge: {gpu: H100, gpus: 0}", 2, "at least 1"),
-    "wrong type": ("instance_types:\n  p9.48xlarge: {efas: many}", 2, "valid integer"),
+    "wrong type": ("instance_types:\n  p9.48xlarge: {efas: many}", 2, "a whole number"),
+    "family of no type": ("instance_types:\n  p55.*: {efas: 1}", 2, "no known type is of that family"),
+    "capability as nvcc names it": ("gpus:\n  X100: {capability: sm_130}", 2, "as a number"),
+    "no drivers": ("gpus:\n  H100: {drivers: []}", 2, "at least one item"),
+    "no day": ("systems:\n  debian13: {support_ended: soon}", 2, "not a day"),
     "no instance type": ("instance_types:\n  p9: {efas: 1}", 2, "not an instance type"),
     "part of a new system": ("systems:\n  rocky9: {packager: dnf}", 2, "systems.rocky9.ssh_user: this key is required"),
     "unknown packager": ("systems:\n  debian13: {packager: zypper}", 2, "'apt', 'dnf' or 'yum'"),
@@ -141,3 +145,15 @@ def test_check_gives_the_line_and_cause_of_a_mistake(project, text, line, cause)
     report = run("check", "r", code=2).stdout
     assert f"catalog.yaml:{line}: " in report
     assert cause in report
+
+
+def test_a_catalog_with_the_other_ending_is_named_in_a_warning(project):
+    project.write("catalog.yml", "gpus: {}")
+    project.recipe("r")
+    assert "catalog.yml is not read" in run("check", "r").stdout
+
+
+def test_a_finding_that_may_come_from_the_catalog_says_so(project):
+    project.write("catalog.yaml", "gpus: {H100: {min_driver: '999'}}")
+    project.recipe("r", "os: debian13\ntargets: [p5.48xlarge]\ncomponents: {nvidia_driver: {version: 580.167.08}}")
+    assert "; for p5.48xlarge, your catalog.yaml" in run("check", "r", code=2).stdout

@@ -208,3 +208,32 @@ def test_a_bare_timeout_of_the_connection_is_named():
 
     with pytest.raises(runner.ConnectionLost, match=r"3 times: timed out\."):
         asyncio.run(runner.execute(connect, "true", b"", 1))
+
+
+def test_main_yaml_counts_as_main_yml(project):
+    project.recipe("r", shell="true")
+    project.write(f"{ROLE}/checks/main.yaml", "checks: [{name: c, run: 'true'}]")
+    assert [check.name for check in load_checks.of(load("r")) if check.role == "r"] == ["c"]
+
+
+@pytest.mark.parametrize(
+    ("check", "cause"),
+    [
+        ({"run": 'echo "open'}, "bash cannot parse `run`, at its line 1"),
+        ({"run": "echo $my_greting"}, r"there is no variable \$my_greting"),
+        ({"run": "true", "each": "my_greeting"}, "`each` needs a list"),
+    ],
+)
+def test_a_script_that_could_only_fail_after_the_bake_is_refused_with_its_place(loaded, check, cause):
+    with pytest.raises(BadInput, match=f"{ROLE}/checks/main.yml:1: {cause}"):
+        loaded(check, my_greeting="hi")
+
+
+@pytest.mark.parametrize("script", ["my_greetings=x; echo $my_greetings", 'echo "${my_greetings:-x}"'])
+def test_a_scripts_own_variable_may_resemble_one_that_it_is_given(loaded, script):
+    assert output_of(loaded({"run": script}, my_greeting="hi")) == "x"
+
+
+def test_jinja_in_a_script_gets_a_warning(loaded, caplog):
+    loaded({"run": "! grep '{{ my_greeting }}' /etc/motd"}, my_greeting="hi")
+    assert "{{ my_greeting }} is not expanded. Write $my_greeting." in caplog.text

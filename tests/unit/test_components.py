@@ -76,7 +76,7 @@ def test_a_value_gets_its_options_type(project, option, written, value):
         ("{}", "{url: 'https://example.com/x'}", "components.hello.url: unknown key"),
         ("{}", "{x: [a]}", "components.hello.x: expected text"),
         ("{}", "1.0", "components.hello: expected a map"),
-        ("{type: int}", "{x: many}", "components.hello.x: Input should be a valid integer"),
+        ("{type: int}", "{x: many}", "components.hello.x: expected a whole number"),
         ("{type: int}", "{x: true}", "components.hello.x: expected a number"),
         ("{choices: [a, b]}", "{x: c}", "components.hello.x: Input should be 'a' or 'b'"),
         ("{type: list, choices: [a, b]}", "{x: [c]}", "components.hello.x.0: Input should be 'a' or 'b'"),
@@ -277,7 +277,9 @@ def test_what_a_child_installs_follows_the_components_policy(project, policy, ch
 
 @pytest.mark.parametrize("policy", ["fixed", "extend"])
 def test_a_child_may_not_change_the_version(project, policy):
-    with pytest.raises(BadInput, match="this changes hello, which the parent p installed"):
+    with pytest.raises(
+        BadInput, match=r"this changes hello, which the parent p installed\. These options differ: \w+\."
+    ):
         child(project, policy, "{}", "{version: 2}")
 
 
@@ -332,6 +334,13 @@ MISTAKES = {
     "unknown placeholder": (META, "description: x\ndownload: https://e.example/{verison}", 2, "mean 'version'?"),
     "prefixed placeholder": (META, "download: https://e.example/{hello_version}", 1, "mean 'version'?"),
     "Jinja placeholder": (META, "download: https://e.example/{{ version }}", 1, "single braces"),
+    "shell placeholder": (META, "download: https://e.example/${version}", 1, "no $ before it"),
+    "capability with a dot": (
+        META,
+        "rules:\n  - {name: x, min_version: 2, from_capability: 9.0}",
+        2,
+        "without its dot",
+    ),
     "lone brace": (META, "download: https://e.example/{version", 1, "no partner"),
     "http": (META, "download: http://e.example/x", 1, "not an https:// or file:// URL"),
     "short checksum": (META, "checksums:\n  https://e.example/x: abc", 2, "64 hex digits"),
@@ -362,6 +371,33 @@ def test_check_gives_the_file_line_and_cause_of_a_mistake(project, path, text, l
     report = run("check", "r", code=2).stdout
     assert f"components/hello/{path}:{line}: " in report
     assert cause in report
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "missing"),
+    [
+        ("component.yml", COMPONENT, "meta/component.yml"),
+        ("meta/argument_spec.yml", ARGUMENT_SPECS, "meta/argument_specs.yml"),
+        ("meta/main.yml", ARGUMENT_SPECS, "meta/argument_specs.yml"),
+    ],
+)
+def test_a_misplaced_file_is_named_with_its_right_place(project, path, text, missing):
+    (write_hello(project) / missing).unlink()
+    project.write(f"components/hello/{path}", text)
+    error = refusal(project, "{hello: {version: 1}}")
+    assert error.startswith(f"components/hello/{path}:")
+    assert error.endswith(f"to components/hello/{missing}.")
+
+
+def test_a_version_in_curly_quotes_is_refused(project):
+    write_hello(project)
+    assert "curly quotes" in refusal(project, "{hello: {version: \u201c1.0\u201d}}")
+
+
+def test_a_finding_from_the_components_releases_cites_that_line(project):
+    write_hello(project, component=COMPONENT + "releases: {oldest: 2}")
+    [finding] = rule_check.findings(recipe_with(project, "{hello: {version: 1}}"))
+    assert finding.source == "components/hello/meta/component.yml:3"
 
 
 def test_a_secret_cannot_be_part_of_the_address(project):

@@ -157,6 +157,8 @@ def test_it_follows_the_order_of_roles(project):
         ("defaults/main.yml", '{"greeting": "hello"}  # as JSON'),
         ("checks/main.yml", "checks: [{name: new, run: 'true'}]"),
         ("README.md", "# Mine"),
+        (".DS_Store", "x"),
+        ("tasks/main.yml~", TASKS),
     ],
 )
 def test_it_ignores_harmless_edits_of_a_role(project, name, text):

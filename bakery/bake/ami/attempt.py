@@ -14,7 +14,7 @@ from bakery import aws
 from bakery.aws import amis, instances, network, prices, tags
 from bakery.aws.lease import Lease
 from bakery.aws.leftovers import Leftover
-from bakery.bake import plan, provenance, spec_record, wandb_run
+from bakery.bake import plan, playbook, provenance, role_syntax, spec_record, wandb_run
 from bakery.bake.ami import boot_instance, boot_test, expiry, failures, packer, provision, template, workspace
 from bakery.bake.ami.transcript import Transcript
 from bakery.bake.job import Job
@@ -137,7 +137,8 @@ class Attempt:
             workspace.write(
                 self.folder, step, self.job.big_files, self.draft, self.cloud.settings, self._launch(key_pair)
             )
-            provision.check_syntax(self.cloud, self.tool, self.folder, step.spec.roles)
+            users_roles = [playbook.folder_of(role) for role in step.spec.roles if role.kind != "shipped"]
+            role_syntax.require_in_workspace(self.folder / "ansible", users_roles)
             self._run_packer(key_pair)
             self.busy_instance = None
             ami = waiting.wait_for(self._available_image, f"{name} to be listed", 300)
@@ -203,7 +204,7 @@ class Attempt:
         self._record_failure(str(failure) or "interrupted")
         if isinstance(failure, BakeryError):
             advice = [*causes, *kept, failure.remedy]
-            if failure.details and not self.keep_builder:
+            if failure.details and not self.keep_builder and not isinstance(failure, BadInput):
                 advice.append("--keep-builder keeps the failing instance for a look.")
             failure.message = f"{self.draft.name}: {failure.message}"
             failure.remedy = "\n".join(filter(None, [*advice, f"Log: {self.log_path}"]))

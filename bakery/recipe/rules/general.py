@@ -102,14 +102,16 @@ def module_kernel(stack: Stack) -> Iterator[Problem]:
     for name, component in stack.components.present().items():
         releases = component.definition.meta.releases
         version = stack.version(name)
+        source = _source_of_releases(component)
         last_failing = releases.fails_on_kernel.get(system.name)
         last_in_doubt = releases.in_doubt_on_kernel.get(system.name)
         if at_least(last_failing, version):
             cause = f"{name} {version} does not build on the current kernel of {system.title}."
-            yield Problem(cause, f"Use a version after {last_failing}.", warning=stack.on_own_base)
+            yield Problem(cause, f"Use a version after {last_failing}.", warning=stack.on_own_base, source=source)
         elif at_least(last_in_doubt, version):
             cause = f"{name} {version} built on earlier kernels of {system.title}, but may not on the current one."
-            yield Problem(cause, f"If the bake fails there, use a version after {last_in_doubt}.", warning=True)
+            fix = f"If the bake fails there, use a version after {last_in_doubt}."
+            yield Problem(cause, fix, warning=True, source=source)
 
 
 @RULES.add("The vendors' tags and build files")
@@ -120,11 +122,12 @@ def release(stack: Stack) -> Iterator[Problem]:
         version = stack.version(name)
         if version is None or _does_without_its_download(component, stack):
             continue
+        source = _source_of_releases(component)
         if before(version, releases.oldest):
-            yield Problem(f"bakery cannot build {name} {version}.", f"Use {releases.oldest} or newer.")
+            yield Problem(f"bakery cannot build {name} {version}.", f"Use {releases.oldest} or newer.", source=source)
         if component.download_follows_version and len(version.split(".")) < releases.numbers:
             cause = f"{name} {version} is a series, and only a release can be downloaded."
-            yield Problem(cause, "Give the full version.", warning=True)
+            yield Problem(cause, "Give the full version.", warning=True, source=source)
 
 
 def _does_without_its_download(component: Component, stack: Stack) -> bool:
@@ -141,4 +144,11 @@ def unknown_version(stack: Stack) -> Iterator[Problem]:
         version = stack.version(name)
         if after_series(version, newest):
             cause = f"{name} {version} is newer than the rules know ({newest})."
-            yield Problem(cause, "Read its release notes; the boot test still applies.", warning=True)
+            fix = "Read its release notes; the boot test still applies."
+            yield Problem(cause, fix, warning=True, source=_source_of_releases(component))
+
+
+def _source_of_releases(component: Component) -> str:
+    """For a user's component, the place of its `releases`. For a shipped one nothing, so the rule's source stands."""
+    definition = component.definition
+    return "" if definition.shipped else definition.where(("releases",))

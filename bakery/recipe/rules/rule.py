@@ -13,6 +13,7 @@ class Problem:
     message: str
     fix: str
     warning: bool = False
+    source: str = ""  # where its facts come from, if that is not the rule's source
 
 
 Test = Callable[[Stack], Iterator[Problem]]
