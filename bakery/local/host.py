@@ -54,6 +54,9 @@ def qemu_program() -> str:
 
 
 def has_kvm() -> bool:
+    """Whether QEMU should use KVM. On some virtual machines it opens, but cannot run a guest."""
+    if os.environ.get("LOCAL_CLOUD_KVM") == "off":
+        return False
     return os.access("/dev/kvm", os.R_OK | os.W_OK)
 
 

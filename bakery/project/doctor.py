@@ -94,7 +94,7 @@ def _qemu() -> Diagnosis:
     problems = host.kernel_problems()
     if problems:
         return Diagnosis("qemu", "warning", problems[0].message, problems[0].remedy)
-    speed = "with KVM" if host.has_kvm() else "slowly, since /dev/kvm is not usable"
+    speed = "with KVM" if host.has_kvm() else "slowly, without KVM"
     return Diagnosis("qemu", "ok", f"--kernel boots images {speed}")
 
 

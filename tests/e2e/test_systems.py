@@ -145,7 +145,8 @@ def test_ubuntu_with_a_reboot_b200_and_docker(cloud, toolbox, tmp_path):
     override(cloud, "efa-ubuntu2404", components={"nccl_tests": standins.archive(tmp_path, "nccl_tests", "2.19.6")})
     override(cloud, "efa-ubuntu2404-docker", components={"docker": standins.container_toolkit(tmp_path, "1.19.1")})
     cloud.run("build", "efa-ubuntu2404-docker")
-    assert "kernel: Reboot]\n    amazon-ebs.image: changed" in cloud.run("show", "efa-ubuntu2404-base", "--log").stdout
+    log = cloud.run("show", "efa-ubuntu2404-base", "--log").stdout
+    assert "amazon-ebs.image: changed" in log.partition("TASK [kernel: Reboot]")[2].partition("TASK [")[0]
     assert outcome(cloud, "efa-ubuntu2404-docker")[1] >= {
         "nvlsm and its InfiniBand modules are there",
         "NVIDIA's runtime is the recipe's version, and Docker knows it",

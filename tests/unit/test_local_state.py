@@ -43,3 +43,11 @@ def test_a_user_who_cannot_run_podman_is_told_why_and_what_to_do(monkeypatch):
     monkeypatch.setattr(host.os, "access", lambda path, mode: path != "/dev/net/tun")
     [problem] = [problem for problem in host.instance_problems() if "/dev/net/tun" in problem.message]
     assert "sudo" in problem.remedy
+
+
+def test_kvm_that_opens_is_used_unless_it_is_turned_off(monkeypatch):
+    monkeypatch.setattr(host.os, "access", lambda path, mode: True)
+    monkeypatch.delenv("LOCAL_CLOUD_KVM", raising=False)
+    assert host.has_kvm()
+    monkeypatch.setenv("LOCAL_CLOUD_KVM", "off")
+    assert not host.has_kvm()
