@@ -77,24 +77,32 @@ def _apply(applicable: Sequence[Rule], recipe: Recipe, pins: Mapping[str, Pins])
     found = []
     for link in recipe.chain:  # a parent is baked as it stands, even where a child replaces a part
         stack = Stack(link, env_libraries.of(link, pins))
+        own_rows = _described_by_the_project(link)
         for rule in applicable:
             for problem in rule.test(stack):
                 severity = _severity(problem, is_waived=rule.name in waived)
                 if severity != "warning" or link is recipe:
-                    source = problem.source or _with_own_rows(rule.source, link)
+                    source = _source(problem, rule, own_rows)
                     found.append(Finding(rule.name, severity, problem.message, problem.fix, source))
     return list(dict.fromkeys(found))
 
 
-def _with_own_rows(source: str, recipe: Recipe) -> str:
-    """A rule's source, and the project's catalog too if that describes the recipe's system or hardware."""
+def _described_by_the_project(recipe: Recipe) -> list[str]:
+    """The recipe's instance types and system, as far as the project's catalog adds or corrects them."""
     shipped = tables.shipped()
     names = [kind.name for kind in recipe.target.types if kind != shipped.instance_type(kind.name)]
     if recipe.system != shipped.systems.get(recipe.system.name):
         names.append(recipe.system.name)
-    if source and names:
-        return f"{source}; for {', '.join(names)}, your {tables.FILE}"
-    return source
+    return names
+
+
+def _source(problem: Problem, rule: Rule, own_rows: Sequence[str]) -> str:
+    """Where a problem's facts come from."""
+    if problem.source:
+        return problem.source
+    if rule.source and own_rows:
+        return f"{rule.source}; for {', '.join(own_rows)}, your {tables.FILE}"
+    return rule.source
 
 
 def _severity(problem: Problem, is_waived: bool) -> Severity:

@@ -260,6 +260,7 @@ def test_no_node_is_launched_if_another_job_takes_the_last_address(lab):
     assert lab.leftovers() == before
 
 
+@pytest.mark.slow
 def test_the_launcher_in_the_docs_runs_in_a_region_without_a_default_vpc(lab):
     lab.run("publish", "mpi", "--to-region", "us-west-1")
     ec2 = lab.client(region="us-west-1")

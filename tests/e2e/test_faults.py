@@ -150,9 +150,8 @@ def test_a_with_block_that_outlasts_its_credentials_still_ends_its_nodes(site, t
     assert site.leftovers() == []
 
 
-@pytest.mark.parametrize(
-    "accident", ["spot builder reclaimed", pytest.param("local cloud killed", marks=pytest.mark.slow)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("accident", ["spot builder reclaimed", "local cloud killed"])
 def test_an_accident_during_a_role(site, tiny, accident):
     name = f"case{next(COUNTER)}"
     site.recipe(name, "os: debian13\nbuilder: {spot: true}", shell="sleep {{ lookup('env', 'NAP') or 0 }}")
