@@ -12,6 +12,7 @@ from bakery.cluster.model import ClusterState
 from bakery.core import progress, shell
 from bakery.core.errors import NoCapacity
 from bakery.core.files import Json
+from bakery.registry import claims
 from bakery.remote import ssh
 from bakery.remote.fleet import Fleet
 
@@ -38,7 +39,8 @@ def launch(plan: LaunchPlan, fleet: Fleet) -> ClusterState:
     cluster = None
     try:
         with progress.step(f"Launch {plan.spec.name} from {plan.image.name}"):
-            subnet, running = _start_nodes(plan, subnets)
+            with claims.using(cloud, plan.image):
+                subnet, running = _start_nodes(plan, subnets)
             cluster = directory.of_instances(cloud, running)
             efs_address = efs.mount_address(cloud, file_system, subnet) if file_system else None
             _prepare(plan, fleet, cluster, efs_address)

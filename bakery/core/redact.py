@@ -94,3 +94,8 @@ def entries(by_name: dict[str, Any]) -> dict[str, Any]:
 def remember_environment() -> None:
     """Remember the value of each environment variable whose name says that it is secret."""
     remember(*secrets_in(dict(os.environ)))
+
+
+def stored(name: str, body: str) -> str:
+    """What is stored of a file with this name. JSON has been masked as data by whoever made it."""
+    return body if name.endswith(".json") else text(body)

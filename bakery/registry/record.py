@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from bakery import aws
 from bakery.aws import amis
-from bakery.core import files, times
+from bakery.core import files, redact, times
 from bakery.core.errors import BakeryError
 from bakery.core.files import Json
 
@@ -103,7 +103,8 @@ class Record:
         )
 
     def put(self, key: str, body: str, **condition: str) -> None:
-        """Store text. `condition` is S3's `IfMatch` or `IfNoneMatch`."""
+        """Store text, masked. `condition` is S3's `IfMatch` or `IfNoneMatch`."""
+        body = redact.stored(key, body)
         kind = "application/json" if key.endswith(".json") else "text/plain; charset=utf-8"
         self._s3.put_object(**self._ours, Key=key, Body=body.encode(), ContentType=kind, **condition)
 
