@@ -36,7 +36,7 @@ def of(recipe: Recipe, spec: BuildSpec) -> dict[str, str]:
         parts[f"component {name}"] = written[name]
     for name, pinned in spec.environments.items():
         parts[f"packages of {name}"] = [pinned.conda, pinned.pip]
-    unchanged = {
-        name: value for name, value in fingerprint.inputs(spec).items() if name.startswith(("file ", "archive "))
-    }
+    # Those releases hashed no dependency, so each one counts as a change.
+    as_today = ("file ", "archive ", "dependency ", "collection ", "plugins ")
+    unchanged = {name: value for name, value in fingerprint.inputs(spec).items() if name.startswith(as_today)}
     return unchanged | {name: trees.digest_of_data(value) for name, value in parts.items()}

@@ -95,12 +95,24 @@ def _roles(spec: BuildSpec) -> dict[str, Any]:
         "order of components": [(role.name, role.kind, role.archive_variable) for role in others],
     }
     given = tuple(_texts_in([spec.variables.own, spec.variables.components]))
+    users_trees = [role.files for role in spec.roles if role.kind != "shipped"]
+    users_trees += [dependency.files for dependency in spec.dependencies if dependency.kind == "role"]
+
+    def of_users_role(name: str, files: frozen.FrozenTree) -> str:
+        named_by_others = [path for tree in users_trees for path in role_digest.paths_into(name, tree)]
+        return role_digest.of(files, (*given, *named_by_others))
+
     for role in spec.roles:
         label = "your role" if role.kind in ("before", "own") else "role"
         if role.kind == "shipped":  # none of which takes the name of one of its files from a variable
             parts[f"{label} {role.name}"] = role_digest.of(role.files)
         else:
-            parts[f"{label} {role.name}"] = role_digest.of(role.files, given)
+            parts[f"{label} {role.name}"] = of_users_role(role.name, role.files)
+    for dependency in spec.dependencies:
+        if dependency.kind == "role":
+            parts[f"dependency {dependency.name}"] = of_users_role(dependency.name, dependency.files)
+        else:
+            parts[f"{dependency.kind} {dependency.name}"] = frozen.digest(dependency.files)
     return parts
 
 

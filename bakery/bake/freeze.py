@@ -3,7 +3,8 @@
 import copy
 from pathlib import Path
 
-from bakery.bake.spec import BuildSpec, Disk, Download, FrozenRole, PinnedEnvironment, Upload, Variables
+from bakery.bake import freeze_roles
+from bakery.bake.spec import BuildSpec, Disk, Download, PinnedEnvironment, Upload, Variables
 from bakery.catalog.component import Archive
 from bakery.checks import sources
 from bakery.core import assets, download
@@ -20,17 +21,16 @@ _PLAYBOOK = ("ansible.cfg", "bake.yml", "playbook", "callback_plugins")
 def freeze(recipe: Recipe, pins: Pins, base_id: str, kms_key: str | None, reader: Reader) -> BuildSpec:
     """The recipe's BuildSpec, with its files as they are now."""
     builder = recipe.written.builder
-    uploads = tuple(Upload(target, reader.tree(source, follow=False)) for target, source in _placed_files(recipe))
+    uploads = tuple(Upload(target, reader.tree(source, follow=False)) for target, source in placed_files(recipe))
+    roles, dependencies = freeze_roles.of(role_order.of_bake(recipe), recipe.written.vars, reader)
     return BuildSpec(
         base_id=base_id,
         os_release=recipe.system.release,
         disk=Disk(recipe.disk_gib, builder.disk_type, builder.disk_iops, builder.disk_throughput, kms_key),
         template=reader.tree(assets.PACKER / "bake.pkr.hcl.j2")[0],
         playbook={name: reader.tree(assets.ANSIBLE / name) for name in _PLAYBOOK},
-        roles=tuple(
-            FrozenRole(role.name, role.kind, reader.tree(role.folder), role.archive_variable)
-            for role in role_order.of_bake(recipe)
-        ),
+        roles=roles,
+        dependencies=dependencies,
         variables=_variables(recipe),
         uploads=uploads,
         downloads={
@@ -41,7 +41,7 @@ def freeze(recipe: Recipe, pins: Pins, base_id: str, kms_key: str | None, reader
     )
 
 
-def _placed_files(recipe: Recipe) -> list[tuple[str, Path]]:
+def placed_files(recipe: Recipe) -> list[tuple[str, Path]]:
     """Each destination and its source, a folder before what goes inside it."""
     placed = []
     for source, destination in recipe.written.files.items():

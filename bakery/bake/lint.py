@@ -1,10 +1,11 @@
-"""Mistakes in a recipe that only its roles show: a variable that clashes with ours, and malformed tasks or checks."""
+"""Mistakes that only a recipe's roles and files show: clashing variables, malformed tasks or checks, missing inputs."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from bakery.core import ansible_yaml
+from bakery.bake import input_lint
+from bakery.core import ansible_yaml, progress
 from bakery.core.errors import BadInput
 from bakery.recipe import role_order, rule_check, variables
 from bakery.recipe.model import Recipe
@@ -23,8 +24,16 @@ def findings(recipe: Recipe) -> list[rule_check.Finding]:
         except BadInput as error:
             found.append(rule_check.Finding(name, "error", error.message, error.remedy))
     for link in recipe.chain:
-        found += role_lint.findings(link)
-    return found
+        of_inputs = input_lint.findings(link)
+        # Ansible would only say again, and less plainly, that something is missing.
+        is_complete = not any(finding.severity == "error" for finding in of_inputs)
+        found += of_inputs + role_lint.findings(link, ask_ansible=is_complete)
+    return _without_repeats(found)
+
+
+def _without_repeats(found: list[rule_check.Finding]) -> list[rule_check.Finding]:
+    """One broken link, say, stops each reader of its role."""
+    return list({finding.message: finding for finding in found}.values())
 
 
 def require(recipes: Sequence[Recipe]) -> None:
@@ -32,6 +41,24 @@ def require(recipes: Sequence[Recipe]) -> None:
     rule_check.require(list(recipes))
     for recipe in recipes:
         require_no_clash(recipe)
+    require_inputs([link for recipe in recipes for link in recipe.chain])
+
+
+def require_inputs(recipes: Sequence[Recipe]) -> None:
+    """Refuse references that would fail on the builder, and warn of inputs that the fingerprint cannot cover."""
+    named = {}  # recipes may share a parent or a role
+    for recipe in {recipe.name: recipe for recipe in recipes}.values():
+        for finding in input_lint.findings(recipe):
+            named[finding] = recipe.name
+    refused = []
+    for finding, name in named.items():
+        if finding.severity == "error":
+            refused.append(f"{name}: {finding}")
+        else:
+            progress.warn(f"{name}: [{finding.rule}] {finding.message} {finding.fix}")
+    if refused:
+        cause = "The bake would not have all that it refers to; nothing was launched."
+        raise BadInput(cause, "Apply the fixes.", "\n".join(refused))
 
 
 def require_no_clash(recipe: Recipe) -> None:

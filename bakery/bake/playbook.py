@@ -6,18 +6,16 @@ from urllib.parse import unquote, urlsplit
 
 from bakery.bake.spec import BuildSpec, FrozenRole
 from bakery.core.files import Json
-from bakery.recipe.role_order import Role
+from bakery.recipe import role_order
 
-# Users' roles lie apart from ours, so that names cannot clash. Ansible finds a dependency beside its role.
-_FOLDERS = {"shipped": "roles", "component": "components", "before": "own", "own": "own"}
 # The playbook names these itself.
 _ALWAYS_RUN = ("roles/prepare", "roles/cleanup")
 _LONGEST_FILE_NAME = 200
 
 
-def folder_of(role: FrozenRole | Role) -> str:
+def folder_of(role: FrozenRole) -> str:
     """The place of a role, relative to the playbook."""
-    return f"{_FOLDERS[role.kind]}/{role.name}"
+    return f"{role_order.FOLDERS[role.kind]}/{role.name}"
 
 
 def variables(spec: BuildSpec) -> Json:

@@ -46,6 +46,17 @@ def of(role: FrozenTree, given: tuple[str, ...] = ()) -> str:
     return trees.digest_of_data(rows)
 
 
+def paths_into(name: str, other: FrozenTree) -> list[str]:
+    """The paths by which another role reaches into the role of this name, as if that role had written them itself."""
+    return [f".{rest}" for rest in re.findall(rf"(?:\.\.|own|components)/{re.escape(name)}(/.*)", _paths_of(other))]
+
+
+@functools.lru_cache(maxsize=64)
+def _paths_of(role: FrozenTree) -> str:
+    values = [value for file in role if _READ_AS_DATA.fullmatch(file.name) for _, value in _values(file)]
+    return "\n".join(text for text in [*values, *_possible_paths(role)] if "/" in text)
+
+
 def of_yaml(file: FrozenFile) -> str | None:
     """The digest of a file's data, or of its bytes if it is not YAML."""
     tokens = _tokens(file)
@@ -61,7 +72,7 @@ def _tokens(file: FrozenFile) -> tuple[Token, ...] | None:
 
 
 # A file is read once for the paths that it names, and again for its digest.
-_parse = functools.lru_cache(maxsize=256)(ansible_yaml.tokens)
+_parse = functools.lru_cache(maxsize=1024)(ansible_yaml.tokens)
 
 
 def _possible_paths(role: FrozenTree) -> Iterator[str]:

@@ -22,7 +22,7 @@ _READ_BY_ANSIBLE = ("tasks", "handlers", "defaults", "vars", "meta")
 _JINJA = jinja2.Environment(extensions=["jinja2.ext.do", "jinja2.ext.loopcontrols"])  # it only parses
 
 
-def findings(recipe: Recipe) -> list[Finding]:
+def findings(recipe: Recipe, ask_ansible: bool = True) -> list[Finding]:
     """The mistakes in the roles that the recipe's own bake runs."""
     roles = role_order.of_bake(recipe)
     users_roles = [role for role in roles if role.kind != "shipped"]
@@ -33,8 +33,8 @@ def findings(recipe: Recipe) -> list[Finding]:
         for role in users_roles:
             found += _unused_files(role)
             found += _wrong_templates(role, given)
-        if users_roles:
-            role_syntax.require_in_project(roles)
+        if users_roles and ask_ansible:
+            role_syntax.require_in_project(roles, recipe.written.vars)
     except BadInput as error:
         message = "\n".join(filter(None, [error.message, error.details]))
         found.append(Finding("roles", "error", redact.text(message), error.remedy))  # Ansible quotes the line

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Literal
 
 from bakery.checks.sources import CheckSources
 from bakery.core.files import Json
@@ -17,6 +18,17 @@ class FrozenRole:
     kind: Kind
     files: FrozenTree
     archive_variable: str | None = None  # gets the path of the download that has the role's name
+
+
+@dataclass(frozen=True)
+class FrozenDependency:
+    """A role, a collection or a folder of plugins that the roles use, though the recipe does not name it."""
+
+    kind: Literal["role", "collection", "plugins"]
+    name: str
+    place: str  # relative to the playbook
+    files: FrozenTree
+    version: str | None = None
 
 
 @dataclass(frozen=True)
@@ -88,6 +100,7 @@ class BuildSpec:
     downloads: dict[str, Download]
     environments: dict[str, PinnedEnvironment]
     checks: CheckSources  # frozen with the rest, but no part of the fingerprint
+    dependencies: tuple[FrozenDependency, ...] = ()
 
     def files(self) -> Iterator[FrozenFile]:
         """Every file that the builder or Ansible gets."""
@@ -95,6 +108,8 @@ class BuildSpec:
             yield from tree
         for role in self.roles:
             yield from role.files
+        for dependency in self.dependencies:
+            yield from dependency.files
         for upload in self.uploads:
             yield from upload.files
         for download in self.downloads.values():

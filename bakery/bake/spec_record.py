@@ -7,9 +7,9 @@ from dataclasses import replace
 from pydantic import Field
 
 from bakery.bake import fingerprint
-from bakery.bake.spec import BuildSpec, Download, PinnedEnvironment, Variables
+from bakery.bake.spec import BuildSpec, Download, FrozenDependency, PinnedEnvironment, Variables
 from bakery.checks.sources import CheckSources
-from bakery.core import redact
+from bakery.core import frozen, redact
 from bakery.core.frozen import FrozenFile, FrozenTree
 from bakery.registry.document import Document
 from bakery.registry.record import Record, folder
@@ -66,12 +66,21 @@ def _without_secrets(spec: BuildSpec) -> BuildSpec:
             replace(role, files=_shipped(role.files) if role.kind == "shipped" else _users(role.files))
             for role in spec.roles
         ),
+        dependencies=tuple(map(_dependency, spec.dependencies)),
         variables=Variables(redact.data(variables.own), redact.entries(variables.components), variables.derived),
         uploads=tuple(replace(upload, files=_users(upload.files, upload.destination)) for upload in spec.uploads),
         downloads={name: _download(download) for name, download in spec.downloads.items()},
         environments={name: _environment(environment) for name, environment in spec.environments.items()},
         checks=_checks(spec.checks),
     )
+
+
+def _dependency(dependency: FrozenDependency) -> FrozenDependency:
+    if dependency.kind != "collection":
+        return replace(dependency, files=_users(dependency.files))
+    # A collection may have thousands of files, so one digest stands for them all.
+    whole = replace(dependency.files[0], sha256=frozen.digest(dependency.files))
+    return replace(dependency, files=(whole,))
 
 
 def _download(download: Download) -> Download:

@@ -16,6 +16,13 @@ class Unsafe(str):
     """Text that is marked `!unsafe`, and so is no template."""
 
 
+class Placed(str):
+    """Text that knows where it starts in its file. Lines count from 1, and columns from 0."""
+
+    line: int
+    column: int
+
+
 class VaultValue:
     """A `!vault` value, which only Ansible can read."""
 
@@ -51,6 +58,30 @@ def _all_unsafe(value: Any) -> Any:
 
 _Loader.add_constructor("!unsafe", _unsafe)
 _Loader.add_constructor("!vault", lambda loader, node: VaultValue())
+
+
+class _PlacingLoader(_Loader):
+    """Gives every text its place."""
+
+
+def _placed(loader: _Loader, node: Any) -> Placed:
+    text = Placed(node.value)
+    if node.style in ("|", ">"):  # the text starts below that sign
+        text.line, text.column = node.start_mark.line + 2, 0
+    else:
+        text.line, text.column = node.start_mark.line + 1, node.start_mark.column
+    return text
+
+
+_PlacingLoader.add_constructor("tag:yaml.org,2002:str", _placed)
+
+
+def load_placed(content: bytes) -> Any:
+    """The data in a file of a role, with each text as a `Placed` unless it is `Unsafe`. None if it is not YAML."""
+    try:
+        return yaml.load(content, _PlacingLoader)
+    except (yaml.YAMLError, ValueError):
+        return None
 
 
 def load(content: bytes, origin: object) -> Any:

@@ -49,18 +49,19 @@ class Reader:
     """Freezes each path once, however many recipes name it."""
 
     def __init__(self) -> None:
-        self._trees: dict[tuple[Path, bool], FrozenTree] = {}
+        self._trees: dict[tuple[Path, bool, trees.Latitude | None], FrozenTree] = {}
 
-    def tree(self, top: Path, *, follow: bool = True) -> FrozenTree:
+    def tree(self, top: Path, *, follow: bool = True, latitude: trees.Latitude | None = None) -> FrozenTree:
         """Links below the top stay links, unless `follow`."""
-        if (top, follow) not in self._trees:
-            self._trees[top, follow] = tuple(_freeze(top, follow))
-        return self._trees[top, follow]
+        key = (top, follow, latitude)
+        if key not in self._trees:
+            self._trees[key] = tuple(_freeze(top, follow, latitude))
+        return self._trees[key]
 
 
-def _freeze(top: Path, follow: bool) -> Iterator[FrozenFile]:
+def _freeze(top: Path, follow: bool, latitude: trees.Latitude | None) -> Iterator[FrozenFile]:
     room = _MEMORY_FOR_A_TREE
-    for entry in trees.walk(top, follow=follow):
+    for entry in trees.walk(top, follow=follow, latitude=latitude):
         if entry.link or entry.path.is_dir():
             yield FrozenFile(entry.name, entry.mode, entry.link)
             continue

@@ -25,12 +25,24 @@ class Entry:
     link: str | None
 
 
-def walk(top: Path, *, follow: bool, name: str = ".") -> Iterator[Entry]:
+@dataclass(frozen=True)
+class Latitude:
+    """What is passed over in a tree that somebody else published, and of which a bake uses only a part."""
+
+    unread: tuple[str, ...] = ()  # names in its top folder, beside all links that lead nowhere or in a circle
+
+
+def walk(top: Path, *, follow: bool, latitude: Latitude | None = None, name: str = ".") -> Iterator[Entry]:
     """The entries of a tree, in a fixed order. Links below the top are kept as links unless `follow` is set."""
     try:
-        if name != "." and top.is_symlink() and not follow:
-            yield Entry(top, name, 0o777, os.readlink(top))
-            return
+        if name != "." and top.is_symlink():
+            if not follow:
+                yield Entry(top, name, 0o777, os.readlink(top))
+                return
+            if fault := _fault_of_link(top, depth=name.count("/") + 1):
+                if latitude:
+                    return
+                raise BadInput(f"The link {top} {fault}.", "Repair or remove it.")
         mode = top.stat().st_mode
         children = sorted(top.iterdir()) if stat.S_ISDIR(mode) else []
     except OSError as error:
@@ -38,9 +50,20 @@ def walk(top: Path, *, follow: bool, name: str = ".") -> Iterator[Entry]:
     if not (stat.S_ISDIR(mode) or stat.S_ISREG(mode)):
         raise BadInput(f"{top} is not a file, folder or link.", "Remove it.")
     yield Entry(top, name, mode & 0o755, None)
+    unread = latitude.unread if latitude and name == "." else ()
     for child in children:
-        if child.name not in _LEFT_OUT:
-            yield from walk(child, follow=follow, name=str(Path(name, child.name)))
+        if child.name not in _LEFT_OUT and child.name not in unread:
+            yield from walk(child, follow=follow, latitude=latitude, name=str(Path(name, child.name)))
+
+
+def _fault_of_link(link: Path, depth: int) -> str | None:
+    """Why a link that lies this deep in its tree cannot be followed."""
+    if not link.exists():
+        return f"leads to {os.readlink(link)}, which does not exist"
+    target = link.resolve()
+    if any(folder.resolve().is_relative_to(target) for folder in link.parents[:depth]):
+        return "leads to a folder that it is in"
+    return None
 
 
 def digest_of_data(value: object) -> str:

@@ -12,6 +12,9 @@ from bakery.recipe.model import Recipe
 # All but `shipped` are the user's: the recipe's `before`, a folder of components/, and the recipe's `roles`.
 Kind = Literal["shipped", "before", "component", "own"]
 
+# Users' roles lie apart from ours, so that names cannot clash.
+FOLDERS = {"shipped": "roles", "component": "components", "before": "own", "own": "own"}
+
 
 @dataclass(frozen=True)
 class Role:
@@ -21,6 +24,11 @@ class Role:
     kind: Kind
     folder: Path
     archive_variable: str | None = None  # gets the path of the download that has the role's name
+
+    @property
+    def place(self) -> str:
+        """Where a bake has its copy, relative to the playbook."""
+        return f"{FOLDERS[self.kind]}/{self.name}"
 
 
 def of_bake(recipe: Recipe) -> list[Role]:
@@ -46,8 +54,23 @@ def of_image(recipe: Recipe) -> list[tuple[Role, Recipe]]:
     roles.append((_shipped("cleanup"), recipe))
     for link in recipe.chain:
         listed = _users(link.written.before, "before") + _users(link.written.roles, "own")
-        roles += [(role, link) for role in listed]
+        roles += [(role, link) for role in _dependencies_with_checks(link) + listed]
     return roles
+
+
+def _dependencies_with_checks(recipe: Recipe) -> list[Role]:
+    """Only those that are sure to run whole and without parameters: the checks of any other might rightly fail."""
+    roles = of_bake(recipe)
+    if all(role.kind == "shipped" for role in roles):
+        return []
+    from bakery.recipe.dependencies import scan
+
+    listed = {role.place for role in roles}
+    return [
+        Role(role.name, "own", role.contents.folder)
+        for role in scan.of(roles, recipe.written.vars).roles
+        if role.runs_plainly and role.place not in listed and role.contents.first("checks/main")
+    ]
 
 
 def _of_components(components: Mapping[str, Component]) -> list[Role]:

@@ -21,6 +21,7 @@ _NO_PARENT_YET = "ami-00000000000000000"
 def render(settings: Settings, cloud: aws.Cloud | None, recipe: Recipe, out: Path) -> Path:
     """Write the folder, and give the template's path. Without a cloud, the recipe must have `base.ami`."""
     lint.require_no_clash(recipe)
+    lint.require_inputs([recipe])
     _clear(out)
     step = _plan(settings, cloud, recipe)
     base = step.base

@@ -1,0 +1,1 @@
+"""What a user's roles take from outside their own folders: other roles, collections and plugins."""
