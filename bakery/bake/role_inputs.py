@@ -145,7 +145,7 @@ class _Review:
             yield Problem(spot, f"{start} on this machine, where there is no such file.", remedy, is_fatal)
         elif lead is Lead.OUTSIDE:
             cause = f"{start}, which is outside the role. A bake gets only a copy of the role, so it would fail there."
-            # No task could make a file at such a path, which leads out of the bake's temporary folder.
+            # A task that makes a file here is unlikely to make it by climbing out of the role.
             is_fatal = is_fatal or (is_sure and is_needed and path.startswith("../../"))
             yield Problem(spot, cause, self._move_it(origin), is_fatal)
         elif lead is Lead.MISSING and is_sure:
@@ -203,10 +203,12 @@ def _use_secrets(variable: str) -> str:
 def _moved_by(task: Task) -> str | None:
     """The keyword that makes a task, or a block, run elsewhere than on the builder."""
     for key, value in [*task.written.items(), *tasks.as_map(task.written.get("vars")).items()]:
+        if not isinstance(key, str):
+            continue
         if key == "local_action" or (key in ("connection", "ansible_connection") and _is_local(value)):
-            return key if isinstance(key, str) else None
+            return key
         if key == "delegate_to" and isinstance(value, str) and value and not _THE_BUILDER.fullmatch(value):
-            return key if isinstance(key, str) else None
+            return key
     return None
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from bakery.recipe.dependencies.guess import PLAYBOOK_DIR, UNKNOWN
 from bakery.recipe.dependencies.model import Scan, ScannedRole
 
-# The bake writes these beside the playbook, and a user's role may well read its variables from there.
+# The bake has these beside the roles.
 _OF_THE_PLAYBOOK = ("ansible.cfg", "bake.yml", "variables.yml")
 
 

@@ -29,7 +29,7 @@ class Entry:
 class Latitude:
     """What is passed over in a tree that somebody else published, and of which a bake uses only a part."""
 
-    unread: tuple[str, ...] = ()  # names in its top folder, beside all links that lead nowhere or in a circle
+    unread: tuple[str, ...] = ()  # paths from its top; links that lead nowhere or in a circle are passed over too
 
 
 def walk(top: Path, *, follow: bool, latitude: Latitude | None = None, name: str = ".") -> Iterator[Entry]:
@@ -50,10 +50,11 @@ def walk(top: Path, *, follow: bool, latitude: Latitude | None = None, name: str
     if not (stat.S_ISDIR(mode) or stat.S_ISREG(mode)):
         raise BadInput(f"{top} is not a file, folder or link.", "Remove it.")
     yield Entry(top, name, mode & 0o755, None)
-    unread = latitude.unread if latitude and name == "." else ()
+    unread = latitude.unread if latitude else ()
     for child in children:
-        if child.name not in _LEFT_OUT and child.name not in unread:
-            yield from walk(child, follow=follow, latitude=latitude, name=str(Path(name, child.name)))
+        child_name = str(Path(name, child.name))
+        if child.name not in _LEFT_OUT and child_name not in unread:
+            yield from walk(child, follow=follow, latitude=latitude, name=child_name)
 
 
 def _fault_of_link(link: Path, depth: int) -> str | None:

@@ -102,12 +102,24 @@ def test_dependencies_are_followed_to_their_end_and_round_a_circle(app):
 def test_what_is_installed_and_not_used_does_not_count(app):
     app.write(TASKS, "- {name: Not acme.other.thing, acme.site.hello: }")
     app.write(f"{SITE}/plugins/modules/hello.py", "")
+    app.write(f"{SITE}/meta/runtime.yml", "plugin_routing: {module_utils: {old: {redirect: acme.other.old}}}")
     before = fingerprint_of()
     app.write(f"{COLLECTIONS}/acme/other/plugins/modules/thing.py", "")
     app.write(f"{SITE}/tests/unit/test_hello.py", "")
     app.write(f"{ROLES}/other/tasks/main.yml", "- ping:")
     app.write("../home/.ansible/plugins/filter/loud.py", FILTER)
     assert fingerprint_of() == before
+
+
+def test_installing_the_same_role_again_bakes_nothing(app):
+    app.write(META, "dependencies: [dep]")
+    note = app.write(f"{ROLES}/dep/meta/.galaxy_install_info", "install_date: Monday")
+    assert changed_by(lambda: note.write_text("install_date: Tuesday")) == []
+
+
+def test_a_folder_that_is_no_role_is_not_copied(app):
+    app.write(TASKS, "- {include_role: {name: '{{ item }}'}, loop: [/], when: x}")
+    assert step_of().spec.dependencies == ()
 
 
 def test_moving_a_dependency_that_is_named_by_its_path_bakes_nothing(app):

@@ -15,7 +15,7 @@ LATITUDE = trees.Latitude(("tests", "docs", "changelogs", ".github", ".azure-pip
 BUILT_IN = ("ansible.builtin", "ansible.legacy")
 
 _FULL_NAME = re.compile(r"(?<![\w.])([A-Za-z_]\w*\.[A-Za-z_]\w*)\.(\w+(?:\.\w+)*)", re.ASCII)
-_IMPORT = re.compile(r"ansible_collections\.(\w+\.\w+)")
+_IMPORT = re.compile(r"ansible_collections\.(\w+\.\w+)(?:\.plugins\.module_utils(?:\.| import )([\w.]+))?")
 # Not indented, so not inside a `try`.
 _PLAIN_IMPORT = re.compile(r"^(?:from|import) ansible_collections\.(\w+\.\w+)\.?([\w.]*)", re.MULTILINE)
 # A plugin that runs on this machine can call another by name, and takes options from `extends_documentation_fragment`.
@@ -34,10 +34,10 @@ def full_names_in(text: str) -> list[tuple[str, str]]:
     return _FULL_NAME.findall(text)
 
 
-def imported_by(contents: Contents) -> set[str]:
-    """The collections that the Python files of a role or collection import."""
+def imported_by(contents: Contents) -> set[tuple[str, str]]:
+    """The collections that the Python files of a role or collection import, each with the `module_utils` if any."""
     sources = (name for name in contents.files if name.endswith(".py"))
-    return {name for source in sources for name in _IMPORT.findall(contents.text(source))}
+    return {found for source in sources for found in _IMPORT.findall(contents.text(source))}
 
 
 @dataclass(frozen=True)
@@ -73,12 +73,6 @@ class Collection:
     def declared(self) -> list[str]:
         """The collections that it says it depends on."""
         return [str(name) for name in tasks.as_map(self._about.get("dependencies"))]
-
-    def related(self) -> set[str]:
-        """The collections that it declares or imports, or to which it has moved code that its plugins import."""
-        moved = " ".join(tasks.texts_in(self._routes.get("module_utils")))
-        moved_to = {name for name, _ in full_names_in(moved.replace("ansible_collections.", ""))}
-        return {*self.declared(), *imported_by(self.contents), *moved_to}
 
     def redirects(self, plugin: str) -> list[str]:
         """The full names to which plugins of this name, of any kind, have moved."""

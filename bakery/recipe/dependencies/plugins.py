@@ -47,7 +47,7 @@ class Plugins:
         self._collections[name] = found
         place = f"collections/ansible_collections/{name.replace('.', '/')}"
         self.scan.add(Dependency("collection", name, place, folder, collection.LATITUDE, found.version))
-        self._take(found.related())
+        self._take_imports(found.contents)
         for needed in found.declared():
             if needed not in collection.BUILT_IN and not self.collection(needed):
                 spot = Spot(folder / ("MANIFEST.json" if "MANIFEST.json" in found.contents.files else "galaxy.yml"), 1)
@@ -57,6 +57,12 @@ class Plugins:
     def _take(self, names: Iterable[str]) -> None:
         for name in sorted(names):
             self.collection(name)
+
+    def _take_imports(self, importer: Contents) -> None:
+        for name, utility in sorted(collection.imported_by(importer)):
+            found = self.collection(name)
+            if found and (moved := found.redirect("module_utils", utility)):
+                self.take_mentioned([moved.removeprefix("ansible_collections.")])
 
     def take_mentioned(self, texts: Iterable[str]) -> None:
         """Take every installed collection whose plugins these texts name, since a variable may hold such a name."""
@@ -72,7 +78,7 @@ class Plugins:
     def take_for(self, role: ScannedRole) -> None:
         """Take all that a role uses, and note what is missing."""
         self._take(role.collections)
-        self._take(collection.imported_by(role.contents))
+        self._take_imports(role.contents)
         for file, task, reach in role.tasks():
             self._take(task.collections)
             spot = role.spot(file, task.line)
@@ -149,7 +155,7 @@ class Plugins:
         place = f"plugins/{kind}"
         if folder and place not in self.scan.folders:
             self.scan.add(Dependency("plugins", kind, place, folder, trees.Latitude()))
-            self._take(collection.imported_by(contents.of(folder, trees.Latitude(), self.reader)))
+            self._take_imports(contents.of(folder, trees.Latitude(), self.reader))
 
 
 def missing_collection(name: str, written: str, spot: Spot, is_fatal: bool) -> Problem:

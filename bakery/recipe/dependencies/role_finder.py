@@ -19,6 +19,9 @@ from bakery.recipe.dependencies.search import Search
 
 # Where the bake's Ansible looks for a name: `roles` beside the playbook, and then ansible.cfg's `roles_path`.
 _IN_THE_BAKE = ("roles", "own", "components", ".")
+_PARTS_OF_A_ROLE = ("tasks", "handlers", "defaults", "vars", "meta", "files", "templates", "library", "checks")
+# `ansible-galaxy` writes the time of the install there, so every fresh machine would bake again.
+_LATITUDE = trees.Latitude(("meta/.galaxy_install_info",))
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,7 @@ class RoleFinder:
             return target
         if f"roles/{name}" in self.scan.folders:
             return Target(f"roles/{name}", None, True)
-        found = [folder.resolve() for folder in self._candidates(name, user) if os.path.isdir(folder)]
+        found = [folder.resolve() for folder in self._candidates(name, user) if _is_a_role(folder)]
         if not found:
             return None
         if "/" not in name:
@@ -133,7 +136,7 @@ class RoleFinder:
         while self._found_by_the_bake(name):
             number += 1
             name = f"{wanted}-{number}"
-        self.scan.add(Dependency("role", name, f"own/{name}", folder, trees.Latitude()))
+        self.scan.add(Dependency("role", name, f"own/{name}", folder, _LATITUDE))
         return f"own/{name}"
 
     def _role_at(self, place: str, name: str | None = None, owner: str | None = None) -> ScannedRole | None:
@@ -161,3 +164,11 @@ class RoleFinder:
             return posixpath.normpath(name.removeprefix(f"{PLAYBOOK_DIR}/"))
         places = (posixpath.normpath(posixpath.join(start, name)) for start in _IN_THE_BAKE)
         return next((place for place in places if place in self.scan.folders), None)
+
+
+def _is_a_role(folder: Path) -> bool:
+    """Ansible takes any folder for a role. But a wrong guess at a variable must not have a whole disk copied."""
+    if not os.path.isdir(folder):
+        return False
+    inside = [name for name in os.listdir(folder) if os.path.isdir(folder / name) and not name.startswith(".")]
+    return not inside or any(name in _PARTS_OF_A_ROLE or name.endswith("_plugins") for name in inside)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from bakery.core import assets
 from bakery.core.ansible_yaml import Placed
 from bakery.core.frozen import Reader
 from bakery.recipe.dependencies import collection, plugins, search, tasks, templates
@@ -259,6 +260,8 @@ class _Walk:
             f"Run `ansible-galaxy role install {name}`, put it beside this role, "
             "or name the folder that holds it in ANSIBLE_ROLES_PATH."
         )
+        if (assets.ROLES / name).is_dir():
+            remedy += " bakery's own role of that name is there only if this recipe's `components` need it."
         return Problem(spot, f"the role {name} is not installed.", remedy, is_fatal)
 
 
