@@ -83,7 +83,7 @@ class _Review:
         if action == "script":
             paths = [word for path in paths for word in tasks.words(path)[:1]]
         is_needed = reach >= (Reach.LOADED if action == "import_tasks" else Reach.RUNS)
-        if action == "script" and ("creates" in task.arguments or "removes" in task.arguments):
+        if "creates" in task.arguments or "removes" in task.arguments:  # they may skip it before the file is sought
             is_needed = False
         spot = self.role.spot(file, tasks.line_of(written, task.line))
         origin = Origin(self.scan, self.role, file, subfolder)

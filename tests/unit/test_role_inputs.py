@@ -173,6 +173,8 @@ def test_a_template_that_includes_one_outside_the_role_is_an_error(app):
     app.write(TASKS, "- template: {src: own.j2, dest: /x}")
     app.write(f"{APP}/templates/own.j2", "{% include '../../../../scripts/x.sh' %}")
     assert only_finding().severity == "error"
+    app.write(TASKS, "- template: {src: own.j2, dest: /x, block_start_string: '[%'}")
+    assert only_finding().severity == "warning"
 
 
 @pytest.mark.parametrize(
@@ -182,6 +184,7 @@ def test_a_template_that_includes_one_outside_the_role_is_an_error(app):
         (TASKS, f"{OUTSIDE}\n  ignore_errors: true"),
         (TASKS, f"{OUTSIDE}\n  loop: '{{{{ some }}}}'"),
         (TASKS, f"{OUTSIDE} creates=/etc"),
+        (TASKS, "- unarchive: {src: gone.tgz, dest: /x, creates: /etc}"),
         (TASKS, f"- {{meta: end_role, when: x}}\n{OUTSIDE}"),
         (TASKS, f"- block:\n  {OUTSIDE}\n  rescue: [{{ping: }}]"),
         (TASKS, "- fetch: {src: /a, dest: /tmp/bakery-fetched, flat: true}\n- copy: src=/tmp/bakery-fetched dest=/b"),

@@ -162,7 +162,8 @@ class _Walk:
         for file, task, reach in list(role.tasks()):
             if task.action == "template":
                 for template, is_sure in self._own_files(role, file, task, task.argument("src"), "templates"):
-                    own_reach = reach.if_it_runs() if is_sure else Reach.MAYBE
+                    is_understood = is_sure and not _has_own_delimiters(task, role.contents.read(template))
+                    own_reach = reach.if_it_runs() if is_understood else Reach.MAYBE
                     role.templates[template] = max(own_reach, role.templates.get(template, Reach.MAYBE))
             elif task.action == "include_vars":
                 for found, _ in self._own_files(role, file, task, task.argument("file", tasks.FREE_FORM), "vars"):
@@ -269,6 +270,11 @@ def _meta(role: ScannedRole) -> tuple[str, dict[Any, Any]]:
     """The name and the data of a role's meta/main.yml."""
     file = role.contents.first("meta/main")
     return (file, tasks.as_map(tasks.data_of(role.contents.read(file)))) if file else ("", {})
+
+
+def _has_own_delimiters(task: Task, template: bytes) -> bool:
+    """Whether Jinja's usual braces may be plain text in a template."""
+    return any(str(name).endswith("_start_string") for name in task.arguments) or template.startswith(b"#jinja2:")
 
 
 def _has_entry(role: ScannedRole, entry: str) -> bool:
