@@ -6,8 +6,6 @@ from typing import Any
 
 from ansible.plugins.callback import CallbackBase
 
-_KEPT_FOR_THE_ERROR = 4000
-
 
 def _output(result: Any) -> str:
     """What a person needs from a result. Ansible has already censored that of a `no_log` task."""
@@ -65,7 +63,7 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
         output = _output(result.result)
         self._report("failed, and ignored" if ignore_errors else "failed", output)
         if not ignore_errors:
-            self._event(event="failed", task=_title_of(result.task), output=output[-_KEPT_FOR_THE_ERROR:])
+            self._event(event="failed", task=_title_of(result.task), output=output)
 
     v2_runner_on_unreachable = v2_runner_on_failed
 

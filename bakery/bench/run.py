@@ -11,7 +11,7 @@ from bakery.bench import suites, wandb_run
 from bakery.bench.measure import measure, with_defaults
 from bakery.cluster import model
 from bakery.cluster.cluster import Cluster
-from bakery.core import files
+from bakery.core import files, redact
 from bakery.core.errors import NoCapacity
 from bakery.core.settings import Settings
 from bakery.recipe.gate import Benchmark
@@ -72,7 +72,7 @@ def own_cluster(cloud: aws.Cloud, image: Image, options: Benchmark, place: Place
 def keep(record: Record | None, result: Result) -> None:
     """Store a result that was just measured beside its log, and in its image's record. Adopted hosts have none."""
     log = Path(result.log)
-    files.write_atomic(log.with_suffix(".json"), files.dump_versioned(result.plain()))
+    files.write_atomic(log.with_suffix(".json"), redact.document(files.dump_versioned(result.plain())))
     if record and result.image:
         recipe, version = resolve.split(result.image)
         results.add(record, recipe, version, result, log.read_text())

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 import typer
 from typer.core import TyperCommand, TyperGroup
 
+from bakery.core import redact
 from bakery.core.errors import BadInput, BakeryError
 
 if TYPE_CHECKING:
@@ -53,7 +54,14 @@ class Invocation:
         return self._cloud
 
     def show(self, data: Any, text: str) -> None:
-        """Print the command's result: `data` under --json, and otherwise `text`."""
+        """Print the command's result with secrets masked: `data` under --json, and otherwise `text`."""
+        if self.json:
+            print(redact.document(json.dumps(data, indent=2, ensure_ascii=False)))
+        elif text:
+            print(redact.result(text))
+
+    def show_unmasked(self, data: Any, text: str) -> None:
+        """As `show`, for a result that is of use only as it is, such as the output of the user's own command."""
         if self.json:
             print(json.dumps(data, indent=2, ensure_ascii=False))
         elif text:
@@ -148,7 +156,13 @@ def command(parent: typer.Typer = app, name: str | None = None) -> Callable[[Com
 
 
 def _cell(value: object) -> str:
-    return "-" if value in (None, "") else str(value)
+    """A value as one line of plain text. A newline or an escape code in a user's text could fake a row."""
+    if value in (None, ""):
+        return "-"
+    text = str(value)
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

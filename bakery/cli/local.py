@@ -56,7 +56,7 @@ def env(account: Annotated[str | None, typer.Option(metavar="ID", help="Be anoth
     variables = control.up(this.settings(local=True, local_account=account)).variables()
     lines = [f"unset {name}" for name in _CONFLICTING if name in os.environ]
     lines += [f"export {name}={shlex.quote(value)}" for name, value in variables.items()]
-    this.show(variables, "\n".join(lines))
+    this.show_unmasked(variables, "\n".join(lines))
 
 
 @command(local)

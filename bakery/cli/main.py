@@ -30,6 +30,7 @@ def _explain(error: Exception) -> BakeryError:
 def run(arguments: Sequence[str] | None = None) -> int:
     """Run one command, by default the one on the command line, and return its exit code."""
     this.reset()
+    redact.remember_environment()
     try:
         with interrupts.interruptible():
             app(arguments, prog_name="bakery")
@@ -45,7 +46,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
         if this.debug:
             print(redact.text(traceback.format_exc()), file=sys.stderr)
         failure = _explain(error)
-        print(redact.text(f"error: {failure}"), file=sys.stderr)
+        print(f"error: {failure}", file=sys.stderr)
         return failure.exit_code
     return 0
 

@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable
 
+from bakery.core import redact
+
 
 class BakeryError(Exception):
     """The work failed. `message` is the cause, `remedy` what to do, and `details` another program's output."""
@@ -16,7 +18,7 @@ class BakeryError(Exception):
         self.details = details
 
     def __str__(self) -> str:
-        return "\n".join(part for part in (self.message, self.details.rstrip(), self.remedy) if part)
+        return redact.text("\n".join(part for part in (self.message, self.details.rstrip(), self.remedy) if part))
 
 
 class BadInput(BakeryError):

@@ -6,12 +6,22 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from bakery.core import times
+from bakery.core import redact, times
 
 # Without these reminders, a slow task and a hung one look the same in a log.
 REMINDER_SECONDS = 180.0
 
 log = logging.getLogger("bakery")
+
+
+def _mask(record: logging.LogRecord) -> bool:
+    """Mask a record before any handler sees it, a program's own too."""
+    record.msg = redact.text(record.getMessage())
+    record.args = ()
+    return True
+
+
+log.addFilter(_mask)
 
 
 class _ThreadState(threading.local):

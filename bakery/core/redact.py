@@ -1,43 +1,56 @@
-"""Keeping secrets out of logs, manifests and W&B."""
+"""Masking secrets. All that bakery logs, prints, stores in the record or sends to W&B passes through here.
 
+A secret is masked by its value once that is remembered, and otherwise by the signs in `secret_signs`.
+"""
+
+import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
+from urllib.parse import unquote
 
-MASK = "[redacted]"
+from bakery.core import secret_signs
+from bakery.core.secret_signs import MASK as MASK
+from bakery.core.secret_signs import is_secret_file as is_secret_file
+from bakery.core.secret_signs import is_secret_name as is_secret_name
+from bakery.core.spellings import Spellings
 
-_SECRET_NAME = re.compile(
-    r"(^|[_.-])(secret|token|password|passwd|passphrase|credentials?|(api|access|private|license)_?key)"
-    r"($|[_.-](?!file|path|url|name|dir))",
-    re.IGNORECASE,
-)
-_SHAPES = re.compile(
-    r"(?<=://)[^/\s@'\"]+(?=@)"  # user and password in a URL
-    r"|(?:(?<=X-Amz-Signature=)|(?<=X-Amz-Security-Token=)|(?<=X-Amz-Credential=))[^&\s'\"]+"
-    r"|\b(?:AKIA|ASIA)[0-9A-Z]{16}\b"
-)
-_SECRET_IN_A_QUERY = re.compile(r"""([?&](?:sig|[\w-]{0,30}(?:token|signature|credential))=)[^&\s'"]+""", re.IGNORECASE)
-# Nothing inside such a file need show that it is a secret.
-_SECRET_FILE = re.compile(
-    r"(^|/)(\.?(netrc|pgpass|htpasswd|npmrc|pypirc|env(\.[^/]*)?)|g?shadow|id_\w+|[^/]*\.(key|pem|env|keytab))$"
-    r"|(^|/)\.(ssh|aws|gnupg|docker|kube)/"
-)
-_KEYS_AND_TOKENS = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY|\b(?:hf_|gh[pousr]_)[A-Za-z0-9]{30}")
-# A name, and a value that is written out: one that starts with $ comes from elsewhere.
-_ASSIGNMENT = re.compile(r"""(?<![\w.-])([\w.-]+)["']?[ \t]*[=:][ \t]*["']?[^\s$"']{6}""")
 # Masking a shorter value would garble ordinary words and numbers.
-_SHORTEST = 6
-_known: set[str] = set()
+SHORTEST = 6
+
+# A name, and a value that is written out: one that starts with $ comes from elsewhere.
+_SETTING = re.compile(r"""(?<![\w.-])([\w.-]+)["']?[ \t]*[=:][ \t]*["']?[^\s$"']{6}""")
+# Programs act on these, and a mask in one could lose an image. They never hold a user's free text.
+_IDENTIFIERS = ("recipe", "version", "ami_id", "region", "regions", "channel", "id", "when", "fingerprint", "ssh_user")
+# A mask would break a script or a file, so `holds_secret` decides whether one is stored at all.
+_KEPT_WHOLE = ("script", "content", "base64")
+
+_known: set[Spellings] = set()
+_declared: set[str] = set()
 
 
 def remember(*values: str | None) -> None:
-    """Mask these values from now on, wherever they appear."""
-    _known.update(value for value in values if value and len(value) >= _SHORTEST)
+    """Mask these values from now on, wherever they appear and however they are escaped."""
+    for value in filter(None, values):
+        for part in (value.strip(), *map(str.strip, value.splitlines())):
+            if len(part) >= SHORTEST:
+                _known.add(Spellings(part))
+
+
+def remember_declared(value: str) -> None:
+    """As `remember`, for a value that its owner has called secret, however much it looks like an ordinary word."""
+    remember(value)
+    _declared.add(value.strip())
+
+
+def remember_environment() -> None:
+    """Remember the value of each environment variable whose name says that it is secret."""
+    remember(*secrets_in(dict(os.environ)))
 
 
 def secrets_in(data: Any, secret: bool = False) -> Iterator[str]:
-    """The texts that stand under a key whose name says that they are secret."""
+    """The texts that stand under a key whose name says that they are secret, and the credentials of URLs."""
     if isinstance(data, dict):
         for key, value in data.items():
             yield from secrets_in(value, secret or is_secret_name(str(key)))
@@ -46,44 +59,63 @@ def secrets_in(data: Any, secret: bool = False) -> Iterator[str]:
             yield from secrets_in(value, secret)
     elif secret and not isinstance(data, bool | None):
         yield str(data)
-        yield from str(data).splitlines()
+    elif isinstance(data, str):
+        yield from map(unquote, secret_signs.secrets_in_url(data))
+
+
+def is_distinctive(value: str) -> bool:
+    """Whether a value is unlikely to turn up by chance, as `ubuntu`, `changeme` and `1048576` would."""
+    is_one_word = re.fullmatch(r"[A-Z]?[a-z]+|[A-Z]+|\d+", value)
+    return len(value) >= 16 or (len(value) >= 8 and not is_one_word)
+
+
+def values(words: str) -> str:
+    """The text with every remembered value masked."""
+    return _without(words, list(_known))
 
 
 def text(words: str) -> str:
-    """The text with every remembered secret, and all that has the shape of one, masked."""
-    for secret in sorted(_known, key=len, reverse=True):
-        words = words.replace(secret, MASK)
-    words = _SHAPES.sub(MASK, words)
-    return _SECRET_IN_A_QUERY.sub(rf"\1{MASK}", words)
+    """A log or a message, with every remembered value and all that has the shape of a secret masked."""
+    return secret_signs.mask(values(words))
 
 
-def is_secret_name(name: str) -> bool:
-    return bool(_SECRET_NAME.search(name))
+def result(words: str) -> str:
+    """As `text`, for what a program may read. The guess that `ubuntu` is a password must not garble a result."""
+    certain = [known for known in list(_known) if known.value in _declared or is_distinctive(known.value)]
+    return secret_signs.mask(_without(words, certain))
 
 
-def is_secret_file(path: str) -> bool:
-    """Whether a file's name or folder says that it is a secret."""
-    return bool(_SECRET_FILE.search(path)) or any(map(is_secret_name, path.split("/")))
+def _without(words: str, secrets: list[Spellings]) -> str:
+    # The longest first, since one secret may hold another.
+    for secret in sorted(secrets, key=lambda secret: len(secret.value), reverse=True):
+        if secret.may_be_in(words):
+            words = re.sub(secret.pattern, MASK, words)
+    return words
 
 
 def holds_secret(source: str) -> bool:
     """Whether a script or file holds a secret. Masking would break it, so it is kept whole or not at all."""
-    if text(source) != source or _KEYS_AND_TOKENS.search(source):
+    if text(source) != source or re.search("-----BEGIN [A-Z ]*PRIVATE KEY", source):
         return True
-    return any(is_secret_name(name) for name in _ASSIGNMENT.findall(source))
+    return any(is_secret_name(name) for name in _SETTING.findall(source))
 
 
-def data(value: Any, secret: bool = False) -> Any:
-    """A copy of nested data with its texts masked, and with all under a secret's name masked whole."""
+def data(value: Any, secret: bool = False, mask: Callable[[str], str] = text) -> Any:
+    """A copy of a user's nested data with its texts masked, and with all under a secret's name masked whole."""
     if isinstance(value, dict):
-        return {key: data(item, secret or is_secret_name(str(key))) for key, item in value.items()}
+        return {key: data(item, secret or is_secret_name(str(key)), mask) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [data(item, secret) for item in value]
+        return [data(item, secret, mask) for item in value]
     if secret and not isinstance(value, bool | None):
         return MASK
     if isinstance(value, str):
-        return text(value)
+        return mask(value)
     return value
+
+
+def shows_signs(value: Any) -> bool:
+    """Whether names or shapes show a secret in nested data. Unlike masking, this is the same on every machine."""
+    return MASK in str(data(value, mask=secret_signs.mask))
 
 
 def entries(by_name: dict[str, Any]) -> dict[str, Any]:
@@ -91,11 +123,23 @@ def entries(by_name: dict[str, Any]) -> dict[str, Any]:
     return {name: data(entry) for name, entry in by_name.items()}
 
 
-def remember_environment() -> None:
-    """Remember the value of each environment variable whose name says that it is secret."""
-    remember(*secrets_in(dict(os.environ)))
+def document(body: str) -> str:
+    """The JSON text of one of our documents or results, with its texts masked. Keys and identifiers stay."""
+    if result(body) == body:
+        return body
+    masked = json.dumps(_with_texts_masked(json.loads(body)), indent=2, ensure_ascii=False)
+    return masked + "\n" if body.endswith("\n") else masked
+
+
+def _with_texts_masked(value: Any) -> Any:
+    if isinstance(value, dict):
+        spared = _IDENTIFIERS + _KEPT_WHOLE
+        return {key: item if key in spared else _with_texts_masked(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_texts_masked(item) for item in value]
+    return result(value) if isinstance(value, str) else value
 
 
 def stored(name: str, body: str) -> str:
-    """What is stored of a file with this name. JSON has been masked as data by whoever made it."""
-    return body if name.endswith(".json") else text(body)
+    """What may be stored of a document or a log with this file name."""
+    return document(body) if name.endswith(".json") else text(body)

@@ -17,7 +17,7 @@ from bakery.core import files, interrupts, progress, redact, times
 from bakery.core.errors import BakeryError
 from bakery.core.files import Json
 from bakery.core.settings import Settings
-from bakery.experiment import places
+from bakery.experiment import masking, places
 from bakery.experiment.commands import TENSORBOARD_PORT, RunCommands
 from bakery.experiment.load import ExperimentFile
 from bakery.experiment.places import Connect
@@ -115,6 +115,7 @@ class ExperimentRun:
                 record = self._record(started, status)
                 self._write_archive(record)
                 self._fetch_logs()
+                masking.mask_fetched(self._archive, self._file)
                 progress.note(f"Archive: {self._archive}")
         return record
 
@@ -204,7 +205,7 @@ class ExperimentRun:
             "ami_id": self._cluster.found.ami_id,
             "nodes": [node.summary() for node in self._nodes],
             "commands": redact.data(self._commands.summary()),
-            "steps": [asdict(step) for step in self._steps],
+            "steps": redact.data([asdict(step) for step in self._steps]),
             "ended": times.iso(),
             "cost": self._cluster.cost() if has_own_cluster else None,
         }
@@ -214,7 +215,7 @@ class ExperimentRun:
 
     def _write_archive(self, record: Json) -> None:
         files.write_atomic(self._archive / "run.json", files.dump_versioned(record))
-        files.write_atomic(self._archive / f"config{self._file.path.suffix}", redact.text(self._file.text))
+        files.write_atomic(self._archive / f"config{self._file.path.suffix}", masking.config_text(self._file))
         lines = []
         for entry in record["commands"]:
             for line in (entry["container"], entry["command"]):

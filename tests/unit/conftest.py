@@ -11,3 +11,4 @@ __all__ = ["registry", "scripted"]
 def no_known_secrets(monkeypatch):
     """A secret that one test plants would otherwise be masked in the output of all later ones."""
     monkeypatch.setattr(redact, "_known", set())
+    monkeypatch.setattr(redact, "_declared", set())

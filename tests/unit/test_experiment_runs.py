@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import subprocess
 
 import pytest
@@ -97,3 +98,27 @@ def test_each_launcher_starts_the_command_on_the_right_nodes(project, launcher, 
     keys = {"image": "x", "command": "python -u job.py", "launcher": launcher, "per_node": 4, "variables": {"NOTE": ""}}
     file = load(project.write("job.yaml", json.dumps(keys)))
     assert [row["command"] for row in run.preview(settings.load(), None, file)] == commands
+
+
+SECRET_JOB = """
+cluster: lab  # a comment
+interface: lo
+command: 'echo "$DB_PASSWORD $WANDB_KEY"; env >"$LOG_DIR/env.txt"; printf "\\\\0%s" "$WANDB_KEY" >"$LOG_DIR/events"'
+variables:
+  DB_PASSWORD: "FAKE'exp0000022"
+  API_KEY: 'FAKE''exp0000023'
+  HF_TOKEN: "\\x46AKEexp0000021"
+  WANDB_KEY: FAKEexp0000024
+  SHORT_TOKEN: FAKE1
+  EPOCHS: 3
+"""
+
+
+def test_no_text_of_the_archive_holds_a_secret_variable(project, carry_out, caplog):
+    run.run(settings.load(), None, load(project.write("my job.yaml", SECRET_JOB)), lambda *line: None)
+    files = [path for path in project.dir.glob("runs/**/*") if path.is_file()]
+    holders = {path.name for path in files if re.search(b"FAKE|exp00", path.read_bytes())}
+    assert holders == {"events"}
+    assert "events holds a secret. It is not text" in caplog.text
+    assert "EPOCHS=3\n" in archived(project, "rank-0/logs/env.txt")
+    assert "# a comment" in archived(project, "config.yaml")

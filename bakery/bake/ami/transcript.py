@@ -13,6 +13,7 @@ from bakery.core.files import Json
 
 _PREFIX = re.compile(r"(==> |    )amazon-ebs\.image: ?")
 _EVENT = "##bakery "  # from the Ansible callback
+_KEPT_FOR_THE_ERROR = 4000
 _QUIET = (
     "Executing Ansible",
     "Not using Proxy",
@@ -94,14 +95,16 @@ class Transcript:
 
     def _event(self, event: Json) -> None:
         if event["event"] == "failed":
-            self.failed_task = FailedTask(redact.text(event["task"]), redact.text(event["output"]))
+            # Masked before it is cut, since half a secret would not be recognised.
+            output = redact.text(event["output"])[-_KEPT_FOR_THE_ERROR:]
+            self.failed_task = FailedTask(redact.text(event["task"]), output)
             return
         self.end_role()
         if event["event"] == "task":
             self._role = event["role"]
             self._role_started = time.monotonic()
             if "Validating arguments" not in event["task"]:
-                progress.detail(redact.text(event["task"]))
+                progress.detail(event["task"])
 
     def end_role(self) -> None:
         """Add the time of the task that has just ended to its role's."""
