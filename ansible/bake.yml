@@ -11,6 +11,12 @@
     bakery_bin: /var/tmp/bakery/bin
     bakery_build: /var/tmp/bakery/build
     mitogen_ssh_compression: false
+    # From the environment, so that no file holds them. bakery passes one JSON object; by hand, export each name.
+    bakery_secrets: >-
+      {{ dict(bakery_secret_names | default([]) | zip(query('ansible.builtin.env', *bakery_secret_names | default([]))))
+         | combine(lookup('ansible.builtin.env', 'BAKERY_SECRETS') | default('{}', true) | from_json) }}
+    # Modules would write their arguments to the builder's journal, and a snapshot keeps a deleted file's blocks.
+    ansible_no_target_syslog: true
 
   # Ansible runs the notified handlers at the end of `pre_tasks`, and again at the end of `tasks`.
   pre_tasks:

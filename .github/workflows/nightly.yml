@@ -86,6 +86,8 @@ jobs:
           RECIPES: ${{ matrix.job.recipes }}
           BAKERY_GPU_SPEND: ${{ vars.BAKERY_GPU_SPEND || 'false' }}
           WANDB_API_KEY: ${{ secrets.WANDB_API_KEY }}
+          # The recipes' `secrets`, as {"NAME": "value"}. A line like the one above passes one by itself.
+          BAKERY_SECRETS: ${{ secrets.BAKERY_SECRETS }}
         run: exec bakery ci nightly -- "$RECIPES"
       - name: Sweep what this run left
         if: always()

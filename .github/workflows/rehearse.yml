@@ -82,6 +82,7 @@ jobs:
         env:
           RECIPES: ${{ matrix.job.recipes }}
           BAKERY_HOME: ${{ runner.temp }}/state
+          BAKERY_SECRETS: ${{ secrets.BAKERY_SECRETS }} # a fork's pull request gets none
         run: xargs sudo -EH "$(command -v bakery)" build --local --kernel -- <<<"$RECIPES"
       - name: Copy the logs, which belong to root
         if: failure()

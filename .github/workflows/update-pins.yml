@@ -41,6 +41,8 @@ jobs:
             {"Version": "2012-10-17",
             "Statement": [{"Effect": "Allow", "Action": ["ec2:DescribeImages", "ssm:GetParameter"], "Resource": "*"}]}
       - name: Move the pins
+        env:
+          BAKERY_SECRETS: ${{ secrets.BAKERY_SECRETS }} # for a private package index
         run: bakery lock --all --update >"$RUNNER_TEMP/moved"
       - name: Open or update the pull request
         env:

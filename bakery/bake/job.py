@@ -1,8 +1,9 @@
 """What a bake needs from this machine. It is gathered for all recipes before the first builder starts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from bakery.bake import secret_inputs
 from bakery.bake.plan import Step
 from bakery.checks import load
 from bakery.checks.model import Check
@@ -20,12 +21,16 @@ class Job:
     checks: list[Check]
     git: GitState | None
     big_files: BigFiles
+    secrets: dict[str, str] = field(repr=False)
 
 
 def prepare(step: Step, big_files: BigFiles) -> Job:
-    """Copy the step's big files, and load its checks."""
+    """Read the step's secrets, copy its big files, and load its checks."""
+    secrets = secret_inputs.require(step.recipe)
     big_files.hold(step.spec.files())
-    return Job(step, load.from_sources(step.spec.checks), git_state(step.recipe.path), big_files)
+    checks = load.from_sources(step.spec.checks)
+    checks += secret_inputs.checks(step.recipe, secrets, step.spec.variables.derived["bakery_python"])
+    return Job(step, checks, git_state(step.recipe.path), big_files, secrets)
 
 
 def git_state(recipe_file: Path) -> GitState | None:

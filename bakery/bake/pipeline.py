@@ -15,7 +15,7 @@ from bakery.core.files import Json
 from bakery.core.settings import Settings
 from bakery.recipe.lock.pinning import Pinner
 from bakery.recipe.model import Recipe
-from bakery.registry import admission, channels
+from bakery.registry import channels, retagging
 from bakery.registry.images import Image
 from bakery.registry.record import Record
 
@@ -78,9 +78,11 @@ def preview(connect: Connect, recipes: Sequence[Recipe], options: Options) -> li
     steps = plan.plan(cloud, plan.pin(pinner, recipes, cloud.is_local), named if options.force else ())
     for step in steps:
         if not step.reuse:
+            from bakery.bake import secret_inputs
             from bakery.checks import load
 
             load.from_sources(step.spec.checks)  # raises if they are malformed
+            secret_inputs.warn_of_missing(step.recipe)
     return [step.summary() | plan.estimate(cloud, step) for step in steps]
 
 
@@ -120,7 +122,7 @@ def _carry_out(
         progress.note(f"{recipe.name}: {'reuse' if step.reuse else 'bake'} ({step.reason})")
         targets = _channels_to_move(options, is_named=recipe.name in named)
         if step.reuse:
-            return _reuse(cloud, step, step.reuse, targets)
+            return _reuse(cloud, step, step.reuse, targets, options.overridden)
         job = jobs[recipe.name] if recipe.name in jobs else _prepare(step, big_files)
         return _bake(cloud, replace(job, step=step), options.keep_builder, targets)
 
@@ -133,10 +135,12 @@ def _prepare(step: Step, big_files: frozen.BigFiles) -> Job:
     return job.prepare(step, big_files)
 
 
-def _reuse(cloud: aws.Cloud, step: Step, image: Image, targets: list[str]) -> BuildResult:
-    wanted_tags = step.recipe.written.tags
-    if any(image.tags.get(key) != value for key, value in wanted_tags.items()):
-        admission.add_tags(cloud, image.raw, wanted_tags)
+def _reuse(cloud: aws.Cloud, step: Step, image: Image, targets: list[str], overridden: bool) -> BuildResult:
+    recipe = step.recipe
+    if overridden:  # an experiment takes nothing away from an image that others use
+        retagging.add(Record(cloud), image, recipe.written.tags)
+    else:
+        retagging.match(Record(cloud), image, recipe.written.tags, next(iter(recipe.target.names), None))
     _move_channels(cloud, image, targets, step.reason)
     return BuildResult(**vars(image), reused=True, reason=step.reason)
 

@@ -15,7 +15,7 @@ from bakery.core import redact
 from bakery.core.errors import BadInput, suggest
 from bakery.core.validation import validate
 from bakery.core.yamlfile import YamlDocument
-from bakery.recipe import merge
+from bakery.recipe import merge, secret_values
 from bakery.recipe.merge import Override
 from bakery.recipe.model import DEFAULT_DISK_GIB, Recipe, RecipeFile
 
@@ -67,12 +67,14 @@ def _load(path: Path, overrides: Sequence[Override], children: tuple[Path, ...])
     document = merge.merged(path, [override for override in overrides if override.recipe == path.stem])
     _remember_secrets(redact.secrets_in(document.data.get("vars")), path)
     written = validate(RecipeFile, document.data, document.where, _KEYS)
+    secret_values.remember(written.secrets)
     for component in written.components.in_order:
         if not component.definition.shipped:
             _remember_secrets(component.secrets(), path)
             _require_maskable(component, document)
     _require_files(written, document)
     _require_roles(written, document)
+    _remember_secrets_of_pip(written)
 
     parent = None
     if written.base.recipe:
@@ -108,6 +110,13 @@ def _load_parent(
 def _remember_secrets(secrets: Iterable[str], path: Path) -> None:
     # What is part of the image's name is no secret, and masking it would garble every message.
     redact.remember(*(secret for secret in secrets if secret not in path.stem))
+
+
+def _remember_secrets_of_pip(written: RecipeFile) -> None:
+    """Those of a requirements file are remembered when it is read."""
+    if written.components.conda:
+        for env in written.components.conda.envs.values():
+            secret_values.remember_those_in(env.pip)
 
 
 def _require_maskable(component: Component, document: YamlDocument) -> None:

@@ -45,11 +45,18 @@ def _require_variable_name(name: str) -> str:
     return name
 
 
+def _require_secret_name(name: str) -> str:
+    if not (name.isidentifier() and name.isascii()):  # it may be the value, so the message does not repeat it
+        raise ValueError("give the name of an environment variable, such as PYPI_TOKEN, and not its value.")
+    return name
+
+
 def _parse_components(written: Any) -> Components:
     return Components.parse(written)
 
 
 VariableName = Annotated[str, AfterValidator(_require_variable_name)]
+SecretName = Annotated[str, AfterValidator(_require_secret_name)]
 TagKey = Annotated[str, AfterValidator(_require_tag_key)]
 TagValue = Annotated[Text, matching(r"[^\x00-\x08\x0b-\x1f]{0,256}", "text of at most 256 characters")]
 Owner = Annotated[str, matching(r"\d{12}|self|amazon|aws-marketplace", "an account id, self or amazon")]
@@ -114,6 +121,7 @@ class RecipeFile(Model):
     files: dict[Path, Destination] = Field({}, description="Files and folders to copy: source to destination.")
     roles: tuple[Path, ...] = Field((), description="Your own Ansible roles, run after components and files.")
     vars: dict[VariableName, Any] = Field({}, description="Variables for your roles.")
+    secrets: tuple[SecretName, ...] = Field((), description="Environment variables that this recipe's bake gets.")
     tags: dict[TagKey, TagValue] = Field({}, max_length=MOST_TAGS, description="Tags for the image.")
     gate: Gate | None = Field(None, description="What `bakery qualify` runs. A child does not inherit it.")
     waive: tuple[str, ...] = Field((), description="Rules of `bakery check` to pass over, here and in children.")
@@ -215,7 +223,7 @@ class Recipe:
         """The resolved recipe as it may be shown or stored."""
         resolved = self.resolved()
         masked: Json = redact.data(resolved)
-        return masked | {"components": redact.entries(resolved["components"])}
+        return masked | {"components": redact.entries(resolved["components"]), "secrets": resolved["secrets"]}
 
 
 def _sources_by_destination(files: dict[Path, str]) -> dict[str, str]:

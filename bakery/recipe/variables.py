@@ -20,6 +20,8 @@ def describing(recipe: Recipe) -> Json:
     left_out = recipe.left_out
     present = [name for name in recipe.components.present() if name not in left_out]
     variables = of_components(recipe, recipe.components)
+    if recipe.written.secrets:
+        variables["bakery_secret_names"] = sorted(set(recipe.written.secrets))
     return {
         "bakery_recipe": recipe.name,
         "bakery_os": recipe.system.name,

@@ -49,6 +49,7 @@ class Runner:
             "github.run_attempt": "1",
             "vars.BAKERY_GPU_SPEND": "true",
             "secrets.WANDB_API_KEY": "",
+            "secrets.BAKERY_SECRETS": "",
         }
         jobs = json.loads(output.removeprefix("jobs="))
         ran = {job["name"]: self.job("bake", context | {f"matrix.job.{k}": v for k, v in job.items()}) for job in jobs}

@@ -1,5 +1,6 @@
 """The pipeline, on recipes that bake in seconds."""
 
+import hashlib
 import json
 import os
 import pty
@@ -19,6 +20,7 @@ AWKWARD = """${x} %{y} {{ z }} $(id) "q" 'é' \\n"""
 SECRET = "planted_secret_value_123"
 # Real-looking credentials and a profile that does not exist: --local must ignore both.
 PLANTED = {"AWS_ACCESS_KEY_ID": "A", "AWS_SECRET_ACCESS_KEY": SECRET, "AWS_PROFILE": "none", "MY_SECRET": SECRET}
+PLANTED |= {"HUB": f"{SECRET}-{AWKWARD}"}
 PLANTED |= {"WANDB_API_KEY": SECRET.ljust(40, "0"), "WANDB_MODE": "offline"}
 
 
@@ -30,6 +32,8 @@ def image(cloud):
         """
         - ansible.builtin.copy: {dest: /etc/greeting, content: "{{ greeting }}|{{ ansible_facts.os_family }}"}
         - ansible.builtin.command: "echo {{ api_token }} {{ lookup('env', 'MY_SECRET') }}"
+        - ansible.builtin.debug: {msg: "{{ bakery_secrets.HUB }}"}
+        - ansible.builtin.copy: {dest: /etc/hub-digest, content: "{{ bakery_secrets.HUB | hash('sha256') }}"}
         - ansible.builtin.shell: stat -f -c %T {{ bakery_build }}/ > /etc/build-fs
         """,
     )
@@ -42,6 +46,7 @@ def image(cloud):
         "files": {"./my data": "/opt/my data", "./my data/run.sh": "~/bin/"},
         "roles": ["./roles/mine"],
         "vars": {"greeting": AWKWARD, "api_token": SECRET + "-var"},
+        "secrets": ["HUB"],
         "tags": {"team": "infra", "odd": AWKWARD, "hcl": AWKWARD.replace("{{", "$${")},
     }
     cloud.write("recipes/tiny.yaml", json.dumps(recipe))
@@ -84,6 +89,9 @@ def ssh(cloud, image):
 class TestAnInstanceOfTheImage:
     def test_a_role_got_facts_and_its_variable_as_text(self, ssh):
         assert ssh("cat /etc/greeting") == f"{AWKWARD}|Debian"
+
+    def test_a_role_got_its_secret_as_text(self, ssh):
+        assert ssh("cat /etc/hub-digest") == hashlib.sha256(PLANTED["HUB"].encode()).hexdigest()
 
     def test_the_build_folder_was_in_memory(self, ssh):
         assert ssh("cat /etc/build-fs") == "tmpfs"
@@ -136,6 +144,17 @@ def test_no_secret_is_stored_anywhere(cloud, image):
     found = subprocess.run(["grep", "-rl", SECRET, *places, cloud.home / "rendered"], capture_output=True)
     assert found.returncode == 1
     assert found.stdout == b""
+
+
+def test_the_boot_test_searched_the_disk_for_the_secret(cloud, image):
+    checks = {check["name"]: check["status"] for check in cloud.json("show", "tiny")["checks"]}
+    assert checks["no secret of the bake is on the disk"] == "passed"
+
+
+def test_a_bake_without_its_secret_is_refused_before_the_launch(cloud, image):
+    launched = len(cloud.instances())
+    assert "needs HUB from the environment" in cloud.run("build", "tiny", "--force", code=2).stderr
+    assert len(cloud.instances()) == launched
 
 
 def test_a_second_build_launches_nothing_and_applies_new_tags(cloud, image):

@@ -44,7 +44,7 @@ def begin(cloud: aws.Cloud, job: Job, keep_builder: bool) -> Iterator["Attempt"]
     tool = packer.find(cloud.settings, cloud.is_local)
     record = Record(cloud)
     record.ensure()
-    parent = record.manifest(step.parent.recipe, step.parent.version) if step.parent else None
+    parent = _manifest_of_parent(record, step.parent) if step.parent else None
     version = record.reserve_version(step.recipe.name)
     draft = provenance.draft(provenance.recipe_facts(step, version, step.base, parent, job.git), cloud, tool.version)
 
@@ -83,6 +83,16 @@ def _require_access(cloud: aws.Cloud, recipe: Recipe, base: BaseImage) -> None:
     if network.route(cloud) == "session_manager" and base.owner == DEBIAN:
         remedy = 'Set ssh = "private", or bake on a base of your own that has the agent.'
         raise BadInput("Session Manager needs the SSM agent, which Debian's images lack.", remedy)
+
+
+def _manifest_of_parent(record: Record, parent: Image) -> Manifest:
+    try:
+        return record.manifest(parent.recipe, parent.version)
+    except BakeryError as error:
+        force = f"`bakery build {parent.recipe} --force`"
+        if force not in error.remedy:
+            error.remedy += f" Or bake the parent again with {force}."
+        raise
 
 
 def _log_path(cloud: aws.Cloud, name: str) -> Path:
@@ -250,7 +260,15 @@ class Attempt:
         retries = failures.Retries(self.cloud, self.subnets, self.recipe.instance_type)
         while True:
             try:
-                provision.run(self.lease, self.tool, self.folder, self.transcript, self.keep_builder, self._note_launch)
+                provision.run(
+                    self.lease,
+                    self.tool,
+                    self.folder,
+                    self.job.secrets,
+                    self.transcript,
+                    self.keep_builder,
+                    self._note_launch,
+                )
                 return
             except BakeryError as failure:
                 if not retries.prepare(failure):

@@ -1,7 +1,8 @@
 """Running `packer build` in a workspace."""
 
 import importlib.util
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from bakery import aws
@@ -13,6 +14,7 @@ from bakery.bake.ami.packer import Packer
 from bakery.bake.ami.transcript import Transcript
 from bakery.core import process, times
 from bakery.core.errors import BakeryError
+from bakery.recipe import secret_values
 
 # After its deadline the builder is gone, but its snapshot may take hours more.
 _SNAPSHOT_SECONDS = 6 * 3600
@@ -36,13 +38,19 @@ def _environment(cloud: aws.Cloud, packer: Packer, folder: Path) -> dict[str, st
 
 
 def run(
-    lease: Lease, packer: Packer, folder: Path, transcript: Transcript, keep: bool, on_launch: Callable[[str], None]
+    lease: Lease,
+    packer: Packer,
+    folder: Path,
+    secrets: Mapping[str, str],
+    transcript: Transcript,
+    keep: bool,
+    on_launch: Callable[[str], None],
 ) -> None:
     """Run `packer build` once. With `keep`, Packer leaves the builder as it is after a failure."""
     packer.install_plugins(folder)
     argv = [str(packer.path), "build", "-color=false", f"-on-error={'abort' if keep else 'cleanup'}", "."]
     timeout = (lease.expires - times.now()).total_seconds() + _SNAPSHOT_SECONDS
-    env = _environment(lease.cloud, packer, folder)
+    env = _environment(lease.cloud, packer, folder) | {secret_values.BUNDLE: json.dumps(secrets)}
     watch = expiry.Watch(lease)
     transcript.start_run(on_launch)
     try:

@@ -12,9 +12,9 @@ from bakery.catalog.component import Archive, Environment
 from bakery.core import download, progress, redact
 from bakery.core.errors import BadInput, BakeryError
 from bakery.core.settings import Settings
-from bakery.recipe import base_image, rule_check
+from bakery.recipe import base_image, rule_check, secret_values
 from bakery.recipe.base_image import BaseImage
-from bakery.recipe.lock import lockfile, solve
+from bakery.recipe.lock import addresses, lockfile, solve
 from bakery.recipe.lock.lockfile import ArchivePin, BasePin, EnvironmentPin, Pins
 from bakery.recipe.model import Recipe
 
@@ -149,7 +149,7 @@ class Pinner:
     ) -> EnvironmentPin:
         request = solve.request(recipe, name, wanted)
         if old and old.request == request and not self.update:
-            return old
+            return _without_secrets(old, solve.pip_lines(wanted))
         progress.detail(f"Solving {name} for {recipe.name}")
         conda, pip = solve.solve(wanted, recipe.target, solve.cuda_for(recipe, name), self.settings.cache)
         return EnvironmentPin(request=request, conda=tuple(conda), pip=tuple(pip))
@@ -157,6 +157,16 @@ class Pinner:
 
 def _saved(path: Path, recipe: Recipe) -> Pins:
     return lockfile.read(path).get(recipe.name, Pins())
+
+
+def _without_secrets(pin: EnvironmentPin, lines: list[str]) -> EnvironmentPin:
+    """The same packages, without the secrets that release 0.1.0 wrote into their addresses."""
+    variables = secret_values.available(secret_values.referenced(lines))
+    pip = tuple(addresses.for_lock(line, lines, variables) for line in pin.pip)
+    if pip == pin.pip:
+        return pin
+    progress.warn(f"{lockfile.FILE} has held a secret in the address of a pip package. Replace that secret.")
+    return pin.model_copy(update={"pip": pip})
 
 
 def _source_of(archive: Archive) -> str:

@@ -16,8 +16,10 @@ from typing import TYPE_CHECKING
 from bakery.catalog.component import Environment
 from bakery.catalog.systems import MACHINE
 from bakery.catalog.target import Target
-from bakery.core import files, process, redact
+from bakery.core import files, process, redact, secret_signs
 from bakery.core.errors import BadInput, BakeryError
+from bakery.recipe import secret_values
+from bakery.recipe.lock import addresses
 from bakery.recipe.lock.packages import CHANNEL, CondaPackage
 from bakery.recipe.model import Recipe
 
@@ -35,6 +37,7 @@ def pip_lines(environment: Environment) -> list[str]:
     lines = list(environment.pip)
     if environment.requirements:
         lines += _requirements(environment.requirements, ())
+        secret_values.remember_those_in(lines)
     return lines
 
 
@@ -81,7 +84,7 @@ def request(recipe: Recipe, name: str, wanted: Environment) -> str:
     if lines:  # as a digest, since they may name an index
         digest = hashlib.sha256("\n".join(sorted(lines)).encode()).hexdigest()
         parts.append(f"pip {digest[:12]}")
-    return redact.text(", ".join(parts))
+    return secret_signs.mask(", ".join(parts))
 
 
 def conda_records(specs: Sequence[str], subdir: str, virtual: dict[str, str], cache: Path) -> list["RepoDataRecord"]:
@@ -126,14 +129,17 @@ def solve(environment: Environment, target: Target, cuda: str | None, cache: Pat
     virtual = {"__unix": "0", "__linux": "5.10", "__glibc": target.system.glibc}
     if cuda:
         virtual["__cuda"] = cuda
+    lines = pip_lines(environment)
+    variables = secret_values.require(secret_values.referenced(lines), "Solving the pip packages")
     records = conda_records(conda_specs(environment), SUBDIR[target.arch], virtual, cache)
     packages = sorted(map(package_of, records), key=lambda package: package.name)
     conda = [str(package) for package in packages]
-    lines = pip_lines(environment)
     if not lines:
         return conda, []
     python = next(package.version for package in packages if package.name == "python")
-    return conda, _solve_pip(lines, _python_packages(records), python, target, cache)
+    expanded = [addresses.expand(line, variables) for line in lines]
+    pins = _solve_pip(expanded, _python_packages(records), python, target, cache)
+    return conda, [addresses.for_lock(pin, lines, variables) for pin in pins]
 
 
 def _python_packages(records: Sequence["RepoDataRecord"]) -> list[str]:
@@ -157,7 +163,9 @@ def _solve_pip(lines: list[str], held: list[str], python: str, target: Target, c
         argv = [process.find("uv") or "uv", "pip", "compile", "-", "--format=pylock.toml", "--constraints=held.txt"]
         argv += [f"--python={sys.executable}", f"--python-version={python}", f"--python-platform={platform}"]
         argv += ["--no-config", "--quiet", "--no-python-downloads", "--index-strategy=unsafe-best-match"]
-        argv.append(f"--cache-dir={cache / 'uv'}")
+        # uv's cache keeps the addresses that it fetched.
+        has_secret = any(redact.text(line) != line for line in lines)
+        argv.append(f"--cache-dir={Path(folder if has_secret else cache, 'uv')}")
         # Wheels first: on an old glibc the newest release often has only sources, which would not compile.
         for wheels_only in (["--only-binary=:all:"], []):
             done = process.run([*argv, *wheels_only], check=False, cwd=Path(folder), env=env, stdin="\n".join(lines))

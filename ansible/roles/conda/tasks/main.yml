@@ -6,7 +6,9 @@
     creates: /opt/conda/bin/conda
 
 - name: Create the envs
-  ansible.builtin.command: "{{ bakery_bin }}/conda-env envs/{{ item }} /opt/conda/envs/{{ item }}"
+  ansible.builtin.command:
+    cmd: "{{ bakery_bin }}/conda-env envs/{{ item }} /opt/conda/envs/{{ item }}"
+    stdin: "{{ bakery_secrets | default({}) | to_json }}"
   loop: "{{ conda_envs }}"
   register: __conda_env
   changed_when: "'changed' in __conda_env.stdout_lines"

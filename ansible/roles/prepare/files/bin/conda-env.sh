@@ -2,6 +2,7 @@
 # conda-env NAME [PREFIX]: install exactly the pinned conda and pip packages of NAME. Both tools check hashes.
 # It keeps an env that it made from the same pins, and else prints `changed`. Without PREFIX it only downloads
 # the conda packages. Reads ../packages/NAME.conda, and NAME.pip and NAME.checkouts if they exist.
+# With those, standard input is the bake's secrets, as pip_install takes them.
 set -eu
 name=$1
 prefix=${2-}
@@ -25,7 +26,7 @@ unpack_micromamba() {
 # Its home is inside the inputs, so that neither cache nor configuration stays in the image.
 create() {
     HOME=$inputs MAMBA_ROOT_PREFIX=$inputs/mamba "$inputs/bin/retry" \
-        "$micromamba" create --yes --no-rc --file "$pins.conda" "$@"
+        "$micromamba" create --yes --no-rc --file "$pins.conda" "$@" </dev/null
 }
 
 # Without pip's options, since the address of an index may hold a password.
@@ -58,11 +59,14 @@ rm -rf "$prefix"
 create --prefix "$prefix"
 flock -u 9
 
+set --
 for list in "$pins.pip" "$pins.checkouts"; do
     if [ -e "$list" ]; then
-        PATH=$prefix/bin:$PATH TMPDIR=$inputs/build "$inputs/bin/retry" "$prefix/bin/python" -m pip install \
-            --no-deps --no-cache-dir --disable-pip-version-check --root-user-action=ignore --progress-bar=off -r "$list"
+        set -- "$@" "$list"
     fi
 done
+if [ $# -gt 0 ]; then
+    PATH=$prefix/bin:$PATH TMPDIR=$inputs/build "$prefix/bin/python" "$inputs/bin/pip_install" "$@"
+fi
 digest_of_pins >"$marker"
 printf '\nchanged\n'
