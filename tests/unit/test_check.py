@@ -11,6 +11,7 @@ from tests.in_process import run, run_json
 # (rule, severity, recipe, overrides); `B.` stands for the parent's components.
 CASES = [
     ("os-support", "warning", "efa-amzn2", ""),
+    ("secret-vars", "warning", "efa-amzn2023", "vars.db_password=correct-horse-9"),
     ("architecture", "error", "efa-amzn2023", "builder.instance_type=c7g.large"),
     ("architecture", "error", "efa-amzn2023-arm64", "targets=[c5n.18xlarge]"),
     ("target-efa", "error", "efa-amzn2023-base", "targets=[g5.xlarge]"),
@@ -198,3 +199,18 @@ def test_a_misspelt_waiver_is_an_error(project):
 
 def test_the_boot_checks_of_every_shipped_recipe_load(project):
     assert all(len(checks.of(load(name))) > 10 for name in merge.available())
+
+
+def test_a_secret_in_vars_gets_a_warning_that_points_to_secrets_and_hides_the_value(project):
+    project.recipe("r", "os: debian13\nvars: {db_password: correct-horse-9}")
+    said = run("check", "r").stdout
+    assert "warning [secret-vars] vars.db_password looks like a secret" in said
+    assert "List DB_PASSWORD under `secrets`" in said
+    assert "correct-horse-9" not in said
+
+
+@pytest.mark.parametrize(("waive", "warns"), [("[]", True), ("[secret-vars]", False)])
+def test_a_build_warns_of_a_secret_in_vars_unless_that_is_waived(project, caplog, waive, warns):
+    project.recipe("r", f"os: debian13\nvars: {{db_password: correct-horse-9}}\nwaive: {waive}")
+    rule_check.require([load("r")])
+    assert ("[secret-vars]" in caplog.text) == warns
