@@ -153,8 +153,11 @@ def _parse(text: str) -> files.Json:
     except RecursionError:
         raise BadInput(f"{FILE}: nested too deeply.", 'Write plain settings, such as region = "us-east-1".') from None
     schema = stored.pop("schema", 1)
-    if schema != 1:
+    if isinstance(schema, int) and schema > 1:
         raise BadInput(f"{FILE} has a format that this bakery does not read.", "Upgrade bakery.")
+    if schema != 1:
+        cause = f"{_place_in_file(text, 'schema')}: schema: expected the number 1."
+        raise BadInput(cause, "Write `schema = 1`, without quotes, or remove the line.")
     return stored
 
 

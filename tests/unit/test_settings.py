@@ -58,3 +58,16 @@ def test_state_and_cache_are_in_the_xdg_folders(monkeypatch, xdg, state, cache):
     monkeypatch.setenv("XDG_CACHE_HOME", xdg)
     assert settings.Settings().home == Path(state)
     assert settings.Settings().cache == Path(cache)
+
+
+@pytest.mark.parametrize("written", ['"1"', "0", "[1]"])
+def test_a_schema_that_is_not_the_number_is_no_reason_to_upgrade(project, written):
+    project.write("bakery.toml", f"region = 'us-east-1'\nschema = {written}")
+    with pytest.raises(BadInput, match=r"bakery.toml:2: schema: expected the number 1"):
+        settings.load()
+
+
+def test_a_newer_schema_asks_for_an_upgrade(project):
+    project.write("bakery.toml", "schema = 2")
+    with pytest.raises(BadInput, match="Upgrade bakery"):
+        settings.load()
