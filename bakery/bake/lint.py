@@ -1,13 +1,11 @@
 """Mistakes that only a recipe's roles and files show: clashing variables, malformed tasks or checks, missing inputs."""
 
-from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
 
-from bakery.bake import input_lint
-from bakery.core import ansible_yaml, progress
+from bakery.bake import clashes, input_lint
+from bakery.core import progress
 from bakery.core.errors import BadInput
-from bakery.recipe import role_order, rule_check, variables
+from bakery.recipe import rule_check
 from bakery.recipe.model import Recipe
 
 
@@ -28,6 +26,8 @@ def findings(recipe: Recipe) -> list[rule_check.Finding]:
         # Ansible would only say again, and less plainly, that something is missing.
         is_complete = not any(finding.severity == "error" for finding in of_inputs)
         found += of_inputs + role_lint.findings(link, ask_ansible=is_complete)
+        if is_complete:
+            found += clashes.with_users_roles(link)
     return _without_repeats(found)
 
 
@@ -41,7 +41,11 @@ def require(recipes: Sequence[Recipe]) -> None:
     rule_check.require(list(recipes))
     for recipe in recipes:
         require_no_clash(recipe)
-    require_inputs([link for recipe in recipes for link in recipe.chain])
+    links = {link.name: link for recipe in recipes for link in recipe.chain}
+    require_inputs(list(links.values()))
+    for name, link in links.items():
+        for finding in clashes.with_users_roles(link):
+            progress.warn(f"{name}: [{finding.rule}] {finding.message} {finding.fix}")
 
 
 def require_inputs(recipes: Sequence[Recipe]) -> None:
@@ -64,33 +68,4 @@ def require_inputs(recipes: Sequence[Recipe]) -> None:
 def require_no_clash(recipe: Recipe) -> None:
     """Refuse `vars` that would replace a value of ours. Ansible gives them precedence over everything."""
     for link in recipe.chain:
-        if not link.written.vars:
-            continue
-        roles = role_order.of_bake(link)
-        given = {*variables.describing(link), *(role.archive_variable for role in roles)}
-        if clashes := sorted(link.written.vars.keys() & given):
-            cause = f"{link.name}: the variable {clashes[0]} comes from the recipe's components."
-            raise BadInput(cause, "Remove it from `vars`, where your roles get it anyway, or rename yours.")
-        for role in roles:
-            if role.kind == "shipped" and (clashes := sorted(link.written.vars.keys() & _set_by(role.folder))):
-                cause = f"{link.name}: the variable {clashes[0]} would replace what the role {role.name} finds out."
-                raise BadInput(cause, "Remove it from `vars`, or rename yours.")
-
-
-def _set_by(role: Path) -> set[str]:
-    """The variables that a role's tasks set as they run."""
-    task_files = sorted(role.glob("tasks/*.yml"))
-    return {name for path in task_files for name in _set_in(ansible_yaml.load(path.read_bytes(), path) or [])}
-
-
-def _set_in(tasks: list[dict[str, Any]]) -> Iterator[str]:
-    for task in tasks:
-        yield from task.get("ansible.builtin.set_fact", {})
-        yield from task.get("vars", {})
-        if "register" in task:
-            yield task["register"]
-        for key, name in task.get("loop_control", {}).items():
-            if key in ("loop_var", "index_var"):
-                yield name
-        for section in ("block", "rescue", "always"):
-            yield from _set_in(task.get(section, []))
+        clashes.require_none(link)

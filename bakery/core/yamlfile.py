@@ -1,6 +1,7 @@
 """YAML as plain data that remembers its lines, and that never changes what was written."""
 
 import re
+import unicodedata
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,13 @@ MOST_VALUES = 20_000
 DEEPEST = 40
 _CONSTANTS = {"true": True, "false": False, "null": None, "~": None}
 _CORE_TAGS = "tag:yaml.org,2002:"
+# YAML 1.1, which Ansible reads, takes these for false.
+_NEGATIVES = ("no", "off")
+# Web pages and word processors put such a space in place of a plain one, and YAML takes it for a letter.
+_ODD_SPACE = "[\u00a0\u2000-\u200b\u202f\u205f\u3000]"
+_ODD_SPACE_AS_SYNTAX = re.compile(rf"[ -]*(?:[^\s:#]+:?)?{_ODD_SPACE}")
+_ODD_SPACE_AFTER_A_KEY = re.compile(rf"(?:-|[^\s:]+:){_ODD_SPACE}")
+_ODD_SPACE_AT_A_KEY = re.compile(rf"(?:^|:){_ODD_SPACE}|{_ODD_SPACE}$")
 
 
 @dataclass
@@ -28,6 +36,7 @@ class YamlDocument:
     data: Any = None
     places: dict[KeyPath, str] = field(default_factory=dict)
     blank: set[KeyPath] = field(default_factory=set)  # keys with nothing after the colon
+    bare_negatives: set[KeyPath] = field(default_factory=set)  # where `no` or `off` stands without quotes
 
     def where(self, path: KeyPath) -> str:
         """The `file:line` of a value, or of the nearest one that holds it."""
@@ -35,6 +44,11 @@ class YamlDocument:
             if path[:length] in self.places:
                 return self.places[path[:length]]
         return ""
+
+
+def is_negative(text: str) -> bool:
+    """Whether an unquoted word that stays text here would be false to Ansible."""
+    return text.lower() in _NEGATIVES
 
 
 def scalar(text: str) -> Any:
@@ -83,7 +97,8 @@ class _CountingComposer(Composer):
 class _Reader:
     """Turns ruamel's nodes into a YamlDocument."""
 
-    def __init__(self, origin: str) -> None:
+    def __init__(self, text: str, origin: str) -> None:
+        self.text = text
         self.origin = origin
         self.document = YamlDocument(places={(): origin})
         self.values = 0
@@ -102,12 +117,24 @@ class _Reader:
             return self._mapping(node, path, depth + 1)
         if isinstance(node, SequenceNode):
             return self._sequence(node, path, depth + 1)
-        if getattr(node, "style", None) or str(node.tag) == f"{_CORE_TAGS}str":
+        self.document.bare_negatives.discard(path)  # this value may replace one that `<<` brought
+        if getattr(node, "style", None):
+            return str(node.value)
+        if _ODD_SPACE_AFTER_A_KEY.match(node.value) and self._starts_its_line(node):
+            raise _odd_space(self.place(node), node.value)
+        if is_negative(node.value):
+            self.document.bare_negatives.add(path)
+        if str(node.tag) == f"{_CORE_TAGS}str":
             return str(node.value)
         if node.value == "":
             self.document.blank.add(path)
             return None
         return scalar(node.value)
+
+    def _starts_its_line(self, node: Node) -> bool:
+        """Whether a word stands where a key could. After a key it is plainly a value, whatever it holds."""
+        start = node.start_mark.index
+        return not self.text[start - node.start_mark.column : start].strip(" -")
 
     def _sequence(self, node: SequenceNode, path: KeyPath, depth: int) -> list[Any]:
         items = []
@@ -122,6 +149,8 @@ class _Reader:
         for key, value in node.value:
             if not isinstance(key.value, str):
                 raise BadInput(f"{self.place(key)}: a key must be text.", "Quote a value that starts with {.")
+            if not key.style and _ODD_SPACE_AT_A_KEY.search(key.value):
+                raise _odd_space(self.place(key), key.value)
             if key.value == "<<" and not key.style:
                 sources = value.value if isinstance(value, SequenceNode) else [value]
                 for source in reversed(sources):  # of several maps, the first one wins
@@ -137,9 +166,29 @@ class _Reader:
         return merged | own
 
 
+def _odd_space(place: str, text: str, details: str = "") -> BadInput:
+    space = re.findall(_ODD_SPACE, text)[0]
+    cause = (
+        f"{place}: this line has a {unicodedata.name(space).lower()} (U+{ord(space):04X}), which is no space to YAML."
+    )
+    return BadInput(cause, "Type a plain space in its place.", details)
+
+
+def _syntax_error(error: MarkedYAMLError, text: str, origin: str) -> BadInput:
+    line = error.problem_mark.line if error.problem_mark else 0
+    cause = f"{origin}:{line + 1}: {error.problem}."
+    lines = text.split("\n")[: line + 1]
+    # After an odd space the parser reads on, and stumbles only on a later line.
+    for number, written in enumerate(lines, start=1):
+        if _ODD_SPACE_AS_SYNTAX.match(written):
+            return _odd_space(f"{origin}:{number}", written, cause)
+    tabbed = "\t" in "".join(lines[line:])
+    return BadInput(cause, "Use spaces: YAML does not allow tabs here." if tabbed else "Correct the YAML there.")
+
+
 def parse(text: str, origin: str) -> YamlDocument:
     """The document in a YAML text. `origin` names the text in messages."""
-    reader = _Reader(origin)
+    reader = _Reader(text, origin)
     yaml = YAML(typ="safe", pure=True)
     yaml.Scanner = _ShallowScanner
     yaml.Composer = _CountingComposer
@@ -148,10 +197,7 @@ def parse(text: str, origin: str) -> YamlDocument:
     except _TooMuchError as error:
         raise BadInput(f"{origin}:{error.problem_mark.line + 1}: {error.problem}.", "Simplify it.") from None
     except MarkedYAMLError as error:
-        line = error.problem_mark.line if error.problem_mark else 0
-        tabbed = "\t" in "".join(text.split("\n")[line : line + 1])
-        remedy = "Use spaces: YAML does not allow tabs here." if tabbed else "Correct the YAML there."
-        raise BadInput(f"{origin}:{line + 1}: {error.problem}.", remedy) from None
+        raise _syntax_error(error, text, origin) from None
     except YAMLError as error:
         line = text.count("\n", 0, getattr(error, "position", 0))
         raise BadInput(f"{origin}:{line + 1}: {str(error).splitlines()[0]}.", "Correct the YAML there.") from None

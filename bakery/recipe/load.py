@@ -91,7 +91,13 @@ def _load(path: Path, overrides: Sequence[Override], children: tuple[Path, ...])
         instance_type=written.builder.instance_type or DEFAULT_BUILDER[target.arch],
         own=own,
         components=components,
+        bare_negatives=_bare_negatives(document),
     )
+
+
+def _bare_negatives(document: YamlDocument) -> tuple[tuple[str, str], ...]:
+    in_vars = [path for path in document.bare_negatives if path[:1] == ("vars",)]
+    return tuple(sorted((document.where(path), ".".join(map(str, path))) for path in in_vars))
 
 
 def _load_parent(

@@ -61,6 +61,7 @@ class Override:
     recipe: str | None
     path: tuple[str, ...]
     value: Any
+    bare_negatives: frozenset[KeyPath] = frozenset()  # within the value
 
     @classmethod
     def parse(cls, text: str) -> "Override":
@@ -73,15 +74,20 @@ class Override:
             cause = f"--set {path[0]}: the key is nested too deeply, more than {yamlfile.DEEPEST} levels."
             raise BadInput(cause, "Simplify it.")
         is_yaml = value.startswith(("[", "{", '"', "'")) and not value.startswith("{{")
-        data = yamlfile.parse(value, f"--set {key}").data if is_yaml else yamlfile.scalar(value)
-        return cls(f"--set {key}", recipe, path, data)
+        if is_yaml:
+            parsed = yamlfile.parse(value, f"--set {key}")
+            return cls(f"--set {key}", recipe, path, parsed.data, frozenset(parsed.bare_negatives))
+        bare_negatives = frozenset([()] if yamlfile.is_negative(value) else [])
+        return cls(f"--set {key}", recipe, path, yamlfile.scalar(value), bare_negatives)
 
     def document(self) -> YamlDocument:
         """The override as if it were a file that holds this one key."""
         data = self.value
         for key in reversed(self.path):
             data = {key: data}
-        return YamlDocument(data, {self.path: self.text})
+        bare_negatives = {(*self.path, *path) for path in self.bare_negatives}
+        places = dict.fromkeys([self.path, *bare_negatives], self.text)
+        return YamlDocument(data, places, bare_negatives=bare_negatives)
 
 
 def _split_off_recipe(key: str) -> tuple[str | None, str]:
@@ -107,6 +113,8 @@ def merged(path: Path, overrides: Sequence[Override]) -> YamlDocument:
     for layer in layers:
         result.data = _merge(result.data, layer.data, layer.blank)
         result.places |= layer.places
+        kept = {path for path in result.bare_negatives if not _replaces(layer.data, path)}
+        result.bare_negatives = kept | layer.bare_negatives
     for override in overrides:  # a misspelt key may be anywhere on its way
         for length in range(1, len(override.path)):
             result.places.setdefault(override.path[:length], override.text)
@@ -182,6 +190,17 @@ def _merge(under: Json, over: Json, blank: set[KeyPath], path: KeyPath = ()) -> 
         else:
             result.pop(key, None)
     return result
+
+
+def _replaces(over: Any, path: KeyPath) -> bool:
+    """Whether merging `over` replaces or removes the value at this path."""
+    for key in path:
+        if not isinstance(over, dict):
+            return True
+        if key not in over:
+            return False
+        over = over[key]
+    return True
 
 
 def _is_another_kind_of_base(under: Json, over: Json) -> bool:

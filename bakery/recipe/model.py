@@ -142,6 +142,7 @@ class Recipe:
     components: Components  # what its image holds
     rehearsal: bool = False  # it is baked on the local cloud
     own_kernel: bool = False  # that rehearsal installs a kernel, and boots the image on it
+    bare_negatives: tuple[tuple[str, str], ...] = ()  # the place and key of each unquoted `no` or `off` in `vars`
 
     @property
     def system(self) -> System:

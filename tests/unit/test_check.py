@@ -11,6 +11,7 @@ from tests.in_process import run, run_json
 # (rule, severity, recipe, overrides); `B.` stands for the parent's components.
 CASES = [
     ("os-support", "warning", "efa-amzn2", ""),
+    ("bare-no", "warning", "efa-amzn2023", "vars.debug=off"),
     ("secret-vars", "warning", "efa-amzn2023", "vars.db_password=correct-horse-9"),
     ("architecture", "error", "efa-amzn2023", "builder.instance_type=c7g.large"),
     ("architecture", "error", "efa-amzn2023-arm64", "targets=[c5n.18xlarge]"),

@@ -64,6 +64,15 @@ def parent_gpus(stack: Stack) -> Iterator[Problem]:
                 yield Problem(cause, f"Add that target to {owner.name}, or drop it from {stack.recipe.name}.")
 
 
+@RULES.add("The recipe's `vars`")
+def bare_no(stack: Stack) -> Iterator[Problem]:
+    """No variable is `no` or `off` without quotes, which is false in Ansible's own files and text here. A warning."""
+    for link in stack.recipe.chain:  # a child's build bakes its parents too
+        for place, key in link.bare_negatives:
+            cause = f"{place}: {key} is a bare `no` or `off`, which stays text and so counts as true."
+            yield Problem(cause, "Write `false`, or put it in quotes if you mean the text.", warning=True)
+
+
 @RULES.add("The recipe's `base`")
 def base_versions(stack: Stack) -> Iterator[Problem]:
     """No version that the rules need is hidden in a base of your own choice. A warning."""
