@@ -30,7 +30,7 @@ Parameters:
     Default: ""
   ImageParameterArns:
     Type: CommaDelimitedList
-    Description: Your own SSM parameters that a recipe's base or any launch template names; prune must read them.
+    Description: Other accounts' SSM parameters that a recipe's base or any launch template names.
     Default: ""
   InstanceRoleArn:
     Type: String
@@ -57,6 +57,21 @@ Resources:
       BucketName: !Sub bakery-${AWS::AccountId}-${AWS::Region}
       VersioningConfiguration:
         Status: Enabled
+      # An old version goes after 90 days, unless it is one of the last 10.
+      LifecycleConfiguration:
+        Rules:
+          - Id: bakery-old-images
+            Status: Enabled
+            Prefix: images/
+            NoncurrentVersionExpiration: {NoncurrentDays: 90, NewerNoncurrentVersions: 10}
+          - Id: bakery-old-recipes
+            Status: Enabled
+            Prefix: recipes/
+            NoncurrentVersionExpiration: {NoncurrentDays: 90, NewerNoncurrentVersions: 10}
+          - Id: bakery-old-witnesses
+            Status: Enabled
+            Prefix: witnesses/
+            NoncurrentVersionExpiration: {NoncurrentDays: 90, NewerNoncurrentVersions: 10}
       PublicAccessBlockConfiguration:
         BlockPublicAcls: true
         BlockPublicPolicy: true
@@ -213,7 +228,9 @@ Resources:
               - !Sub arn:${AWS::Partition}:s3:::bakery-${AWS::AccountId}-${AWS::Region}/*
           - Effect: Allow
             Action: [s3:PutObject]
-            Resource: !Sub arn:${AWS::Partition}:s3:::bakery-${AWS::AccountId}-${AWS::Region}/images/*/results/*
+            Resource:
+              - !Sub arn:${AWS::Partition}:s3:::bakery-${AWS::AccountId}-${AWS::Region}/images/*/results/*
+              - !Sub arn:${AWS::Partition}:s3:::bakery-${AWS::AccountId}-${AWS::Region}/recipes/*/claims.json
           - !If
             - HasKeys
             - Effect: Allow
@@ -253,6 +270,7 @@ Resources:
               - ec2:DescribeLaunchTemplateVersions
               - ec2:DescribeRegions
               - ec2:DescribeVolumes
+              - ssm:DescribeParameters
             Resource: "*"
           - Sid: ImageOurBuilders
             Effect: Allow
@@ -298,6 +316,11 @@ Resources:
           - Effect: Allow
             Action: [ssm:GetParameter, ssm:GetParameters]
             Resource: !Sub arn:${AWS::Partition}:ssm:*::parameter/aws/service/*
+          # prune spares an image that any parameter names.
+          - Sid: ReadOurParameters
+            Effect: Allow
+            Action: [ssm:GetParameter, ssm:GetParameters]
+            Resource: !Sub arn:${AWS::Partition}:ssm:*:${AWS::AccountId}:parameter/*
           - !If
             - HasParameters
             - Effect: Allow
@@ -310,7 +333,16 @@ Resources:
               - !Sub arn:${AWS::Partition}:ssm:*:${AWS::AccountId}:parameter/bakery/*
               - !Sub arn:${AWS::Partition}:ssm:*:${AWS::AccountId}:parameter/bakery-regions/*
           - Effect: Allow
-            Action: [s3:CreateBucket, s3:PutBucketPublicAccessBlock, s3:PutObject]
+            Action:
+              - s3:CreateBucket
+              - s3:GetBucketVersioning
+              - s3:GetLifecycleConfiguration
+              - s3:GetObjectVersion
+              - s3:ListBucketVersions
+              - s3:PutBucketPublicAccessBlock
+              - s3:PutBucketVersioning
+              - s3:PutLifecycleConfiguration
+              - s3:PutObject
             Resource:
               - !Sub arn:${AWS::Partition}:s3:::bakery-${AWS::AccountId}-${AWS::Region}
               - !Sub arn:${AWS::Partition}:s3:::bakery-${AWS::AccountId}-${AWS::Region}/*
@@ -329,6 +361,17 @@ Resources:
       # A job lasts up to six hours, and its credentials are not refreshed.
       MaxSessionDuration: 25200
       ManagedPolicyArns: [!Ref ResolvePolicy, !Ref LaunchPolicy, !Ref BakePolicy]
+      # Whoever may read a parameter may also decrypt it, if it has AWS's default key. bakery never does.
+      Policies:
+        - PolicyName: NoSecureStrings
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Deny
+                Action: [kms:Decrypt]
+                Resource: "*"
+                Condition:
+                  "Null": {kms:EncryptionContext:PARAMETER_ARN: "false"}
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement:

@@ -11,6 +11,8 @@ from tests.project import ROOT
 
 # Needs no permission.
 _FREE = {"sts:GetCallerIdentity"}
+# IAM's name for a call, where the local cloud logs another.
+_IAM_NAMES = {"s3:PutBucketLifecycle": "s3:PutLifecycleConfiguration"}
 ACCOUNT = "123456789012"
 
 
@@ -23,6 +25,7 @@ def require_allowed(project):
     """Every call that bakery and Packer have made to the project's cloud."""
     log = project.state / "local/calls.log"
     made = {action for client, action in map(str.split, log.read_text().splitlines()) if client != "other"}
+    made = {_IAM_NAMES.get(action, action) for action in made}
     assert made and made - allowed("Resolve", "Launch", "Bake") == set()
 
 

@@ -38,3 +38,18 @@ def doctor() -> None:
     this.show([asdict(diagnosis) for diagnosis in diagnoses], "\n".join(map(str, diagnoses)))
     if any(diagnosis.status == "problem" for diagnosis in diagnoses):
         raise typer.Exit(BakeryError.exit_code)
+
+
+@command()
+def restore_ledger(
+    recipe: Annotated[str, typer.Argument(help="A recipe's name.")],
+    start_over: Annotated[
+        bool, typer.Option("--start-over", help="If no whole version is left, go on without its history.")
+    ] = False,
+) -> None:
+    """Restore a recipe's lost or damaged ledger from the bucket's earlier versions, with what was done since."""
+    from bakery.registry import recovery
+    from bakery.registry.record import Record
+
+    recovered = recovery.restore(Record(this.cloud()), recipe, start_over)
+    this.show(recovered.summary(), str(recovered))

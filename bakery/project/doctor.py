@@ -1,4 +1,4 @@
-"""`bakery doctor`: what would stop a bake, and the fix for each."""
+"""`bakery doctor`: what would stop a bake or mislead a launcher, and the fix for each."""
 
 import shutil
 from collections.abc import Callable, Iterator
@@ -13,6 +13,7 @@ from bakery.core import process
 from bakery.core.settings import Settings
 from bakery.local import host
 from bakery.project import quotas, readiness
+from bakery.registry import health
 from bakery.registry.record import Record
 
 _ENOUGH_GIB = 10
@@ -22,7 +23,7 @@ Connect = Callable[[], aws.Cloud]
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """What one of the doctor's checks found. Only a `problem` stops a bake."""
+    """What one of the doctor's checks found. Only a `problem` stops a bake, a launch or a prune."""
 
     check: str
     status: Literal["ok", "warning", "problem"]
@@ -85,8 +86,11 @@ def _examine_machine(settings: Settings, connect: Connect) -> Iterator[Diagnosis
     if problems:
         return
     yield _run_probe("podman", _podman_version)
-    yield _run_probe("local cloud", lambda: f"answers as {connect().caller}")
+    answer = _run_probe("local cloud", lambda: f"answers as {connect().caller}")
+    yield answer
     yield _free_disk(settings.home)
+    if answer.status == "ok":
+        yield from examine_registry(connect())
 
 
 def _qemu() -> Diagnosis:
@@ -129,7 +133,28 @@ def _examine_account(connect: Connect) -> Iterator[Diagnosis]:
     yield _run_probe("network", partial(readiness.reach, cloud))
     yield _run_probe("bucket", partial(_bucket, cloud))
     yield _run_probe("permissions", partial(readiness.permissions, cloud))
+    yield _run_probe("parameters", partial(readiness.parameters, cloud), "warning")
     yield from _examine_quotas(cloud)
+    yield from examine_registry(cloud)
+
+
+def examine_registry(cloud: aws.Cloud) -> Iterator[Diagnosis]:
+    """Check that each recipe's ledger is whole and can be restored, and that the channels' parameters follow it."""
+    record = Record(cloud)
+    try:
+        faults = health.faults(record)
+    except aws.FAILURES as error:
+        failure = aws.explain(error)
+        yield Diagnosis("channels", "warning", failure.message, failure.remedy)
+        return
+    if faults:
+        yield _run_probe("bucket versions", partial(readiness.versions, record), "warning")
+    for recipe, its_faults in faults.items():
+        for fault in its_faults:
+            yield Diagnosis(f"channels of {recipe}", "problem", fault.message, fault.remedy)
+    sound = [recipe for recipe, its_faults in faults.items() if not its_faults]
+    if sound:
+        yield Diagnosis("channels", "ok", f"nothing is amiss in {', '.join(sound)}")
 
 
 def _caller(connect: Connect) -> str:

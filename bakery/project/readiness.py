@@ -14,6 +14,8 @@ from bakery.core import times
 from bakery.core.errors import BakeryError
 from bakery.core.files import Json
 from bakery.registry import pointers
+from bakery.registry.parameters import Parameters
+from bakery.registry.record import Record
 from bakery.remote import ssh
 
 _TAGS = {tags.LEASE: "doctor", tags.RUN: "doctor"}
@@ -72,6 +74,22 @@ def permissions(cloud: aws.Cloud) -> str:
     if causes:
         raise BakeryError(" ".join(causes), " ".join(remedies))
     return f"{len(calls)} actions tried, none denied"
+
+
+def parameters(cloud: aws.Cloud) -> str:
+    """Whether the caller may read the account's parameters, without which `prune` removes nothing."""
+    naming = {parameter for _, parameter in Parameters(cloud).references()}
+    return f"prune can read them; {len(naming)} name an image"
+
+
+def versions(record: Record) -> str:
+    """Whether the bucket keeps the earlier versions of a ledger."""
+    if not record.exists():
+        return f"{record.bucket} will keep them"
+    if not record.keeps_versions():
+        fix = f"aws s3api put-bucket-versioning --bucket {record.bucket} --versioning-configuration Status=Enabled"
+        raise BakeryError(f"{record.bucket} keeps no versions, so a lost ledger could not be restored.", fix)
+    return f"{record.bucket} keeps them"
 
 
 def _harmless_calls(cloud: aws.Cloud) -> dict[str, Callable[[], object]]:

@@ -7,7 +7,7 @@ from bakery import aws
 from bakery.aws import amis, lag, tags
 from bakery.core.errors import BakeryError
 from bakery.core.files import Json
-from bakery.registry import admission, copies
+from bakery.registry import admission, copies, marks
 from bakery.registry.images import Image
 from bakery.registry.record import Record
 
@@ -69,7 +69,7 @@ class Copier:
         if raw:
             reason = raw.get("StateReason", {}).get("Message", reason)
             amis.remove(self.cloud, raw)
-        copies.update(self.record, self.image.recipe, lambda known: known.with_spent(self.image.version, ami_id))
+        copies.note_gone(self.record, self.image.recipe, self.image.version, ami_id)
         if self.has_copied:
             self.has_copied = False
             raise BakeryError(f"The copy failed: {reason}.")
@@ -88,8 +88,9 @@ class Copier:
     def _request(self) -> Json:
         image = self.image
         # A bake that was cut short may have left its run's tags, by which a sweep would take the copy.
-        kept = {name: value for name, value in image.tags.items() if not name.startswith(("aws:", *tags.TEMPORARY))}
-        marks = kept | {tags.STATE: tags.COPYING, tags.HOME: image.region, tags.SOURCE: image.ami_id}
+        left_out = ("aws:", marks.TAG, *tags.TEMPORARY)
+        kept = {name: value for name, value in image.tags.items() if not name.startswith(left_out)}
+        own = kept | {tags.STATE: tags.COPYING, tags.HOME: image.region, tags.SOURCE: image.ami_id}
         request: Json = {
             "SourceImageId": image.ami_id,
             "SourceRegion": image.region,
@@ -99,5 +100,5 @@ class Copier:
         }
         if self.kms_key:
             request["KmsKeyId"] = self.kms_key
-        request["TagSpecifications"] = tags.specifications(dict(sorted(marks.items())), "image", "snapshot")
+        request["TagSpecifications"] = tags.specifications(dict(sorted(own.items())), "image", "snapshot")
         return request

@@ -14,6 +14,8 @@ from bakery.registry.document import Document
 from bakery.registry.images import Image
 from bakery.registry.record import Record
 
+_IF_DAMAGED = "Delete it: copies are then found by their tags."
+
 
 class CopyFile(Document):
     """A recipe's copies.json."""
@@ -43,17 +45,22 @@ def _key(recipe: str) -> str:
 def _parse(record: Record, recipe: str, data: Json | None) -> CopyFile:
     if data is None:
         return CopyFile(copies={}, spent=[])
-    return CopyFile.parse(data, record.url(_key(recipe)))
+    return CopyFile.parse(data, record.url(_key(recipe)), _IF_DAMAGED)
 
 
 def read(record: Record, recipe: str) -> CopyFile:
     """What the record knows of the recipe's copies."""
-    return _parse(record, recipe, record.read(_key(recipe)))
+    return _parse(record, recipe, record.read(_key(recipe), _IF_DAMAGED))
 
 
 def update(record: Record, recipe: str, change: Callable[[CopyFile], CopyFile]) -> None:
     """Store what `change` makes of the file. If others write too, it runs again on theirs."""
-    record.update(_key(recipe), lambda data: change(_parse(record, recipe, data)).plain())
+    record.update(_key(recipe), lambda data: change(_parse(record, recipe, data)).plain(), _IF_DAMAGED)
+
+
+def note_gone(record: Record, recipe: str, version: str, ami_id: str) -> None:
+    """Note that a copy failed or was removed, so that nobody waits for a listing to show it."""
+    update(record, recipe, lambda known: known.with_spent(version, ami_id))
 
 
 def find(record: Record, recipe: str, version: str, region: str) -> Image | None:

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from bakery.aws import tags
 from bakery.core import times
@@ -13,7 +13,7 @@ VERSION = r"\d{8}\.\d+"
 
 @dataclass(frozen=True)
 class Image:
-    """One version of a recipe in one region. `raw` is the AMI as EC2 describes it."""
+    """One version of a recipe in one region. `raw` is the AMI as EC2 described it at `listed_at`."""
 
     recipe: str
     version: str
@@ -23,6 +23,7 @@ class Image:
     fingerprint: str
     ssh_user: str
     raw: Json = field(repr=False, compare=False)
+    listed_at: datetime = field(default_factory=times.now, kw_only=True, repr=False, compare=False)
 
     @classmethod
     def of(cls, raw: Json, region: str) -> "Image | None":
@@ -80,6 +81,18 @@ class Image:
             "ssh_user": self.ssh_user,
             "created": self.created,
         }
+
+
+@dataclass(frozen=True)
+class RegionalAmi:
+    """An original or a copy in any state, as its region describes it."""
+
+    region: str
+    raw: Json
+
+    @property
+    def ami_id(self) -> str:
+        return str(self.raw["ImageId"])
 
 
 def order(version: str) -> tuple[int, ...]:

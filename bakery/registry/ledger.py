@@ -4,21 +4,25 @@ They share one document, so that one conditional write puts a promotion, a `bake
 """
 
 import secrets
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Self
 
 from pydantic import Field, model_validator
 
-from bakery.core import times
+from bakery import aws
+from bakery.core import progress, times
 from bakery.core.errors import BakeryError
 from bakery.core.files import Json
+from bakery.registry import witness
 from bakery.registry.document import Document, Instant
-from bakery.registry.record import Record
+from bakery.registry.record import Record, ledger_key
+from bakery.registry.witness import Witness
 
 # A prune that died must not bar an image for good.
-_CONDEMNED_FOR = timedelta(minutes=15)
+CONDEMNED_FOR = timedelta(minutes=15)
 
 
 class Move(Document):
@@ -124,13 +128,13 @@ class Ledger(Document):
 
     def still_condemned(self) -> dict[str, str]:
         """The marks of prunes that have not lapsed."""
-        lapsed = times.iso(times.now() - _CONDEMNED_FOR)
+        lapsed = times.iso(times.now() - CONDEMNED_FOR)
         return {version: since for version, since in self.condemned.items() if since > lapsed}
 
     def refuse_condemned(self, recipe: str, version: str) -> None:
         """Raise an error if a prune is removing the version."""
         if version in self.still_condemned():
-            raise BakeryError(f"A prune is removing {recipe}:{version}.", "Choose another version, or build again.")
+            raise being_removed(recipe, version)
 
     def with_move(self, channel: str, move: Move) -> Self:
         moves = [*self.channels.get(channel, []), move]
@@ -148,30 +152,89 @@ class Ledger(Document):
     def with_regions(self, regions: Iterable[str]) -> Self:
         return self.model_copy(update={"regions": sorted({*self.regions, *regions})})
 
-    def with_condemned(self, versions: Iterable[str], since: str) -> Self:
-        return self.model_copy(update={"condemned": self.condemned | dict.fromkeys(versions, since)})
+    def with_condemned(self, marks: Mapping[str, str]) -> Self:
+        return self.model_copy(update={"condemned": {**self.condemned, **marks}})
+
+    def without_condemned(self, versions: Iterable[str]) -> Self:
+        lifted = set(versions)
+        others = {version: since for version, since in self.condemned.items() if version not in lifted}
+        return self.model_copy(update={"condemned": others})
 
 
-def _key(recipe: str) -> str:
-    return f"recipes/{recipe}/ledger.json"
+@dataclass(frozen=True)
+class WholeLedger:
+    """A ledger that its witness recognises, and the pinned versions that only the witness still has."""
+
+    ledger: Ledger
+    lost_pins: set[str]
 
 
-def _parse(record: Record, recipe: str, data: Json | None) -> Ledger:
+def being_removed(recipe: str, version: str) -> BakeryError:
+    """The refusal of a version that a prune has marked."""
+    remedy = "Choose another version, or build with --force. If that prune has died, its mark lapses in 15 minutes."
+    return BakeryError(f"A prune is removing {recipe}:{version}.", remedy)
+
+
+def how_to_restore(record: Record, recipe: str) -> str:
+    """The remedy for a ledger that is lost or damaged."""
+    return (
+        f"`bakery restore-ledger {recipe}` restores it from the earlier versions that the bucket keeps "
+        f"(`aws s3api list-object-versions --bucket {record.bucket} --prefix {ledger_key(recipe)}`). "
+        "If there is none and you have no backup to put there, "
+        f"`bakery restore-ledger {recipe} --start-over` goes on without its history."
+    )
+
+
+def parse(record: Record, recipe: str, data: Json | None) -> Ledger:
+    """The ledger in a stored document, or an empty one for none."""
     if data is None:
         return Ledger.empty()
-    return Ledger.parse(data, record.url(_key(recipe)))
+    return Ledger.parse(data, record.url(ledger_key(recipe)), how_to_restore(record, recipe))
+
+
+def stored(record: Record, recipe: str) -> Ledger | None:
+    """The recipe's ledger, or None if the bucket has none."""
+    data = record.read(ledger_key(recipe), how_to_restore(record, recipe))
+    return None if data is None else parse(record, recipe, data)
 
 
 def read(record: Record, recipe: str) -> Ledger:
     """The recipe's ledger, which is empty if nothing has been written yet."""
-    return _parse(record, recipe, record.read(_key(recipe)))
+    return stored(record, recipe) or Ledger.empty()
+
+
+def read_whole(record: Record, recipe: str) -> WholeLedger:
+    """The ledger, for who must be sure that it lacks nothing. It is an error if it has been lost."""
+    seen, current = witness.compare(record, recipe, witness.read(record, recipe), lambda: stored(record, recipe))
+    if seen.loss:
+        what = "is gone" if current is None else "lacks what it once held"
+        cause = f"The ledger of {recipe} is lost, so nothing is removed: {record.url(ledger_key(recipe))} {what}."
+        raise BakeryError(cause, how_to_restore(record, recipe))
+    current = current or Ledger.empty()
+    return WholeLedger(current, set(seen.pins) - current.protected.keys())
 
 
 def update(record: Record, recipe: str, change: Callable[[Ledger], Ledger]) -> Ledger:
     """Store what `change` makes of the ledger, and give that. If others write too, it runs again on their ledger."""
 
     def apply(data: Json | None) -> Json:
-        changed = change(_parse(record, recipe, data))
+        before = parse(record, recipe, data)
+        changed = change(before)
+        added = witness.entries(changed) - witness.entries(before)
+        if data is None or added:  # a loss must be on record before a new ledger hides it
+            with suppress(BakeryError):  # a damaged witness stops a prune by itself, and must not stop a rollback
+                update_witness(record, recipe, lambda known: known.expecting(added))
         return changed.model_copy(update={"condemned": changed.still_condemned()}).plain()
 
-    return _parse(record, recipe, record.update(_key(recipe), apply))
+    after = parse(record, recipe, record.update(ledger_key(recipe), apply, how_to_restore(record, recipe)))
+    with suppress(*aws.FAILURES):  # the change is made, and the next one brings the witness up to date
+        if update_witness(record, recipe).loss:
+            progress.warn(
+                f"The earlier ledger of {recipe} is lost, which stops `prune`. {how_to_restore(record, recipe)}"
+            )
+    return after
+
+
+def update_witness(record: Record, recipe: str, change: Callable[[Witness], Witness] = lambda known: known) -> Witness:
+    """Let the witness see the ledger as it is now, and store what `change` makes of it."""
+    return witness.update(record, recipe, lambda: stored(record, recipe), change)

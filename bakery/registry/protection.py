@@ -19,3 +19,4 @@ def protect(record: Record, image: Image, reason: str = "") -> None:
 def unprotect(record: Record, image: Image) -> None:
     """Let `prune` take the image again."""
     ledger.update(record, image.recipe, lambda current: current.without_protection(image.version))
+    ledger.update_witness(record, image.recipe, lambda known: known.without_pin(image.version))

@@ -10,7 +10,7 @@ from bakery.core import progress, waiting
 from bakery.core.errors import BadInput, BakeryError
 from bakery.core.files import Json
 from bakery.core.settings import REGION, Settings
-from bakery.registry import copies, ledger, pointers, spread
+from bakery.registry import claims, copies, ledger, pointers, spread
 from bakery.registry.copier import Copier
 from bakery.registry.images import Image
 from bakery.registry.ledger import Ledger
@@ -81,9 +81,18 @@ def publish(record: Record, image: Image, regions: Sequence[str], grantees: Sequ
     others = [region for region in dict.fromkeys(regions) if region != home.region]
     _require_enabled(home, others)
     keys = _kms_keys(home.settings, others, sharing=bool(grants))
+    with claims.using(home, image):
+        return _copy_and_share(record, image, others, keys, grantees)
 
-    _share(home, image.ami_id, grants)
+
+def _copy_and_share(
+    record: Record, image: Image, regions: list[str], keys: dict[str, str | None], grantees: Sequence[str]
+) -> Publication:
+    home = record.cloud
+    grants = [grant(grantee) for grantee in grantees]
+    others = list(regions)
     known_regions = _enlist(record, image, others)
+    _share(home, image.ami_id, grants)
     if grants:  # those who may use an image may use its earlier copies
         unnamed = [region for region in known_regions if region not in others]
         others += [region for region in unnamed if copies.find(record, image.recipe, image.version, region)]

@@ -7,7 +7,7 @@ import random
 import re
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -17,14 +17,16 @@ from bakery.aws import amis
 from bakery.core import files, redact, times
 from bakery.core.errors import BakeryError
 from bakery.core.files import Json
+from bakery.registry import bucket_versions
 
 if TYPE_CHECKING:
     from bakery.registry.document import Document
     from bakery.registry.manifest import Manifest
 
 D = TypeVar("D", bound="Document")
+Stored = TypeVar("Stored", bound=Json | None)
 
-_LOST_RACE = ("PreconditionFailed", "ConditionalRequestConflict")
+_LOST_RACE = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey")  # the last, to a deletion
 _PRIVATE = ("BlockPublicAcls", "IgnorePublicAcls", "BlockPublicPolicy", "RestrictPublicBuckets")
 _MOST_ATTEMPTS = 40
 
@@ -40,6 +42,15 @@ def manifest_key(recipe: str, version: str) -> str:
 
 def log_key(recipe: str, version: str) -> str:
     return f"{folder(recipe, version)}/build.log"
+
+
+def ledger_key(recipe: str) -> str:
+    return f"recipes/{recipe}/ledger.json"
+
+
+def is_damage(error: BakeryError) -> bool:
+    """Whether a document could not be read because it is damaged, and not because a newer release wrote it."""
+    return " is damaged" in error.message
 
 
 @dataclass(frozen=True)
@@ -87,9 +98,19 @@ class Record:
         return True
 
     def ensure(self) -> None:
-        """Create the bucket, closed to the public, unless it exists."""
-        if self.exists():
-            return
+        """Create the bucket, closed to the public, unless it exists. Make it keep versions."""
+        if not self.exists():
+            self._create()
+        self.keep_versions()
+
+    def keep_versions(self) -> None:
+        """Make the bucket keep earlier versions, if the caller may."""
+        bucket_versions.keep(self._s3, self._ours)
+
+    def keeps_versions(self) -> bool:
+        return bucket_versions.are_kept(self._s3, self._ours)
+
+    def _create(self) -> None:
         request: Json = {"Bucket": self.bucket}
         if self.cloud.region != "us-east-1":  # which S3 refuses as a constraint
             request["CreateBucketConfiguration"] = {"LocationConstraint": self.cloud.region}
@@ -119,10 +140,35 @@ class Record:
         found = self._get(key)
         return found.body.decode(errors="replace") if found else None
 
-    def read(self, key: str) -> Json | None:
-        """The JSON document under a key, or None if there is none."""
+    def read(self, key: str, if_damaged: str = "") -> Json | None:
+        """The JSON document under a key, or None if there is none. `if_damaged` replaces the usual remedy."""
         found = self._get(key)
-        return files.load_versioned(found.body, self.url(key)) if found else None
+        return self.decode(key, found.body, if_damaged) if found else None
+
+    def decode(self, key: str, body: bytes, if_damaged: str = "") -> Json:
+        """The JSON document in the bytes that a key holds or held."""
+        try:
+            return files.load_versioned(body, self.url(key))
+        except BakeryError as error:
+            if if_damaged and is_damage(error):
+                error.remedy = if_damaged
+            raise
+
+    def was_deleted(self, key: str) -> bool:
+        """Whether a bucket that keeps versions says that the key was there and is gone."""
+        try:
+            self._s3.head_object(**self._ours, Key=key)
+        except aws.ClientError as error:
+            headers = error.response.get("ResponseMetadata", {}).get("HTTPHeaders", {})
+            return bool(headers.get("x-amz-delete-marker") == "true")
+        return False
+
+    def versions(self, key: str) -> Iterator[bytes]:
+        """All that a key has held, newest first, as far as the bucket has kept it."""
+        with aws.tolerating("NoSuchBucket"):
+            for entry in self.cloud.pages("s3", "list_object_versions", "Versions", **self._ours, Prefix=key):
+                if entry["Key"] == key:
+                    yield self._s3.get_object(**self._ours, Key=key, VersionId=entry["VersionId"])["Body"].read()
 
     def load(self, key: str, model: type[D]) -> D | None:
         """The document under a key as its model, or None if there is none."""
@@ -140,13 +186,31 @@ class Record:
             return [entry["Key"] for entry in listed]
         return []
 
-    def update(self, key: str, change: Callable[[Json | None], Json]) -> Json:
+    def update(self, key: str, change: Callable[[Json | None], Stored], if_damaged: str = "") -> Stored:
         """Read a document, change it and write it back, starting over if another writer came between."""
+        return self._rewrite(key, change, lambda body: self.decode(key, body, if_damaged))
+
+    def repair(self, key: str, change: Callable[[Json | None], Json]) -> Json:
+        """Like `update`, but a document that is damaged counts as none."""
+
+        def unless_damaged(body: bytes) -> Json | None:
+            try:
+                return self.decode(key, body)
+            except BakeryError as error:
+                if not is_damage(error):
+                    raise
+                return None
+
+        return self._rewrite(key, change, unless_damaged)
+
+    def _rewrite(
+        self, key: str, change: Callable[[Json | None], Stored], decode: Callable[[bytes], Json | None]
+    ) -> Stored:
         for attempt in range(_MOST_ATTEMPTS):
             found = self._get(key)
-            old = files.load_versioned(found.body, self.url(key)) if found else None
+            old = decode(found.body) if found else None
             new = change(copy.deepcopy(old))
-            if new == old:
+            if new is None or new == old:
                 return new
             condition = {"IfMatch": found.etag} if found else {"IfNoneMatch": "*"}
             with aws.tolerating(*_LOST_RACE):

@@ -4,9 +4,8 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from bakery.registry.images import Image
+from bakery.registry.images import Image, RegionalAmi
 from bakery.registry.ledger import Ledger
-from bakery.registry.ties import RegionalAmi
 from bakery.registry.usage import Use
 
 
@@ -28,16 +27,23 @@ class Facts:
     ledger: Ledger
     children: Mapping[str, str] = field(default_factory=dict)  # a child's name, by the parent's version
     copies: Mapping[str, Sequence[RegionalAmi]] = field(default_factory=dict)  # by version
-    uses: Mapping[str, Use] = field(default_factory=dict)  # by AMI id
+    uses: Mapping[str, Use] = field(default_factory=dict)  # by AMI id or name
     shared: Collection[str] = ()  # AMI ids
+    claims: Mapping[str, str] = field(default_factory=dict)  # who is putting a version to use, by version
+    lost_pins: Collection[str] = ()  # versions that were pinned and not unpinned, although the ledger lacks them
+    orphans: Collection[str] = ()  # versions of which only copies are left
+    described: Mapping[str, RegionalAmi] = field(default_factory=dict)  # originals as of the last reading, by version
 
     def lasting_versions(self) -> set[str]:
         """The versions that no prune is removing. One that was just removed may still be listed, and must not count."""
-        return {image.version for image in self.images} - self.ledger.still_condemned().keys()
+        return {image.version for image in self.images} - self.ledger.still_condemned().keys() - set(self.orphans)
 
     def amis(self, image: Image) -> list[RegionalAmi]:
         """The image's copies and then its original, so that a removal cut short leaves the way to the rest."""
-        return [*self.copies.get(image.version, ()), RegionalAmi(image.region, image.raw)]
+        copies = list(self.copies.get(image.version, ()))
+        if image.version in self.orphans:
+            return copies
+        return [*copies, self.described.get(image.version) or RegionalAmi(image.region, image.raw)]
 
 
 @dataclass(frozen=True)
@@ -62,18 +68,39 @@ def choose(facts: Facts, policy: Policy) -> list[Decision]:
             newer += 1
         if policy.before and image.created >= policy.before:
             reasons.append("not old enough")
-        if image.version in facts.children:
-            reasons.append(f"parent of {facts.children[image.version]}")
-        for ami in facts.amis(image):
-            use = facts.uses.get(ami.ami_id)
-            if use and use.user not in reasons:  # the ledger has named the channels already
-                reasons.append(f"used by {use.user} in {use.region}")
-            if ami.ami_id in facts.shared and not policy.include_shared:
-                reasons.append(f"shared in {ami.region}")
-            if ami.raw.get("DeregistrationProtection", "disabled") != "disabled":
-                reasons.append(f"protected from deregistration in {ami.region}")
-        decisions.append(Decision(image, tuple(reasons)))
+        decisions.append(decide(image, reasons, facts, policy))
     return decisions
+
+
+def decide(image: Image, known: Sequence[str], facts: Facts, policy: Policy) -> Decision:
+    """The decision on an image: the reasons that are `known` from the ledger and from its age, and all its uses."""
+    reasons = list(known)
+    if image.version in facts.lost_pins:
+        reasons.append("pinned, although the ledger has lost that")
+    if image.version in facts.children:
+        reasons.append(f"parent of {facts.children[image.version]}")
+    if image.version in facts.claims:
+        reasons.append(f"a command of {facts.claims[image.version]} is using it")
+    if image.version in facts.orphans and image.version in facts.described:
+        reasons.append("its original is listed again")
+    if use := facts.uses.get(image.name):
+        reasons.append(f"used by {use.user} in {use.region}")
+    for ami in facts.amis(image):
+        reasons += uses_of_ami(ami, facts, policy, known)
+    return Decision(image, tuple(reasons))
+
+
+def uses_of_ami(ami: RegionalAmi, facts: Facts, policy: Policy, known: Collection[str] = ()) -> list[str]:
+    """The reasons to keep one original or copy."""
+    reasons = []
+    use = facts.uses.get(ami.ami_id)
+    if use and use.user not in known:  # the ledger has named the channels already
+        reasons.append(f"used by {use.user} in {use.region}")
+    if ami.ami_id in facts.shared and not policy.include_shared:
+        reasons.append(f"shared in {ami.region}")
+    if ami.raw.get("DeregistrationProtection", "disabled") != "disabled":
+        reasons.append(f"protected from deregistration in {ami.region}")
+    return reasons
 
 
 def going(facts: Facts, policy: Policy) -> list[Image]:

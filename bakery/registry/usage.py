@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from bakery import aws
 from bakery.registry import pointers
+from bakery.registry.parameters import Parameters
 
 _ALIVE = ["pending", "running", "stopping", "stopped"]
 _FROM_PARAMETER = "resolve:ssm:"
@@ -18,9 +19,10 @@ class Use:
     region: str
 
 
-def uses(cloud: aws.Cloud, recipe: str) -> dict[str, Use]:
-    """One use of each AMI that has any, by AMI id. It is an error if anything cannot be read."""
-    references = [*_launch_configurations(cloud), *_launch_templates(cloud), *_instances(cloud)]
+def uses(cloud: aws.Cloud, recipe: str, parameters: Parameters) -> dict[str, Use]:
+    """One use of each AMI that has any, by AMI id or name. It is an error if anything cannot be read."""
+    references = [*parameters.references()]
+    references += [*_launch_configurations(cloud), *_launch_templates(cloud), *_instances(cloud)]
     references += [(ami_id, f"channel {channel}") for (_, channel), ami_id in pointers.listed(cloud, recipe).items()]
     return {ami_id: Use(user, cloud.region) for ami_id, user in references}
 

@@ -1,10 +1,11 @@
 """An account whose AMIs, parameters and bucket remember what is done to them, on top of tests/scripted.py.
 
 Its listings never lag. Conditional writes follow S3's PutObject: a wrong `IfMatch` or `IfNoneMatch` is refused with
-`PreconditionFailed`.
+`PreconditionFailed`. The bucket keeps versions once it is told to, as botocore's model of S3 describes.
 """
 
 import hashlib
+import io
 import json
 from collections import defaultdict
 from fnmatch import fnmatchcase
@@ -33,6 +34,7 @@ def version(number):
 
 def _matches(raw, rule):
     values = {"name": raw["Name"], "image-id": raw["ImageId"], "state": raw["State"]}
+    values["source-image-id"] = raw.get("SourceImageId", "")
     values |= {f"tag:{key}": value for key, value in tags.of(raw).items()}
     return rule["Name"] in values and any(fnmatchcase(values[rule["Name"]], pattern) for pattern in rule["Values"])
 
@@ -80,15 +82,20 @@ class FakeRegistry:
         self.capsys = capsys
         self.amis = defaultdict(dict)  # by region and id
         self.parameters = defaultdict(dict)  # by region and name
+        self.secure_strings = set()  # the names of those parameters
+        self.versioning = {}
+        self.versions = defaultdict(list)  # the bodies that a key had before, oldest first
         self.permissions = defaultdict(list)  # by AMI id
         self.before = {}
         self.runs = []  # what went to W&B
+        self.images_added = 0
         self.copies_made = 0
         self.cloud = aws.Cloud(scripted.cloud.settings, _SESSION, HOME, None)
 
     def add(self, number, recipe="web", marks=None, manifest=None, **fields):
         """Add a ready image with its manifest, and give its id."""
-        ami_id = f"ami-{len(self.amis[HOME]) + 1:08x}"
+        self.images_added += 1
+        ami_id = f"ami-{self.images_added:08x}"
         marks = {tags.FINGERPRINT: "f" * 64, tags.SSH_USER: "admin", **(marks or {})}
         self.amis[HOME][ami_id] = ami(ami_id, f"{recipe}-{version(number)}", marks=marks, **fields)
         stored = documents.manifest(recipe, version(number), ami_id=ami_id, **(manifest or {}))
@@ -96,7 +103,20 @@ class FakeRegistry:
         return ami_id
 
     def store(self, key, document):
+        self._keep_version(key)
         self.scripted.store(key, document)
+
+    def delete(self, key):
+        self._keep_version(key)
+        del self.scripted.objects[key]
+
+    def _keep_version(self, key):
+        if self.versioning.get("Status") == "Enabled" and key in self.scripted.objects:
+            self.versions[key].append(self.scripted.objects[key])
+
+    def _all_versions(self, key):
+        current = [self.scripted.objects[key]] if key in self.scripted.objects else []
+        return [*self.versions[key], *current]
 
     def stored(self, key):
         document = json.loads(self.scripted.objects[key])
@@ -134,7 +154,23 @@ class FakeRegistry:
         old = self.scripted.objects.get(Key)
         if (IfNoneMatch and old is not None) or (IfMatch and IfMatch != hashlib.sha256(old or b"").hexdigest()):
             raise Refused("PreconditionFailed")
+        self._keep_version(Key)
         self.scripted.objects[Key] = Body
+
+    def GetObject(self, region, Key, VersionId=None, **_):
+        if VersionId is None:
+            return self.scripted.answers["GetObject"](Key=Key)
+        return {"Body": io.BytesIO(self._all_versions(Key)[int(VersionId)])}
+
+    def ListObjectVersions(self, region, Prefix, **_):
+        numbers = reversed(range(len(self._all_versions(Prefix))))
+        return {"Versions": [{"Key": Prefix, "VersionId": str(number)} for number in numbers]}
+
+    def GetBucketVersioning(self, region, **_):
+        return self.versioning
+
+    def PutBucketVersioning(self, region, VersioningConfiguration, **_):
+        self.versioning = VersioningConfiguration
 
     def ListObjectsV2(self, region, Prefix, **_):
         return {"Contents": [{"Key": key} for key in sorted(self.scripted.objects) if key.startswith(Prefix)]}
@@ -151,12 +187,26 @@ class FakeRegistry:
         under = [name for name in self.parameters[region] if name.startswith(f"{Path}/")]
         return {"Parameters": [{"Name": name, "Value": self.parameters[region][name]} for name in under]}
 
+    def DescribeParameters(self, region, ParameterFilters, **_):
+        [types] = [rule["Values"] for rule in ParameterFilters if rule["Key"] == "Type"]
+        listed = []
+        for name, value in self.parameters[region].items():
+            if ("SecureString" if name in self.secure_strings else "String") in types:
+                listed.append({"Name": name, "Version": hash(value)})
+        return {"Parameters": listed}
+
+    def GetParameters(self, region, Names, **_):
+        if len(Names) > 10:
+            raise Refused("ValidationException")
+        held = self.parameters[region]
+        return {"Parameters": [{"Name": name, "Value": held[name]} for name in Names if name in held]}
+
     def DescribeRegions(self, region):
         return {"Regions": [{"RegionName": name} for name in (HOME, WEST, EUROPE)]}
 
     def DescribeImages(self, region, ImageIds=None, Filters=(), **_):
         chosen = [raw for raw in self.amis[region].values() if ImageIds is None or raw["ImageId"] in ImageIds]
-        return {"Images": [raw for raw in chosen if all(_matches(raw, rule) for rule in Filters)]}
+        return {"Images": [dict(raw) for raw in chosen if all(_matches(raw, rule) for rule in Filters)]}
 
     def CopyImage(self, region, Name, TagSpecifications, Description, **_):
         self.copies_made += 1
@@ -165,8 +215,18 @@ class FakeRegistry:
         return {"ImageId": ami_id}
 
     def CreateTags(self, region, Resources, Tags):
-        raw = self.amis[region][Resources[0]]
-        raw["Tags"] = tags.listed(tags.of(raw) | tags.of({"Tags": Tags}))
+        for raw in self._amis_among(region, Resources):
+            raw["Tags"] = tags.listed(tags.of(raw) | tags.of({"Tags": Tags}))
+
+    def DeleteTags(self, region, Resources, Tags):
+        for raw in self._amis_among(region, Resources):
+            raw["Tags"] = [tag for tag in raw["Tags"] if {"Key": tag["Key"]} not in Tags]
+
+    def _amis_among(self, region, ids):
+        ami_ids = [each for each in ids if each.startswith("ami-")]
+        if any(ami_id not in self.amis[region] for ami_id in ami_ids):
+            raise Refused("InvalidAMIID.NotFound")
+        return [self.amis[region][ami_id] for ami_id in ami_ids]
 
     def ModifyImageAttribute(self, region, ImageId, LaunchPermission=None, **_):
         if LaunchPermission:
@@ -181,6 +241,7 @@ class FakeRegistry:
         self.amis[region][ImageId]["DeprecationTime"] = DeprecateAt.isoformat()
 
     def DeregisterImage(self, region, ImageId, **_):
+        self._amis_among(region, [ImageId])
         del self.amis[region][ImageId]
         return {"DeleteSnapshotResults": [{"SnapshotId": ImageId.replace("ami", "snap"), "ReturnCode": "success"}]}
 

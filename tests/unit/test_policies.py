@@ -8,10 +8,12 @@ from dataclasses import dataclass, field
 import pytest
 from ruamel.yaml import YAML
 
+from bakery.registry import bucket_versions
 from tests import policy
 from tests.project import ROOT
 
 INSTANCE_ROLE = f"arn:aws:iam::{policy.ACCOUNT}:role/node"
+BUCKET = f"arn:aws:s3:::bakery-{policy.ACCOUNT}-us-east-1"
 ME = "AROAEXAMPLE:me"
 LEASED = {"aws:ResourceTag/bakery:lease": "abc"}
 OURS = {"aws:ResourceTag/bakery:recipe": "efa"}
@@ -88,8 +90,14 @@ CASES = {
     "ending one's own session": launching(True, "ssm:TerminateSession", "session/me-1", {SESSION_OWNER: ME}),
     "resuming another's session": Case(False, "ssm:ResumeSession", "session/you-1", {SESSION_OWNER: "AROAOTHER:you"}),
     "ending another's session": Case(False, "ssm:TerminateSession", "session/you-1", {SESSION_OWNER: "AROAOTHER:you"}),
+    "claiming an image": launching(True, "s3:PutObject", f"{BUCKET}/recipes/efa/claims.json"),
+    "a launcher changing a ledger": launching(False, "s3:PutObject", f"{BUCKET}/recipes/efa/ledger.json"),
+    "reading an earlier ledger": Case(True, "s3:GetObjectVersion", f"{BUCKET}/recipes/efa/ledger.json"),
+    "a launcher reading a team's parameter": launching(False, "ssm:GetParameters", "parameter/ci/ami"),
+    "changing a team's parameter": Case(False, "ssm:PutParameter", "parameter/ci/ami"),
     # These are wider than bakery's tags, and docs/aws.md says so.
     "launching from another's snapshot": launching(True, "ec2:RunInstances", "snapshot/snap-1"),
+    "reading a team's parameter": Case(True, "ssm:GetParameters", "parameter/ci/ami"),
     "copying another's image": Case(True, "ec2:CopyImage", "image/ami-1"),
 }
 
@@ -109,6 +117,15 @@ def test_the_bucket_outlives_its_stack_unless_the_first_deployment_fails():
     bucket = YAML().load(ROOT / "aws/account.yaml")["Resources"]["Bucket"]
     assert bucket["DeletionPolicy"] == "RetainExceptOnCreate"
     assert bucket["UpdateReplacePolicy"] == "Retain"
+
+
+def test_the_templates_bucket_keeps_versions_as_long_as_one_that_a_build_makes():
+    bucket = YAML().load(ROOT / "aws/account.yaml")["Resources"]["Bucket"]["Properties"]
+    expiries = {
+        rule["Prefix"]: rule["NoncurrentVersionExpiration"] for rule in bucket["LifecycleConfiguration"]["Rules"]
+    }
+    assert bucket["VersioningConfiguration"] == {"Status": "Enabled"}
+    assert expiries == dict.fromkeys(bucket_versions.FOLDERS, bucket_versions.EXPIRY)
 
 
 SIMULATE = """

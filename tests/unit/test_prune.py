@@ -4,11 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bakery.aws.leftovers import Leftover
-from bakery.registry.images import Image
+from bakery.registry.images import Image, RegionalAmi
 from bakery.registry.ledger import Ledger
 from bakery.registry.retention import Facts, Policy, choose
 from bakery.registry.sweep import expired
-from bakery.registry.ties import RegionalAmi
 from bakery.registry.usage import Use
 from tests.unit import documents
 

@@ -1,0 +1,113 @@
+"""The bucket's versions, and a prune that is stopped, on the local cloud. The images here have no disks."""
+
+import signal
+
+import pytest
+from botocore.exceptions import ClientError
+
+from bakery.aws import tags
+from tests.proxy import Proxy
+
+BUCKET = "bakery-123456789012-us-east-1"
+
+
+@pytest.fixture(scope="module")
+def s3(cloud):
+    """A client, and a bucket as the first release made it: without versions."""
+    client = cloud.client("s3")
+    client.create_bucket(Bucket=BUCKET)
+    return client
+
+
+def register(cloud, recipe, count):
+    ids = {}
+    for number in range(1, count + 1):
+        marks = {tags.RECIPE: recipe, tags.VERSION: f"20260101.{number}", tags.STATE: tags.READY}
+        request = {"Name": f"{recipe}-20260101.{number}", "TagSpecifications": tags.specifications(marks, "image")}
+        ids[number] = cloud.client().register_image(**request)["ImageId"]
+    return ids
+
+
+def kept(rows):
+    return {int(row["version"][9:]): " ".join(row["reasons"]) for row in rows if row["reasons"]}
+
+
+@pytest.fixture
+def versioned(s3, request):
+    """Names a key that held `one` before its bucket kept versions, then `two`, and was then deleted."""
+    place = {"Bucket": f"b{abs(hash(request.node.name))}", "Key": "a b/c.json"}
+    s3.create_bucket(Bucket=place["Bucket"])
+    s3.put_object(**place, Body=b"one")
+    s3.put_bucket_versioning(Bucket=place["Bucket"], VersioningConfiguration={"Status": "Enabled"})
+    s3.put_object(**place, Body=b"two")
+    s3.delete_object(**place)
+    return place
+
+
+def test_removing_the_delete_marker_brings_an_object_back(s3, versioned):
+    [marker] = s3.list_object_versions(Bucket=versioned["Bucket"])["DeleteMarkers"]
+    assert "Contents" not in s3.list_objects_v2(Bucket=versioned["Bucket"])
+    s3.delete_object(**versioned, VersionId=marker["VersionId"])
+    assert s3.get_object(**versioned)["Body"].read() == b"two"
+
+
+def test_an_earlier_version_can_be_copied_over_the_object(s3, versioned):
+    s3.copy_object(**versioned, CopySource=versioned | {"VersionId": "null"})
+    assert s3.get_object(**versioned)["Body"].read() == b"one"
+
+
+def test_a_bucket_can_be_deleted_only_without_versions(s3, versioned):
+    bucket = {"Bucket": versioned["Bucket"]}
+    with pytest.raises(ClientError, match="BucketNotEmpty"):
+        s3.delete_bucket(**bucket)
+    listed = s3.list_object_versions(**bucket)
+    named = [
+        {"Key": each["Key"], "VersionId": each["VersionId"]} for each in listed["Versions"] + listed["DeleteMarkers"]
+    ]
+    s3.delete_objects(**bucket, Delete={"Objects": named})
+    s3.delete_bucket(**bucket)
+    assert bucket["Bucket"] not in [each["Name"] for each in s3.list_buckets()["Buckets"]]
+
+
+@pytest.mark.slow
+def test_a_lost_ledger_is_restored_after_the_cloud_has_restarted(cloud, s3):
+    ids = register(cloud, "lost", 4)
+    ledger = {"Bucket": BUCKET, "Key": "recipes/lost/ledger.json"}
+    cloud.run("pin", ids[1])
+    s3.delete_object(**ledger)
+    s3.delete_object(Bucket=BUCKET, Key="witnesses/lost.json")
+    cloud.run("promote", ids[2], "edge")
+    before = s3.list_object_versions(Bucket=BUCKET, Prefix=ledger["Key"])["Versions"]
+
+    cloud.run("local", "down")
+    assert "bakery restore-ledger lost" in cloud.run("prune", "lost", "--keep", "1", "--yes", code=1).stderr
+    assert cloud.client("s3").list_object_versions(Bucket=BUCKET, Prefix=ledger["Key"])["Versions"] == before
+    assert cloud.client("s3").get_bucket_lifecycle_configuration(Bucket=BUCKET)["Rules"]
+    assert "The ledger of lost is lost" in cloud.run("doctor", code=1).stdout
+    cloud.run("restore-ledger", "lost")
+    rows = cloud.json("prune", "lost", "--keep", "1", "--yes")
+    assert kept(rows) == {1: "pinned", 2: "channel edge", 4: "among the newest 1"}
+
+
+@pytest.mark.slow
+def test_a_prune_that_was_stopped_spares_what_came_into_use(cloud, s3):
+    ids = register(cloud, "paused", 6)
+    ssm = cloud.client("ssm")
+    prunes = []
+
+    def use_while_it_is_stopped(call):
+        if call.action == "DeregisterImage" and proxy.count(call.action) == 1:
+            prunes[0].send_signal(signal.SIGSTOP)
+            cloud.client().create_launch_template(LaunchTemplateName="fleet", LaunchTemplateData={"ImageId": ids[4]})
+            ssm.put_parameter(Name="/ci/ami", Value=ids[3], Type="String", DataType="aws:ec2:image")
+            ssm.put_parameter(Name="amis", Value=f"x,{ids[2]}", Type="StringList")
+            refusals.append(cloud.run("cluster", "up", "late", "--image", ids[1], code=1).stderr)
+            prunes[0].send_signal(signal.SIGCONT)
+
+    refusals = []
+    with Proxy(cloud, use_while_it_is_stopped) as proxy:
+        prunes.append(cloud.start("prune", "paused", "--keep", "1", "--yes", env=proxy.env))
+        printed = cloud.finish(prunes[0]).stdout
+    assert "A prune is removing paused:20260101.1" in refusals[0]
+    assert "used by parameter /ci/ami" in printed
+    assert [row["ami_id"] for row in cloud.json("images", "paused")] == [ids[number] for number in (2, 3, 4, 6)]
