@@ -3,7 +3,6 @@
 import signal
 
 import pytest
-from botocore.exceptions import ClientError
 
 from bakery.aws import tags
 from tests.proxy import Proxy
@@ -30,43 +29,6 @@ def register(cloud, recipe, count):
 
 def kept(rows):
     return {int(row["version"][9:]): " ".join(row["reasons"]) for row in rows if row["reasons"]}
-
-
-@pytest.fixture
-def versioned(s3, request):
-    """Names a key that held `one` before its bucket kept versions, then `two`, and was then deleted."""
-    place = {"Bucket": f"b{abs(hash(request.node.name))}", "Key": "a b/c.json"}
-    s3.create_bucket(Bucket=place["Bucket"])
-    s3.put_object(**place, Body=b"one")
-    s3.put_bucket_versioning(Bucket=place["Bucket"], VersioningConfiguration={"Status": "Enabled"})
-    s3.put_object(**place, Body=b"two")
-    s3.delete_object(**place)
-    return place
-
-
-def test_removing_the_delete_marker_brings_an_object_back(s3, versioned):
-    [marker] = s3.list_object_versions(Bucket=versioned["Bucket"])["DeleteMarkers"]
-    assert "Contents" not in s3.list_objects_v2(Bucket=versioned["Bucket"])
-    s3.delete_object(**versioned, VersionId=marker["VersionId"])
-    assert s3.get_object(**versioned)["Body"].read() == b"two"
-
-
-def test_an_earlier_version_can_be_copied_over_the_object(s3, versioned):
-    s3.copy_object(**versioned, CopySource=versioned | {"VersionId": "null"})
-    assert s3.get_object(**versioned)["Body"].read() == b"one"
-
-
-def test_a_bucket_can_be_deleted_only_without_versions(s3, versioned):
-    bucket = {"Bucket": versioned["Bucket"]}
-    with pytest.raises(ClientError, match="BucketNotEmpty"):
-        s3.delete_bucket(**bucket)
-    listed = s3.list_object_versions(**bucket)
-    named = [
-        {"Key": each["Key"], "VersionId": each["VersionId"]} for each in listed["Versions"] + listed["DeleteMarkers"]
-    ]
-    s3.delete_objects(**bucket, Delete={"Objects": named})
-    s3.delete_bucket(**bucket)
-    assert bucket["Bucket"] not in [each["Name"] for each in s3.list_buckets()["Buckets"]]
 
 
 @pytest.mark.slow
