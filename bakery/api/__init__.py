@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 from bakery import aws
 from bakery.core import interrupts, settings
-from bakery.core.errors import BadInput
 from bakery.registry import resolve as resolving
 from bakery.registry.images import Image
 
@@ -49,8 +48,8 @@ def build(
     from bakery.recipe.load import load_all
     from bakery.registry import channels
 
-    if channel and channels.check_name(channel) == channels.STABLE:
-        raise BadInput("A build cannot move `stable`, which needs a passed gate.", "Name another channel.")
+    if channel:
+        channels.require_ungated(channel)
     chosen = settings.load(**options)
     loaded = load_all(recipes, set)
     if kernel:

@@ -105,25 +105,32 @@ def parse(log: Annotated[Path, typer.Argument(help="Text or JSON from nccl-tests
 def qualify(
     image: Image,
     promote: Annotated[
-        bool, typer.Option("--promote", help="Move stable on a pass, unless it was rolled back.")
+        bool, typer.Option("--promote", help="Move stable on a pass, unless it has moved since or is newer.")
     ] = False,
     cluster: OnCluster = None,
     zone: Zone = None,
     spot: Spot = False,
     capacity_reservation: Reservation = None,
     sets: Sets = None,
-    if_needed: Annotated[bool, typer.Option("--if-needed", help="Reuse a passed or failed verdict.")] = False,
+    if_needed: Annotated[bool, typer.Option("--if-needed", help="Reuse a verdict of the same gate.")] = False,
 ) -> None:
     """Run the recipe's gate on an image. Exits 0 if it passed, 1 if it failed, 3 if it could not be tested."""
     from bakery.bench.run import Place
+    from bakery.core import progress
     from bakery.registry import resolve
+    from bakery.release import checkout
     from bakery.release.qualify import qualify as qualify_image
 
     cloud = this.cloud()
     found = resolve.resolve(cloud, image)
     place = Place(zone, spot, capacity_reservation)
     nodes = clusters.find(cluster) if cluster else None
-    qualification = qualify_image(cloud, found, sets or (), nodes, place, promote=promote, again=not if_needed)
+    is_named = checkout.names_a_version(image, found)
+    qualification = qualify_image(
+        cloud, found, sets or (), nodes, place, promote=promote, again=not if_needed, is_named=is_named
+    )
+    if qualification.yielded:
+        progress.warn(qualification.yielded)
     this.show(qualification.summary(), _qualification_text(qualification))
     raise typer.Exit(_EXIT_CODES[qualification.verdict.verdict])
 
@@ -143,6 +150,8 @@ def _qualification_text(qualification: "Qualification") -> str:
         lines.append(qualification.diff.text())
     if qualification.promoted:
         lines.append(f"{image.recipe}:stable is {image.version}")
+    elif qualification.yielded:
+        lines.append(f"{image.recipe}:stable is not moved")
     return "\n".join(lines)
 
 

@@ -80,16 +80,22 @@ def promote(
 ) -> None:
     """Point a channel at an image, in every region that has a copy."""
     from bakery.registry import promotion
+    from bakery.registry.pointers import STABLE
     from bakery.registry.resolve import at_home
 
     record, original = at_home(this.cloud(), image)
+    if channel == STABLE and not force:
+        from bakery.release import checkout
+
+        if not checkout.names_a_version(image, original):
+            checkout.warn_unless_baked_here(record, original)
     moved = promotion.promote(record, original, channel, reason, force)
     this.show(moved.summary(), str(moved))
 
 
 @command()
 def rollback(recipe: Recipe, channel: Channel, reason: Reason = "") -> None:
-    """Return a channel to its previous image. Twice goes two steps back."""
+    """Return a channel to its previous image, passing over those that are gone or have failed their gate."""
     from bakery.registry import promotion
     from bakery.registry.record import Record
 

@@ -1,12 +1,13 @@
 """What a benchmark measures, and what a recipe's gate asks of it."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, field_validator
+from pydantic import AfterValidator, Field, ValidationError, field_validator
 
 from bakery.catalog.formats import InstanceTypeName, Name
 from bakery.core import units
 from bakery.core.errors import suggest
+from bakery.core.files import Json
 from bakery.core.validation import Model, matching
 
 # The modules of bakery.bench.suites, which lies above this package.
@@ -59,3 +60,31 @@ class Gate(Benchmark):
         if suite not in SUITES:
             raise ValueError(f"there is no suite '{suite}'. {suggest(suite, SUITES)}")
         return suite
+
+    @classmethod
+    def from_record(cls, options: Json) -> Self | None:
+        """The gate that a manifest or verdict holds, or None if it is one that this release cannot run."""
+        # A newer release may have stored keys that a recipe's strict model would refuse.
+        known = {key: value for key, value in options.items() if key in cls.model_fields}
+        try:
+            return cls.model_validate(known)
+        except ValidationError:
+            return None
+
+    def on(self, default_type: str | None) -> Self:
+        """The gate with this instance type, unless it names its own. A floor holds for one type."""
+        return self.model_copy(update={"instance_type": self.instance_type or default_type})
+
+    def changes_since(self, earlier: "Gate") -> list[str]:
+        """Each option that differs, as in `floor was 5.0 and is 26.0`."""
+        changes = []
+        for key in Gate.model_fields:
+            old = getattr(earlier, key)
+            new = getattr(self, key)
+            if old != new:
+                changes.append(f"{key} was {_in_words(old)} and is {_in_words(new)}")
+        return changes
+
+
+def _in_words(option: object) -> str:
+    return "unset" if option is None else str(option)

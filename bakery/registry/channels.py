@@ -1,13 +1,13 @@
-"""Moving a channel, first in the ledger and then in each region's parameter. `promotion` decides what may move."""
+"""Moving a channel, first in the ledger and then in each region's parameter. `stable` moves through `promotion`."""
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 
 from bakery.core import progress
 from bakery.core.errors import BadInput, BakeryError, suggest
 from bakery.core.files import Json
-from bakery.registry import ledger, spread
+from bakery.registry import ledger, spread, stable_policy
 from bakery.registry.images import VERSION, Image
 from bakery.registry.ledger import ChannelMove, Ledger, Move
 from bakery.registry.pointers import LATEST as LATEST
@@ -23,45 +23,75 @@ class MoveResult:
     channel: str
     previous: str | None  # the version before; the image's own if nothing had to change
     lagging: dict[str, str]  # why a region still has another image, by region
+    passed_over: Mapping[str, str] = field(default_factory=dict)  # why a rollback did not take a version
 
     @property
     def changed(self) -> bool:
         return self.previous != self.image.version
 
     def summary(self) -> Json:
-        return self.image.summary() | {"channel": self.channel, "previous": self.previous, "lagging": self.lagging}
+        return self.image.summary() | {
+            "channel": self.channel,
+            "previous": self.previous,
+            "lagging": self.lagging,
+            "passed_over": dict(self.passed_over),
+        }
 
     def __str__(self) -> str:
         before = f"was {self.previous or 'unset'}" if self.changed else "already"
-        return f"{self.image.recipe}:{self.channel} is {self.image.version} ({self.image.ami_id}; {before})"
+        lines = passed_over_lines(self.passed_over)
+        lines.append(f"{self.image.recipe}:{self.channel} is {self.image.version} ({self.image.ami_id}; {before})")
+        return "\n".join(lines)
 
 
-class ReturnRefusal(BakeryError):
-    """An automatic move would return a channel to a version that it has left."""
+def passed_over_lines(passed_over: Mapping[str, str]) -> list[str]:
+    """A line for each version that a rollback did not take."""
+    return [f"Passed over {version}: {why}" for version, why in passed_over.items()]
+
+
+@dataclass(frozen=True)
+class Appended:
+    """The ledger that a move was chosen from, and the move, unless there was nothing to change."""
+
+    before: Ledger
+    move: Move | None
 
 
 def check_name(channel: str) -> str:
-    """The channel's name, if SSM takes it and it cannot be mistaken for a version."""
+    """The name of a channel that is to move, if SSM takes it and it cannot be mistaken for a version or `stable`."""
     if not re.fullmatch(r"\w[\w.-]{0,63}", channel, re.ASCII) or re.fullmatch(VERSION, channel):
         raise BadInput(f"'{channel}' cannot name a channel.", "Use letters, digits and -_. and not a version.")
+    if channel != STABLE and stable_policy.reads_as_stable(channel):
+        cause = f"'{channel}' cannot name a channel: it reads as `stable`, but no gate would guard it."
+        raise BadInput(cause, "Write `stable`, or choose another name.")
     return channel
 
 
-def append(record: Record, recipe: str, channel: str, choose: Callable[[Ledger], Move | None]) -> Ledger:
+def require_ungated(channel: str) -> None:
+    """Refuse a channel that only a promotion may move."""
+    if check_name(channel) == STABLE:
+        raise BadInput("A build cannot move `stable`, which needs a passed gate.", "Name another channel.")
+
+
+def append(record: Record, recipe: str, channel: str, choose: Callable[[Ledger], Move | None]) -> Appended:
     """Add the move that `choose` makes of the current ledger, once however often the write is retried."""
-    tried: set[str] = set()
+    attempts: list[Appended] = []
 
     def change(current: Ledger) -> Ledger:
-        if any(past.id in tried for past in current.channels.get(channel, [])):
-            return current  # the write took effect, and its reply was lost
+        stored_ids = {past.id for past in current.channels.get(channel, [])}
+        for attempt in attempts:
+            if attempt.move and attempt.move.id in stored_ids:
+                attempts.append(attempt)  # the write took effect, and its reply was lost
+                return current
         chosen = choose(current)
+        attempts.append(Appended(current, chosen))
         if chosen is None:
             return current
         current.refuse_condemned(recipe, chosen.version)
-        tried.add(chosen.id)
         return current.with_move(channel, chosen)
 
-    return ledger.update(record, recipe, change)
+    ledger.update(record, recipe, change)
+    return attempts[-1]
 
 
 def update_pointers(record: Record, image: Image, channel: str, previous: str | None, regions: list[str]) -> MoveResult:
@@ -73,34 +103,23 @@ def update_pointers(record: Record, image: Image, channel: str, previous: str | 
     return MoveResult(image, channel, previous, lagging)
 
 
-def move(
-    record: Record,
-    image: Image,
-    channel: str,
-    action: str,
-    reason: str = "",
-    forced: bool = False,
-    automatic: bool = False,
-) -> MoveResult:
-    """Point the channel at the image. Repeating it only makes the parameters agree.
-
-    An `automatic` move never returns a channel to a version that it has left.
-    """
-    previous: str | None = None
+def move(record: Record, image: Image, channel: str, action: str, reason: str = "") -> MoveResult:
+    """Point any channel but `stable` at the image. Repeating it only makes the parameters agree."""
+    require_ungated(channel)
 
     def choose(current: Ledger) -> Move | None:
-        nonlocal previous
-        target = current.target(channel)
-        previous = target.version if target else None
-        if previous == image.version:
+        if version_of(current, channel) == image.version:
             return None
-        if automatic and any(past.version == image.version for past in current.channels.get(channel, [])):
-            cause = f"{channel} was rolled back or moved on from {image.version}, so it stays where it is."
-            raise ReturnRefusal(cause, f"`bakery promote {image.name} {channel}` moves it by hand.")
-        return Move.now(action, image.version, image.ami_id, record.cloud.caller, reason, forced)
+        return Move.now(action, image.version, image.ami_id, record.cloud.caller, reason)
 
-    after = append(record, image.recipe, channel, choose)
-    return update_pointers(record, image, channel, previous, after.regions)
+    before = append(record, image.recipe, channel, choose).before
+    return update_pointers(record, image, channel, version_of(before, channel), before.regions)
+
+
+def version_of(current: Ledger, channel: str) -> str | None:
+    """The version that the channel points at, if it exists."""
+    target = current.target(channel)
+    return target.version if target else None
 
 
 def history(record: Record, recipe: str, channel: str | None = None) -> list[ChannelMove]:

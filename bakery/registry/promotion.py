@@ -1,91 +1,143 @@
-"""`promote` and `rollback`: which image a channel may go to. `stable` needs a passed gate."""
+"""`promote` and `rollback`: read the facts, ask `stable_policy` inside the ledger's conditional write, and act."""
 
-from bakery import tracking
-from bakery.aws import lag
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+
+from bakery import aws, tracking
 from bakery.core import progress
 from bakery.core.errors import BadInput, BakeryError, suggest
-from bakery.registry import channels, fresh, ledger, listing, pointers, verdicts
+from bakery.recipe.model import Recipe
+from bakery.registry import channels, gates, ledger, pointers, resolve, stable_policy
 from bakery.registry.channels import MoveResult
 from bakery.registry.images import Image
 from bakery.registry.ledger import Ledger, Move
 from bakery.registry.pointers import STABLE
 from bakery.registry.record import Record
+from bakery.registry.stable_policy import Decision, Run
+from bakery.registry.way_back import WayBack
 
 
-def promote(
-    record: Record, image: Image, channel: str, reason: str = "", force: bool = False, automatic: bool = False
-) -> MoveResult:
-    """Point the channel at the image. An `automatic` promotion never returns it to a version that it has left."""
+class Yielded(BakeryError):
+    """An automatic promotion left `stable` to somebody else's choice."""
+
+
+def promote(record: Record, image: Image, channel: str, reason: str = "", force: bool = False) -> MoveResult:
+    """Point the channel at the image, because a person asks for that."""
     if force and not reason.strip():
         raise BadInput("--force needs --reason, which is recorded.", 'Add --reason "why".')
-    channels.check_name(channel)
-    forced = False
-    if channel == STABLE:
-        forced = _counts_as_forced(record, image, force)
-    moved = channels.move(record, image, channel, "promote", reason, forced, automatic)
-    _track(record, "promote", moved, reason, forced)
+    if channel != STABLE:
+        moved = channels.move(record, image, channel, "promote", reason)
+        _track(record, "promote", moved, reason)
+        return moved
+
+    def decide(_: Ledger) -> Decision:
+        try:
+            candidate = gates.candidate(record, image, gates.recipe_at_hand(image.recipe))
+        except aws.FAILURES as error:  # a broken recipe or verdict must not block the way out of an outage
+            candidate = gates.unreadable(image, error)
+        return stable_policy.decide_promotion(candidate, force)
+
+    return _promote_to_stable(record, image, reason, decide)
+
+
+def begin_run(record: Record, recipe: str) -> Run:
+    """Note where `stable` is, before the work whose result may be promoted."""
+    return Run(tuple(ledger.read(record, recipe).channels.get(STABLE, ())))
+
+
+def promote_automatically(record: Record, image: Image, recipe: Recipe | None, run: Run, reason: str) -> MoveResult:
+    """Make the image `stable` at the end of a run, or raise `Yielded`. `recipe` is the one that has its gate."""
+
+    def decide(current: Ledger) -> Decision:
+        parameter = pointers.value(record.cloud, pointers.parameter(image.recipe, STABLE))
+        names_another = parameter not in (None, image.ami_id)
+        return stable_policy.decide_automatic(gates.candidate(record, image, recipe), current, run, names_another)
+
+    return _promote_to_stable(record, image, reason, decide)
+
+
+def _promote_to_stable(record: Record, image: Image, reason: str, decide: Callable[[Ledger], Decision]) -> MoveResult:
+    def choose(current: Ledger) -> Move | None:
+        decision = decide(current)
+        if decision.outcome == "yield":
+            raise Yielded(decision.cause, decision.remedy)
+        if decision.outcome == "refuse":
+            raise BakeryError(decision.cause, decision.remedy)
+        if channels.version_of(current, STABLE) == image.version:
+            return None
+        current.refuse_condemned(image.recipe, image.version)
+        resolve.resolve(record.cloud, image.ami_id)  # raises if it has gone since the command began
+        return Move.now("promote", image.version, image.ami_id, record.cloud.caller, reason, decision.forced)
+
+    appended = channels.append(record, image.recipe, STABLE, choose)
+    before = appended.before
+    moved = channels.update_pointers(record, image, STABLE, channels.version_of(before, STABLE), before.regions)
+    if appended.move:
+        _track(record, "promote", moved, reason, appended.move.forced)
+        _warn_of_a_late_failure(image, decide, before)
     return moved
 
 
-def _counts_as_forced(record: Record, image: Image, force: bool) -> bool:
-    """Whether the image goes to `stable` without a pass of its own gate. Without `force` it needs some pass."""
-    try:
-        verdict = _require_pass(record, image)
-    except BakeryError:  # also if the verdicts are damaged, which must not block the way out of an outage
-        if force:
-            return True
-        raise
-    return verdict.overridden
+def _warn_of_a_late_failure(image: Image, decide: Callable[[Ledger], Decision], before: Ledger) -> None:
+    """The conditional write covers the ledger and not the verdicts, so one may have come between the two."""
+    with suppress(*aws.FAILURES):  # the move is made
+        decision = decide(before)
+        if decision.outcome == "refuse":
+            progress.warn(f"A verdict came while {STABLE} was moving: {decision.cause} {how_to_take_off(image)}")
 
 
-def _require_pass(record: Record, image: Image) -> verdicts.Verdict:
-    verdict = verdicts.standing(verdicts.read(record, image.recipe, image.version))
-    remedy = f'Run `bakery qualify {image.recipe}:{image.version}`, or pass --force --reason "why".'
-    if verdict is None:
-        raise BakeryError(f"{image.name} has not passed a gate.", remedy)
-    if not verdict.passed:
-        raise BakeryError(f"{image.name} failed its gate: {' '.join(verdict.reasons)}", remedy)
-    return verdict
+def how_to_take_off(image: Image) -> str:
+    """The remedy for a `stable` that has failed its gate."""
+    return f"`bakery rollback {image.recipe} {STABLE}` takes it off."
 
 
 def rollback(record: Record, recipe: str, channel: str, reason: str = "") -> MoveResult:
-    """Undo the channel's last move that still stands, passing over images that are gone."""
+    """Undo the channel's last move that still stands, passing over images that are gone or have failed their gate."""
     cloud = record.cloud
     before = ledger.read(record, recipe)
     current = before.target(channels.check_name(channel))
     if current is None:
         raise BakeryError(f"{recipe} has no channel '{channel}' in {cloud.region}.", suggest(channel, before.channels))
-    existing = _existing_images(record, recipe, before, channel)
+    way_back = WayBack(record, recipe, channel)
     moves = before.channels[channel]
-    last = moves[-1]
-    if last.action == "rollback" and pointers.value(cloud, pointers.parameter(recipe, channel)) != last.ami_id:
-        progress.note("Finishing a rollback that was cut short.")
-        return channels.update_pointers(record, existing[last.version], channel, moves[-2].version, before.regions)
+    if moves[-1].action == "rollback" and pointers.value(cloud, pointers.parameter(recipe, channel)) != current.ami_id:
+        why_not = way_back.obstacle(before, current.version)
+        if why_not is None:
+            progress.note("Finishing a rollback that was cut short.")
+            image = way_back.image(current.version)
+            return channels.update_pointers(record, image, channel, moves[-2].version, before.regions)
+        progress.note(f"The last rollback, to {current.version}, cannot be finished: {why_not}")
+
+    passed_over: Mapping[str, str] = {}
 
     def choose(now: Ledger) -> Move:
+        nonlocal passed_over
         # Two people who both mean "undo that" must not go two steps back.
         if now.target(channel) != current:
             raise BakeryError(f"Someone else has just moved {recipe}:{channel}.", f"See `bakery history {recipe}`.")
-        earlier = now.previous(channel, existing)
-        if earlier is None:
-            raise BakeryError(f"{recipe}:{channel} has no earlier image to return to.", "Promote the one you want.")
-        return Move.now("rollback", earlier.version, earlier.ami_id, cloud.caller, reason)
+        decision = way_back.decide(now)
+        passed_over = decision.passed_over
+        if decision.target is None:
+            cause = f"{recipe}:{channel} has no earlier image to return to."
+            details = "\n".join(channels.passed_over_lines(passed_over))
+            raise BakeryError(cause, _promote_instead(recipe, channel), details)
+        return Move.now("rollback", decision.target.version, decision.target.ami_id, cloud.caller, reason)
 
-    after = channels.append(record, recipe, channel, choose)
-    ours = after.channels[channel][len(moves)]
-    moved = channels.update_pointers(record, existing[ours.version], channel, current.version, after.regions)
+    appended = channels.append(record, recipe, channel, choose)
+    assert appended.move
+    image = way_back.image(appended.move.version)
+    moved = channels.update_pointers(record, image, channel, current.version, appended.before.regions)
+    moved = replace(moved, passed_over=passed_over)
     _track(record, "rollback", moved, reason)
     return moved
 
 
-def _existing_images(record: Record, recipe: str, before: Ledger, channel: str) -> dict[str, Image]:
-    """The recipe's images by version. A rollback passes over one that is gone, so one listing is not enough."""
-    existing = {image.version: image for image in fresh.images_of(record, recipe)}
-    nearest = before.previous(channel)
-    if nearest and nearest.version not in existing:
-        for _ in lag.looks(record.cloud):
-            existing |= {image.version: image for image in listing.ready(record.cloud, recipe)}
-    return existing
+def _promote_instead(recipe: str, channel: str) -> str:
+    remedy = f"Promote the one you want: `bakery promote {recipe}:VERSION {channel}`."
+    if channel == STABLE:
+        remedy += ' In an outage, --force --reason "why" does without its gate.'
+    return remedy
 
 
 def _track(record: Record, action: str, moved: MoveResult, reason: str, forced: bool = False) -> None:

@@ -1,10 +1,11 @@
-"""Verdicts: what gates found about an image, and which of them counts."""
+"""Verdicts: what gates found about an image. `stable_policy` says which of them counts."""
 
 from collections.abc import Sequence
 
 from pydantic import Field
 
 from bakery.core.files import Json
+from bakery.recipe.gate import Gate
 from bakery.registry.document import Document, Instant, Status
 from bakery.registry.manifest import CheckEntry
 from bakery.registry.record import Record, folder
@@ -26,6 +27,9 @@ class Verdict(Document):
     when: Instant = Field(description="The time, in UTC.")
     who: str = Field(description="The ARN of who ran the gate.")
     gate: Json = Field(description="The gate's options, as in a recipe.")
+    target: str | None = Field(
+        None, description="The instance type that the gate was for, if it names none. Older verdicts lack it."
+    )
     value: float | None = Field(description="The figure that was judged, or null if there was none.")
     unit: str | None = Field(description="The figure's unit, or null if nothing was measured.")
     cost: float | None = Field(description="What the nodes cost in US dollars, or null if that is unknown.")
@@ -41,6 +45,13 @@ class Verdict(Document):
     def failed(self) -> bool:
         return self.verdict == "failed"
 
+    def given_by(self) -> Gate | None:
+        """The gate that gave this verdict, with its instance type filled in. None if its options cannot be read."""
+        if "suite" not in self.gate:  # every release stores it, so the defaults must not stand in for what is lost
+            return None
+        gate = Gate.from_record(self.gate)
+        return gate.on(self.target) if gate else None
+
 
 class VerdictFile(Document):
     """An image's verdicts.json."""
@@ -49,7 +60,7 @@ class VerdictFile(Document):
 
 
 def standing(verdicts: Sequence[Verdict]) -> Verdict | None:
-    """The verdict that counts: the newest that passed or failed, since `untested` says nothing about the image."""
+    """The newest of these verdicts that passed or failed, since `untested` says nothing about the image."""
     for verdict in reversed(verdicts):
         if verdict.verdict != "untested":
             return verdict

@@ -12,7 +12,7 @@ _LONGEST_DIFF = 60_000
 
 def markdown(nights: Sequence[RecipeNight]) -> str:
     """A table with a row for each recipe, followed by each recipe's notes and diffs."""
-    lines = ["| Recipe | Image | Why | Verdict | Time | Cost |", "| --- | --- | --- | --- | --- | --- |"]
+    lines = ["| Recipe | Image | Why | Verdict | Time | Cost | Stable |", "| --- | --- | --- | --- | --- | --- | --- |"]
     lines += [_row(night) for night in nights]
     for night in nights:
         lines.append("")
@@ -27,20 +27,32 @@ def markdown(nights: Sequence[RecipeNight]) -> str:
 def _row(night: RecipeNight) -> str:
     image = night.image
     if image is None:
-        return markdown_row(night.recipe, "failed", None, "none", times.human(0), units.dollars(None))
+        return markdown_row(night.recipe, "failed", None, "none", times.human(0), units.dollars(None), _stable(night))
     cost = None
     if image.cost is not None and night.gate_cost is not None:
         cost = image.cost + night.gate_cost
     name = f"{image.name} ({image.ami_id})"
     return markdown_row(
-        night.recipe, name, image.reason, _verdict(night), times.human(image.seconds), units.dollars(cost)
+        night.recipe,
+        name,
+        image.reason,
+        _verdict(night),
+        times.human(image.seconds),
+        units.dollars(cost),
+        _stable(night),
     )
+
+
+def _stable(night: RecipeNight) -> str:
+    if night.stable is None:
+        return "unknown" if night.errors else "none"
+    return f"{night.recipe}-{night.stable.version} ({night.stable.ami_id})"
 
 
 def _verdict(night: RecipeNight) -> str:
     if night.verdict is None:
         return "none"
-    if night.qualification and night.qualification.promoted:
+    if night.image_is_stable:
         return f"{night.verdict.verdict}, and stable"
     return night.verdict.verdict
 

@@ -15,12 +15,14 @@ from bakery.recipe.load import load
 from bakery.recipe.lock import lockfile
 from bakery.recipe.lock.lockfile import Pins
 from bakery.recipe.model import Recipe
-from bakery.registry import diff, listing, pointers, prune, publish, resolve, verdicts
+from bakery.registry import diff, gates, ledger, listing, pointers, promotion, prune, publish, resolve, stable_policy
 from bakery.registry.diff import Diff
+from bakery.registry.ledger import Move
 from bakery.registry.record import Record
 from bakery.registry.retention import Policy
+from bakery.registry.stable_policy import Run
 from bakery.registry.verdicts import Verdict
-from bakery.release.qualify import Qualification, qualify
+from bakery.release.qualify import Qualification, qualify_in_run
 
 
 def families(names: Sequence[str], rehearsal: bool = False) -> list[Json]:
@@ -51,8 +53,9 @@ class RecipeNight:
     recipe: str
     image: BuildResult | None = None
     diff: Diff | None = None  # from the image before, if a new one was baked
-    verdict: Verdict | None = None  # tonight's, or else the one that stands
+    verdict: Verdict | None = None  # tonight's, or else the one that its gate gave before
     qualification: Qualification | None = None
+    stable: Move | None = None  # what `stable` is at the end of the night
     published: list[str] = field(default_factory=list)  # regions
     pruned: list[str] = field(default_factory=list)  # versions
     errors: list[str] = field(default_factory=list)
@@ -68,6 +71,10 @@ class RecipeNight:
         if self.qualification and self.qualification.measured:
             return self.qualification.verdict.cost
         return 0
+
+    @property
+    def image_is_stable(self) -> bool:
+        return self.image is not None and self.stable is not None and self.stable.version == self.image.version
 
     def warn(self, message: str) -> None:
         self.warnings.append(message)
@@ -93,6 +100,7 @@ class RecipeNight:
             "image": self.image.summary() if self.image else None,
             "diff": self.diff.summary() if self.diff else None,
             "verdict": verdict,
+            "stable": {"version": self.stable.version, "ami_id": self.stable.ami_id} if self.stable else None,
             "gate_cost": self.gate_cost,
             "published": self.published,
             "pruned": self.pruned,
@@ -111,17 +119,18 @@ def run(cloud: aws.Cloud, names: Sequence[str], run_gates: bool, keep: int) -> l
             recipes.append(load(name))
         if night.errors:
             nights[name] = night
-    for recipe in family.with_parents(recipes, cloud.is_local):
-        night = RecipeNight(recipe.name)
-        nights[recipe.name] = night
+    recipes = family.with_parents(recipes, cloud.is_local)
+    nights |= {recipe.name: RecipeNight(recipe.name) for recipe in recipes}
+    runs = _begin_runs(cloud, recipes, nights) if run_gates else {}
+    for recipe in recipes:
+        night = nights[recipe.name]
         if recipe.parent and nights[recipe.parent.name].image is None:
             night.errors.append(f"build: its parent {recipe.parent.name} failed.")
             continue
         with night.attempting("build"):
             image = _build(cloud, recipe, night)
-            if run_gates and recipe.written.gate:
-                with night.attempting("qualify"):
-                    _qualify(cloud, image, night)
+            with night.attempting("qualify"):
+                _qualify(cloud, recipe, image, runs.get(recipe.name), night)
         with night.attempting("publish"):
             _publish_stable(cloud, night)
     # Children first, so that their old parents can go the same night.
@@ -130,7 +139,20 @@ def run(cloud: aws.Cloud, names: Sequence[str], run_gates: bool, keep: int) -> l
             with night.attempting("prune"):
                 rows = prune.prune(Record(cloud), night.recipe, Policy(keep), act=True)
                 night.pruned = [row.image.version for row in rows if row.done]
+    for recipe in recipes:
+        with nights[recipe.name].attempting("read stable"):
+            _note_stable(cloud, nights[recipe.name])
     return list(nights.values())
+
+
+def _begin_runs(cloud: aws.Cloud, recipes: Sequence[Recipe], nights: dict[str, RecipeNight]) -> dict[str, Run]:
+    """Note each `stable` before the first bake, since somebody may move one in the hours until its recipe's turn."""
+    runs = {}
+    for recipe in recipes:
+        if recipe.written.gate:
+            with nights[recipe.name].attempting("qualify"):
+                runs[recipe.name] = promotion.begin_run(Record(cloud), recipe.name)
+    return runs
 
 
 def _build(cloud: aws.Cloud, recipe: Recipe, night: RecipeNight) -> BuildResult:
@@ -143,7 +165,6 @@ def _build(cloud: aws.Cloud, recipe: Recipe, night: RecipeNight) -> BuildResult:
     if earlier and not image.reused:
         before = record.manifest(recipe.name, earlier[-1].version)
         night.diff = diff.compare(before, record.manifest(recipe.name, image.version))
-    night.verdict = verdicts.standing(verdicts.read(record, recipe.name, image.version))
     return image
 
 
@@ -168,11 +189,30 @@ def _noticing_new_pins(night: RecipeNight) -> Iterator[None]:
             )
 
 
-def _qualify(cloud: aws.Cloud, image: BuildResult, night: RecipeNight) -> None:
-    night.qualification = qualify(cloud, image, promote=True, again=False)
+def _qualify(cloud: aws.Cloud, recipe: Recipe, image: BuildResult, run: Run | None, night: RecipeNight) -> None:
+    """Gate the image that this checkout gave, wherever `latest` is by now. Without a `run`, no gate runs."""
+    with_gate = recipe if gates.is_the_projects(recipe.path) else None
+    night.verdict = stable_policy.reusable_verdict(gates.candidate(Record(cloud), image, with_gate))
+    if run is None:
+        return
+    night.qualification = qualify_in_run(cloud, image, with_gate, run, again=False)
     night.verdict = night.qualification.verdict
     if night.verdict.verdict == "untested":
         night.warn("Its gate did not run, so stable stays where it is.")
+    if night.qualification.yielded:
+        night.warn(night.qualification.yielded)
+
+
+def _note_stable(cloud: aws.Cloud, night: RecipeNight) -> None:
+    night.stable = ledger.read(Record(cloud), night.recipe).target(pointers.STABLE)
+    parameter = pointers.parameter(night.recipe, pointers.STABLE)
+    launched = pointers.value(cloud, parameter)
+    recorded = night.stable.ami_id if night.stable else None
+    if launched != recorded:
+        night.warn(
+            f"Launchers read {launched or 'nothing'} from {parameter}, but the ledger has {recorded or 'nothing'}. "
+            f"See `bakery history {night.recipe} stable`, and promote the image that is meant."
+        )
 
 
 def _publish_stable(cloud: aws.Cloud, night: RecipeNight) -> None:

@@ -15,20 +15,21 @@ from bakery.checks.stored import GateChecks
 from bakery.cluster import gpu_wait, request
 from bakery.cluster.cluster import Cluster
 from bakery.core import progress, times
-from bakery.core.errors import BadInput, BakeryError, NoCapacity
+from bakery.core.errors import BakeryError, NoCapacity
 from bakery.core.files import Json
 from bakery.core.settings import Settings
-from bakery.recipe import merge
 from bakery.recipe.gate import Gate
-from bakery.recipe.load import load
-from bakery.registry import channels, details, diff, promotion, resolve, verdicts
+from bakery.recipe.model import Recipe
+from bakery.registry import channels, details, diff, gates, ledger, promotion, resolve, stable_policy, verdicts
 from bakery.registry.diff import Diff
 from bakery.registry.images import Image
 from bakery.registry.pointers import STABLE
 from bakery.registry.record import Record
 from bakery.registry.results import Result
+from bakery.registry.stable_policy import Run
 from bakery.registry.verdicts import NodeCheck, Verdict
-from bakery.release import baselines, node_checks
+from bakery.release import baselines, checkout, gate_choice, node_checks
+from bakery.release.gate_choice import ChosenGate
 from bakery.release.judge import Judgement, judge
 from bakery.remote.fleet import NodeFailure
 
@@ -42,6 +43,7 @@ class Qualification:
     measured: Result | None = None  # None if the verdict is an earlier one, or nothing could be measured
     diff: Diff | None = None  # against `stable`, if the gate has just failed
     promoted: bool = False
+    yielded: str | None = None  # why a pass was not promoted, although that was asked for
 
     def summary(self) -> Json:
         return {
@@ -51,6 +53,7 @@ class Qualification:
             "measured": self.measured.plain() if self.measured else None,
             "diff": self.diff.summary() if self.diff else None,
             "promoted": self.promoted,
+            "yielded": self.yielded,
         }
 
 
@@ -70,46 +73,55 @@ def qualify(
     *,
     promote: bool = False,
     again: bool = True,
+    is_named: bool = True,
 ) -> Qualification:
-    """Run the image's gate, on `cluster` or on nodes of its own. Unless `again`, a verdict that stands is reused."""
+    """Run the image's gate, on `cluster` or on nodes of its own. Unless `again`, a verdict that stands is reused.
+
+    An image whose version the user has not named is promoted only if it was baked from this checkout's recipe.
+    """
+    record = Record(cloud.in_region(image.home))
+    run = promotion.begin_run(record, image.recipe) if promote else None
+    if not is_named and promote:
+        checkout.require_baked_here(record, image)
+    elif not is_named:
+        checkout.warn_unless_baked_here(record, image)
+    return qualify_in_run(cloud, image, gates.recipe_at_hand(image.recipe), run, sets, cluster, place, again=again)
+
+
+def qualify_in_run(
+    cloud: aws.Cloud,
+    image: Image,
+    recipe: Recipe | None,
+    run: Run | None,
+    sets: Sequence[str] = (),
+    cluster: Cluster | None = None,
+    place: Place | None = None,
+    *,
+    again: bool = True,
+) -> Qualification:
+    """As `qualify`, with the gate of `recipe` if it is at hand. A pass is promoted if this is part of a `run`."""
     record, original = resolve.at_home(cloud, image.ami_id)
-    standing = verdicts.standing(verdicts.read(record, image.recipe, image.version))
-    if standing and not again and not standing.overridden:
-        promoted = _act_on(standing, record, original, promote)
-        return Qualification(image, standing, promoted=promoted)
-    gate = _gate_of(record, image, sets)
-    if gate is None:
-        raise BadInput(f"The recipe {image.recipe} has no gate.", "Add one, such as `gate: {suite: iperf3}`.")
-    with _run_gate(cloud, record, image, gate, cluster, place or Place(), sets) as qualification:
-        promoted = _act_on(qualification.verdict, record, original, promote)
-        return replace(qualification, promoted=promoted)
-
-
-def _gate_of(record: Record, image: Image, sets: Sequence[str]) -> Gate | None:
-    """The recipe's gate as it is now, since a gate is no part of an image. Without the recipe, the one at the bake."""
-    if image.recipe in merge.available() or sets:
-        return load(image.recipe, sets).written.gate
-    baked = record.manifest(image.recipe, image.version).resolved_recipe.gate
-    if not baked:
-        return None
-    # A newer release may have stored keys that a recipe's strict model would refuse.
-    return Gate.model_validate({key: value for key, value in baked.items() if key in Gate.model_fields})
+    candidate = gates.candidate(record, original, recipe)
+    reusable = stable_policy.reusable_verdict(candidate)
+    if reusable and not again and not sets:
+        return _act_on(Qualification(image, reusable), record, original, recipe, run)
+    chosen = gate_choice.choose(record, original, recipe, candidate.verdicts, sets)
+    if cluster:
+        chosen = gate_choice.for_cluster(chosen, cluster, image)
+    if run and sets:
+        run = replace(run, changed_gate=chosen.on_its_type)
+    with _run_gate(cloud, record, image, chosen, cluster, place or Place()) as qualification:
+        return _act_on(qualification, record, original, recipe, run)
 
 
 @contextmanager
 def _run_gate(
-    cloud: aws.Cloud,
-    record: Record,
-    image: Image,
-    gate: Gate,
-    cluster: Cluster | None,
-    place: Place,
-    sets: Sequence[str],
+    cloud: aws.Cloud, record: Record, image: Image, chosen: ChosenGate, cluster: Cluster | None, place: Place
 ) -> Iterator[Qualification]:
     """Yield once the verdict is stored. The nodes are ended after the block, since that may be slow or fail."""
-    options = with_defaults(gate)
-    if cluster:
-        _require_suitable(cluster, image, gate)
+    gate = chosen.gate
+    # The local cloud's nodes are all containers, and there a launch has a default type of its own.
+    options = with_defaults(gate if cloud.is_local and not place.capacity_reservation else chosen.on_its_type)
     checks = stored.for_gate(record, image.recipe, image.version)
     baselines.require_readable(record, image.recipe)
     # W&B comes after the teardown, however that ends, so that no GPU waits for an upload.
@@ -126,24 +138,12 @@ def _run_gate(
             findings = _Findings(Judgement("untested", [error.message]))
         except NodeFailure as error:
             findings = _Findings(Judgement("failed", [error.message]))
-        verdict = _verdict(findings, gate, sets, cloud.caller)
+        verdict = _verdict(findings, chosen, cloud.caller)
         verdicts.add(record, image.recipe, image.version, verdict)
         progress.note(f"The verdict on {image.name} is stored: {verdict.verdict}.")
         after_teardown.callback(_track, cloud.settings, image, findings, verdict)
         changes = _diff_against_stable(record, image) if verdict.failed else None
         yield Qualification(image, verdict, findings.result, changes)
-
-
-def _require_suitable(cluster: Cluster, image: Image, gate: Gate) -> None:
-    """Refuse a cluster that the gate is not for: a floor holds for one image, type and size."""
-    if cluster.found.ami_id != image.ami_id:
-        running = cluster.found.image or "no image of ours"
-        raise BadInput(f"{cluster.name} runs {running}, not {image.name}.", "Leave --cluster out.")
-    types = {node.instance_type for node in cluster.nodes}
-    if len(cluster.nodes) != gate.nodes or len(types) > 1 or gate.instance_type not in (None, *types):
-        wanted = f"{gate.nodes} nodes of {gate.instance_type or 'one type'}"
-        remedy = "Use another cluster, or --set gate.nodes and gate.instance_type."
-        raise BadInput(f"The gate is for {wanted}, which {cluster.name} is not.", remedy)
 
 
 def _await_usable(cluster: Cluster) -> None:
@@ -170,27 +170,30 @@ def _efa_devices_per_node(cluster: Cluster) -> int:
     return sum(kind.startswith("efa") for _, _, kind in layout)
 
 
-def _verdict(findings: _Findings, gate: Gate, sets: Sequence[str], who: str) -> Verdict:
+def _verdict(findings: _Findings, chosen: ChosenGate, who: str) -> Verdict:
     judgement = findings.judgement
     result = findings.result
     reasons = list(judgement.reasons)
-    if sets:  # for whoever reads the history
-        reasons.append(f"The gate was changed by --set {' '.join(sets)}.")
-    return Verdict(
+    if chosen.sets:  # for whoever reads the history
+        reasons.append(f"The gate was changed by --set {' '.join(chosen.sets)}.")
+    verdict = Verdict(
         verdict=judgement.status,
         reasons=reasons,
         warnings=judgement.warnings,
         proves_efa=judgement.proves_efa,
         when=times.iso(),
         who=who,
-        gate=gate.model_dump(exclude_none=True),
+        gate=chosen.gate.model_dump(exclude_none=True),
         value=result.value if result else None,
         unit=result.unit if result else None,
         cost=result.cost if result else None,
         result=result.id if result else None,
-        overridden=bool(sets),
+        overridden=bool(chosen.sets),
         checks=findings.checks,
     )
+    if chosen.gate.instance_type is None and chosen.default_type:
+        return verdict.model_copy(update={"target": chosen.default_type})
+    return verdict
 
 
 def _diff_against_stable(record: Record, image: Image) -> Diff | None:
@@ -200,18 +203,22 @@ def _diff_against_stable(record: Record, image: Image) -> Diff | None:
     return None
 
 
-def _act_on(verdict: Verdict, record: Record, image: Image, promote: bool) -> bool:
-    """Repeat the verdict's warnings, and on a pass promote the image if asked to. Gives whether it is `stable` now."""
+def _act_on(
+    found: Qualification, record: Record, image: Image, recipe: Recipe | None, run: Run | None
+) -> Qualification:
+    """Repeat the verdict's warnings, and promote the image if it passed as part of a run."""
+    verdict = found.verdict
     for warning in verdict.warnings:
         progress.warn(warning)
-    if not (promote and verdict.passed):
-        return False
+    if verdict.failed and channels.version_of(ledger.read(record, image.recipe), STABLE) == image.version:
+        progress.warn(f"{image.name} is stable, and has failed a gate. {promotion.how_to_take_off(image)}")
+    if run is None or not verdict.passed:
+        return found
     try:
-        promotion.promote(record, image, STABLE, " ".join(verdict.reasons), automatic=True)
-    except channels.ReturnRefusal as refusal:
-        progress.warn(str(refusal))
-        return False
-    return True
+        promotion.promote_automatically(record, image, recipe, run, " ".join(verdict.reasons))
+    except promotion.Yielded as yielded:
+        return replace(found, yielded=f"{yielded.message} {yielded.remedy}")
+    return replace(found, promoted=True)
 
 
 def _track(settings: Settings, image: Image, findings: _Findings, verdict: Verdict) -> None:

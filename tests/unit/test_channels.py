@@ -3,8 +3,6 @@
 import pytest
 
 from bakery.core import times
-from bakery.registry import channels, promotion, resolve
-from bakery.registry.record import Record
 from tests.scripted import Refused
 from tests.unit import documents
 from tests.unit.fake_registry import BUCKET, HOME, version
@@ -153,13 +151,6 @@ def test_the_mark_of_a_prune_that_died_lapses(registry, ids):
     registry.store(LEDGER, documents.ledger(condemned={version(1): "2026-01-01T00:00:00Z"}))
     registry.run("promote", ids[1], "edge")
     assert registry.stored(LEDGER)["condemned"] == {}
-
-
-def test_an_automatic_promotion_does_not_return_to_a_version_that_was_left(registry, ids, edge_at_3):
-    cloud = registry.cloud
-    with pytest.raises(channels.ReturnRefusal, match="stays where it is"):
-        promotion.promote(Record(cloud), resolve.resolve(cloud, ids[1]), "edge", automatic=True)
-    assert registry.pointer("edge") == ids[3]
 
 
 @pytest.mark.parametrize(

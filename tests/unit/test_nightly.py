@@ -15,9 +15,11 @@ from bakery.release import nightly
 from bakery.release.qualify import Qualification
 from tests.unit import documents
 from tests.unit.fake_registry import HOME, WEST, version
+from tests.unit.test_stable import force
 
 ARCHIVES = {"gdrcopy": ArchivePin(source="file:gdrcopy.tar.gz", sha256="1" * 64)}
 OTHER_ARCHIVES = {"gdrcopy": ArchivePin(source="file:older.tar.gz", sha256="2" * 64)}
+GATE = {"suite": "iperf3", "instance_type": "c5n.9xlarge"}
 NIGHT = ("ci", "nightly", "web", "--qualify")
 
 
@@ -35,7 +37,7 @@ def builds(project, registry, monkeypatch):
         image = resolve.resolve(connect(), registry.add(9, recipe=name, manifest={"kernel": "6.12"}))
         return [BuildResult(**vars(image), reused=False, reason="a new base", seconds=90, cost=0.5)]
 
-    project.recipe("web", "os: debian13\ngate: {suite: iperf3, instance_type: c5n.9xlarge}")
+    project.recipe("web", f"os: debian13\ngate: {GATE}")
     lockfile.write(lockfile.FILE, "web", Pins(archives=ARCHIVES))
     monkeypatch.setattr(nightly.pipeline, "build", build)
     return fake
@@ -43,7 +45,7 @@ def builds(project, registry, monkeypatch):
 
 def gate_gives(registry, status):
     """A verdict that stands is reused, so no node is launched."""
-    registry.store(f"images/web/{version(9)}/verdicts.json", {"verdicts": [documents.verdict(status)]})
+    registry.store(f"images/web/{version(9)}/verdicts.json", {"verdicts": [documents.verdict(status, gate=GATE)]})
 
 
 def test_an_image_that_passes_becomes_stable_in_every_region(project, registry, builds):
@@ -63,7 +65,7 @@ def test_a_failed_gate_fails_the_night_and_stable_stays(registry, builds):
 
 def test_a_gate_that_could_not_run_is_a_warning(registry, builds, monkeypatch):
     verdict = Verdict(**documents.verdict("untested", reasons=["VcpuLimitExceeded"]))
-    monkeypatch.setattr(nightly, "qualify", lambda cloud, image, **_: Qualification(image, verdict))
+    monkeypatch.setattr(nightly, "qualify_in_run", lambda cloud, image, *_, **__: Qualification(image, verdict))
     summary = registry.run(*NIGHT).out
     assert "Its gate did not run, so stable stays where it is." in summary
     assert "VcpuLimitExceeded" in summary
@@ -116,3 +118,43 @@ def test_a_warning_is_one_annotation_on_github_whatever_it_holds(monkeypatch, ca
     monkeypatch.setenv("GITHUB_ACTIONS", "true")
     ci._annotate("100%\n::error::no")
     assert capsys.readouterr().err == "::warning::100%25%0A::error::no\n"
+
+
+def during_the_bake(monkeypatch, action):
+    build = nightly.pipeline.build
+
+    def act_and_build(*arguments):
+        action()
+        return build(*arguments)
+
+    monkeypatch.setattr(nightly.pipeline, "build", act_and_build)
+
+
+def test_a_night_yields_to_a_promotion_that_was_made_while_it_baked(registry, builds, monkeypatch):
+    chosen = registry.add(1)
+    gate_gives(registry, "passed")
+    during_the_bake(monkeypatch, lambda: force(registry, chosen))
+    summary = registry.run(*NIGHT).out
+    assert registry.pointer("stable") == chosen
+    assert f"stable was moved to {version(1)}" in summary
+    assert "| passed |" in summary
+
+
+@pytest.mark.parametrize("flags", [["--qualify"], []], ids=["with the gate", "without it"])
+def test_the_summary_names_stable_although_it_is_another_image(registry, builds, flags):
+    newer = registry.add(10)
+    registry.run("promote", newer, "stable", "--force", "--reason", "outage")
+    gate_gives(registry, "passed")
+    row = registry.run("ci", "nightly", "web", *flags).out.splitlines()[2]
+    assert row.endswith(f"| web-{version(10)} ({newer}) |")
+
+
+def test_the_json_names_stable(registry, builds):
+    gate_gives(registry, "passed")
+    assert registry.json(*NIGHT)[0]["stable"] == {"version": version(9), "ami_id": registry.pointer("stable")}
+
+
+def test_a_night_shows_no_verdict_of_a_gate_that_the_recipe_no_longer_has(project, registry, builds):
+    gate_gives(registry, "passed")
+    project.recipe("web", f"os: debian13\ngate: {GATE | {'floor': 26}}")
+    assert registry.json("ci", "nightly", "web")[0]["verdict"] is None

@@ -118,7 +118,7 @@ def test_the_verdict_and_the_result_are_stored_with_the_keys_of_the_first_releas
 def test_the_json_has_the_image_the_verdict_and_the_result(registry, nodes):
     outcome = registry.json("qualify", FIRST)
     image = registry.json("resolve", FIRST)
-    assert outcome.keys() == {*image, *documents.verdict(), "checks", "measured", "diff", "promoted"}
+    assert outcome.keys() == {*image, *documents.verdict(), "checks", "measured", "diff", "promoted", "yielded"}
     assert outcome["measured"]["id"] == outcome["result"]
 
 
@@ -222,7 +222,7 @@ def test_a_suite_that_needs_gpus_cannot_be_tested_on_the_local_cloud():
 
 
 def test_a_verdict_that_stands_is_not_paid_for_again(registry, nodes):
-    registry.store(f"images/web/{version(1)}/verdicts.json", {"verdicts": [documents.verdict()]})
+    registry.store(f"images/web/{version(1)}/verdicts.json", {"verdicts": [documents.verdict(gate=GATE)]})
     outcome = registry.json("qualify", FIRST, "--if-needed", "--promote")
     assert outcome["promoted"]
     assert outcome["checks"] == []

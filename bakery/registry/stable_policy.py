@@ -1,0 +1,239 @@
+"""What may become `stable`. Every command that moves a channel asks here.
+
+These functions decide from frozen facts alone: they call no cloud and read no file or clock.
+"""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from bakery.recipe.gate import Gate
+from bakery.registry.images import order
+from bakery.registry.ledger import Ledger, Move
+from bakery.registry.pointers import STABLE
+from bakery.registry.verdicts import Verdict, standing
+
+# Matched against a name without its punctuation.
+_READS_AS_STABLE = re.compile(r"[s5][t7][a4][b8][l1i][e3]", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """An image, with what gates have found about it."""
+
+    recipe: str
+    version: str
+    verdicts: Sequence[Verdict] = ()  # oldest first
+    gate: Gate | None = None  # the recipe's own, with its instance type filled in
+    unreadable: str | None = None  # why its verdicts or its gate are not known
+
+    @property
+    def name(self) -> str:
+        return f"{self.recipe}-{self.version}"
+
+
+@dataclass(frozen=True)
+class Run:
+    """A nightly run or a `qualify --promote`. Nobody looks at `stable` in the moment in which these move it."""
+
+    moves_at_start: Sequence[Move]  # those of `stable`
+    changed_gate: Gate | None = None  # what --set made of the recipe's gate
+
+
+@dataclass(frozen=True)
+class Decision:
+    """The answer to a promotion. To `yield` is no error: the image is fit, but somebody else's choice comes first."""
+
+    outcome: Literal["allow", "yield", "refuse"]
+    forced: bool = False  # it is allowed without a plain pass of the recipe's own gate
+    cause: str = ""
+    remedy: str = ""
+
+
+@dataclass(frozen=True)
+class Rollback:
+    """Where a rollback goes, if anywhere, and why it passes over each version on the way."""
+
+    target: Move | None
+    passed_over: Mapping[str, str]
+
+
+def reads_as_stable(channel: str) -> bool:
+    """Whether the name is `stable`, or one that a reader could take for it, such as `Stable` or `stab1e`."""
+    return bool(_READS_AS_STABLE.fullmatch(re.sub(r"[-_.]", "", channel)))
+
+
+def verdict_of(gate: Gate | None, verdicts: Sequence[Verdict]) -> Verdict | None:
+    """The verdict that counts for a gate: the newest that this very gate passed or failed.
+
+    A failure whose gate cannot be read may be this one's, so it counts too. A recipe without a gate has only what
+    --set has made up, and there the newest of those counts.
+    """
+    counting = []
+    for verdict in verdicts:
+        giver = verdict.given_by()
+        if giver is None:
+            counts = verdict.failed
+        elif gate is None:
+            counts = verdict.overridden
+        else:
+            counts = giver == gate
+        if counts:
+            counting.append(verdict)
+    return standing(counting)
+
+
+def reusable_verdict(candidate: Candidate) -> Verdict | None:
+    """The verdict that saves running the recipe's gate again. One that was reached under --set never does."""
+    verdict = verdict_of(candidate.gate, candidate.verdicts)
+    if verdict is None or verdict.overridden or verdict.given_by() is None:
+        return None
+    return verdict
+
+
+def decide_promotion(candidate: Candidate, force: bool = False) -> Decision:
+    """Whether `bakery promote` may make the image `stable`."""
+    decision = _by_verdicts(candidate, changed_gate=None)
+    if force and decision.outcome == "refuse":
+        return Decision("allow", forced=True)
+    return decision
+
+
+def decide_automatic(candidate: Candidate, ledger: Ledger, run: Run, has_parameter: bool = False) -> Decision:
+    """Whether a run may make the image `stable`. `has_parameter` says that launchers can read a `stable` now."""
+    decision = _by_verdicts(candidate, run.changed_gate)
+    if decision.outcome == "refuse":
+        return decision
+    why = _reason_to_yield(candidate.version, ledger, run, has_parameter)
+    if why is None:
+        return decision
+    cause = f"{candidate.name} is not promoted: {why}, so it stays where it is."
+    return Decision("yield", cause=cause, remedy=f"`bakery promote {candidate.name} {STABLE}` moves it by hand.")
+
+
+def _reason_to_yield(version: str, ledger: Ledger, run: Run, has_parameter: bool) -> str | None:
+    target = ledger.target(STABLE)
+    moves = ledger.channels.get(STABLE, [])
+    if target is None:
+        if has_parameter or run.moves_at_start:
+            return "stable names an image of which the ledger knows nothing"
+        return None
+    if target.version == version:
+        return None
+    if [move.id for move in moves] != [move.id for move in run.moves_at_start]:
+        how = "rolled back" if moves[-1].action == "rollback" else "moved"
+        return f"stable was {how} to {target.version} by {moves[-1].who} since this run began"
+    if any(move.version == version for move in moves):
+        return f"stable was rolled back or moved on from it, to {target.version}"
+    if order(target.version) > order(version):
+        return f"stable is {target.version}, which is newer"
+    return None
+
+
+def _by_verdicts(candidate: Candidate, changed_gate: Gate | None) -> Decision:
+    if candidate.unreadable:
+        return Decision("refuse", cause=candidate.unreadable, remedy='--force --reason "why" promotes it regardless.')
+    own = verdict_of(candidate.gate, candidate.verdicts)
+    if own and own.failed and own.given_by() is None:
+        return _refusal(candidate, f"failed a gate whose stored options are damaged or unknown, at {own.when}.")
+    if own and own.failed:
+        return _refusal(candidate, f"failed its gate: {' '.join(own.reasons)}")
+    if own:
+        return Decision("allow", forced=own.overridden)
+    if changed_gate:
+        changed = verdict_of(changed_gate, candidate.verdicts)
+        if changed and changed.passed:
+            return Decision("allow", forced=True)
+    return _refusal(candidate, _lack_of_a_pass(candidate))
+
+
+def _lack_of_a_pass(candidate: Candidate) -> str:
+    other = standing(candidate.verdicts)
+    if other is None:
+        return "has not passed a gate."
+    if other.failed:
+        return f"has not passed a gate as the recipe has it now, and failed its gate before: {' '.join(other.reasons)}"
+    earlier_gate = other.given_by()
+    if candidate.gate is None or earlier_gate is None:
+        return "has not passed a gate that its recipe has now."
+    changes = ", ".join(candidate.gate.changes_since(earlier_gate))
+    return f"has not passed a gate as the recipe has it now, only another one ({changes})."
+
+
+def _refusal(candidate: Candidate, predicate: str) -> Decision:
+    remedy = f'Run `bakery qualify {candidate.recipe}:{candidate.version}`, or pass --force --reason "why".'
+    return Decision("refuse", cause=f"{candidate.name} {predicate}", remedy=remedy)
+
+
+def open_failure(candidate: Candidate) -> Verdict | None:
+    """The failure that keeps a rollback from an image.
+
+    The recipe's gate decides, as for a promotion. If that has given no verdict, the newest of any gate does: a
+    rollback needs no pass, but must not choose an image of which the last that is known is a failure.
+    """
+    verdict = verdict_of(candidate.gate, candidate.verdicts) or standing(candidate.verdicts)
+    if verdict and verdict.failed:
+        return verdict
+    return None
+
+
+def decide_rollback(
+    ledger: Ledger, channel: str, existing: Mapping[str, Candidate], being_pruned: Collection[str] = ()
+) -> Rollback:
+    """Undo the channel's last move that still stands. `existing` has the images that are not gone, by version."""
+    stack = ledger.stack(channel)
+    passed_over: dict[str, str] = {}
+    for move in reversed(stack):
+        if move.version == stack[-1].version:
+            continue
+        why = obstacle(channel, existing.get(move.version), move.version in being_pruned)
+        if why is None:
+            return Rollback(move, passed_over)
+        passed_over[move.version] = why
+    return Rollback(None, passed_over)
+
+
+def obstacle(channel: str, candidate: Candidate | None, is_being_pruned: bool) -> str | None:
+    """Why a rollback of the channel cannot go to an image, or None if it can. An image that is gone is None."""
+    if candidate is None:
+        return "its image is gone."
+    if is_being_pruned:
+        return "a prune is removing it."
+    if channel != STABLE:
+        return None
+    if candidate.unreadable:
+        return f"it may have failed its gate. {candidate.unreadable}"
+    if failure := open_failure(candidate):
+        return f"it failed its gate at {failure.when}. {' '.join(failure.reasons)}"
+    return None
+
+
+def possible_rollback_targets(ledger: Ledger, channel: str, existing: Mapping[str, Candidate]) -> list[str]:
+    """The versions that a rollback could go to under any gate, nearest first. Mostly that is one.
+
+    A prune must spare them all, since the rollback may come from a checkout whose recipe has another gate.
+    """
+    stack = ledger.stack(channel)
+    possible = []
+    for version in dict.fromkeys(move.version for move in reversed(stack)):
+        if version == stack[-1].version or version not in existing:
+            continue
+        candidate = existing[version]
+        if channel == STABLE and candidate.unreadable:  # it is passed over now, and may be taken once it is restored
+            possible.append(version)
+            continue
+        failures = _failures_by_gate(candidate.verdicts) if channel == STABLE else []
+        if not any(failures):
+            return [*possible, version]
+        if not all(failures):
+            possible.append(version)
+    return possible
+
+
+def _failures_by_gate(verdicts: Sequence[Verdict]) -> list[bool]:
+    """Whether the image counts as failed, for each gate that has judged it, for none, and for one that has not."""
+    gates = [None, *(verdict.given_by() for verdict in verdicts)]
+    counting = [verdict_of(gate, verdicts) for gate in gates]
+    counting.append(standing(verdicts))
+    return [verdict.failed for verdict in counting if verdict]
