@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -15,7 +16,7 @@ from bakery.core.files import Json
 from bakery.core.settings import Settings
 from bakery.recipe.lock.pinning import Pinner
 from bakery.recipe.model import Recipe
-from bakery.registry import channels, retagging
+from bakery.registry import channels, claims, listing, retagging
 from bakery.registry.images import Image
 from bakery.registry.record import Record
 
@@ -137,11 +138,12 @@ def _prepare(step: Step, big_files: frozen.BigFiles) -> Job:
 
 def _reuse(cloud: aws.Cloud, step: Step, image: Image, targets: list[str], overridden: bool) -> BuildResult:
     recipe = step.recipe
-    if overridden:  # an experiment takes nothing away from an image that others use
-        retagging.add(Record(cloud), image, recipe.written.tags)
-    else:
-        retagging.match(Record(cloud), image, recipe.written.tags, next(iter(recipe.target.names), None))
-    _move_channels(cloud, image, targets, step.reason)
+    with claims.holding(cloud, image):
+        if overridden:  # an experiment takes nothing away from an image that others use
+            retagging.add(Record(cloud), image, recipe.written.tags)
+        else:
+            retagging.match(Record(cloud), image, recipe.written.tags, next(iter(recipe.target.names), None))
+        _move_channels(cloud, image, targets, step.reason)
     return BuildResult(**vars(image), reused=True, reason=step.reason)
 
 
@@ -150,7 +152,7 @@ def _bake(cloud: aws.Cloud, job: Job, keep_builder: bool, targets: list[str]) ->
     from bakery.bake.ami.attempt import begin
 
     _say_what_is_left_out(job.step.recipe)
-    with begin(cloud, job, keep_builder) as attempt:
+    with _holding_base(cloud, job.step), begin(cloud, job, keep_builder) as attempt:
         ami = attempt.bake()
         report = attempt.test(ami)
         image, manifest = attempt.register(ami, report)
@@ -160,6 +162,15 @@ def _bake(cloud: aws.Cloud, job: Job, keep_builder: bool, targets: list[str]) ->
         wandb_run.record_image(cloud.settings, manifest, attempt.log_text())
     seconds = manifest.timings.total
     return BuildResult(**vars(image), reused=False, reason=job.step.reason, seconds=seconds, cost=manifest.cost)
+
+
+def _holding_base(cloud: aws.Cloud, step: Step) -> AbstractContextManager[None]:
+    """Keep prunes off the parent, or off a `base` that is one of the account's bakery images."""
+    assert step.base
+    image = step.parent
+    if image is None and step.base.owner == cloud.account:
+        image = listing.by_id(cloud, step.base.ami_id)
+    return claims.holding(cloud, image) if image else nullcontext()
 
 
 def _say_what_is_left_out(recipe: Recipe) -> None:

@@ -70,15 +70,32 @@ def read(record: Record, recipe: str) -> list[Claim]:
 @contextmanager
 def using(cloud: aws.Cloud, image: Image) -> Iterator[None]:
     """Wrap the making of something that needs the image. If this raises, the caller removes what it made."""
-    if tags.RECIPE not in image.tags:  # another account's image, which no prune of ours removes
+    with holding(cloud, image):
+        yield
+        # The claim may have been denied, or have lapsed during a pause, and the first release's prune reads none.
+        if _is_ours(image):
+            _require_staying(_record_of(cloud, image), image)
+
+
+@contextmanager
+def holding(cloud: aws.Cloud, image: Image) -> Iterator[None]:
+    """Keep prunes off the image during work whose result stands without it. A marked image is refused at the start."""
+    if not _is_ours(image):
         yield
         return
-    record = Record(cloud.in_region(image.home), image.tags.get(tags.BUCKET))
+    record = _record_of(cloud, image)
     with _claimed(record, image):
         _require_staying(record, image)
         yield
-        # The claim may have been denied, or have lapsed during a pause, and the first release's prune reads none.
-        _require_staying(record, image)
+
+
+def _is_ours(image: Image) -> bool:
+    """Another account's image shows no tags, and no prune of ours removes it."""
+    return tags.RECIPE in image.tags
+
+
+def _record_of(cloud: aws.Cloud, image: Image) -> Record:
+    return Record(cloud.in_region(image.home), image.tags.get(tags.BUCKET))
 
 
 @contextmanager
