@@ -128,6 +128,8 @@ def begin(record: Record, recipe: str, policy: Policy) -> Survey:
     survey.add_orphans()
     if not survey.facts.images:
         raise resolve.not_found(home, recipe, "")
+    if retention.going(survey.facts, policy):
+        survey.ties.look_elsewhere()
     survey.look_for_shares(retention.going(survey.facts, policy))
     return survey
 

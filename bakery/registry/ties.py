@@ -7,7 +7,7 @@ from functools import partial
 
 from bakery import aws
 from bakery.aws import amis, lag, tags
-from bakery.core import times
+from bakery.core import interrupts, progress, times
 from bakery.core.errors import BakeryError
 from bakery.core.files import Json
 from bakery.registry import copies, usage
@@ -15,6 +15,8 @@ from bakery.registry.images import VERSION, Image, RegionalAmi
 from bakery.registry.parameters import Parameters
 from bakery.registry.record import Record
 from bakery.registry.usage import Use
+
+_REGIONS_AT_ONCE = 8
 
 
 class Ties:
@@ -46,6 +48,23 @@ class Ties:
         for raw in amis.own_amis(home, {f"tag:{tags.PARENT}": parents}):
             _, _, parent_version = tags.of(raw)[tags.PARENT].partition(":")
             self.children[parent_version] = raw["Name"]
+
+    def look_elsewhere(self) -> None:
+        """Read the parameters of the regions that hold no image, since a team may keep all its ids in one region."""
+        home = self.record.cloud
+        enabled = {region["RegionName"] for region in home.ec2.describe_regions().get("Regions", [])}
+        with interrupts.side_by_side(_REGIONS_AT_ONCE) as start:
+            answers = {}
+            for region in sorted(enabled - self._parameters.keys()):
+                answers[region] = start(partial(_uses_by_parameters, home.in_region(region)))
+            unread = []
+            for region, answer in answers.items():
+                try:
+                    self.uses |= answer.result()
+                except aws.FAILURES:  # organisations often close the regions that they do not use
+                    unread.append(region)
+        if unread:
+            progress.warn(f"The parameters in {', '.join(unread)} cannot be read, so they keep no image.")
 
     def add_recorded_copies(self, going: Sequence[Image]) -> None:
         """Add the copies that only the record knows. They would stay, and be billed, after their original is gone."""
@@ -105,3 +124,7 @@ class Ties:
     def _is_new(self, raw: Json) -> bool:
         """Whether an AMI was made after the prune began, so that somebody wants the image that it came from."""
         return "CreationDate" in raw and times.parse_instant(raw["CreationDate"]) >= self.since
+
+
+def _uses_by_parameters(cloud: aws.Cloud) -> dict[str, Use]:
+    return {image: Use(parameter, cloud.region) for image, parameter in Parameters(cloud).references()}

@@ -4,7 +4,7 @@ import pytest
 
 from bakery.aws import tags
 from tests.scripted import Refused
-from tests.unit.fake_registry import HOME, WEST, version
+from tests.unit.fake_registry import EUROPE, HOME, WEST, version
 from tests.unit.test_prune_command import BOTH, PRUNE, old, reasons_to_keep_old
 
 __all__ = ["old"]
@@ -27,6 +27,21 @@ def test_a_parameter_that_names_another_image_keeps_nothing(registry, old, value
 def test_a_parameter_that_names_a_copy_keeps_the_original(registry, old):
     registry.parameters[WEST]["/ci/ami"] = registry.json("publish", old, "--to-region", WEST)["regions"][WEST]
     assert reasons_to_keep_old(registry) == f"used by parameter /ci/ami in {WEST}"
+
+
+def test_a_parameter_in_a_region_without_images_keeps_the_image_that_it_names(registry, old):
+    registry.parameters[EUROPE][f"/amis/{HOME}"] = old
+    assert reasons_to_keep_old(registry) == f"used by parameter /amis/{HOME} in {EUROPE}"
+
+
+def test_a_closed_region_without_images_is_named_and_stops_nothing(registry, old, caplog):
+    def deny_in_europe(region, arguments):
+        if region == EUROPE:
+            raise Refused("AccessDeniedException")
+
+    registry.before["DescribeParameters"] = deny_in_europe
+    assert reasons_to_keep_old(registry) == ""
+    assert f"The parameters in {EUROPE} cannot be read" in caplog.text
 
 
 def test_a_secure_string_is_never_read(registry, old):
