@@ -19,17 +19,20 @@ def images(
     with_deprecated: Annotated[bool, typer.Option("--all", help="Deprecated ones too.")] = False,
 ) -> None:
     """List the boot-tested images, by recipe and version."""
-    from bakery.registry import listing, pointers
+    from bakery.registry import health, listing, pointers
     from bakery.registry.storage_cost import StorageCost
 
     cloud = this.cloud()
     channels_by_ami: dict[str, list[str]] = {}
-    for (_, channel), ami_id in sorted(pointers.listed(cloud, recipe).items()):
+    targets = pointers.listed(cloud, recipe)
+    for (_, channel), ami_id in sorted(targets.items()):
         channels_by_ami.setdefault(ami_id, []).append(channel)
     storage = StorageCost.read(cloud, recipe)
     rows = []
     lines = []
-    for image in listing.ready(cloud, recipe):
+    ready = listing.ready(cloud, recipe)
+    health.warn_of_dangling(cloud, targets, ready)
+    for image in ready:
         channels = channels_by_ami.get(image.ami_id, [])
         if image.deprecated and not channels and not with_deprecated:
             continue

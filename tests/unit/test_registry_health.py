@@ -3,7 +3,6 @@
 import pytest
 
 from bakery.project import doctor
-from bakery.registry import health, listing, pointers
 from tests.unit.fake_registry import HOME, WEST, version
 
 PARAMETER = "/bakery/web/edge"
@@ -53,7 +52,7 @@ def test_a_channel_whose_image_is_gone_is_found(registry, target):
 def test_a_listing_warns_of_a_dangling_channel(registry, target, caplog):
     registry.run("promote", registry.add(2), "latest")
     del registry.amis[HOME][target]
-    health.warn_of_dangling(registry.cloud, pointers.listed(registry.cloud), listing.ready(registry.cloud))
+    assert len(registry.json("images")) == 1
     [warning] = caplog.messages
     assert "web:edge is dangling" in warning
 
