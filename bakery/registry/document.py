@@ -11,10 +11,12 @@ from bakery.core.files import Json
 Status = Literal["passed", "failed", "untested"]
 
 _MOST_PROBLEMS = 3
+_YEARS = range(1970, 9000)  # arithmetic overflows near the calendar's ends
 
 
 def _require_instant(text: str) -> str:
-    times.parse_instant(text)
+    if times.parse_instant(text).year not in _YEARS:
+        raise ValueError("its year is out of range")
     return text
 
 
