@@ -1,6 +1,6 @@
 #!/bin/sh
 # Powers the instance off at its deadline. cloud-init runs this as a boothook: at every boot, from the instance's own
-# user data. It writes only under /run, so the deadline survives a reboot and is in no snapshot.
+# user data. It writes only under /run; keep-deadline.sh provides for a boot without cloud-init.
 # Inputs: the placeholder on the next command's line, for an ISO instant, and cloud-init's $INSTANCE_ID.
 # `cluster start` renews the deadline by finding that line, and so do earlier releases: keep its form.
 first=$(date -d @EXPIRES@ +%s)

@@ -4,6 +4,16 @@
 set -eu
 : "${bakery_inputs:?}" "${bakery_bin:?}" "${bakery_build:?}"
 
+# Without cloud-init, an instance of the image would get neither a key nor a time limit.
+if [ -e /etc/cloud/cloud-init.disabled ] || ! command -v cloud-init >/dev/null ||
+    systemctl is-enabled cloud-final.service 2>/dev/null | grep -qE '^(disabled|masked)$' ||
+    systemctl is-enabled cloud-init.service 2>/dev/null | grep -q '^masked$' ||
+    systemctl is-enabled cloud-init-network.service 2>/dev/null | grep -q '^masked$'; then
+    echo "cloud-init is disabled or removed, so the image's instances would get no key and no time limit." >&2
+    echo "Leave it on in the image. To turn it off on a cluster's nodes, use --setup." >&2
+    exit 1
+fi
+
 # Wait for the downloads in the background, which would bring the folder back.
 if [ -e "$bakery_bin/prefetch" ]; then
     flock "$bakery_bin/prefetch" true
@@ -35,6 +45,9 @@ done
 
 # cloud-init must take the next boot for a first one. That also drops this instance's user data.
 rm -rf /var/lib/cloud/instance /var/lib/cloud/instances /var/lib/cloud/data /var/lib/cloud/sem
+# The builder's deadline goes on under /run, and cloud-init would set it again after a reboot.
+rm -rf /var/lib/bakery-limit /var/lib/bakery-deadline-* /etc/systemd/system/bakery-limit.service \
+    /etc/systemd/system/sysinit.target.wants/bakery-limit.service
 rm -f /etc/netplan/50-cloud-init.yaml /var/lib/dhcp/*.leases /var/lib/dhclient/*.lease*
 
 rm -rf /var/lib/apt/lists/* /var/cache/apt/*.bin /var/cache/apt/archives/*.deb /var/cache/dnf/* /var/cache/yum/* \
