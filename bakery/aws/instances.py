@@ -1,5 +1,6 @@
 """Launching instances and waiting for them."""
 
+import base64
 import secrets
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -47,6 +48,12 @@ def describe(cloud: aws.Cloud, ids: Sequence[str]) -> list[Json]:
     reservations = aws.retrying(listing, "InvalidInstanceID.NotFound")
     found = {raw["InstanceId"]: raw for reservation in reservations for raw in reservation["Instances"]}
     return [found[instance_id] for instance_id in ids if instance_id in found]
+
+
+def user_data(cloud: aws.Cloud, instance_id: str) -> str:
+    """The text of an instance's user data."""
+    answer = cloud.ec2.describe_instance_attribute(InstanceId=instance_id, Attribute="userData")
+    return base64.b64decode(answer["UserData"].get("Value", "")).decode()
 
 
 def why_ended(raw: Json) -> str:

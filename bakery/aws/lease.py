@@ -156,13 +156,25 @@ class Lease:
         return f"`{command}` removes what is left."
 
 
-def locked(settings: Settings, lease_id: str) -> AbstractContextManager[None]:
-    """Hold a lease's lock.
+def new_id(family: str) -> str:
+    """An id of its own for one of a family of leases, such as those of the clusters that have had one name."""
+    return f"{family}_{secrets.token_hex(4)}"
 
-    Clusters of one name share a lease's id, so a slow release would take the next cluster for its own.
-    """
+
+def family_of(lease_id: str) -> str:
+    """The family of a lease. In the first release, all clusters of one name had that for their lease's id."""
+    return lease_id.partition("_")[0]
+
+
+def folders_of(settings: Settings, family: str) -> list[Path]:
+    """The folders that a family's leases have on this machine. Each is named by its lease's id."""
+    return sorted((settings.home / "leases").glob(f"{family}*"))
+
+
+def locked(settings: Settings, lease_id: str) -> AbstractContextManager[None]:
+    """Hold the lock that a lease shares with its family, so that this machine launches and ends them in turn."""
     words = "Waiting for another command that is launching or ending this cluster."
-    return files.locked(settings.home / "locks" / lease_id, on_wait=lambda: progress.note(words))
+    return files.locked(settings.home / "locks" / family_of(lease_id), on_wait=lambda: progress.note(words))
 
 
 def folder(settings: Settings, lease_id: str) -> Path:

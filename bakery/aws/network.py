@@ -125,15 +125,22 @@ def first(cloud: aws.Cloud, operation: str, key: str, wanted: dict[str, str]) ->
     return next(cloud.pages("ec2", operation, key, Filters=aws.filters(wanted)), None)
 
 
+def create_security_group(
+    cloud: aws.Cloud, name: str, vpc_id: str, tag_specifications: "list[TagSpecificationTypeDef]"
+) -> str:
+    """Create a security group, and give its id. EC2 refuses a name that the VPC has already."""
+    created = cloud.ec2.create_security_group(
+        GroupName=name, Description="Made by bakery", VpcId=vpc_id, TagSpecifications=tag_specifications
+    )
+    return created["GroupId"]
+
+
 def security_group(
     cloud: aws.Cloud, name: str, vpc_id: str, tag_specifications: "list[TagSpecificationTypeDef]"
 ) -> str:
     """Create a security group, or find the one that an earlier try made, and give its id."""
     with aws.tolerating("InvalidGroup.Duplicate"):
-        created = cloud.ec2.create_security_group(
-            GroupName=name, Description="Made by bakery", VpcId=vpc_id, TagSpecifications=tag_specifications
-        )
-        return created["GroupId"]
+        return create_security_group(cloud, name, vpc_id, tag_specifications)
     listed = partial(first, cloud, "describe_security_groups", "SecurityGroups", {"group-name": name, "vpc-id": vpc_id})
     return str(waiting.wait_for(listed, f"the security group {name} to be listed", 120)["GroupId"])
 

@@ -41,6 +41,7 @@ FIRST_RANK = "bakery:first-rank"  # of the node's group; its launch index gives 
 SIZE = "bakery:size"
 GPUS = "bakery:gpus"
 TTL = "bakery:ttl"
+OPTION = "bakery:option:"  # followed by the name of an option of the launch
 
 BUILDING = "building"
 COPYING = "copying"

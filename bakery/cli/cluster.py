@@ -55,7 +55,7 @@ def _table(rows: list[Json]) -> str:
 
     lines = []
     for row in rows:
-        spans = [span(row["age_seconds"]), span(row["seconds_left"])]
+        spans = [span(row["age_seconds"]), "overdue" if row["overdue"] else span(row["seconds_left"])]
         costs = [dollars(row["hourly_cost"]), dollars(row["cost"])]
         lines.append([row["name"], row["owner"], row["state"], len(row["nodes"]), row["image"], *spans, *costs])
     return table(("name", "owner", "state", "nodes", "image", "age", "time left", "an hour", "so far"), lines)
@@ -85,7 +85,9 @@ def up(
     disk: Annotated[int | None, typer.Option(metavar="GIB", help="Root disk. Default: the image's.")] = None,
     user_data: Annotated[Path | None, typer.Option(metavar="FILE", help="For cloud-init.")] = None,
     setup: Annotated[Path | None, typer.Option(metavar="FILE", help="A script for each node, once all are up.")] = None,
-    ttl: Annotated[str, typer.Option(metavar="TIME", help="Nodes end themselves after this. Default: 4h.")] = "4h",
+    ttl: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Nodes end themselves after this. Default: 4h.")
+    ] = None,
     efs: Annotated[str | None, typer.Option(metavar="NAME", help="Mount this EFS at /efs, made if need be.")] = None,
     warm: Annotated[bool, typer.Option("--warm", help="Read the root volume once, so first use is fast.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the RunInstances request.")] = False,
@@ -102,7 +104,7 @@ def up(
         image,
         groups,
         zone=zone,
-        spot=spot,
+        spot=True if spot else None,  # the lack of a flag asks for nothing
         max_price=max_price,
         capacity_reservation=capacity_reservation,
         instance_profile=instance_profile,
@@ -111,7 +113,7 @@ def up(
         setup=files.read_text(setup) if setup else None,
         ttl=ttl,
         efs=efs,
-        warm=warm,
+        warm=True if warm else None,
     )
     cloud = this.cloud()
     if dry_run:
@@ -141,6 +143,9 @@ def ls(mine: Annotated[bool, typer.Option("--mine", help="Only your own.")] = Fa
         launched = directory.launched(cloud, directory.me(cloud) if mine else None)
     rows = [_row(state) for state in launched + adopted]
     this.show(rows, _table(rows))
+    for state in launched:
+        if state.is_overdue:
+            progress.warn(f"{state.name} still runs after its limit, {state.expires}. `bakery sweep --yes` ends it.")
 
 
 @command(commands, "exec")
@@ -304,13 +309,13 @@ def start(
 @command(commands)
 def down(name: Name, yes: Yes = False, owner: Owner = None) -> None:
     """Terminate the nodes, and free their addresses, groups and key. An adopted cluster is only forgotten."""
-    from bakery.cluster import lifetime
+    from bakery.cluster import namesakes
     from bakery.cluster.cluster import NoSuchCluster
 
     try:
         cluster = find(name, owner)
     except NoSuchCluster:
-        had_remains = lifetime.free_remains(this.cloud(), name, owner)
+        had_remains = namesakes.free_remains(this.cloud(), name, owner)
         if not had_remains:
             raise
         cost = None

@@ -17,6 +17,7 @@ from bakery.cluster import (
     launch,
     launch_plan,
     lifetime,
+    reuse,
     selection,
     wiring,
 )
@@ -26,6 +27,7 @@ from bakery.core.errors import BadInput, BakeryError, suggest
 from bakery.core.files import Json
 from bakery.core.settings import Settings
 from bakery.registry import resolve
+from bakery.registry.images import Image
 from bakery.remote import transfer
 from bakery.remote.fleet import Fleet, OnLine, Outcome
 from bakery.remote.node import Node
@@ -54,26 +56,30 @@ class Cluster:
             raise BadInput(f"{spec.name} is an adopted cluster.", "Use another name.")
         image = resolve.resolve(cloud, spec.image)
         owner = directory.me(cloud)
-        with lease.locked(cloud.settings, directory.lease_id(cloud, owner, spec.name)):
+        with lease.locked(cloud.settings, directory.family(cloud, owner, spec.name)):
             existing = directory.find_ready(cloud, owner, spec.name)
             if existing is None:
                 fleet = Fleet()
                 launched = launch.launch(launch_plan.make(cloud, spec, image), fleet)
                 return cls(cloud, launched, fleet)
-            launch_plan.refuse_if_different(existing, spec, image)
             cluster = cls(cloud, existing)
-            cluster._reuse(spec.ttl)
+            cluster._reuse(spec, image)
             return cluster
 
-    def _reuse(self, ttl: str) -> None:
-        """Make a cluster that exists as ready as a new one."""
+    def _reuse(self, spec: ClusterSpec, image: Image) -> None:
+        """Make a cluster that exists as ready as a new one, and as the spec asks. A refusal changes nothing."""
+        reuse.refuse_if_different(self.cloud, self.found, spec, image)
         progress.note(f"Reusing the cluster {self.name}.")
-        if self.found.state != "running":
-            self.start(ttl)
-            return
-        lifetime.admit_caller(self.cloud, instances.describe(self.cloud, [self.nodes[0].id])[0])
-        self.exec("true")
-        gpu_wait.await_usable(self.cloud, self.fleet, self.found)
+        if self.found.state == "running" and self.found.expires:
+            lifetime.admit_caller(self.cloud, instances.describe(self.cloud, [self.nodes[0].id])[0])
+            self.exec("true")
+            reuse.apply_limit(self.cloud, self.fleet, self.found, spec)
+            gpu_wait.await_usable(self.cloud, self.fleet, self.found)
+        else:
+            self.start(spec.ttl)
+        changed = reuse.apply_the_rest(self.cloud, self.fleet, self.found, spec)
+        if changed:
+            self._refresh(lambda raw: changed.items() <= tags.of(raw).items())
 
     @classmethod
     def find(
@@ -99,6 +105,8 @@ class Cluster:
             known += adoption.list_all(settings)
 
         matches = [found for found in known if found.name == name]
+        # Of launches that raced, the one that finished has the name.
+        matches = sorted(matches, key=lambda found: not found.ready)[:1]
         if fragment and not matches:
             matches = [found for found in known if name in found.name]
         if len(matches) == 1:
@@ -166,12 +174,15 @@ class Cluster:
         if on is None and lost_ranks:
             ranks = ", ".join(f"rank {rank}" for rank in sorted(lost_ranks))
             raise BakeryError(f"{self.name} has lost {ranks}.", "Choose the others with --on, or launch it again.")
-        if self.found.lease and not (self.found.folder / directory.KEY).exists():
-            cause = f"The key of {self.name} is not in {self.found.folder}."
-            raise BakeryError(cause, "Use the machine that launched it, or copy that folder from there.")
+        self._require_key()
         if on is None:
             return list(self.nodes)
         return selection.select(self.found, str(on))
+
+    def _require_key(self) -> None:
+        if self.found.lease and not (self.found.folder / directory.KEY).exists():
+            cause = f"The key of {self.name} is not in {self.found.folder}."
+            raise BakeryError(cause, "Use the machine that launched it, or copy that folder from there.")
 
     def exec(
         self,
@@ -252,6 +263,7 @@ class Cluster:
     @aws.explained()
     def start(self, ttl: str | None = None) -> None:
         """Start the nodes, with a new time limit. The default is that of the launch."""
+        self._require_key()  # without it, the nodes would start and could not be told of their limit
         lifetime.start(self.cloud, self.fleet, self.found, ttl)
 
         def has_started(raw: Json) -> bool:

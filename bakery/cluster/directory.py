@@ -4,6 +4,7 @@ import hashlib
 import re
 import time
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 
 from bakery import aws
@@ -26,8 +27,8 @@ def me(cloud: aws.Cloud) -> str:
     return re.split("[/:]", cloud.caller)[-1]
 
 
-def lease_id(cloud: aws.Cloud, owner: str, name: str) -> str:
-    """The id of a cluster's lease. It is the same each time, so that an earlier namesake's remains can be found."""
+def family(cloud: aws.Cloud, owner: str, name: str) -> str:
+    """What the lease ids of an owner's clusters of one name begin with, so that each can find the others' remains."""
     return hashlib.sha256(f"{cloud.is_local} {cloud.account} {cloud.region} {owner} {name}".encode()).hexdigest()[:12]
 
 
@@ -41,12 +42,20 @@ def note_ready(cluster: ClusterState) -> None:
     files.write_atomic(cluster.folder / _READY_NODES, " ".join(node.id for node in cluster.nodes))
 
 
+def was_ready_here(folder: Path) -> bool:
+    """Whether this machine has finished the launch of the cluster that has this folder."""
+    return (folder / _READY_NODES).exists()
+
+
 def _just_launched(cloud: aws.Cloud, owner: str, name: str) -> list[str]:
     """The nodes of a cluster that this machine launched so lately that a listing may not show them as ready."""
-    note = lease.folder(cloud.settings, lease_id(cloud, owner, name)) / _READY_NODES
-    if note.exists() and time.time() - note.stat().st_mtime < 2 * cloud.timing.longest_lag:
-        return note.read_text().split()
-    return []
+    ids = []
+    for folder in lease.folders_of(cloud.settings, family(cloud, owner, name)):
+        note = folder / _READY_NODES
+        with suppress(FileNotFoundError):
+            if time.time() - note.stat().st_mtime < 2 * cloud.timing.longest_lag:
+                ids += note.read_text().split()
+    return ids
 
 
 def launched_by_now(cloud: aws.Cloud, owner: str, name: str) -> list[ClusterState]:
@@ -78,7 +87,7 @@ def launched(cloud: aws.Cloud, owner: str | None) -> list[ClusterState]:
     for raw in instances.matching(cloud, wanted):
         marks = tags.of(raw)
         if tags.FIRST_RANK in marks and owner in (None, marks.get(tags.OWNER)):
-            clusters[marks[tags.CLUSTER], marks[tags.OWNER]].append(raw)
+            clusters[marks[tags.CLUSTER], marks[tags.OWNER], marks[tags.LEASE]].append(raw)
     return [of_instances(cloud, clusters[key]) for key in sorted(clusters)]
 
 
@@ -127,6 +136,7 @@ def of_instances(cloud: aws.Cloud, described: list[Json]) -> ClusterState:
         ready=all(map(is_ready, described)),
         ttl=marks[tags.TTL],
         expires=marks.get(tags.EXPIRES),
+        options={key.removeprefix(tags.OPTION): value for key, value in marks.items() if key.startswith(tags.OPTION)},
     )
 
 

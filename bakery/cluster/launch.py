@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 from bakery import aws, remote
 from bakery.aws import instances, keys, lag, network, tags, vpc
 from bakery.aws.network import Subnet
-from bakery.cluster import SCRIPTS, directory, efs, lifetime, request, wiring
+from bakery.cluster import directory, efs, lifetime, namesakes, request, wiring
 from bakery.cluster.launch_plan import LaunchPlan
 from bakery.cluster.model import ClusterState
-from bakery.core import progress, shell
+from bakery.core import progress
 from bakery.core.errors import NoCapacity
 from bakery.core.files import Json
 from bakery.registry import claims
@@ -33,18 +33,24 @@ def launch(plan: LaunchPlan, fleet: Fleet) -> ClusterState:
     if not subnets:
         subnets = vpc.ensure(cloud)
     subnets = plan.usable(subnets)
-    # What an earlier cluster of this name left, when it ended itself or its launch was killed.
-    plan.lease.release(thorough=plan.lease.folder.exists())
+    namesakes.clear_away(cloud, plan.owner, plan.spec.name)
+    with namesakes.launching(plan.lease):
+        return _launch_or_clean_up(plan, fleet, subnets, file_system)
 
+
+def _launch_or_clean_up(plan: LaunchPlan, fleet: Fleet, subnets: list[Subnet], file_system: str | None) -> ClusterState:
+    cloud = plan.cloud
     cluster = None
     try:
         with progress.step(f"Launch {plan.spec.name} from {plan.image.name}"):
             with claims.using(cloud, plan.image):
-                subnet, running = _start_nodes(plan, subnets)
+                security_group = _create_security_group(plan, subnets[0])
+                subnet, running = _start_nodes(plan, subnets, security_group)
             cluster = directory.of_instances(cloud, running)
             efs_address = efs.mount_address(cloud, file_system, subnet) if file_system else None
             _prepare(plan, fleet, cluster, efs_address)
-            return _mark_ready(cloud, cluster)
+            namesakes.refuse_if_overtaken(cloud, cluster)
+            return _mark_ready(cloud, cluster, security_group)
     except BaseException:
         aws_is_ending_them = plan.lease.try_release(thorough=True)
         if cluster and not aws_is_ending_them:
@@ -52,7 +58,7 @@ def launch(plan: LaunchPlan, fleet: Fleet) -> ClusterState:
         raise
 
 
-def _start_nodes(plan: LaunchPlan, subnets: list[Subnet]) -> tuple[Subnet, list[Json]]:
+def _start_nodes(plan: LaunchPlan, subnets: list[Subnet], security_group: str) -> tuple[Subnet, list[Json]]:
     """Make what the nodes need and launch them. Gives their subnet, and their descriptions once they run."""
     cloud = plan.cloud
     public = vpc.require_way_out(cloud, subnets[0], network.route(cloud) == "public")
@@ -60,7 +66,6 @@ def _start_nodes(plan: LaunchPlan, subnets: list[Subnet]) -> tuple[Subnet, list[
     addresses = _allocate_addresses(plan) if public else []
     keys.create_pair(cloud, plan.resource_name, plan.lease.folder / directory.KEY, plan.marks)
     plan.lease.hold("key pair", plan.resource_name)
-    security_group = _create_security_group(plan, subnets[0])
 
     subnet, ids = _run_in_some_zone(plan, subnets, security_group, public)
     running = instances.wait_until(cloud, ids, "running")
@@ -72,8 +77,7 @@ def _start_nodes(plan: LaunchPlan, subnets: list[Subnet]) -> tuple[Subnet, list[
 
 
 def _create_security_group(plan: LaunchPlan, subnet: Subnet) -> str:
-    marks = tags.specifications(plan.marks, "security-group")
-    group_id = network.security_group(plan.cloud, plan.resource_name, subnet.vpc_id, marks)
+    group_id = namesakes.claim_name(plan, subnet.vpc_id)
     plan.lease.hold("security group", group_id)
     # EFA needs the group named in both directions; the default rule to anywhere does not count.
     itself: IpPermissionTypeDef = {"IpProtocol": "-1", "UserIdGroupPairs": [{"GroupId": group_id}]}
@@ -147,25 +151,22 @@ def _run_in(plan: LaunchPlan, subnet: Subnet, security_group: str, public: bool)
 
 def _prepare(plan: LaunchPlan, fleet: Fleet, cluster: ClusterState, efs_address: str | None) -> None:
     """Make running nodes ready for work."""
-
-    def on_all_nodes(what: str, script: str) -> None:
-        progress.detail(what)
-        remote.require(fleet.run(dict.fromkeys(cluster.nodes, script)), what)
-
     wiring.await_first_boot(plan.cloud, fleet, cluster)
     wiring.wire(fleet, cluster)
     if efs_address:
-        on_all_nodes("Mounting EFS", efs.mount_script(efs_address))
+        progress.detail("Mounting EFS")
+        remote.require(fleet.run(dict.fromkeys(cluster.nodes, efs.mount_script(efs_address))), "Mounting EFS")
     if plan.spec.warm:
-        on_all_nodes("Warming the root volume", shell.script(SCRIPTS / "warm.sh"))
+        wiring.warm(fleet, cluster)
     if plan.spec.setup:
         wiring.run_setup(fleet, cluster, plan.spec.setup)
 
 
-def _mark_ready(cloud: aws.Cloud, cluster: ClusterState) -> ClusterState:
+def _mark_ready(cloud: aws.Cloud, cluster: ClusterState, security_group: str) -> ClusterState:
     """Tag the nodes as ready. This waits for the tag to show, or the next `up` would launch the cluster again."""
     ready = tags.listed({tags.STATE: tags.READY})
-    lag.retrying(cloud, lambda: cloud.ec2.create_tags(Resources=cluster.ids, Tags=ready))
+    # The group outlasts the nodes, and then tells other machines that no launch is under way.
+    lag.retrying(cloud, lambda: cloud.ec2.create_tags(Resources=[*cluster.ids, security_group], Tags=ready))
     directory.note_ready(cluster)
     instances.describe_changed(cloud, cluster.ids, directory.is_ready)
     return replace(cluster, ready=True)

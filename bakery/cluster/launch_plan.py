@@ -1,17 +1,16 @@
 """What a launch will ask EC2 for. This reads, and refuses what it can; it makes nothing."""
 
-import secrets
 from dataclasses import dataclass, replace
 
 from bakery import aws
-from bakery.aws import network, reservation, tags, vpc
+from bakery.aws import lease, network, reservation, tags, vpc
 from bakery.aws.lease import Lease
 from bakery.aws.network import Subnet
 from bakery.catalog import tables
-from bakery.cluster import directory, request
-from bakery.cluster.model import ClusterSpec, ClusterState, Group
+from bakery.cluster import directory, options, request
+from bakery.cluster.model import DEFAULT_TTL, ClusterSpec, Group
 from bakery.core import times
-from bakery.core.errors import BadInput, BakeryError
+from bakery.core.errors import BadInput
 from bakery.core.files import Json
 from bakery.registry.images import Image
 
@@ -32,7 +31,11 @@ class LaunchPlan:
     reserved_placement: Json | None
     lease: Lease
     owner: str
-    resource_name: str  # of its key pair and groups
+
+    @property
+    def resource_name(self) -> str:
+        """The name of its key pair and placement groups. These are deleted by name, so no other launch has it."""
+        return f"bakery-{self.spec.name}-{self.lease.id}"
 
     @property
     def marks(self) -> dict[str, str]:
@@ -68,17 +71,20 @@ class LaunchPlan:
         )
         requests = []
         first_rank = 0
+        recorded = options.as_tags(options.recorded(self.spec))
+        grace = self.cloud.timing.renewal_grace
         for group, ec2_type in self.ec2_types.items():
-            marks = self.marks | {
+            own_marks = {
                 tags.IMAGE: self.image.name,
                 tags.SSH_USER: self.image.ssh_user,
-                tags.TTL: self.spec.ttl,
+                tags.TTL: self.spec.ttl or DEFAULT_TTL,
                 tags.SIZE: str(self.spec.size),
                 tags.GROUP: group.name,
                 tags.FIRST_RANK: str(first_rank),
                 tags.GPUS: str(request.gpu_count(ec2_type)),
             }
-            requests.append(request.run_instances(self.spec, group, ec2_type, self.image.raw, site, marks))
+            marks = self.marks | own_marks | recorded
+            requests.append(request.run_instances(self.spec, group, ec2_type, self.image.raw, site, marks, grace))
             first_rank += group.count
         return requests
 
@@ -102,19 +108,22 @@ def make(cloud: aws.Cloud, spec: ClusterSpec, image: Image) -> LaunchPlan:
     ec2_types = {group: _describe_type(cloud, group.instance_type or default_type, image) for group in spec.groups}
 
     owner = directory.me(cloud)
-    lease = Lease(cloud, times.now() + times.parse_duration(spec.ttl), directory.lease_id(cloud, owner, spec.name))
+    expires = times.now() + times.parse_duration(spec.ttl or DEFAULT_TTL)
+    filled_in = replace(
+        spec,
+        instance_profile=spec.instance_profile or cloud.settings.instance_profile,
+        disk_gib=request.least_disk_gib(image.raw) if spec.disk_gib is None else spec.disk_gib,
+    )
     return LaunchPlan(
         cloud=cloud,
-        spec=replace(spec, instance_profile=spec.instance_profile or cloud.settings.instance_profile),
+        spec=filled_in,
         image=image,
         ec2_types=ec2_types,
         zone=zone,
         capacity_block=reservation.is_block(reserved),
         reserved_placement=reserved_placement,
-        lease=lease,
+        lease=Lease(cloud, expires, lease.new_id(directory.family(cloud, owner, spec.name))),
         owner=owner,
-        # New at each launch: the key and groups of an earlier cluster of this name may be unlisted or slow to go.
-        resource_name=f"bakery-{spec.name}-{lease.id}-{secrets.token_hex(3)}",
     )
 
 
@@ -141,26 +150,3 @@ def _describe_type(cloud: aws.Cloud, instance_type: str | None, image: Image) ->
     if arch not in ec2_type["ProcessorInfo"]["SupportedArchitectures"]:
         raise BadInput(f"{instance_type} cannot run {image.name}, which is {arch}.", "Choose another type.")
     return ec2_type
-
-
-def refuse_if_different(cluster: ClusterState, spec: ClusterSpec, image: Image) -> None:
-    """Raise unless the cluster that has this name already is the one that the spec asks for."""
-    remedy = f"Use another name, or end it first: `bakery cluster down {cluster.name}`."
-    if cluster.ami_id != image.ami_id:
-        raise BadInput(f"The cluster {cluster.name} exists, with the image {cluster.image}.", remedy)
-    if len(cluster.nodes) != cluster.size:
-        cause = f"The cluster {cluster.name} has only {len(cluster.nodes)} of its {cluster.size} nodes."
-        raise BakeryError(cause, remedy)
-    if not _has_the_groups(cluster, spec):
-        types = ", ".join(dict.fromkeys(f"{node.group} {node.instance_type}" for node in cluster.nodes))
-        raise BadInput(f"The cluster {cluster.name} exists, with {cluster.size} nodes ({types}).", remedy)
-
-
-def _has_the_groups(cluster: ClusterState, spec: ClusterSpec) -> bool:
-    if cluster.size != spec.size:
-        return False
-    group_by_rank = [group for group in spec.groups for _ in range(group.count)]
-    for node, group in zip(cluster.nodes, group_by_rank, strict=True):
-        if node.group != group.name or group.instance_type not in (None, node.instance_type):
-            return False
-    return True

@@ -1,13 +1,11 @@
 """Stopping, starting, extending and ending a launched cluster."""
 
-import base64
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from bakery import aws, remote
 from bakery.aws import deadline, instances, leftovers, network, tags
-from bakery.aws.lease import Lease
 from bakery.aws.leftovers import Leftover
-from bakery.cluster import directory, gpu_wait
+from bakery.cluster import directory, gpu_wait, namesakes
 from bakery.cluster.model import ClusterState
 from bakery.core import interrupts, progress, times
 from bakery.core.errors import BadInput, BakeryError
@@ -24,26 +22,69 @@ def _tag_deadline(cloud: aws.Cloud, cluster: ClusterState, expires: datetime) ->
     cloud.ec2.create_tags(Resources=_resources(cloud, cluster), Tags=tags.listed({tags.EXPIRES: times.iso(expires)}))
 
 
-def _move_deadline(fleet: Fleet, cluster: ClusterState, expires: datetime, patience: float = 0) -> None:
-    """Tell the running nodes of a later deadline."""
-    scripts = {node: deadline.postponing_command(node.id, expires) for node in cluster.nodes}
+def _untag_deadline(cloud: aws.Cloud, cluster: ClusterState) -> None:
+    cloud.ec2.delete_tags(Resources=_resources(cloud, cluster), Tags=[{"Key": tags.EXPIRES}])
+
+
+def _move_deadline(
+    cloud: aws.Cloud, fleet: Fleet, cluster: ClusterState, expires: datetime, patience: float = 0
+) -> None:
+    """Tell the running nodes of a later deadline. Each is armed again, since it may have booted without cloud-init."""
+    scripts = {}
+    for node in cluster.nodes:
+        arming = deadline.arming_command(node.id, times.iso(expires), cloud.timing.renewal_grace)
+        scripts[node] = f"{deadline.postponing_command(node.id, expires)} && {arming}"
     remote.require(fleet.run(scripts, patience=patience), "Setting the time limit")
+
+
+def confirm_deadline(cloud: aws.Cloud, fleet: Fleet, cluster: ClusterState) -> None:
+    """Arm the nodes again with the limit that they have. Those that the first release launched keep none on disk."""
+    assert cluster.expires
+    grace = cloud.timing.renewal_grace
+    scripts = {node: deadline.arming_command(node.id, cluster.expires, grace) for node in cluster.nodes}
+    for outcome in fleet.run(scripts):
+        if not outcome.ok:
+            progress.warn(f"Could not confirm the time limit: {outcome}. Is its disk full?")
+    _end_at_power_off(cloud, cluster)  # in case a start was cut short
+
+
+def _end_at_power_off(cloud: aws.Cloud, cluster: ClusterState) -> None:
+    if cluster.spot:  # it can do nothing else
+        return
+    for instance_id in cluster.ids:
+        _set_shutdown_behaviour(cloud, instance_id, "terminate")
+
+
+def _set_shutdown_behaviour(cloud: aws.Cloud, instance_id: str, behaviour: str) -> None:
+    with aws.tolerating("UnsupportedOperation"):  # not every market offers the choice
+        cloud.ec2.modify_instance_attribute(
+            InstanceId=instance_id, InstanceInitiatedShutdownBehavior={"Value": behaviour}
+        )
 
 
 def _renew_user_data(cloud: aws.Cloud, instance_id: str, expires: datetime) -> None:
     """Put a new deadline into the user data of a stopped instance."""
-    stored = cloud.ec2.describe_instance_attribute(InstanceId=instance_id, Attribute="userData")["UserData"]["Value"]
-    text = deadline.renewed(base64.b64decode(stored).decode(), times.iso(expires))
-    cloud.ec2.modify_instance_attribute(InstanceId=instance_id, UserData={"Value": text.encode()})
+    text = instances.user_data(cloud, instance_id)
+    old = deadline.of(text)
+    # Without cloud-init the node boots with its old limit. If we then fail to log in, that must not cost its disk.
+    if old is None or old < times.now() + timedelta(seconds=cloud.timing.longest_boot):
+        _set_shutdown_behaviour(cloud, instance_id, "stop")
+    renewed = deadline.renewed(text, times.iso(expires))
+    cloud.ec2.modify_instance_attribute(InstanceId=instance_id, UserData={"Value": renewed.encode()})
 
 
 def extend(cloud: aws.Cloud, fleet: Fleet, cluster: ClusterState, by: str) -> None:
-    """Add time to the cluster's limit."""
+    """Add time to the cluster's limit, or to the present if that has passed."""
     if cluster.expires is None:
         raise BakeryError(f"{cluster.name} is stopped, so no time is running.", "`bakery cluster start` renews it.")
-    expires = times.parse_instant(cluster.expires) + times.parse_duration(by)
+    since = max(times.parse_instant(cluster.expires), times.now())
+    postpone(cloud, fleet, cluster, since + times.parse_duration(by))
+
+
+def postpone(cloud: aws.Cloud, fleet: Fleet, cluster: ClusterState, expires: datetime) -> None:
+    """Give a running cluster a later limit."""
     # The nodes first: the tags must never promise more time than the nodes will give.
-    _move_deadline(fleet, cluster, expires)
+    _move_deadline(cloud, fleet, cluster, expires)
     _tag_deadline(cloud, cluster, expires)
 
 
@@ -53,8 +94,8 @@ def stop(cloud: aws.Cloud, cluster: ClusterState) -> None:
         raise BadInput(f"{cluster.name} is a spot cluster, which cannot be stopped.", "`bakery cluster down` ends it.")
     with progress.step(f"Stop {cluster.name}"):
         cloud.ec2.stop_instances(InstanceIds=cluster.ids)
-        # Its disks are wanted, so a sweep must not take it when the old limit passes.
-        cloud.ec2.delete_tags(Resources=_resources(cloud, cluster), Tags=[{"Key": tags.EXPIRES}])
+        # Its disks are wanted, and the first release's sweep would take it when the old limit passes.
+        _untag_deadline(cloud, cluster)
         instances.wait_until(cloud, cluster.ids, "stopped")
 
 
@@ -77,23 +118,25 @@ def admit_caller(cloud: aws.Cloud, raw: Json) -> None:
 def start(cloud: aws.Cloud, fleet: Fleet, cluster: ClusterState, ttl: str | None) -> None:
     """Start the nodes that are stopped, and give all a new time limit."""
     expires = times.now() + times.parse_duration(ttl or cluster.ttl)
-    if cluster.expires:  # the user data of a running node holds the old limit, which can only be raised
+    if cluster.expires and cluster.is_timed:  # a running node's user data holds the old limit, which can only be raised
         expires = max(expires, times.parse_instant(cluster.expires))
     with progress.step(f"Start {cluster.name}"):
         stopped = [node.id for node in cluster.nodes if node.state in ("stopping", "stopped")]
         if stopped:
             instances.wait_until(cloud, stopped, "stopped")
-            # Before the start, or a limit that has passed would end the node as it boots.
-            for instance_id in stopped:
-                _renew_user_data(cloud, instance_id, expires)
-            cloud.ec2.start_instances(InstanceIds=stopped)
+        # Before the start, or a limit that has passed would end a node as it boots, or let a sweep take it.
+        for instance_id in stopped:
+            _renew_user_data(cloud, instance_id, expires)
         _tag_deadline(cloud, cluster, expires)
+        if stopped:
+            _start_instances(cloud, cluster, stopped)
         running = instances.wait_until(cloud, cluster.ids, "running")
         if network.route(cloud) == "public":
             running = instances.with_addresses(cloud, cluster.ids)
         admit_caller(cloud, running[0])
         started = directory.of_instances(cloud, running)
-        _move_deadline(fleet, started, expires, patience=cloud.timing.longest_boot)
+        _move_deadline(cloud, fleet, started, expires, patience=cloud.timing.longest_boot)
+        _end_at_power_off(cloud, started)
         try:
             gpu_wait.await_usable(cloud, fleet, started)
         except BakeryError as error:
@@ -102,25 +145,21 @@ def start(cloud: aws.Cloud, fleet: Fleet, cluster: ClusterState, ttl: str | None
             raise
 
 
+def _start_instances(cloud: aws.Cloud, cluster: ClusterState, ids: list[str]) -> None:
+    try:
+        cloud.ec2.start_instances(InstanceIds=ids)
+    except aws.ClientError:
+        if not cluster.is_timed:  # it stays stopped, and so without a limit
+            _untag_deadline(cloud, cluster)
+        raise
+
+
 def terminate(cloud: aws.Cloud, fleet: Fleet, cluster: ClusterState) -> bool:
     """End the nodes and free all that they used. Says whether all is gone, and raises if they may still run."""
     assert cluster.lease
-    remains = _remains(cloud, cluster.lease, cluster.name)
+    remains = namesakes.lease_of(cloud, cluster.lease, cluster.name)
     try:
         return remains.release(also=[Leftover("instance", instance_id) for instance_id in cluster.ids], lock=True)
     except aws.FAILURES:
         power_off(fleet, cluster)
         raise
-
-
-def free_remains(cloud: aws.Cloud, name: str, owner: str | None) -> bool:
-    """Free the addresses, groups and key of a cluster whose nodes have ended themselves. Says whether it had any."""
-    remains = _remains(cloud, directory.lease_id(cloud, owner or directory.me(cloud), name), name)
-    was_launched_here = remains.folder.exists()
-    had_any = bool(remains.held() or remains.leftovers())
-    remains.release(thorough=was_launched_here, lock=True)
-    return had_any
-
-
-def _remains(cloud: aws.Cloud, lease_id: str, name: str) -> Lease:
-    return Lease(cloud, times.now(), lease_id, freed_by=f"bakery cluster down {name}")

@@ -1,8 +1,8 @@
 """A cluster as it is asked for, and as it is found."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from bakery.core import times
@@ -49,26 +49,27 @@ def groups(nodes: int | None, instance_type: str | None, named: Sequence[str]) -
 
 @dataclass(frozen=True)
 class ClusterSpec:
-    """A cluster as the user asks for it, with the options of `cluster up`."""
+    """A cluster as the user asks for it, with the options of `cluster up`. One that was not given is None."""
 
     name: str
     image: str
     groups: tuple[Group, ...]
     zone: str | None = None
-    spot: bool = False
+    spot: bool | None = None
     max_price: float | None = None
     capacity_reservation: str | None = None
     instance_profile: str | None = None
     disk_gib: int | None = None
     user_data: str | None = None  # the text, as for `setup`
     setup: str | None = None
-    ttl: str = DEFAULT_TTL
+    ttl: str | None = None
     efs: str | None = None
-    warm: bool = False
+    warm: bool | None = None
 
     def __post_init__(self) -> None:
         check_name(self.name)
-        times.parse_duration(self.ttl)
+        if self.ttl is not None:
+            times.parse_duration(self.ttl)
         names = {check_name(group.name, "group") for group in self.groups}
         if not names or len(names) < len(self.groups) or min(group.count for group in self.groups) < 1:
             raise BadInput("A cluster needs one or more nodes, in groups of distinct names.", "Pass --nodes N.")
@@ -101,6 +102,7 @@ class ClusterState:
     ready: bool = True  # False until its launch has finished
     ttl: str = DEFAULT_TTL
     expires: str | None = None  # None if it is stopped or adopted
+    options: Mapping[str, str] = field(default_factory=dict, hash=False)  # as `options.recorded` gave them
 
     @property
     def ids(self) -> list[str]:
@@ -118,6 +120,16 @@ class ClusterState:
         if not self.ready:
             return "starting"
         return self.nodes[0].state
+
+    @property
+    def is_timed(self) -> bool:
+        """Whether a time limit is running. A cluster that was stopped by other means than bakery still has the tag."""
+        return self.expires is not None and any(node.state in ("pending", "running") for node in self.nodes)
+
+    @property
+    def is_overdue(self) -> bool:
+        """Whether a node runs although its time limit has passed."""
+        return self.is_timed and str(self.expires) <= times.iso()
 
     def by_group(self) -> dict[str, list[Node]]:
         """The nodes of each group, in the order of their ranks."""
@@ -143,5 +155,6 @@ class ClusterState:
             "expires": self.expires,
             "age_seconds": round((now - times.parse_instant(self.created)).total_seconds()),
             "seconds_left": seconds_left,
+            "overdue": self.is_overdue,
             "nodes": [node.summary() for node in self.nodes],
         }

@@ -64,7 +64,7 @@ def gpu_count(ec2_type: Json) -> int:
 
 
 def run_instances(
-    spec: ClusterSpec, group: Group, ec2_type: Json, image: Json, site: Site, marks: dict[str, str]
+    spec: ClusterSpec, group: Group, ec2_type: Json, image: Json, site: Site, marks: dict[str, str], grace: int
 ) -> Json:
     """The request for all nodes of the group, or none. `marks` are their tags, which hold their deadline."""
     request = {
@@ -75,7 +75,7 @@ def run_instances(
         "KeyName": site.key_name,
         "NetworkInterfaces": _interfaces(ec2_type, site),
         "BlockDeviceMappings": [_root_disk(image, spec.disk_gib)],
-        "UserData": deadline.combined(marks[tags.EXPIRES], spec.user_data),
+        "UserData": deadline.combined(marks[tags.EXPIRES], spec.user_data, grace),
         "InstanceInitiatedShutdownBehavior": "terminate",
         "MetadataOptions": {"HttpTokens": "required", "HttpPutResponseHopLimit": 2},
         "TagSpecifications": tags.specifications(marks, "instance", "volume", "network-interface"),
@@ -114,11 +114,15 @@ def _interfaces(ec2_type: Json, site: Site) -> list[Json]:
     return interfaces
 
 
-def _root_disk(image: Json, asked_gib: int | None) -> Json:
-    root = image["RootDeviceName"]
+def least_disk_gib(image: Json) -> int:
+    """The size of the image's root disk."""
     mappings = {mapping["DeviceName"]: mapping for mapping in image["BlockDeviceMappings"]}
-    least_gib = mappings[root]["Ebs"]["VolumeSize"]
+    return int(mappings[image["RootDeviceName"]]["Ebs"]["VolumeSize"])
+
+
+def _root_disk(image: Json, asked_gib: int | None) -> Json:
+    least_gib = least_disk_gib(image)
     gib = least_gib if asked_gib is None else asked_gib
     if gib < least_gib:
         raise BadInput(f"The image needs a disk of {least_gib} GiB, not {gib}.", "Raise --disk.")
-    return {"DeviceName": root, "Ebs": {"VolumeSize": gib, "DeleteOnTermination": True}}
+    return {"DeviceName": image["RootDeviceName"], "Ebs": {"VolumeSize": gib, "DeleteOnTermination": True}}

@@ -1,13 +1,16 @@
 """Making running nodes a cluster: first boot over, SSH between them, and a host file."""
 
+import shlex
+
 from bakery import aws, remote
-from bakery.aws import instances, keys
+from bakery.aws import deadline, instances, keys
 from bakery.cluster import SCRIPTS, formats, gpu_wait, jobs
 from bakery.cluster.model import ClusterState
 from bakery.core import files, progress, shell
 from bakery.core.errors import BakeryError
 from bakery.remote import ssh
 from bakery.remote.fleet import Fleet
+from bakery.remote.node import Node
 
 _LOGIN_ROUND = 15  # seconds
 _LONGEST_USER_DATA = 2 * 3600
@@ -26,12 +29,15 @@ def _mark(cluster: ClusterState) -> str:
 def await_first_boot(cloud: aws.Cloud, fleet: Fleet, cluster: ClusterState) -> None:
     """Wait until each node lets us in, has run its user data, and can use its GPUs."""
     progress.detail("Waiting for SSH and user data")
-    script = f"{ssh.AWAIT_FIRST_BOOT}\n{shell.script(SCRIPTS / 'boot-errors.sh')}"
+    scripts = {node: _first_login(cloud, cluster, node) for node in cluster.nodes}
     # In rounds, so that a node that has died is not waited for.
     for _ in range(cloud.timing.longest_boot // _LOGIN_ROUND):
-        outcomes = fleet.run(dict.fromkeys(cluster.nodes, script), timeout=_LONGEST_USER_DATA, patience=_LOGIN_ROUND)
+        outcomes = fleet.run(scripts, timeout=_LONGEST_USER_DATA, patience=_LOGIN_ROUND)
         if not any(outcome.lost for outcome in outcomes):
             break
+        if cluster.is_overdue:  # a node whose cloud-init is off has got neither our key nor its limit
+            cause = f"{cluster.name} reached its time limit before all its nodes let bakery in."
+            raise BakeryError(cause, "Check that the image starts sshd and cloud-init, or raise --ttl.")
         instances.wait_until(cloud, cluster.ids, "running")
     try:
         remote.require(outcomes, "The first boot or the user data")
@@ -41,6 +47,13 @@ def await_first_boot(cloud: aws.Cloud, fleet: Fleet, cluster: ClusterState) -> N
             raise
         raise remote.NodeFailure(error.message, error.remedy, error.details) from None
     gpu_wait.await_usable(cloud, fleet, cluster)
+
+
+def _first_login(cloud: aws.Cloud, cluster: ClusterState, node: Node) -> str:
+    """The script that makes sure of the node's time limit, and then waits for cloud-init."""
+    assert cluster.expires
+    arming = deadline.arming_command(node.id, cluster.expires, cloud.timing.renewal_grace)
+    return f"{arming} || exit\n{ssh.AWAIT_FIRST_BOOT}\n{shell.script(SCRIPTS / 'boot-errors.sh')}"
 
 
 def wire(fleet: Fleet, cluster: ClusterState) -> None:
@@ -83,6 +96,19 @@ def install_key(fleet: Fleet, cluster: ClusterState) -> None:
 def unwire_script(cluster: ClusterState) -> str:
     """The script that undoes `wire` on a node."""
     return shell.script(SCRIPTS / "unwire.sh", folder=folder_on_nodes(cluster), mark=_mark(cluster))
+
+
+def warm(fleet: Fleet, cluster: ClusterState) -> None:
+    """Read each node's root volume once."""
+    what = "Warming the root volume"
+    progress.detail(what)
+    remote.require(fleet.run(dict.fromkeys(cluster.nodes, shell.script(SCRIPTS / "warm.sh"))), what)
+
+
+def was_set_up_with(fleet: Fleet, cluster: ClusterState, text: str) -> bool:
+    """Whether this is the last set-up script that each node was given."""
+    script = f'[ "$(cat ~/{folder_on_nodes(cluster)}/setup)" = "$(printf %s {shlex.quote(text)})" ]'
+    return all(outcome.ok for outcome in fleet.run(dict.fromkeys(cluster.nodes, script)))
 
 
 def run_setup(fleet: Fleet, cluster: ClusterState, text: str) -> None:

@@ -2,7 +2,6 @@
 
 import gzip
 import json
-from dataclasses import replace
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -11,12 +10,10 @@ import pytest
 
 from bakery.aws import tags
 from bakery.cluster import launch, launch_plan, model, request
-from bakery.cluster.model import ClusterSpec, ClusterState
-from bakery.core import times
-from bakery.core.errors import BadInput, BakeryError, NoCapacity
+from bakery.cluster.model import ClusterSpec
+from bakery.core.errors import BadInput, NoCapacity
 from bakery.registry.images import Image
 from bakery.remote.fleet import Fleet
-from bakery.remote.node import Node
 from tests.scripted import ACCOUNT, ami, in_turn, refuse
 
 ZONES = ("us-east-1a", "us-east-1b")
@@ -243,26 +240,3 @@ def test_no_node_is_launched_in_a_subnet_without_a_way_out(account):
     account.answers["DescribeRouteTables"] = {}
     failed_launch(account, BadInput, "NAT route")
     assert account.asked("RunInstances") == []
-
-
-@pytest.fixture
-def running(tmp_path):
-    nodes = tuple(Node(rank, "worker", f"i-{rank}", "10.0.0.1", None, "c5n.9xlarge") for rank in range(2))
-    return ClusterState("train", "ada", nodes, tmp_path, times.iso(), "abc", IMAGE.name, IMAGE.ami_id, size=2)
-
-
-@pytest.mark.parametrize("other", [{"nodes": 3}, {"instance_type": "t3.micro"}, {"nodes": 1, "groups": ["ps=1"]}])
-def test_a_cluster_is_reused_only_with_the_same_groups_and_types(running, other):
-    launch_plan.refuse_if_different(running, spec_of(None), IMAGE)
-    with pytest.raises(BadInput, match=r"exists, with 2 nodes \(worker c5n.9xlarge\)"):
-        launch_plan.refuse_if_different(running, spec_of(**other), IMAGE)
-
-
-def test_a_cluster_of_another_image_is_not_reused(running):
-    with pytest.raises(BadInput, match="exists, with the image"):
-        launch_plan.refuse_if_different(replace(running, ami_id="ami-2"), spec_of(), IMAGE)
-
-
-def test_a_cluster_that_has_lost_a_node_is_not_reused(running):
-    with pytest.raises(BakeryError, match="only 1 of its 2 nodes"):
-        launch_plan.refuse_if_different(replace(running, nodes=running.nodes[:1]), spec_of(), IMAGE)
