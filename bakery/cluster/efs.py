@@ -30,6 +30,11 @@ def ensure(cloud: aws.Cloud, name: str) -> str:
     return str(_await_available(lambda: _find(cloud, name), f"the file system {name}")["FileSystemId"])
 
 
+def exists(cloud: aws.Cloud, name: str) -> bool:
+    """Whether there is a file system with this id or name."""
+    return not cloud.is_local and _find(cloud, name) is not None
+
+
 def _find(cloud: aws.Cloud, name: str) -> Json | None:
     for file_system in cloud.pages("efs", "describe_file_systems", "FileSystems"):
         if name in (file_system["FileSystemId"], file_system.get("Name")):

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from bakery import aws
 from bakery.aws import deadline, instances, tags
-from bakery.cluster import lifetime, options, wiring
+from bakery.cluster import efs, lifetime, options, wiring
 from bakery.cluster.model import ClusterSpec, ClusterState
 from bakery.core import progress, times
 from bakery.core.errors import BadInput, BakeryError
@@ -43,6 +43,8 @@ def _options_from_ec2(cloud: aws.Cloud, cluster: ClusterState, spec: ClusterSpec
     known = {"capacity_reservation": raw.get("CapacityReservationId", "")}
     if not cloud.is_local:  # the local cloud keeps no instance profiles
         known["instance_profile"] = raw.get("IamInstanceProfile", {}).get("Arn", "").rpartition("/")[2]
+    if spec.efs and not efs.exists(cloud, spec.efs):  # a launch with it would have made it
+        known["efs"] = ""
     if spec.user_data:
         is_same = deadline.holds(instances.user_data(cloud, raw["InstanceId"]), spec.user_data)
         known["user_data"] = options.as_text(spec, "user_data") if is_same else "other"

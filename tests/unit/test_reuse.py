@@ -6,12 +6,16 @@ from datetime import timedelta
 
 import pytest
 
+import bakery
+from bakery import api
 from bakery.aws import deadline, tags
 from bakery.cluster import directory, launch_plan, lifetime, options, reuse, wiring
 from bakery.cluster.model import ClusterSpec
 from bakery.core import times
 from bakery.core.errors import BadInput, BakeryError
+from bakery.registry import resolve
 from bakery.remote.fleet import Outcome
+from tests.in_process import run
 from tests.scripted import instance, refuse, reservations
 from tests.unit.test_launch import IMAGE, account, reserve, spec_of, tags_of
 
@@ -100,6 +104,32 @@ def test_a_fixed_option_cannot_be_added(account, option):
         up(account, launched(account), **OTHER_VALUES[option][0])
 
 
+@pytest.fixture
+def existing(account, monkeypatch):
+    """A running cluster of two nodes, in the account that commands and the Python API reach."""
+    monkeypatch.setattr(api, "connect", lambda settings: account.cloud)
+    monkeypatch.setattr(resolve, "resolve", lambda cloud, name: IMAGE)
+    return launched(account)
+
+
+def changes(account):
+    return [name for name, _ in account.calls if not name.startswith(("Describe", "Get"))]
+
+
+@pytest.mark.parametrize("words", ["--spot", "--zone us-east-1b", "--disk 99", "--ttl 1m", "--instance-profile admin"])
+def test_the_command_refuses_an_option_before_it_changes_anything(account, existing, words):
+    done = run("cluster", "up", "train", "--image", "gpu", "--nodes", "2", *words.split(), code=2)
+    assert words.split()[0] in done.stderr
+    assert changes(account) == []
+
+
+@pytest.mark.parametrize("given", [{"spot": True}, {"zone": "us-east-1b"}, {"disk_gib": 99}, {"ttl": "1m"}])
+def test_the_python_api_refuses_an_option_before_it_changes_anything(account, existing, given):
+    with pytest.raises(BadInput, match="The cluster train "):
+        bakery.Cluster.launch("train", image="gpu", nodes=2, **given)
+    assert changes(account) == []
+
+
 def test_the_default_disk_is_compared_by_its_size(account):
     up(account, launched(account), disk_gib=30)
     with pytest.raises(BadInput, match="launched with --disk 30"):
@@ -138,8 +168,14 @@ def test_a_cluster_of_the_first_release_is_compared_with_what_ec2_says(account, 
         up(account, cluster, **{option: other})
 
 
+def test_a_cluster_of_the_first_release_cannot_have_a_file_system_that_does_not_exist(account):
+    with pytest.raises(BadInput, match="launched without --efs"):
+        up(account, replace(launched(account), options={}), efs="data")
+
+
 def test_what_nothing_tells_of_a_cluster_of_the_first_release_is_named_in_a_warning(account, caplog):
     account.answers["DescribeVolumes"] = refuse("UnauthorizedOperation")
+    account.answers["DescribeFileSystems"] = {"FileSystems": [{"FileSystemId": "fs-1", "Name": "data"}]}
     up(account, replace(launched(account), options={}), efs="data", disk_gib=100)
     assert "--efs is not applied" in caplog.text
     assert "--disk is not applied" in caplog.text
