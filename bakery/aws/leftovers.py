@@ -9,6 +9,8 @@ from bakery.aws import amis, instances, tags
 from bakery.core import progress
 from bakery.core.files import Json
 
+KINDS = ("instance", "image", "snapshot", "address", "placement group", "key pair", "launch template", "security group")
+
 # Says whether an AMI or a snapshot belongs to a registered image. Only the registry can tell.
 IsRegistered = Callable[[aws.Cloud, Json], bool]
 

@@ -5,10 +5,12 @@ from datetime import timedelta
 from pathlib import Path
 
 from bakery import aws
-from bakery.aws.leftovers import Leftover
-from bakery.core import files, times
+from bakery.aws.leftovers import KINDS, Leftover
+from bakery.core import files, progress, times
+from bakery.core.errors import BakeryError
 
 _NEW_FOR = timedelta(minutes=15)
+_KEYS = ("kind", "id", "run", "place", "at")
 
 
 def _place(cloud: aws.Cloud) -> str:
@@ -28,12 +30,22 @@ def recent(cloud: aws.Cloud, lease_folder: Path, run: str | None = None) -> list
     found = []
     for path in sorted(lease_folder.glob("made/*.json")):
         try:
-            note = files.load_versioned(path.read_text(), path)
+            note = _read(path)
         except FileNotFoundError:  # its lease has just ended
+            continue
+        except (BakeryError, OSError):
+            progress.warn(f"The note {path} cannot be read, so only EC2's listings can show what it names.")
             continue
         if note["at"] > since and note["place"] == _place(cloud) and run in (None, note["run"]):
             found.append(Leftover(note["kind"], note["id"]))
     return found
+
+
+def _read(path: Path) -> dict[str, str]:
+    note = files.load_versioned(path.read_bytes(), path)
+    if not all(isinstance(note.get(key), str) for key in _KEYS) or note["kind"] not in KINDS:
+        raise BakeryError(f"{path} is damaged.")
+    return note
 
 
 def forget(lease_folder: Path, removed: Iterable[Leftover]) -> None:

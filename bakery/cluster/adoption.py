@@ -4,16 +4,31 @@ import getpass
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
 
 from bakery.cluster.model import DEFAULT_GROUP, ClusterState, check_name
-from bakery.core import files, times
-from bakery.core.errors import BadInput
+from bakery.core import files, progress, times
+from bakery.core.errors import BadInput, BakeryError
 from bakery.core.files import Json
 from bakery.core.settings import Settings
+from bakery.registry.document import Document, Instant
 from bakery.remote import ssh
 from bakery.remote.node import Node
 
 _DOCUMENT = "cluster.json"
+
+
+class _StoredCluster(Document):
+    """What is remembered of adopted hosts."""
+
+    user: str
+    key: str | None
+    port: Annotated[int, Field(ge=1, le=65535)]
+    gpus: Annotated[int, Field(ge=0)]
+    created: Instant
+    hosts: Annotated[list[tuple[str, str]], Field(min_length=1)]  # each with its private address
 
 
 def _folder(settings: Settings, name: str) -> Path:
@@ -27,21 +42,32 @@ def find(settings: Settings, name: str) -> ClusterState | None:
 
 
 def list_all(settings: Settings) -> list[ClusterState]:
-    """The adopted clusters, in the order of their names."""
-    return [_load(path) for path in sorted(settings.home.glob(f"adopted/*/{_DOCUMENT}"))]
+    """The adopted clusters, in the order of their names. One that cannot be read is left out, with a warning."""
+    clusters = []
+    for path in sorted(settings.home.glob(f"adopted/*/{_DOCUMENT}")):
+        try:
+            clusters.append(_load(path))
+        except BakeryError as error:
+            progress.warn(f"The cluster {path.parent.name} is left out. {error.message} {error.remedy}")
+    return clusters
 
 
 def _load(path: Path) -> ClusterState:
-    return _of_document(path.parent, files.load_versioned(path.read_text(), path))
+    remedy = f"Restore it, or delete {path.parent} and adopt the hosts again."
+    try:
+        data = files.load_versioned(files.read_text(path), path)
+    except BakeryError as error:
+        raise BakeryError(error.message, f"{error.remedy} Or delete {path.parent} and adopt the hosts again.") from None
+    return _of_document(path.parent, _StoredCluster.parse(data, str(path), remedy))
 
 
-def _of_document(folder: Path, stored: Json) -> ClusterState:
-    key = Path(stored["key"]) if stored["key"] else None
+def _of_document(folder: Path, stored: _StoredCluster) -> ClusterState:
+    key = Path(stored.key) if stored.key else None
     nodes = []
-    for rank, (address, private) in enumerate(stored["hosts"]):
-        host = ssh.Host(address, stored["port"], stored["user"], key, known_hosts=folder / "known_hosts", alias=address)
-        nodes.append(Node(rank, DEFAULT_GROUP, address, private, host, gpus=stored["gpus"]))
-    return ClusterState(folder.name, getpass.getuser(), tuple(nodes), folder, stored["created"], size=len(nodes))
+    for rank, (address, private) in enumerate(stored.hosts):
+        host = ssh.Host(address, stored.port, stored.user, key, known_hosts=folder / "known_hosts", alias=address)
+        nodes.append(Node(rank, DEFAULT_GROUP, address, private, host, gpus=stored.gpus))
+    return ClusterState(folder.name, getpass.getuser(), tuple(nodes), folder, stored.created, size=len(nodes))
 
 
 def describe_hosts(
@@ -59,6 +85,8 @@ def describe_hosts(
         raise BadInput(f"There are {len(hosts)} hosts and {len(private)} private addresses.", "List one for each.")
     if key and not key.is_file():
         raise BadInput(f"The key {key} does not exist.", "Check the path, or leave it out to use your SSH agent.")
+    if not 1 <= port <= 65535:
+        raise BadInput(f"{port} is not a port.", "Give a number from 1 to 65535.")
     for word in (*hosts, *private, user):
         if not re.fullmatch(r"\w[\w.:-]*", word, re.ASCII):
             raise BadInput(f"'{word}' is not a host name, address or user name.", "Correct it.")
@@ -70,7 +98,8 @@ def describe_hosts(
         "created": times.iso(),
         "hosts": list(zip(hosts, private or hosts, strict=True)),
     }
-    return _of_document(_folder(settings, name), stored), stored
+    parsed = _StoredCluster.parse(stored, f"The description of {name}", "Correct it.")
+    return _of_document(_folder(settings, name), parsed), stored
 
 
 def is_remembered(cluster: ClusterState) -> bool:

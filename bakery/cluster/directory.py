@@ -4,13 +4,15 @@ import hashlib
 import re
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 from bakery import aws
 from bakery.aws import instances, lag, lease, network, prices, tags
 from bakery.cluster.model import ClusterState
-from bakery.core import files, times
+from bakery.core import files, progress, times
+from bakery.core.errors import BadInput
 from bakery.core.files import Json
 from bakery.remote import ssh
 from bakery.remote.node import Node
@@ -18,6 +20,19 @@ from bakery.remote.node import Node
 # Files in a cluster's folder on this machine.
 KEY = "login.key"
 _READY_NODES = "ready-nodes"
+
+# The tags that every node has, each with the function that reads it.
+_NODE_TAGS: dict[str, Callable[[str], object]] = {
+    tags.OWNER: str,
+    tags.LEASE: str,
+    tags.IMAGE: str,
+    tags.SSH_USER: str,
+    tags.GROUP: str,
+    tags.FIRST_RANK: int,
+    tags.SIZE: int,
+    tags.GPUS: int,
+    tags.TTL: times.parse_duration,
+}
 
 
 def me(cloud: aws.Cloud) -> str:
@@ -52,9 +67,9 @@ def _just_launched(cloud: aws.Cloud, owner: str, name: str) -> list[str]:
     ids = []
     for folder in lease.folders_of(cloud.settings, family(cloud, owner, name)):
         note = folder / _READY_NODES
-        with suppress(FileNotFoundError):
+        with suppress(OSError):
             if time.time() - note.stat().st_mtime < 2 * cloud.timing.longest_lag:
-                ids += note.read_text().split()
+                ids += re.findall(r"\bi-\w+", note.read_text(errors="replace"), re.ASCII)
     return ids
 
 
@@ -86,9 +101,28 @@ def launched(cloud: aws.Cloud, owner: str | None) -> list[ClusterState]:
     clusters = defaultdict(list)
     for raw in instances.matching(cloud, wanted):
         marks = tags.of(raw)
-        if tags.FIRST_RANK in marks and owner in (None, marks.get(tags.OWNER)):
-            clusters[marks[tags.CLUSTER], marks[tags.OWNER], marks[tags.LEASE]].append(raw)
+        if tags.FIRST_RANK not in marks or owner not in (None, marks.get(tags.OWNER)):
+            continue
+        damaged = _damaged_tag(marks)
+        if damaged:
+            cause = f"{raw['InstanceId']} of the cluster {marks[tags.CLUSTER]} is left out"
+            progress.warn(f"{cause}: its tag {damaged} is missing or damaged. Correct the tag, or terminate the node.")
+            continue
+        clusters[marks[tags.CLUSTER], marks[tags.OWNER], marks[tags.LEASE]].append(raw)
     return [of_instances(cloud, clusters[key]) for key in sorted(clusters)]
+
+
+def _damaged_tag(marks: dict[str, str]) -> str | None:
+    """The first of a node's tags that someone has removed or made unreadable."""
+    readers = dict(_NODE_TAGS)
+    if tags.EXPIRES in marks:  # a stopped node has none
+        readers[tags.EXPIRES] = times.parse_instant
+    for key, read in readers.items():
+        try:
+            read(marks[key])
+        except (KeyError, ValueError, BadInput):
+            return key
+    return None
 
 
 def _node(cloud: aws.Cloud, raw: Json, folder: Path) -> Node:

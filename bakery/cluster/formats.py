@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from bakery.cluster import selection
 from bakery.cluster.model import ClusterState
+from bakery.core import files
 from bakery.core.errors import BadInput, suggest
 from bakery.remote.node import Node
 
@@ -43,7 +44,7 @@ def hostfile(cluster: ClusterState, names: Mapping[Node, str]) -> str:
 def _head_hostfile(cluster: ClusterState) -> str:
     """The host file for an mpirun on the first node, whose name only the machine that wired the cluster knows."""
     head_name = cluster.folder / HEAD_NAME
-    names = {cluster.nodes[0]: head_name.read_text()} if head_name.exists() else {}
+    names = {cluster.nodes[0]: files.read_text(head_name)} if head_name.exists() else {}
     return hostfile(cluster, names).rstrip()
 
 

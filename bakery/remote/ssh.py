@@ -17,7 +17,7 @@ from bakery.core.errors import BadInput, BakeryError
 from bakery.core.files import Json
 
 if TYPE_CHECKING:
-    from asyncssh import SSHClientConnection
+    from asyncssh import SSHClientConnection, SSHKey
 
 # Loading asyncssh draws warnings about DSA, which nothing here uses.
 warnings.filterwarnings("ignore", module=r"asyncssh\.")
@@ -81,7 +81,7 @@ class Host:
         """The host key that was recorded at first contact, if there was one."""
         if self.known_hosts is None or not self.known_hosts.exists():
             return None
-        for line in self.known_hosts.read_text().splitlines():
+        for line in self.known_hosts.read_text(errors="replace").splitlines():
             alias, _, key = line.partition(" ")
             if alias == self.alias:
                 return key
@@ -160,10 +160,23 @@ async def connect(host: Host, patience: float = 0) -> "SSHClientConnection":
             await asyncio.sleep(min(5, 0.1 + waited / 10))
 
 
+def _known_key(host: Host) -> "SSHKey | None":
+    import asyncssh
+
+    text = host.known_key()
+    if text is None:
+        return None
+    try:
+        return asyncssh.import_public_key(text.encode())
+    except asyncssh.KeyImportError as error:
+        cause = f"{host.known_hosts} is damaged: the line of {host.alias} holds no host key."
+        raise BakeryError(cause, "Remove that line, and the next login records the key again.") from error
+
+
 async def _connect_once(host: Host) -> "SSHClientConnection":
     import asyncssh
 
-    known = host.known_key()
+    known = _known_key(host)
     # To asyncssh, () means its default, such as the user's agent, and None means none at all.
     connection = await asyncssh.connect(
         host.address,
@@ -171,7 +184,7 @@ async def _connect_once(host: Host) -> "SSHClientConnection":
         username=host.user,
         client_keys=[host.key] if host.key else (),
         agent_path=None if host.key else (),
-        known_hosts=([asyncssh.import_public_key(known)], [], []) if known else None,
+        known_hosts=([known], [], []) if known else None,
         config=None,
         proxy_command=list(host.proxy) if host.proxy else None,
         connect_timeout=20,
