@@ -119,7 +119,7 @@ def up(
     if dry_run:
         requests = launch_plan.make(cloud, spec, resolve.resolve(cloud, image)).preview()
         this.json = True
-        this.show(requests[0] if len(requests) == 1 else requests, "")
+        this.show_unmasked(requests[0] if len(requests) == 1 else requests, "")
     else:
         _show(Cluster.up(cloud, spec))
 
@@ -176,7 +176,7 @@ def exec_(
         }
         for outcome in outcomes
     ]
-    this.show(rows, "")
+    this.show_unmasked(rows, "")
     remote.require(outcomes, "The command", shown=True)
 
 
@@ -190,7 +190,7 @@ def logs(
 ) -> None:
     """Print the output of a detached job."""
     outcomes = find(name, owner).logs(job, on=on, follow=follow, on_line=print_line)
-    this.show([{"rank": outcome.node.rank, "log": outcome.stdout} for outcome in outcomes], "")
+    this.show_unmasked([{"rank": outcome.node.rank, "log": outcome.stdout} for outcome in outcomes], "")
 
 
 @command(commands)
@@ -218,7 +218,7 @@ def pull(
 ) -> None:
     """Fetch what matches into TARGET/rank-N/ for each node."""
     paths = [str(path) for path in find(name, owner).pull(pattern, target, on=on)]
-    this.show(paths, "\n".join(paths))
+    this.show_unmasked(paths, "\n".join(paths))
 
 
 @command(commands)
@@ -252,7 +252,7 @@ def config(
         files.write_atomic(out, text + "\n")
     if text.startswith("{"):  # the format is JSON itself, so --json does not wrap it
         this.json = False
-    this.show({"format": format_name, "text": text}, str(out) if out else text)
+    this.show_unmasked({"format": format_name, "text": text}, str(out) if out else text)
 
 
 @command(commands)
