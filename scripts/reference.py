@@ -23,12 +23,14 @@ from bakery.cli.app import app
 from bakery.core.settings import Settings
 from bakery.experiment.definition import Experiment
 from bakery.recipe import rules, schema
+from bakery.registry.claims import ClaimFile
 from bakery.registry.copies import CopyFile
 from bakery.registry.document import Document
 from bakery.registry.ledger import Ledger
 from bakery.registry.manifest import Manifest
 from bakery.registry.results import Result
 from bakery.registry.verdicts import Verdict
+from bakery.registry.witness import Witness
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 SHARED = ("local", "region", "profile", "json", "debug")
@@ -174,6 +176,8 @@ PARTS: dict[str, Callable[[], str]] = {
     "verdict keys": lambda: stored_table(Verdict),
     "ledger keys": lambda: stored_table(Ledger),
     "copies keys": lambda: stored_table(CopyFile),
+    "claims keys": lambda: stored_table(ClaimFile),
+    "witness keys": lambda: stored_table(Witness),
     "rules": rule_table,
     "gpus": gpu_table,
     "commands": lambda: "\n".join(commands(typer.main.get_command(app), "bakery")),
