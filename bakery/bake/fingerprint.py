@@ -1,5 +1,7 @@
 """The fingerprint: the hash of a BuildSpec, made of a digest for each of its parts."""
 
+import functools
+import hashlib
 import json
 import re
 from collections.abc import Iterator, Mapping
@@ -9,7 +11,7 @@ from typing import Any
 from bakery.bake import role_digest
 from bakery.bake.spec import BuildSpec, PinnedEnvironment
 from bakery.checks.sources import TARGET_VARIABLES
-from bakery.core import frozen, trees
+from bakery.core import frozen, redact, secret_signs, trees
 
 DERIVED = "derived variables"
 
@@ -73,13 +75,28 @@ def _variables(spec: BuildSpec) -> dict[str, Any]:
     parts = {
         "system": [*system, spec.os_release],
         "targets": targets,
-        "vars": _with_order(spec.variables.own),
+        "vars": _with_order(_guarded(spec.variables.own, spec.base_id)),
         DERIVED: derived,
     }
     users_components = {role.name for role in spec.roles if role.kind == "component"}
-    for name, options in spec.variables.components.items():
+    for name, given in spec.variables.components.items():
+        options = _guarded(given, spec.base_id)
         parts[f"component {name}"] = _with_order(options) if name in users_components else options
     return parts
+
+
+def _guarded(variables: Mapping[str, Any], salt: str) -> dict[str, Any]:
+    """Variables with a slow hash in place of each secret. The image shows its digests to every user who logs in."""
+    guarded = dict(variables)
+    for name, value in variables.items():
+        if value and redact.shows_signs({name: value}):
+            guarded[name] = _slow_hash(json.dumps(value), f"{salt} {name}")
+    return guarded
+
+
+@functools.cache
+def _slow_hash(text: str, salt: str) -> str:
+    return hashlib.scrypt(text.encode(), salt=salt.encode(), n=2**15, r=8, p=3, maxmem=2**26).hex()
 
 
 def _with_order(variables: Mapping[str, Any]) -> dict[str, str]:
@@ -129,4 +146,5 @@ def _texts_in(value: Any) -> Iterator[str]:
 
 def _packages(environment: PinnedEnvironment) -> list[Any]:
     options = [line for line in environment.pip_options if not _PIP_ADDRESS.match(line)]
-    return [environment.conda, environment.pip, *options]
+    pip = [secret_signs.mask(pin) if " @ " in pin else pin for pin in environment.pip]  # as the lock has them
+    return [environment.conda, pip, *options]

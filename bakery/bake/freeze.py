@@ -11,7 +11,7 @@ from bakery.core import assets, download
 from bakery.core.files import Json
 from bakery.core.frozen import FrozenFile, Reader
 from bakery.recipe import role_order, variables
-from bakery.recipe.lock import solve
+from bakery.recipe.lock import addresses, solve
 from bakery.recipe.lock.lockfile import ArchivePin, Pins
 from bakery.recipe.model import Recipe
 
@@ -83,6 +83,8 @@ def _environments(recipe: Recipe, pins: Pins) -> dict[str, PinnedEnvironment]:
     pinned = {}
     for name, wanted in recipe.environments().items():
         if pin := pins.environments.get(name):
-            options = tuple(line for line in solve.pip_lines(wanted) if line.startswith("-"))
-            pinned[name] = PinnedEnvironment(pin.conda, pin.pip, options)
+            lines = solve.pip_lines(wanted)
+            options = tuple(line for line in lines if line.startswith("-"))
+            pip = tuple(addresses.for_builder(package, lines) for package in pin.pip)
+            pinned[name] = PinnedEnvironment(pin.conda, pip, options)
     return pinned

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from bakery.bake import file_links
+from bakery.bake import file_links, secret_inputs
 from bakery.core import redact
 from bakery.core.errors import BadInput
 from bakery.recipe import role_order
@@ -32,7 +32,7 @@ def _problems_of_roles(recipe: Recipe) -> list[Problem]:
 
     found = scan.of(roles, recipe.written.vars)
     worst: dict[tuple[str, int, str], Problem] = {}
-    for problem in [*found.problems, *role_inputs.problems(found)]:
+    for problem in [*found.problems, *role_inputs.problems(found, secret_inputs.names(recipe))]:
         key = (str(problem.spot.path), problem.spot.line, problem.cause)
         if key not in worst or problem.is_fatal:
             worst[key] = problem

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,12 +45,12 @@ _SOURCES = {"pipe": "a command's output", "lines": "a command's output", "url": 
 _THE_BUILDER = re.compile(r"\{\{\s*(inventory_hostname|ansible_host|omit)\s*\}\}|builder")
 
 
-def problems(scan: Scan) -> Iterator[Problem]:
-    """All that the scanned roles read and the BuildSpec does not hold."""
+def problems(scan: Scan, secrets: Collection[str] = ()) -> Iterator[Problem]:
+    """All that the scanned roles read, and that neither the BuildSpec nor the bake's `secrets` hold."""
     usages = {role: list(role.usages()) for role in scan.roles}
     may_make_files = any(_may_make_files(role, usages[role]) for role in scan.roles)
     for role in scan.roles:
-        review = _Review(scan, role, may_make_files)
+        review = _Review(scan, role, secrets, may_make_files)
         for file, task, reach in role.tasks():
             yield from review.task(file, task, reach)
         for usage in usages[role]:
@@ -63,6 +63,7 @@ class _Review:
 
     scan: Scan
     role: ScannedRole
+    secrets: Collection[str]
     may_make_files: bool  # a task of the bake may make, on this machine, a file that is missing now
 
     def task(self, file: str, task: Task, reach: Reach) -> Iterator[Problem]:
@@ -93,7 +94,7 @@ class _Review:
                 yield from self._file(origin, spot, f"`{action}`", path, guess.is_sure, is_needed)
 
     def usage(self, usage: Usage) -> Iterator[Problem]:
-        """The problems of a lookup, a filter, a test or a template's include."""
+        """The problems of a lookup, a filter, a test, a secret or a template's include."""
         use = usage.use
         name = tasks.short_name(use.name).removeprefix("community.general.")
         spot = self.role.spot(usage.file, use.line)
@@ -106,6 +107,9 @@ class _Review:
             yield Problem(spot, f"the filter `expandvars` reads this machine's environment, {_UNSEEN}", _PASS_IT)
         elif use.kind == "lookup":
             yield from self._lookup(usage, name, spot, guess)
+        elif use.kind == "secret" and use.name not in self.secrets:
+            cause = f"the role reads bakery_secrets.{use.name}, which the recipe does not list."
+            yield Problem(spot, cause, f"Add {use.name} to the recipe's `secrets`.", usage.reach is Reach.RUNS)
 
     def _lookup(self, usage: Usage, name: str, spot: Spot, guess: Guess) -> Iterator[Problem]:
         terms = usage.use.terms

@@ -6,12 +6,14 @@ import pytest
 
 from bakery.aws import tags
 from bakery.bake import family, fingerprint, pipeline, plan
+from bakery.bake.ami import attempt
 from bakery.core import trees
 from bakery.core.errors import BadInput, BakeryError
 from bakery.recipe.base_image import BaseImage
 from bakery.recipe.load import load, load_all
 from bakery.recipe.lock.lockfile import Pins
 from bakery.registry.manifest import Manifest
+from bakery.registry.record import Record
 from tests.scripted import ACCOUNT, ami, filter_of
 from tests.unit import documents
 from tests.unit.build_specs import step_of
@@ -175,3 +177,12 @@ def test_a_childs_malformed_check_costs_no_bake_of_its_parent(scripted, project,
     with pytest.raises(BadInput, match=r"checks/main\.yml:1"):
         command(lambda: scripted.cloud, [load("child")], pipeline.Options())
     assert all(name.startswith(("Describe", "Get", "List", "Head")) for name, _ in scripted.calls)
+
+
+def test_a_parent_with_a_damaged_manifest_is_named_with_the_way_to_replace_it(scripted):
+    holding(scripted, step_of())
+    scripted.store("images/r/20260101.1/manifest.json", {"schema": 1, "recipe": []})
+    child = planned(scripted, "child")[-1]
+    with pytest.raises(BakeryError, match="is damaged") as raised:
+        attempt._manifest_of_parent(Record(scripted.cloud), child.parent)
+    assert "`bakery build r --force`" in raised.value.remedy

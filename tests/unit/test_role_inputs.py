@@ -277,3 +277,22 @@ def test_check_reports_both(app):
     report = run("check", "r", code=2).stdout
     assert f"r: error [inputs] {TASKS}:1: `script` reads" in report
     assert f"r: warning [inputs] {TASKS}:2: the lookup `env`" in report
+
+
+@pytest.mark.parametrize(
+    ("task", "severities"),
+    [
+        (shows("bakery_secrets.OTHER"), ["error"]),
+        (shows("bakery_secrets['OTHER'] | b64encode"), ["error"]),
+        (shows("bakery_secrets.OTHER if wanted else ''"), ["warning"]),
+        (shows("bakery_secrets.LISTED"), []),
+        (shows("bakery_secrets.OTHER | default('')"), []),
+        (shows("bakery_secrets.OTHER is defined"), []),
+        (shows("bakery_secrets.get('OTHER')"), []),
+    ],
+)
+def test_a_secret_that_the_recipe_does_not_list_is_found(app, task, severities):
+    app.recipe("r", "os: debian13\nroles: [./roles/app]\nsecrets: [LISTED]")
+    app.write(TASKS, task)
+    assert [finding.severity for finding in findings() if "OTHER" in finding.fix] == severities
+    assert len(findings()) == len(severities)

@@ -3,15 +3,18 @@
 import json
 import subprocess
 import sys
+import tarfile
 
 import pytest
 
-from bakery.bake import job, secret_inputs
-from bakery.core import assets, frozen, redact
+from bakery.bake import builder_inputs, fingerprint, job, secret_inputs, spec_record
+from bakery.core import assets, frozen, redact, trees
 from bakery.core.errors import BadInput
 from bakery.core.spellings import Spellings
 from bakery.recipe.load import load
 from bakery.recipe.lock import addresses
+from bakery.recipe.lock.lockfile import EnvironmentPin, Pins
+from bakery.registry.record import Record
 from tests.in_process import run, run_json
 from tests.unit.build_specs import fingerprint_of, step_of
 
@@ -179,3 +182,34 @@ def test_a_secret_address_that_the_requirements_do_not_name_is_refused():
 def test_the_builder_gets_a_written_out_password_back():
     pin = f"p @ http://[redacted]@h/p.whl{HASH}"
     assert addresses.for_builder(pin, ["p @ http://ci:written@h/p.whl"]) == f"p @ http://ci:written@h/p.whl{HASH}"
+
+
+def step_with_password(project, password):
+    project.write("recipes/requirements.txt", f"p @ http://ci:{password}@h/p.whl\n")
+    project.recipe("r", "os: debian13\ncomponents: {conda: {envs: {e: {requirements: requirements.txt}}}}")
+    pin = EnvironmentPin(request="", conda=(), pip=(f"p @ http://[redacted]@h/p.whl{HASH}",))
+    return step_of(pins=Pins(environments={"envs/e": pin}))
+
+
+def test_a_written_out_password_reaches_pip_but_not_the_record(project, scripted):
+    spec = step_with_password(project, "written-out").spec
+    with frozen.big_files() as big_files:
+        builder_inputs.write(project.dir / "inputs.tar", spec, big_files, "{}")
+    with tarfile.open(project.dir / "inputs.tar") as inputs:
+        assert b"ci:written-out@h" in inputs.extractfile("bakery/packages/envs/e.pip").read()
+    record = Record(scripted.cloud)
+    spec_record.store(record, "r", "1", spec)
+    assert spec_record.load(record, "r", "1").spec.environments["envs/e"].pip[0].startswith("p @ http://[redacted]@h")
+
+
+def test_a_written_out_password_is_not_in_the_fingerprint(project):
+    assert step_with_password(project, "the-first").fingerprint == step_with_password(project, "second").fingerprint
+
+
+def test_a_password_in_vars_is_hashed_slowly_and_with_a_salt(project):
+    project.recipe("r", "os: debian13\nvars: {db_password: hunter2}")
+    digest = fingerprint.inputs(step_of().spec)["vars"]
+    assert digest != trees.digest_of_data({"db_password": json.dumps("hunter2")})
+    assert digest != fingerprint.inputs(step_of(base="ami-2").spec)["vars"]
+    assert digest == fingerprint.inputs(step_of().spec)["vars"]
+    assert digest != fingerprint.inputs(step_of(sets=["vars.db_password=hunter3"]).spec)["vars"]

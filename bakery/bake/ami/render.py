@@ -6,7 +6,7 @@ from pathlib import Path
 
 from bakery import aws
 from bakery.aws import network, tags
-from bakery.bake import job, lint, plan, provenance
+from bakery.bake import job, lint, plan, provenance, secret_inputs
 from bakery.bake.ami import packer, template, workspace
 from bakery.core import frozen, progress, times
 from bakery.core.errors import BadInput
@@ -24,6 +24,8 @@ def render(settings: Settings, cloud: aws.Cloud | None, recipe: Recipe, out: Pat
     lint.require_inputs([recipe])
     _clear(out)
     step = _plan(settings, cloud, recipe)
+    if secrets := secret_inputs.names(recipe):
+        progress.note(f"No secret is written out. Export {', '.join(secrets)} before you run `packer build`.")
     base = step.base
     if base is None:
         progress.warn(f"The parent of {recipe.name} has no image yet, so `source_ami` is a placeholder.")

@@ -89,7 +89,7 @@ class Plugins:
                 self._use("become", method, spot, False)
             self.take_mentioned(_without_titles(task))
         for usage in role.usages():
-            if usage.use.kind != "include":
+            if usage.use.kind in ("lookup", "filter", "test"):
                 spot = role.spot(usage.file, usage.use.line)
                 self._use(usage.use.kind, usage.use.name, spot, usage.reach is Reach.RUNS)
         self.take_mentioned(tasks.texts_in(role.variable_files))

@@ -1,4 +1,4 @@
-"""The lookups, filters, tests and other templates that a Jinja template uses. Nothing is rendered."""
+"""The lookups, filters, tests, secrets and other templates that a Jinja template uses. Nothing is rendered."""
 
 import functools
 import re
@@ -28,9 +28,9 @@ _APPLIES: dict[str, tuple[Literal["filter", "test"], int]] = {
 
 @dataclass(frozen=True, eq=False)
 class Use:
-    """One use of a plugin, or one `include` or `import` of a template."""
+    """One use of a plugin or of a secret, or one `include` or `import` of a template."""
 
-    kind: Literal["lookup", "filter", "test", "include"]
+    kind: Literal["lookup", "filter", "test", "include", "secret"]
     name: str  # empty for an include, and for a lookup whose name is an expression
     terms: tuple[Any, ...]  # Jinja's nodes, or a task's data
     line: int
@@ -74,8 +74,24 @@ def _uses(node: nodes.Node, optional: bool) -> Iterator[Use]:
         may_be_missing = isinstance(node, nodes.Include) and node.ignore_missing
         if not may_be_missing and not isinstance(node.template, nodes.List):
             yield Use("include", "", (node.template,), node.lineno, optional)
+    elif name := _secret_of(node):
+        yield Use("secret", name, (), node.lineno, optional)
     for child in node.iter_child_nodes():
-        yield from _uses(child, optional or isinstance(node, _BRANCHES))
+        if not (_secret_of(child) and _allows_undefined(node)):
+            yield from _uses(child, optional or isinstance(node, _BRANCHES))
+
+
+def _secret_of(node: nodes.Node) -> str:
+    """The NAME of `bakery_secrets.NAME` or `bakery_secrets['NAME']`. Empty for any other node."""
+    if not isinstance(node, nodes.Getattr | nodes.Getitem) or node.node != nodes.Name("bakery_secrets", "load"):
+        return ""
+    if isinstance(node, nodes.Getitem):
+        return _constant([node.arg])
+    return "" if hasattr(dict, node.attr) else node.attr
+
+
+def _allows_undefined(node: nodes.Node) -> bool:
+    return isinstance(node, nodes.Filter | nodes.Test) and node.name in ("default", "d", "defined", "undefined")
 
 
 def lookup_of(node: nodes.Node, optional: bool = False) -> Use | None:
