@@ -4,7 +4,7 @@ They share one document, so that one conditional write puts a promotion, a `bake
 """
 
 import secrets
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
@@ -112,14 +112,6 @@ class Ledger(Document):
     def targets(self) -> dict[str, Move]:
         """The current target of each channel."""
         return {channel: self.stack(channel)[-1] for channel, moves in self.channels.items() if moves}
-
-    def previous(self, channel: str, existing: Collection[str] | None = None) -> Move | None:
-        """The move that a rollback would return to. If `existing` is given, it passes over all other versions."""
-        stack = self.stack(channel)
-        for move in reversed(stack):
-            if move.version != stack[-1].version and (existing is None or move.version in existing):
-                return move
-        return None
 
     def history(self) -> list[ChannelMove]:
         """The moves of all channels, oldest first."""

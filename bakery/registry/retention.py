@@ -4,8 +4,10 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from bakery.registry import stable_policy
 from bakery.registry.images import Image, RegionalAmi
 from bakery.registry.ledger import Ledger
+from bakery.registry.stable_policy import Candidate
 from bakery.registry.usage import Use
 
 
@@ -33,6 +35,7 @@ class Facts:
     lost_pins: Collection[str] = ()  # versions that were pinned and not unpinned, although the ledger lacks them
     orphans: Collection[str] = ()  # versions of which only copies are left
     described: Mapping[str, RegionalAmi] = field(default_factory=dict)  # originals as of the last reading, by version
+    judged: Mapping[str, Candidate] = field(default_factory=dict)  # `stable`'s earlier images, by version
 
     def lasting_versions(self) -> set[str]:
         """The versions that no prune is removing. One that was just removed may still be listed, and must not count."""
@@ -57,7 +60,7 @@ class Decision:
 def choose(facts: Facts, policy: Policy) -> list[Decision]:
     """A decision for each image, newest first."""
     lasting = facts.lasting_versions()
-    held = held_by_ledger(facts.ledger, lasting)
+    held = held_by_ledger(facts.ledger, lasting, facts.judged)
     decisions = []
     newer = 0
     for image in reversed(facts.images):
@@ -108,13 +111,15 @@ def going(facts: Facts, policy: Policy) -> list[Image]:
     return [decision.image for decision in choose(facts, policy) if not decision.reasons]
 
 
-def held_by_ledger(ledger: Ledger, existing: Collection[str]) -> dict[str, list[str]]:
+def held_by_ledger(ledger: Ledger, existing: Collection[str], judged: Mapping[str, Candidate]) -> dict[str, list[str]]:
     """The ledger's reasons to keep images, by version. `existing` holds the versions that a rollback could take."""
     held = defaultdict(list)
     for version in ledger.protected:
         held[version].append("pinned")
     for channel, target in ledger.targets().items():
         held[target.version].append(f"channel {channel}")
-        if previous := ledger.previous(channel, existing):
-            held[previous.version].append(f"a rollback of {channel} returns to it")
+        earlier = stable_policy.possible_rollback_targets(ledger, channel, existing, judged)
+        for version in earlier:
+            verb = "returns" if len(earlier) == 1 else "may return"
+            held[version].append(f"a rollback of {channel} {verb} to it")
     return dict(held)

@@ -67,7 +67,7 @@ class Retirement:
         self.survey.look_thoroughly(list(self._waiting))
 
     def _held(self, current: Ledger) -> dict[str, list[str]]:
-        return retention.held_by_ledger(current, self._existing)
+        return retention.held_by_ledger(current, self._existing, self.survey.facts.judged)
 
     def _retire(self, image: Image) -> Decision:
         """Retire the image's AMIs one by one, each under a recent reading that gives no reason to keep it."""

@@ -209,26 +209,34 @@ def obstacle(channel: str, candidate: Candidate | None, is_being_pruned: bool) -
     return None
 
 
-def possible_rollback_targets(ledger: Ledger, channel: str, existing: Mapping[str, Candidate]) -> list[str]:
+def possible_rollback_targets(
+    ledger: Ledger, channel: str, existing: Collection[str], judged: Mapping[str, Candidate]
+) -> list[str]:
     """The versions that a rollback could go to under any gate, nearest first. Mostly that is one.
 
     A prune must spare them all, since the rollback may come from a checkout whose recipe has another gate.
+    A version that `judged` lacks has no verdicts.
     """
-    stack = ledger.stack(channel)
-    possible = []
-    for version in dict.fromkeys(move.version for move in reversed(stack)):
-        if version == stack[-1].version or version not in existing:
+    possible: list[str] = []
+    for version in earlier_versions(ledger, channel):
+        if version not in existing:
             continue
-        candidate = existing[version]
-        if channel == STABLE and candidate.unreadable:  # it is passed over now, and may be taken once it is restored
-            possible.append(version)
-            continue
-        failures = _failures_by_gate(candidate.verdicts) if channel == STABLE else []
-        if not any(failures):
+        if channel != STABLE or version not in judged or is_taken_under_every_gate(judged[version]):
             return [*possible, version]
-        if not all(failures):
+        # One whose verdicts are damaged is passed over now, and may be taken once they are restored.
+        if judged[version].unreadable or not all(_failures_by_gate(judged[version].verdicts)):
             possible.append(version)
     return possible
+
+
+def earlier_versions(ledger: Ledger, channel: str) -> list[str]:
+    """The channel's versions before its present one that no rollback has undone, nearest first."""
+    return list(dict.fromkeys(move.version for move in reversed(ledger.stack(channel))))[1:]
+
+
+def is_taken_under_every_gate(candidate: Candidate) -> bool:
+    """Whether a rollback of `stable` that reaches the image stops there, whatever the recipe's gate is."""
+    return not candidate.unreadable and not any(_failures_by_gate(candidate.verdicts))
 
 
 def _failures_by_gate(verdicts: Sequence[Verdict]) -> list[bool]:

@@ -9,7 +9,7 @@ from bakery import aws
 from bakery.aws import amis, lag, tags
 from bakery.core import interrupts, progress, times
 from bakery.core.errors import BadInput
-from bakery.registry import claims, fresh, ledger, pointers, resolve, retention
+from bakery.registry import claims, fresh, ledger, pointers, resolve, retention, way_back
 from bakery.registry.images import Image, RegionalAmi, order
 from bakery.registry.record import Record
 from bakery.registry.retention import Facts, Policy
@@ -36,6 +36,7 @@ class Survey:
         self.facts = replace(
             self.facts, ledger=whole.ledger, lost_pins=whole.lost_pins, claims={**self.facts.claims, **claimed}
         )
+        self.facts = replace(self.facts, judged=way_back.judged(self.record, whole.ledger, self.facts.images))
         self.ties.look(sorted({*pointers.regions(self.record.cloud, self.recipe), *whole.ledger.regions}), only)
 
     def look_thoroughly(self, going: Sequence[Image]) -> None:

@@ -1,5 +1,6 @@
 """The facts that a rollback is decided on: which of a channel's earlier images exist, and what gates found."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 
@@ -21,6 +22,19 @@ def with_verdicts(record: Record, image: Image) -> Candidate:
         return Candidate(image.recipe, image.version, gates.verdicts_on(record, image))
     except BakeryError as error:
         return gates.unreadable(image, error)
+
+
+def judged(record: Record, ledger: Ledger, images: Sequence[Image]) -> dict[str, Candidate]:
+    """`stable`'s earlier images with their verdicts, by version, as far back as any rollback could go."""
+    by_version = {image.version: image for image in images}
+    found = {}
+    for version in stable_policy.earlier_versions(ledger, STABLE):
+        if version not in by_version:
+            continue
+        found[version] = with_verdicts(record, by_version[version])
+        if stable_policy.is_taken_under_every_gate(found[version]) and version not in ledger.still_condemned():
+            break
+    return found
 
 
 class WayBack:

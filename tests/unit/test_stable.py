@@ -375,8 +375,28 @@ def test_the_possible_targets_of_a_rollback_cover_every_gate(of_the_second, targ
         second = Candidate("web", version(2), verdicts, Gate(**GATE | {"floor": floor}))
         existing = {version(1): Candidate("web", version(1)), version(2): second}
         taken.add(stable_policy.decide_rollback(ledger, "stable", existing).target.version)
-    assert stable_policy.possible_rollback_targets(ledger, "stable", existing) == [version(n) for n in targets]
-    assert taken == {version(number) for number in targets}
+    possible = stable_policy.possible_rollback_targets(ledger, "stable", existing, existing)
+    assert possible == [version(number) for number in targets]
+    assert taken == set(possible)
+
+
+def test_a_prune_spares_the_image_that_a_rollback_really_goes_to(registry, nodes, ids, stable_at_3):
+    fail_the_gate(registry, nodes, SECOND)
+    rows = registry.json("prune", "web", "--keep", "1", "--yes")
+    assert [row["reasons"] for row in rows[1:]] == [[], ["a rollback of stable returns to it"]]
+    assert registry.json("rollback", "web", "stable")["ami_id"] == ids[1]
+
+
+def test_a_prune_spares_it_also_if_the_failure_comes_after_its_look(registry, ids, stable_at_3):
+    before_the_ledger_is_written(registry, lambda: store_verdicts(registry, 2, documents.verdict("failed", gate=GATE)))
+    registry.run("prune", "web", "--keep", "1", "--yes")
+    assert registry.json("rollback", "web", "stable")["ami_id"] == ids[1]
+
+
+def test_a_prune_spares_an_image_with_damaged_verdicts_and_the_one_before_it(registry, ids, stable_at_3):
+    registry.scripted.objects[verdicts_key(2)] = b"{"
+    rows = registry.json("prune", "web", "--keep", "1", "--yes")
+    assert [row["reasons"] for row in rows[1:]] == [["a rollback of stable may return to it"]] * 2
 
 
 # Names
