@@ -6,8 +6,17 @@ fail() {
     exit 1
 }
 
+# bakery puts this after each `! command` of a user's check that nothing else tests.
+negation_failed() {
+    echo "this does not hold: $1" >&2
+    return 1
+}
+
 # record NAME VALUE: for the manifest's `observed`.
-record() { echo "##record $1=$2"; }
+record() {
+    [[ ${2-} == *[![:space:]]* ]] || fail "there is no value to record for $1"
+    echo "##record $1=$2"
+}
 
 # The kernel that the image boots. A container runs the host's, and may hold the files of another.
 image_kernel() {

@@ -9,11 +9,11 @@ from typing import Any
 
 from pydantic import Field
 
-from bakery.checks import mistakes, scope, sources
+from bakery.checks import mistakes, negations, scope, sources
 from bakery.checks.model import Capability, Check, CheckFile
 from bakery.checks.scope import CannotEvaluate, Scope
 from bakery.checks.sources import CheckSources, RoleSource
-from bakery.core import files, frozen, redact, yamlfile
+from bakery.core import files, frozen, progress, redact, yamlfile
 from bakery.core.errors import BadInput
 from bakery.core.validation import Model, validate
 from bakery.recipe.model import Recipe
@@ -47,10 +47,15 @@ def from_sources(origin: CheckSources) -> list[Check]:
 
 
 def _of_role(role: RoleSource, origin: CheckSources) -> Iterator[Check]:
-    main = next((file for file in role.files if file.name in _MAIN), None)
-    if main is None:
+    mains = [file for file in role.files if file.name in _MAIN]
+    if not mains:
         return
-    written = _parse(main.read(), _shown(main.source or Path(role.name, main.name)))
+    main = mains[0]
+    path = _shown(main.source or Path(role.name, main.name))
+    if len(mains) > 1:
+        cause = f"{path.parent} has both main.yml and main.yaml, and the checks of one would never run."
+        raise BadInput(cause, "Put all checks into one of them, and remove the other.")
+    written = _parse(main.read(), path)
     variables = scope.of_role(role, origin.variables)
 
     # Without main.yml, or a secret in one check would be among the files of all.
@@ -60,20 +65,28 @@ def _of_role(role: RoleSource, origin: CheckSources) -> Iterator[Check]:
     has_secret_file = any(map(_is_secret, own_files))
 
     for check, place in written:
+        script = check.run
         if not role.shipped:
-            mistakes.require_none(check.run, variables.names(), place)
+            mistakes.require_none(script, variables.names(), place)
+            script = negations.made_to_count(script)
         has_secret_items = _names_a_secret(check.each or "", variables)
         holds_secret = has_secret_items or _names_a_secret(check.run, variables)
         if not role.shipped and (has_secret_file or redact.holds_secret(check.run)):
             holds_secret = True
-        for number, item in enumerate(_items(check, variables, place), start=1):
+        if not _applies(check, variables, place):
+            continue
+        items = _items(check, variables, place)
+        if not items and not role.shipped:
+            cause = f"{place}: the check '{check.name}' does not run, since `each` gives an empty list."
+            progress.warn(f"{cause} If that is meant, add `when: {check.each}`.")
+        for number, item in enumerate(items, start=1):
             name = check.name
             if check.each:
                 name += f" (item {number})" if has_secret_items else f" ({item})"
             yield Check(
                 role=role.name,
                 name=redact.text(name),
-                script=_PRELUDE + _assignments(check.run, variables, item, place) + check.run,
+                script=_PRELUDE + _assignments(check.run, variables, item, place) + script,
                 needs=("kernel",) if role.left_out else check.needs,
                 timeout=check.timeout,
                 files=(*own_files, *shared_files),
@@ -98,19 +111,24 @@ def _parse(content: bytes, path: Path) -> tuple[tuple[_WrittenCheck, str], ...]:
     return tuple((check, document.where(("checks", index))) for index, check in enumerate(written))
 
 
+def _applies(check: _WrittenCheck, variables: Scope, place: str) -> bool:
+    try:
+        return bool(variables.evaluate(str(check.when)))
+    except CannotEvaluate as error:
+        raise BadInput(f"{place}: {error}.", "Correct `when`.") from None
+
+
 def _items(check: _WrittenCheck, variables: Scope, place: str) -> list[Any]:
     """One value of `$item` for each time that the check runs."""
+    if not check.each:
+        return [""]
     try:
-        if not variables.evaluate(str(check.when)):
-            return []
-        if not check.each:
-            return [""]
         items = variables.evaluate(check.each)
         if isinstance(items, str):
             raise CannotEvaluate(f"`each` needs a list, and {check.each} is text")
         return list(items)
     except (CannotEvaluate, TypeError) as error:
-        raise BadInput(f"{place}: {error}.", "Correct `when` or `each`.") from None
+        raise BadInput(f"{place}: {error}.", "Correct `each`.") from None
 
 
 def _assignments(script: str, variables: Scope, item: Any, place: str) -> str:

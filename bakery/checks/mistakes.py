@@ -9,7 +9,10 @@ from bakery.core.errors import BadInput
 
 
 def require_none(script: str, variables: Collection[str], place: str) -> None:
-    """Refuse a script that bash cannot parse, or that misspells a variable. Warn of Jinja in it."""
+    """Refuse a script that is empty, that bash cannot parse, or that misspells a variable. Warn of Jinja in it."""
+    if not re.search(r"^\s*[^#\s]", script, re.MULTILINE):
+        raise BadInput(f"{place}: `run` has no command, so the check could never fail.", "Write one, or remove it.")
+
     for name in re.findall(r"\{\{\s*(\w+)\s*\}\}", script):
         if name in variables:  # only a warning, since a check may look for those very characters
             progress.warn(f"{place}: `run` is shell, so {{{{ {name} }}}} is not expanded. Write ${name}.")
@@ -19,10 +22,16 @@ def require_none(script: str, variables: Collection[str], place: str) -> None:
         if near and name not in variables:
             raise BadInput(f"{place}: there is no variable ${name}.", f"Did you mean ${near[0]}?")
 
-    parsed = process.run(["bash", "-n", "-O", "extglob"], check=False, stdin=script)
-    if parsed.returncode:
-        cause = parsed.stderr.splitlines()[0].removeprefix("bash: ")
+    if cause := syntax_error(script):
         raise BadInput(f"{place}: bash cannot parse `run`, at its {cause}.", "Correct the script.")
+
+
+def syntax_error(script: str) -> str | None:
+    """What bash says of a script that it cannot parse. Nothing is run."""
+    parsed = process.run(["bash", "-n", "-O", "extglob"], check=False, stdin=script)
+    if parsed.returncode == 0:
+        return None
+    return parsed.stderr.partition("\n")[0].removeprefix("bash: ") or "end"
 
 
 def _never_set(script: str) -> list[str]:

@@ -121,12 +121,17 @@ async def _missing(connect: Connect, may_lack: Collection[Capability]) -> set[st
     return set(output.split())
 
 
+def watched(script: str) -> str:
+    """The script, made to fail if a substitution in it fails. Done this late, it reaches stored checks too."""
+    return shell.script(_SCRIPTS / "substitutions.sh") + script
+
+
 async def _run_check(connect: Connect, check: Check, folder: str, missing: set[str]) -> CheckResult:
     lacking = [_IN_WORDS[need] for need in check.needs if need in missing]
     if lacking:
         return CheckResult(check.role, check.name, "untested", f"needs {' and '.join(dict.fromkeys(lacking))}")
     started = time.monotonic()
-    code, output = await bash(connect, f"cd {shlex.quote(folder)}\n{check.script}", check.timeout)
+    code, output = await bash(connect, f"cd {shlex.quote(folder)}\n{watched(check.script)}", check.timeout)
     seconds = round(time.monotonic() - started, 2)
     recorded = dict(re.findall(r"^##record (.+?)=(.*)$", output, re.MULTILINE))
     detail = process.tail(re.sub(r"^##record .*\n", "", output, flags=re.MULTILINE), 12)

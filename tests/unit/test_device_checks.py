@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from bakery.checks import load as checks
+from bakery.checks import runner
 from bakery.recipe.load import load
 
 EIGHT_GPUS = "".join(f"GPU {n}: Tesla V100-SXM2-32GB (UUID: GPU-{n})\\n" for n in range(8))
@@ -29,7 +30,7 @@ def run_check(folder, name, programs):
         (folder / "bin" / program).chmod(0o755)
     (folder / "checks").mkdir(exist_ok=True)
     environment = os.environ | {"PATH": f"{folder / 'bin'}:{os.environ['PATH']}"}
-    argv = ["bash", "-c", check.script.replace("/usr/local/cuda", str(folder))]
+    argv = ["bash", "-c", runner.watched(check.script.replace("/usr/local/cuda", str(folder)))]
     return subprocess.run(argv, cwd=folder / "checks", env=environment, capture_output=True, text=True, check=False)
 
 

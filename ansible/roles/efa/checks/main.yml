@@ -51,7 +51,7 @@ checks:
       [ -z "$efa_version" ] || [ "$found" = "$efa_version" ] || fail "the installer was ${found:-unknown}, and the recipe says $efa_version"
       first=$(/sbin/ldconfig -p | awk '$1 == "libfabric.so.1" && !seen++ { print $NF }')
       [[ $first == /opt/amazon/efa/* ]] || fail "libfabric loads from ${first:-nowhere}, not /opt/amazon/efa"
-      record efa "$found"
+      record efa "${found:-unknown}"
 
   - name: efa_nv_peermem follows the open driver and loads at boot
     when: bakery_open_driver and (efa_source == 'installer' or 'efa_driver' in bakery_components)

@@ -17,7 +17,8 @@ checks:
       sudo test -s "/boot/initrd.img-$kernel" -o -s "/boot/initramfs-$kernel.img" || fail "$kernel has no initramfs"
       module_info ib_uverbs filename
       if [ "$bakery_packager" = dnf ]; then
-        record "kernel headers" "$(rpm -qa 'kernel*-headers' | xargs)"
+        headers=$(rpm -qa 'kernel*-headers' | xargs)
+        record "kernel headers" "${headers:-none}"
       fi
 
   - name: DKMS has installed each of its modules
