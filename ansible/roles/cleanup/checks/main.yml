@@ -18,7 +18,7 @@ checks:
 
   - name: no private key or token is left
     gate: false
-    run: sudo "$bakery_python" secrets_scan.py
+    run: sudo "$bakery_python" -B secrets_scan.py
 
   - name: nothing of the bake is left
     gate: false

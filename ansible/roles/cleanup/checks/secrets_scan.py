@@ -1,80 +1,151 @@
-"""Fails if the places where people put files hold a private key or a token. Names files, never contents."""
+"""`secrets_scan.py [ROOT]` fails if a file that no package brought holds a secret. Names files, never contents."""
 
 from __future__ import annotations
 
+import fnmatch
+import glob
 import os
 import re
-import stat
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from typing import Iterator
 
-PLACES = ("/etc", "/home", "/opt", "/root", "/srv", "/tmp", "/usr/local", "/var/lib/dkms", "/var/tmp")
-# Packages ship keys for their tests, and reading them all from a cold EBS volume takes minutes.
-PACKAGED = re.compile(
-    r"/(site-packages|dist-packages|node_modules|bakery-checks\.\w+|include|share/(doc|man|terminfo))$"
-    r"|^/opt/(conda(/envs/[^/]+)?|bakery/[^/]+)/(bin|conda-meta|lib|libexec|pkgs|share|targets)$"
-    r"|^/usr/local/cuda-[^/]+$"
+import ownership
+import secret_kinds
+
+ALLOWED = "/etc/bakery/allowed-secrets.d"
+DISK_FILE_SYSTEMS = ("btrfs", "ext2", "ext3", "ext4", "f2fs", "vfat", "xfs", "zfs")
+NOT_OF_THE_IMAGE = (
+    "/dev",
+    "/proc",
+    "/run",
+    "/sys",
+    # The bake removes these, so they are this boot's.
+    "/etc/ssh/ssh_host_*_key",
+    "/var/lib/cloud/instances",
+    "/var/tmp/bakery-checks.*",
 )
-SYSTEM_FOLDERS = re.compile(r"bin|boot|dev|lib|lib32|lib64|libx32|proc|run|sbin|snap|sys|usr|var")
-THIS_BOOTS = re.compile(r"/etc/ssh/ssh_host_\w+_key|/etc/ssl/private/ssl-cert-snakeoil\.key")
-LARGEST = 1 << 16
-CONTENTS = {
-    "a private key": rb"-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----\s",
-    "an AWS secret": rb"(?i)aws_secret_access_key\W{1,5}[A-Za-z0-9/+]{40}",
-    "a token": rb"\b(?:hf_[A-Za-z0-9]{34}|gh[pousr]_[A-Za-z0-9]{36})\b|WANDB_API_KEY\W{1,5}\w{40}",
-}
-BY_NAME = {
-    "/.aws/credentials": rb"aws_secret_access_key",
-    "/.netrc": rb"password\s+\S",
-    "/.git-credentials": rb"://",
-    "/.docker/config.json": rb'"auth"\s*:\s*"[^"]',
-    "/.pypirc": rb"password\s*[=:]",
-    "/.npmrc": rb"_authToken",
-    "/huggingface/token": rb"\S",
-}
+KEPT_ON_PURPOSE = (
+    "/etc/ssl/private/ssl-cert-snakeoil.key",
+    # NVIDIA's installer lists no files, and these profilers bring a Python and a Java of their own.
+    "/usr/local/cuda-*/nsight-*",
+    "/usr/local/cuda-*/libnvvp",
+)
+# A fresh EBS volume fetches each block when it is first read, so of the larger files only text and tar files are.
+SMALL = 64 << 10
+LARGEST = 32 << 20
+NOT_TEXT = re.compile(
+    r"\.(a|so[.\d]*|o|ko|gz|xz|zst|zip|whl|jar|jpe?g|png|wav|flac|mp4|npy|pt|parquet)$", re.IGNORECASE
+)
+READERS = 16
+MOST_NAMED = 10
 
 
-def files() -> Iterator[str]:
-    """The files in the usual places, at the top, and in folders that no system has, such as /data."""
-    for place in PLACES:
-        for folder, folders, names in os.walk(place):
-            folders[:] = [name for name in folders if not PACKAGED.search(os.path.join(folder, name))]
-            yield from (os.path.join(folder, name) for name in names)
-    for entry in os.scandir("/"):
-        if SYSTEM_FOLDERS.fullmatch(entry.name) or entry.path in PLACES or os.path.ismount(entry.path):
-            continue
-        yield entry.path
-        for folder, _, names in os.walk(entry.path):
-            yield from (os.path.join(folder, name) for name in names)
+def allowed(root: str) -> list[str]:
+    """The patterns of what the image's owner has put there on purpose."""
+    patterns = []
+    for path in glob.glob(f"{glob.escape(root)}{ALLOWED}/*"):
+        with open(path, encoding="utf-8-sig") as file:
+            patterns += [line.strip().rstrip("/") for line in file if line.lstrip().startswith("/")]
+    return patterns
 
 
-def secret_in(path: str) -> str | None:
-    """The kind of secret that a file holds, if any."""
+def mounts_without_a_disk() -> set[str]:
+    """Where memory, a snap or another machine's files are mounted."""
+    with open("/proc/mounts", errors="surrogateescape") as file:
+        types = {row[1].replace("\\040", " "): row[2] for row in map(str.split, file)}
+    return {place for place, kind in types.items() if kind not in DISK_FILE_SYSTEMS}
+
+
+def files(root: str) -> Iterator[str]:
+    """Every regular file of the image, but for those that are allowed."""
+    left_out = re.compile("|".join(map(fnmatch.translate, [*NOT_OF_THE_IMAGE, *KEPT_ON_PURPOSE, *allowed(root)])))
+    mounts = mounts_without_a_disk()
+    folders = [root or "/"]
+    while folders:
+        for entry in entries_of(folders.pop()):
+            if entry.path in mounts or left_out.match(entry.path[len(root) :]):
+                continue
+            if entry.is_file(follow_symlinks=False):
+                yield entry.path
+            elif entry.is_dir(follow_symlinks=False) and not is_npm_package(entry.path):
+                folders.append(entry.path)
+
+
+def entries_of(folder: str) -> list[os.DirEntry[str]]:
     try:
-        status = os.lstat(path)
-        if not stat.S_ISREG(status.st_mode) or status.st_size > LARGEST or THIS_BOOTS.fullmatch(path):
-            return None
-        with open(path, "rb") as file:
-            content = file.read()
+        return list(os.scandir(folder))
     except FileNotFoundError:  # of a check that runs beside this one
-        return None
-    if any(path.endswith(name) and re.search(pattern, content) for name, pattern in BY_NAME.items()):
-        return "credentials"
-    for kind, pattern in CONTENTS.items():
-        if re.search(pattern, content):
-            return kind
-    return None
+        return []
 
 
-def main() -> None:
-    found = []
-    for path in files():
-        kind = secret_in(path)
-        if kind:
-            found.append(f"{path} holds {kind}")
-    if found:
-        sys.exit("\n".join(found))
+def is_npm_package(folder: str) -> bool:
+    """npm keeps no list of a package's files, so the whole folder counts as the package's."""
+    return "/node_modules/" in folder and os.path.isfile(f"{folder}/package.json")
+
+
+def is_compiled_from_a_source(path: str) -> bool:
+    """Python writes these by itself, and the source is judged in their place."""
+    if not path.endswith((".pyc", ".pyo")):
+        return False
+    folder, name = os.path.split(path)
+    if os.path.basename(folder) == "__pycache__":
+        folder = os.path.dirname(folder)
+    return os.path.exists(os.path.join(folder, name.partition(".")[0] + ".py"))
+
+
+def suspects(paths: list[str], owners: ownership.Owners) -> Iterator[str]:
+    """The files that are worth reading."""
+    for path in paths:
+        try:
+            status = os.lstat(path)
+        except FileNotFoundError:
+            continue
+        if owners.looks_untouched(path, status) or is_compiled_from_a_source(path):
+            continue
+        if 0 < status.st_size <= SMALL or (SMALL < status.st_size <= LARGEST and not NOT_TEXT.search(path)):
+            yield path
+
+
+def content_of(path: str) -> bytes:
+    """A file's bytes, or none if it is large and neither text nor a tar file."""
+    try:
+        with open(path, "rb") as file:
+            start = file.read(SMALL + 1)
+            if len(start) > SMALL and b"\0" in start and not start.startswith(b"ustar", 257):
+                return b""
+            return start + file.read()
+    except FileNotFoundError:
+        return b""
+
+
+def findings(root: str) -> list[str]:
+    """A line for each file that holds a secret. `root` has no slash at its end."""
+    paths = list(files(root))
+    owners = ownership.Owners(ownership.claims(root or "/", paths))
+
+    def finding(path: str) -> str | None:
+        shown = path[len(root) :]
+        content = content_of(path)
+        kind = secret_kinds.of(shown, content)
+        if kind is None or owners.shipped(path, content):
+            return None
+        return f"{shown} holds {kind}"
+
+    with ThreadPoolExecutor(READERS) as pool:
+        return sorted(filter(None, pool.map(finding, suspects(paths, owners))))
+
+
+def main(root: str = "/") -> None:
+    found = findings(os.path.realpath(root).rstrip("/"))
+    if not found:
+        return
+    lines = found[:MOST_NAMED]
+    if len(found) > MOST_NAMED:
+        lines.append(f"and so do {len(found) - MOST_NAMED} more files")
+    lines.append(f"Remove these before the bake ends, or list those that are meant to stay in a file in {ALLOWED}.")
+    sys.exit("\n".join(lines))
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])
