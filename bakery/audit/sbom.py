@@ -14,6 +14,7 @@ from bakery.audit import downloads
 from bakery.audit.downloads import LockedDownload
 from bakery.catalog import tables
 from bakery.core import times
+from bakery.core.errors import BakeryError
 from bakery.core.files import Json
 from bakery.registry.manifest import Distribution, Manifest, SystemPackage
 
@@ -27,13 +28,17 @@ def cyclonedx(manifest: Manifest) -> Json:
         type=ComponentType.OPERATING_SYSTEM, name=distribution.id, version=distribution.version, bom_ref="system"
     )
     fetched = downloads.of(manifest)
-    parts = [
-        system,
-        *(_system_package(package, distribution) for package in manifest.packages.system),
-        *_environment_packages(manifest),
-        *(_download(download) for download in fetched),
-        *_other_components(manifest, fetched),
-    ]
+    try:
+        parts = [
+            system,
+            *(_system_package(package, distribution) for package in manifest.packages.system),
+            *_environment_packages(manifest),
+            *(_download(download) for download in fetched),
+            *_other_components(manifest, fetched),
+        ]
+    except ValueError as error:  # how PackageURL refuses a package, such as one without a name
+        cause = f"The manifest of {manifest.name} is damaged: {error}"
+        raise BakeryError(cause, "Restore it from a backup.") from None
     image = Component(
         type=ComponentType.PLATFORM,
         name=manifest.recipe,

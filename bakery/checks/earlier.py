@@ -11,7 +11,7 @@ from bakery.catalog.systems import Arch
 from bakery.checks import load
 from bakery.checks.model import Check
 from bakery.core import redact, trees
-from bakery.core.errors import BadInput
+from bakery.core.errors import BadInput, BakeryError
 from bakery.recipe import load as recipes
 from bakery.recipe.model import Base, Recipe, RecipeFile
 from bakery.registry.manifest import Ancestor, CheckEntry, Manifest
@@ -22,12 +22,14 @@ def rebuild(manifest: Manifest) -> tuple[list[Check], list[CheckEntry]]:
 
     A check that was added since is left out, because the image was not baked to pass it.
     """
-    recipe = None
-    for link in manifest.lineage():
-        recipe = _as_baked(link, recipe, manifest.local)
-    assert recipe
+    try:
+        loaded = load.of(_recipe_of(manifest))
+    except (ValueError, KeyError) as error:  # a stored recipe is plain data until the models see it here
+        cause = f"The manifest of {manifest.name} is damaged: its recipe cannot be read, so its checks are unknown."
+        remedy = f"Restore it from a backup, or bake another image with `bakery build {manifest.recipe} --force`."
+        raise BakeryError(cause, remedy, str(error)) from None
     # A check that needs a secret would get the manifest's mask in its place.
-    usable = [check for check in load.of(recipe) if redact.MASK not in check.script]
+    usable = [check for check in loaded if redact.MASK not in check.script]
     todays = {(check.role, check.name): check for check in usable}
     runnable = []
     lost = []
@@ -38,6 +40,14 @@ def rebuild(manifest: Manifest) -> tuple[list[Check], list[CheckEntry]]:
         elif check.on_gate:
             runnable.append(check)
     return runnable, lost
+
+
+def _recipe_of(manifest: Manifest) -> Recipe:
+    recipe = None
+    for link in manifest.lineage():
+        recipe = _as_baked(link, recipe, manifest.local)
+    assert recipe
+    return recipe
 
 
 def _as_baked(link: Ancestor, parent: Recipe | None, local: bool) -> Recipe:

@@ -2,6 +2,9 @@
 
 import base64
 from dataclasses import dataclass
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, Field, model_validator
 
 from bakery.checks import earlier
 from bakery.checks.model import Capability, Check, CheckFile, CheckResult
@@ -20,10 +23,15 @@ class GateChecks:
     unavailable: list[CheckResult]  # each is `untested`, and says why
 
 
+def _require_base64(text: str) -> str:
+    base64.b64decode(text, validate=True)
+    return text
+
+
 class _StoredFile(Document):
     path: str
-    mode: int
-    base64: str
+    mode: int = Field(ge=0, le=0o177777)
+    base64: Annotated[str, AfterValidator(_require_base64)]
 
 
 class _CheckName(Document):
@@ -34,7 +42,7 @@ class _CheckName(Document):
 class _StoredCheck(_CheckName):
     script: str
     needs: tuple[Capability, ...]
-    timeout: int
+    timeout: int = Field(gt=0)
     folder: int  # an index into `folders`
 
 
@@ -42,6 +50,13 @@ class _StoredChecks(Document):
     checks: list[_StoredCheck]
     withheld: list[_CheckName]
     folders: list[list[_StoredFile]]
+
+    @model_validator(mode="after")
+    def _require_each_folder(self) -> Self:
+        for check in self.checks:
+            if check.folder not in range(len(self.folders)):
+                raise ValueError(f"there is no folder {check.folder}")
+        return self
 
 
 def _key(recipe: str, version: str) -> str:

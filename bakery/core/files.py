@@ -4,6 +4,7 @@ import codecs
 import fcntl
 import json
 import os
+import re
 import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -65,13 +66,27 @@ def dump_versioned(document: Json, schema: int = 1) -> str:
 def load_versioned(text: str | bytes, origin: object, schema: int = 1) -> Json:
     """A stored JSON document, refused if a newer release wrote it: saving it again could lose data."""
     try:
-        document: Json = json.loads(text)
-        found = int(document.pop("schema"))
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise BakeryError(f"{origin} is damaged: {error}.", "Restore it from a backup.") from error
+        found, document = _format_and_content(text)
+    except (ValueError, RecursionError) as error:
+        cause = "it is not UTF-8 text" if isinstance(error, UnicodeError) else error
+        raise BakeryError(f"{origin} is damaged: {cause}.", "Restore it from a backup.") from error
     if found > schema:
         raise BakeryError(f"{origin} has format {found}; this bakery reads up to {schema}.", "Upgrade bakery.")
     return document
+
+
+def _format_and_content(text: str | bytes) -> tuple[int, Json]:
+    if isinstance(text, bytes):
+        text = text.decode(json.detect_encoding(text))
+    document = json.loads(text)
+    if not isinstance(document, dict):
+        raise ValueError("it does not hold a map of keys and values")
+    if "\\ud" in text.lower():
+        json.dumps(document, ensure_ascii=False).encode()  # raises for half a character, which cannot be printed
+    found = str(document.pop("schema", None))
+    if not re.fullmatch(r"\d+(\.0)?", found):
+        raise ValueError("`schema` is missing or not a number")
+    return int(found.removesuffix(".0")), document
 
 
 @contextmanager

@@ -53,7 +53,14 @@ def _duration_or_off(text: str) -> str:
     return "off" if text.lower() == "off" else check_duration(text)
 
 
-Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
+def _folder(path: Path) -> Path:
+    try:
+        return path.expanduser().resolve()
+    except RuntimeError:  # how pathlib refuses both
+        raise ValueError(f"{path} starts at an unknown user's home, or its links go in a circle.") from None
+
+
+Folder = Annotated[Path, AfterValidator(_folder)]
 REGION = r"[a-z]{2,4}(-[a-z]+)+-\d+"
 Region = Annotated[str, matching(REGION, "a region, such as us-east-1")]
 Account = Annotated[str, matching(r"\d{12}", "an account id of 12 digits")]

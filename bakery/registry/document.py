@@ -30,7 +30,7 @@ class Document(BaseModel):
     added since the first release needs a default.
     """
 
-    model_config = ConfigDict(frozen=True, extra="allow", defer_build=True)
+    model_config = ConfigDict(frozen=True, extra="allow", allow_inf_nan=False, defer_build=True)
 
     @classmethod
     def parse(cls, data: object, origin: str, remedy: str = "Restore it from a backup.") -> Self:

@@ -1,5 +1,7 @@
 """Results: what benchmarks measured on an image."""
 
+from collections.abc import Iterable
+
 from pydantic import Field
 
 from bakery.registry.document import Document, Instant
@@ -16,8 +18,10 @@ class SuiteSettings(Document):
 class Point(Document):
     """The median of the repeats at one message size."""
 
-    size: int | None = Field(description="The size in bytes, or null if the suite has no sizes.")
-    bandwidth: float = Field(description="The bandwidth in the result's unit. For a collective, the bus bandwidth.")
+    size: int | None = Field(ge=0, description="The size in bytes, or null if the suite has no sizes.")
+    bandwidth: float = Field(
+        ge=0, description="The bandwidth in the result's unit. For a collective, the bus bandwidth."
+    )
     algbw: float | None = Field(None, description="For a collective, the size divided by the time.")
     latency_us: float | None = Field(None, description="The time that one message took, in microseconds.")
 
@@ -89,11 +93,16 @@ def add(record: Record, recipe: str, version: str, result: Result, output: str) 
 
 def read(record: Record, recipe: str, version: str) -> list[Result]:
     """An image's results, oldest first."""
-    found = []
-    for key in sorted(record.keys(prefix(recipe, version))):
-        if not key.endswith(".json"):
-            continue
-        data = record.read(key)
-        if data is not None:
-            found.append(Result.parse(data, record.url(key), "Restore it from a backup, or delete it."))
-    return found
+    found = [at(record, key) for key in keys_among(record.keys(prefix(recipe, version)), recipe, version)]
+    return [result for result in found if result]
+
+
+def keys_among(keys: Iterable[str], recipe: str, version: str) -> list[str]:
+    """Those of the record's keys that hold this image's results, oldest first."""
+    return sorted(key for key in keys if key.startswith(prefix(recipe, version)) and key.endswith(".json"))
+
+
+def at(record: Record, key: str) -> Result | None:
+    """The result under a key, or None if there is none."""
+    data = record.read(key)
+    return None if data is None else Result.parse(data, record.url(key), "Restore it from a backup, or delete it.")

@@ -6,7 +6,7 @@ from pathlib import Path
 import jinja2
 
 from bakery import aws
-from bakery.core import times, units
+from bakery.core import progress, times, units
 from bakery.registry import listing, resolve
 from bakery.registry.record import Record
 from bakery.report import charts, section
@@ -24,6 +24,8 @@ def page(cloud: aws.Cloud, recipes: Sequence[str], last: int) -> str:
     for recipe in recipes or known:
         available = {image.version for image in originals if image.recipe == recipe}
         sections.append(section.read(record, recipe, available, last))
+        for cause in sections[-1].unreadable:
+            progress.warn(f"The report leaves out a document. {cause}")
     account = "the local cloud" if cloud.is_local else cloud.account
     return _template().render(recipes=sections, place=f"{account}, {cloud.region}", when=times.iso(), geometry=charts)
 

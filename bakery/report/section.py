@@ -2,21 +2,26 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
+from typing import TypeVar
 
 from bakery.core import units
+from bakery.core.errors import BakeryError
 from bakery.registry import diff, images, ledger, results, verdicts
 from bakery.registry.diff import Diff
-from bakery.registry.ledger import ChannelMove
+from bakery.registry.ledger import ChannelMove, Ledger
 from bakery.registry.manifest import Manifest
 from bakery.registry.record import Record
 from bakery.registry.results import Result
 from bakery.registry.verdicts import Verdict
 from bakery.report import charts
 from bakery.report.charts import Chart, Dot
+
+T = TypeVar("T")
 
 _MOST_CURVES = 6
 
@@ -25,15 +30,12 @@ _MOST_CURVES = 6
 class Version:
     """One image of the recipe, which may have been pruned."""
 
+    name: str
     manifest: Manifest
     results: list[Result]
-    verdicts: list[Verdict]
+    verdicts: list[Verdict] | None  # None if they cannot be read
     channels: list[str]
     available: bool
-
-    @property
-    def name(self) -> str:
-        return self.manifest.version
 
     @property
     def verdict(self) -> Verdict | None:
@@ -44,7 +46,7 @@ class Version:
 
     def failed_with(self, result: Result) -> bool:
         """Whether a gate failed the image on this result."""
-        return any(verdict.failed and verdict.result == result.id for verdict in self.verdicts)
+        return any(verdict.failed and verdict.result == result.id for verdict in self.verdicts or ())
 
 
 @dataclass(frozen=True)
@@ -58,28 +60,45 @@ class Section:
     charts: list[Chart]
     role_colours: dict[str, str]
     longest_bake: float  # the seconds of roles that fill a whole bar
+    unreadable: list[str]  # for each document that is left out, the cause and the remedy
 
 
 def read(record: Record, recipe: str, available: Collection[str], last: int) -> Section:
-    """The section with the recipe's `last` versions and its channels' targets. Pruned versions keep their record."""
+    """The section with the recipe's `last` versions and its channels' targets. Pruned versions keep their record.
+
+    A document that cannot be read is left out and named, so that it does not hide the others.
+    """
+    unreadable = []
+
+    def if_readable(read_document: Callable[[], T]) -> T | None:
+        try:
+            return read_document()
+        except BakeryError as error:
+            unreadable.append(" ".join(str(error).splitlines()))
+            return None
+
     keys = record.keys(f"images/{recipe}/")
     recorded = sorted((key.split("/")[2] for key in keys if key.endswith("/manifest.json")), key=images.order)
-    current = ledger.read(record, recipe)
+    current = if_readable(partial(ledger.read, record, recipe)) or Ledger.empty()
     targets = {channel: move.version for channel, move in current.targets().items()}
     shown = [name for name in recorded if name in recorded[-last:] or name in targets.values()]
 
-    def read_version(name: str) -> Version:
-        has_results = any(key.startswith(results.prefix(recipe, name)) for key in keys)
+    def read_version(name: str) -> Version | None:
+        manifest = if_readable(partial(record.manifest, recipe, name))
+        if manifest is None:
+            return None
+        measured = [if_readable(partial(results.at, record, key)) for key in results.keys_among(keys, recipe, name)]
         return Version(
-            manifest=record.manifest(recipe, name),
-            results=results.read(record, recipe, name) if has_results else [],
-            verdicts=verdicts.read(record, recipe, name),
+            name=name,
+            manifest=manifest,
+            results=[result for result in measured if result],
+            verdicts=if_readable(partial(verdicts.read, record, recipe, name)),
             channels=sorted(channel for channel, version in targets.items() if version == name),
             available=name in available,
         )
 
     with ThreadPoolExecutor(8) as pool:
-        versions = list(pool.map(read_version, shown))
+        versions = [version for version in pool.map(read_version, shown) if version]
     role_seconds = [version.manifest.timings.roles for version in versions]
     roles = dict.fromkeys(role for seconds in role_seconds for role in seconds)
     diffs = [diff.compare(old.manifest, new.manifest) for old, new in pairwise(versions)]
@@ -91,6 +110,7 @@ def read(record: Record, recipe: str, available: Collection[str], last: int) -> 
         charts=list(_charts(versions)),
         role_colours={role: charts.colour(index) for index, role in enumerate(roles)},
         longest_bake=max((sum(seconds.values()) for seconds in role_seconds), default=0) or 1,
+        unreadable=sorted(unreadable),
     )
 
 
