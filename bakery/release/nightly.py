@@ -9,7 +9,7 @@ from bakery.bake import family, pipeline
 from bakery.bake.pipeline import BuildResult
 from bakery.catalog.systems import host_arch
 from bakery.core import progress
-from bakery.core.errors import BadInput
+from bakery.core.errors import BadInput, BakeryError
 from bakery.core.files import Json
 from bakery.recipe.load import load
 from bakery.recipe.lock import lockfile
@@ -163,8 +163,12 @@ def _build(cloud: aws.Cloud, recipe: Recipe, night: RecipeNight) -> BuildResult:
         image = pipeline.build(lambda: cloud, [recipe], pipeline.Options(refresh_base=recipe.parent is None))[-1]
     night.image = image
     if earlier and not image.reused:
-        before = record.manifest(recipe.name, earlier[-1].version)
-        night.diff = diff.compare(before, record.manifest(recipe.name, image.version))
+        try:
+            before = record.manifest(recipe.name, earlier[-1].version)
+        except BakeryError as error:  # the new image is sound, and goes on to its gate
+            night.warn(f"The changes since {earlier[-1].version} are unknown. {error.message}")
+        else:
+            night.diff = diff.compare(before, record.manifest(recipe.name, image.version))
     return image
 
 

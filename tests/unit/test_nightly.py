@@ -80,6 +80,15 @@ def test_the_summary_has_the_changes_since_the_image_before(registry, builds):
     assert "| kernel |  | 6.12 |" in registry.run("ci", "nightly", "web").out
 
 
+def test_a_damaged_manifest_of_the_image_before_does_not_keep_the_new_one_from_stable(registry, builds):
+    registry.add(1)
+    registry.scripted.objects[f"images/web/{version(1)}/manifest.json"] = b"{"
+    gate_gives(registry, "passed")
+    summary = registry.run(*NIGHT).out
+    assert "passed, and stable" in summary
+    assert f"The changes since {version(1)} are unknown" in summary
+
+
 def test_old_images_are_pruned(registry, builds):
     registry.add(1)
     registry.add(2)
