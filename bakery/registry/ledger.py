@@ -18,6 +18,7 @@ from bakery.core.errors import BakeryError
 from bakery.core.files import Json
 from bakery.registry import witness
 from bakery.registry.document import Document, Instant
+from bakery.registry.images import VERSION
 from bakery.registry.record import Record, ledger_key
 from bakery.registry.witness import Witness
 
@@ -29,7 +30,7 @@ class Move(Document):
     """One change of a channel's target."""
 
     action: str = Field(description="`build`, `promote` or `rollback`.")
-    version: str = Field(description="The version that the channel went to.")
+    version: str = Field(pattern=rf"^{VERSION}$", description="The version that the channel went to.")
     ami_id: str = Field(description="That version's AMI in the region that baked it.")
     who: str = Field(description="The ARN of who moved it.")
     reason: str = Field(description="The `--reason`, or what the build or the gate said.")

@@ -74,6 +74,7 @@ class ResolvedRecipe(Document):
     builder: BuilderOptions = Field(description="The recipe's `builder`, with all its keys.")
     components: dict[str, Json] = Field(description="The options of each component.")
     vars: Json = Field(description="The recipe's `vars`.")
+    tags: Json = Field({}, description="The recipe's `tags`.")
     gate: Json | None = Field(None, description="The gate at the time of the bake, if there was one.")
 
 

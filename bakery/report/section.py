@@ -1,6 +1,7 @@
 """What the report shows of one recipe."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -78,7 +79,8 @@ def read(record: Record, recipe: str, available: Collection[str], last: int) -> 
             return None
 
     keys = record.keys(f"images/{recipe}/")
-    recorded = sorted((key.split("/")[2] for key in keys if key.endswith("/manifest.json")), key=images.order)
+    manifests = [re.fullmatch(rf"images/[^/]+/({images.VERSION})/manifest\.json", key) for key in keys]
+    recorded = sorted((found[1] for found in manifests if found), key=images.order)
     current = if_readable(partial(ledger.read, record, recipe)) or Ledger.empty()
     targets = {channel: move.version for channel, move in current.targets().items()}
     shown = [name for name in recorded if name in recorded[-last:] or name in targets.values()]

@@ -12,12 +12,14 @@ from bakery.checks.model import Check, CheckFile
 from bakery.cli import main
 from bakery.core import files
 from bakery.core.errors import BakeryError
+from bakery.registry.claims import ClaimFile
 from bakery.registry.copies import CopyFile
 from bakery.registry.ledger import Ledger
 from bakery.registry.manifest import Manifest
 from bakery.registry.record import Record
 from bakery.registry.results import Result
 from bakery.registry.verdicts import VerdictFile
+from bakery.registry.witness import Witness
 from tests.unit import damage, documents, test_qualify
 from tests.unit.fake_registry import EUROPE, WEST, version
 
@@ -31,6 +33,8 @@ KEYS = {
     "verdicts": f"{FOLDER}/verdicts.json",
     "checks": f"{FOLDER}/checks.json",
     "ledger": "recipes/web/ledger.json",
+    "claims": "recipes/web/claims.json",
+    "witness": "witnesses/web.json",
     "copies": "recipes/web/copies",
 }
 MODELS = {
@@ -39,11 +43,13 @@ MODELS = {
     "verdicts": VerdictFile,
     "checks": stored._StoredChecks,
     "ledger": Ledger,
+    "claims": ClaimFile,
+    "witness": Witness,
     "copies": CopyFile,
 }
+ON_ALL_RECIPES = [["report"], ["images"]]
 COMMANDS = [
-    ["report"],
-    ["images"],
+    *ON_ALL_RECIPES,
     ["show", SECOND],
     ["show", SECOND, "--json"],
     ["resolve", SECOND],
@@ -126,7 +132,7 @@ class Account:
                 self.damage(kind, body)
                 code = main.run(command)
                 said = self.registry.capsys.readouterr().err
-                if "Unexpected" in said or (command == ["report"] and code):
+                if "Unexpected" in said or (command in ON_ALL_RECIPES and code):
                     found.append(f"{kind}, {name}: {' '.join(command)}: {said}")
         return found
 
@@ -159,6 +165,7 @@ def test_no_command_is_surprised_by_a_damaged_file(account, kind):
         ("manifest", b'"base": {}', b'"base": {"ami": []}', ["qualify", SECOND]),
         ("manifest", b'"arch": "x86_64"', b'"arch": "x86"', ["qualify", SECOND]),
         ("result", b'"size": 1073741824', b'"size": -1', ["qualify", THIRD]),
+        ("ledger", b'"version": "20260101.2"', b'"version": "2x"', ["qualify", THIRD, "--promote"]),
         ("checks", b'"folder": 0', b'"folder": 1', ["qualify", SECOND]),
         ("checks", b'"ZGF0YQ=="', b'"ZGF0Y"', ["qualify", SECOND]),
     ],
@@ -184,6 +191,12 @@ def test_the_report_names_a_damaged_document_and_shows_the_rest(account, caplog,
     assert f"{version(1)}: 60 GB/s" in html
     assert f"{account.key(kind)} is damaged" in html
     assert f"{account.key(kind)} is damaged" in caplog.text
+
+
+def test_the_report_passes_over_a_backup_that_somebody_left_in_the_bucket(account):
+    account.registry.scripted.objects["images/web/backup/manifest.json"] = account.body("manifest")
+    account.registry.run("report")
+    assert "backup" not in Path("report.html").read_text()
 
 
 def test_the_report_shows_no_pass_from_verdicts_that_it_cannot_read(account):
