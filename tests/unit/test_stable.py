@@ -1,5 +1,6 @@
 """What may become `stable`: through `promote`, `qualify` and `rollback`, with gates that change and people who race."""
 
+import time
 from types import SimpleNamespace
 
 import pytest
@@ -157,6 +158,23 @@ def test_a_failure_that_comes_while_stable_moves_is_reported(registry, ids, capl
 def test_a_stable_that_fails_its_gate_is_reported(registry, nodes, stable_at_3, caplog):
     fail_the_gate(registry, nodes, THIRD)
     assert "`bakery rollback web stable` takes it off" in caplog.text
+
+
+def test_a_promotion_that_was_held_up_for_long_does_not_undo_a_rollback(registry, ids):
+    def roll_back_during_a_long_pause(arguments):
+        roll_back(registry)
+        time.sleep(3600)
+
+    force(registry, FIRST)
+    once_before(registry, "PutParameter", roll_back_during_a_long_pause)
+    force(registry, SECOND)
+    assert registry.pointer("stable") == ids[1]
+
+
+def test_a_parameter_that_never_takes_its_value_is_an_error(registry, ids):
+    registry.before["GetParameter"] = lambda region, arguments: registry.parameters[HOME].clear()
+    error = registry.run("promote", FIRST, "edge", code=1).err
+    assert "Gave up after 2m00s waiting for /bakery/web/edge" in error
 
 
 # Gates that change
