@@ -1,6 +1,7 @@
 """The bucket's versions, and a prune that is stopped, on the local cloud. The images here have no disks."""
 
 import signal
+import threading
 
 import pytest
 
@@ -55,21 +56,24 @@ def test_a_lost_ledger_is_restored_after_the_cloud_has_restarted(cloud, s3):
 def test_a_prune_that_was_stopped_spares_what_came_into_use(cloud, s3):
     ids = register(cloud, "paused", 6)
     ssm = cloud.client("ssm")
-    prunes = []
+    stopped = threading.Event()
 
-    def use_while_it_is_stopped(call):
-        if call.action == "DeregisterImage" and proxy.count(call.action) == 1:
-            prunes[0].send_signal(signal.SIGSTOP)
+    def stop_at_the_first_removal(call):
+        if call.action == "DeregisterImage" and not stopped.is_set():
+            prune.send_signal(signal.SIGSTOP)
+            stopped.set()
+
+    with Proxy(cloud, stop_at_the_first_removal) as proxy:
+        prune = cloud.start("prune", "paused", "--keep", "1", "--yes", env=proxy.env)
+        try:
+            assert stopped.wait(120)
             cloud.client().create_launch_template(LaunchTemplateName="fleet", LaunchTemplateData={"ImageId": ids[4]})
             ssm.put_parameter(Name="/ci/ami", Value=ids[3], Type="String", DataType="aws:ec2:image")
             ssm.put_parameter(Name="amis", Value=f"x,{ids[2]}", Type="StringList")
-            refusals.append(cloud.run("cluster", "up", "late", "--image", ids[1], code=1).stderr)
-            prunes[0].send_signal(signal.SIGCONT)
-
-    refusals = []
-    with Proxy(cloud, use_while_it_is_stopped) as proxy:
-        prunes.append(cloud.start("prune", "paused", "--keep", "1", "--yes", env=proxy.env))
-        printed = cloud.finish(prunes[0]).stdout
-    assert "A prune is removing paused:20260101.1" in refusals[0]
+            refusal = cloud.run("publish", ids[1], "--to-region", "us-west-2", code=1).stderr
+        finally:
+            prune.send_signal(signal.SIGCONT)
+        printed = cloud.finish(prune).stdout
+    assert "A prune is removing paused:20260101.1" in refusal
     assert "used by parameter /ci/ami" in printed
     assert [row["ami_id"] for row in cloud.json("images", "paused")] == [ids[number] for number in (2, 3, 4, 6)]
