@@ -5,11 +5,15 @@ import hmac
 import os
 import secrets
 import tempfile
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from bakery.core import files
+from bakery.core.errors import BakeryError
+
+_IDENTITY_KEYS = {"id": str, "secret": str, "port": int, "ssh_port": int}
 
 
 @dataclass(frozen=True)
@@ -74,12 +78,11 @@ class Layout:
     def misbehaviour_seed(self) -> int | None:
         """The seed that `local misbehave` gave, or None while the cloud behaves well."""
         with suppress(FileNotFoundError):
-            return int(files.load_versioned(self.misbehaviour_file.read_text(), self.misbehaviour_file)["seed"])
+            return int(read_document(self.misbehaviour_file, {"seed": int})["seed"])
         return None
 
     def identity(self) -> Identity:
-        stored = files.load_versioned(self.identity_file.read_text(), self.identity_file)
-        known, unknown = split_keys(stored, ("id", "secret", "port", "ssh_port"))
+        known, unknown = split_keys(read_document(self.identity_file, _IDENTITY_KEYS), _IDENTITY_KEYS)
         return Identity(**known, unknown=unknown)
 
     def save(self, identity: Identity) -> None:
@@ -87,7 +90,16 @@ class Layout:
         files.write_atomic(self.identity_file, files.dump_versioned(known | identity.unknown), 0o600)
 
 
-def split_keys(document: files.Json, names: tuple[str, ...]) -> tuple[files.Json, files.Json]:
+def read_document(path: Path, types: Mapping[str, type]) -> files.Json:
+    """A stored document, which must have these keys with values of these types."""
+    document = files.load_versioned(path.read_bytes(), path)
+    for key, expected in types.items():
+        if not isinstance(document.get(key), expected):
+            raise BakeryError(f"{path} is damaged: {key} is missing or wrong.", "Restore it, or delete it.")
+    return document
+
+
+def split_keys(document: files.Json, names: Collection[str]) -> tuple[files.Json, files.Json]:
     """The part of a stored document that has these keys, and the rest."""
     known = {key: value for key, value in document.items() if key in names}
     unknown = {key: value for key, value in document.items() if key not in names}

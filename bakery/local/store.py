@@ -8,10 +8,10 @@ from pathlib import Path
 
 from bakery.core import files
 from bakery.core.files import Json
-from bakery.local.layout import split_keys
+from bakery.local.layout import read_document, split_keys
 from bakery.local.protocol import Caller
 
-_STORED_KEYS = ("kind", "id", "account", "region", "data", "private")
+_STORED_KEYS = {"kind": str, "id": str, "account": str, "region": str, "data": dict, "private": dict}
 
 
 @dataclass(eq=False)
@@ -47,7 +47,7 @@ class Store:
     def load(self) -> None:
         """Read the resources that earlier servers saved."""
         for path in self.folder.glob("*/*.json"):
-            known, unknown = split_keys(files.load_versioned(path.read_bytes(), path), _STORED_KEYS)
+            known, unknown = split_keys(read_document(path, _STORED_KEYS), _STORED_KEYS)
             resource = Resource(**known, unknown=unknown)
             self._tables[resource.kind][resource.id] = resource
 

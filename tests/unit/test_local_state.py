@@ -4,7 +4,10 @@ import json
 import os
 from dataclasses import replace
 
+import pytest
+
 from bakery.core import settings
+from bakery.core.errors import BakeryError
 from bakery.local import control, host
 from bakery.local.layout import Identity, Layout
 from bakery.local.store import Store
@@ -27,6 +30,16 @@ def test_an_identity_with_a_later_releases_key_opens_and_keeps_it(project):
     layout = Layout(project.dir)
     layout.save(replace(layout.identity(), port=2))
     assert json.loads(path.read_text()) == stored | {"port": 2}
+
+
+@pytest.mark.parametrize("damage", [b"", b"\xff\x00\xfe", b'{"schema": 1}', b'{"schema": 1, "seed": "", "id": 7}'])
+@pytest.mark.parametrize("name", ["cloud.json", "misbehaviour.json", "state/instance/i-1.json"])
+def test_a_damaged_file_is_named(project, name, damage):
+    layout = Layout(project.dir)
+    readers = {"cloud.json": layout.identity, "misbehaviour.json": layout.misbehaviour_seed}
+    project.write(f"local/{name}", "").write_bytes(damage)
+    with pytest.raises(BakeryError, match=f"{name} is damaged"):
+        readers.get(name, Store(layout.root / "state").load)()
 
 
 def test_a_reset_removes_the_network_that_a_stopped_cloud_kept(project, monkeypatch):
