@@ -35,6 +35,20 @@ def test_the_gate_compares_with_the_old_result_of_stable(answers):
     assert f"against stable {stable['version']}" in reasons
 
 
+@pytest.mark.slow
+def test_up_on_the_old_cluster_refuses_another_option_and_can_be_repeated(tmp_path):
+    with state.laid_out(User(tmp_path), bootable=True) as user:
+        [stopped] = [row for row in user.bakery("cluster", "ls") if row["name"] == "train"]
+        up = ["cluster", "up", "train", "--image", stopped["image"], "--nodes", "2", "--instance-type", "p4d.24xlarge"]
+        for other in (["--spot"], ["--disk", "99"], ["--efs", "data"]):
+            refused = user.run("bakery", *up, *other)
+            assert (refused.returncode, other[0] in refused.stderr) == (2, True), refused.stderr
+        started = user.bakery(*up)
+        assert [node["id"] for node in started["nodes"]] == [node["id"] for node in stopped["nodes"]]
+        assert user.bakery(*up)["expires"] == started["expires"]
+        user.bakery("cluster", "exec", "train", "--", "test -s /var/lib/bakery-limit/instance")
+
+
 @pytest.fixture(scope="module")
 def released_program(tmp_path_factory):
     """The released commit, installed from this clone's history."""
