@@ -131,7 +131,7 @@ def _require_staying(record: Record, image: Image) -> None:
     is_marked = _is_marked_in_ledger(record, image)
     if is_marked:
         raise ledger.being_removed(image.recipe, image.version)
-    if is_marked is False and times.now() - image.listed_at < marks.SHORTEST_REST:
+    if is_marked is False and image.was_listed_within(marks.SHORTEST_REST):
         return  # had it been removed since it was listed, its mark would still be there
     cloud = record.cloud.in_region(image.region)
     listed = lag.until(cloud, lambda: listing.by_id(cloud, image.ami_id))

@@ -13,7 +13,7 @@ VERSION = r"\d{8}\.\d+"
 
 @dataclass(frozen=True)
 class Image:
-    """One version of a recipe in one region. `raw` is the AMI as EC2 described it at `listed_at`."""
+    """One version of a recipe in one region. `raw` is the AMI as EC2 described it."""
 
     recipe: str
     version: str
@@ -23,7 +23,7 @@ class Image:
     fingerprint: str
     ssh_user: str
     raw: Json = field(repr=False, compare=False)
-    listed_at: datetime = field(default_factory=times.now, kw_only=True, repr=False, compare=False)
+    _listed_at: datetime = field(default_factory=times.now, kw_only=True, repr=False, compare=False)
 
     @classmethod
     def of(cls, raw: Json, region: str) -> "Image | None":
@@ -68,6 +68,10 @@ class Image:
         if "DeprecationTime" not in self.raw:
             return False
         return times.parse_instant(self.raw["DeprecationTime"]) <= times.now() + timedelta(minutes=5)
+
+    def was_listed_within(self, span: timedelta) -> bool:
+        """Whether `raw` is no older than that."""
+        return times.now() - self._listed_at < span
 
     def summary(self) -> Json:
         """The keys with which `--json` names an image."""
