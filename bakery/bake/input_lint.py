@@ -18,9 +18,18 @@ if TYPE_CHECKING:
 def findings(recipe: Recipe) -> list[Finding]:
     """What the roles and files of the recipe's own bake refer to, and the BuildSpec would not hold."""
     try:
-        return [*file_links.findings(recipe), *map(_finding, _problems_of_roles(recipe))]
+        return [*file_links.findings(recipe), *_of_requirements(recipe), *map(_finding, _problems_of_roles(recipe))]
     except BadInput as error:
         return [Finding("inputs", "error", error.message, error.remedy)]
+
+
+def _of_requirements(recipe: Recipe) -> list[Finding]:
+    found = []
+    for name in secret_inputs.unseen(recipe):
+        cause = f"The pip packages read ${{{name}}} from the environment: an image is reused even after that changes."
+        remedy = "Write the value out, or run `bakery lock --update` when it changes. List a secret under `secrets`."
+        found.append(Finding("inputs", "warning", cause, remedy))
+    return found
 
 
 def _problems_of_roles(recipe: Recipe) -> list[Problem]:

@@ -73,11 +73,14 @@ class _Review:
             remedy = "Run it on the builder, or use `build --force` when its result changes."
             yield Problem(self.role.spot(file, tasks.line_of(keyword, task.line)), cause, remedy)
         action = task.action.removeprefix("ansible.posix.")
-        if action not in _READS or not _reads_here(action, task):
+        if action not in _READS:
             return
         subfolder, *names = _READS[action]
         written = task.argument(*names)
-        if written is None:
+        if written is None and isinstance(task.written.get("args"), str):
+            cause = f"a variable holds the arguments of `{action}`, so it may read a file outside the role, {_UNSEEN}"
+            yield Problem(self.role.spot(file, task.line), cause, "Write its arguments out.")
+        if written is None or not _reads_here(action, task):
             return
         guess = self.scan.guess(self.role, task)
         paths = guess.texts(written)
@@ -89,8 +92,7 @@ class _Review:
         spot = self.role.spot(file, tasks.line_of(written, task.line))
         origin = Origin(self.scan, self.role, file, subfolder)
         for path in paths:
-            # Which file a bare variable names is unknown, but in most roles it is one of their own.
-            if path.strip(UNKNOWN) and "://" not in path:
+            if path and "://" not in path:
                 yield from self._file(origin, spot, f"`{action}`", path, guess.is_sure, is_needed)
 
     def usage(self, usage: Usage) -> Iterator[Problem]:

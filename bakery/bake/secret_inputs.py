@@ -1,6 +1,7 @@
 """What a bake takes from the environment, and the check that none of its secrets is left on the image."""
 
 import json
+import re
 import shlex
 from collections.abc import Mapping
 
@@ -26,6 +27,7 @@ def names(recipe: Recipe) -> list[str]:
 def require(recipe: Recipe) -> dict[str, str]:
     """Their values. Refuses one that is missing, and a secret that could be neither masked nor searched for."""
     values = secret_values.require(names(recipe), f"The bake of {recipe.name}")
+    secret_values.require_fit_for_addresses(_pip_lines(recipe), values)
     for name in recipe.written.secrets:
         if len(values[name].strip()) < redact.SHORTEST:
             cause = f"{recipe.name}: the secret {name} has under {redact.SHORTEST} characters, too few to be masked."
@@ -67,6 +69,7 @@ def checks(recipe: Recipe, values: Mapping[str, str], python: str) -> list[Check
 def _to_search_for(recipe: Recipe, values: Mapping[str, str]) -> list[tuple[str, str]]:
     """Each secret's name and value. One that is only guessed must be distinctive, or every disk would hold it."""
     declared = [(f"the secret {name}", values[name]) for name in recipe.written.secrets]
+    declared += [(f"a part of {label}", part) for label, value in declared for part in redact.secrets_inside(value)]
     lines = _pip_lines(recipe)
     in_requirements = set(secret_values.referenced_as_secrets(lines)) - set(recipe.written.secrets)
     guessed = [(f"the secret {name}", values[name]) for name in sorted(in_requirements)]
@@ -76,6 +79,14 @@ def _to_search_for(recipe: Recipe, values: Mapping[str, str]) -> list[tuple[str,
             label = f"the value of vars.{name} (`waive: [{secret_vars.RULE}]` allows that)"
             guessed += [(label, secret) for secret in redact.secrets_in({name: value})]
     return declared + [(name, value) for name, value in guessed if redact.is_distinctive(value)]
+
+
+def unseen(recipe: Recipe) -> list[str]:
+    """The variables of the requirements that may choose a package. Secrets and an index's address do not."""
+    lines = _pip_lines(recipe)
+    packages = [re.sub(r"://[^/]*@", "://", line) for line in lines if not line.startswith("-")]
+    secrets = {*recipe.written.secrets, *secret_values.referenced_as_secrets(lines)}
+    return [name for name in secret_values.referenced(packages) if name not in secrets]
 
 
 def _pip_lines(recipe: Recipe) -> list[str]:

@@ -3,6 +3,7 @@
 A secret is masked by its value once that is remembered, and otherwise by the signs in `secret_signs`.
 """
 
+import contextlib
 import json
 import os
 import re
@@ -12,15 +13,20 @@ from urllib.parse import unquote
 
 from bakery.core import secret_signs
 from bakery.core.secret_signs import MASK as MASK
+from bakery.core.secret_signs import is_secret as is_secret
 from bakery.core.secret_signs import is_secret_file as is_secret_file
 from bakery.core.secret_signs import is_secret_name as is_secret_name
-from bakery.core.spellings import Spellings
+from bakery.core.spellings import FRAGMENT, Spellings
 
 # Masking a shorter value would garble ordinary words and numbers.
 SHORTEST = 6
 
 # A name, and a value that is written out: one that starts with $ comes from elsewhere.
 _SETTING = re.compile(r"""(?<![\w.-])([\w.-]+)["']?[ \t]*[=:][ \t]*["']?[^\s$"']{6}""")
+# A path, a region, an ARN or a server.
+_NAME_OF_A_THING = re.compile(
+    r"[a-z0-9_.~-]*(/[a-z0-9_.-]+)+/?|[\w./-]*/[\w.-]+\.[a-z]{2,11}|[a-z]{2}(-[a-z]+)+-\d|arn:aws\S+|https?://[\w.:-]+/?"
+)
 # Programs act on these, and a mask in one could lose an image. They never hold a user's free text.
 _IDENTIFIERS = ("recipe", "version", "ami_id", "region", "regions", "channel", "id", "when", "fingerprint", "ssh_user")
 # A mask would break a script or a file, so `holds_secret` decides whether one is stored at all.
@@ -28,6 +34,7 @@ _KEPT_WHOLE = ("script", "content", "base64")
 
 _known: set[Spellings] = set()
 _declared: set[str] = set()
+_fragments: set[str] = set()  # of the declared ones
 
 
 def remember(*values: str | None) -> None:
@@ -40,8 +47,18 @@ def remember(*values: str | None) -> None:
 
 def remember_declared(value: str) -> None:
     """As `remember`, for a value that its owner has called secret, however much it looks like an ordinary word."""
-    remember(value)
-    _declared.add(value.strip())
+    for part in (value.strip(), *secrets_inside(value)):
+        remember(part)
+        if part not in _declared:
+            _declared.add(part)
+            _fragments.update(Spellings(part).fragments())
+
+
+def secrets_inside(value: str) -> list[str]:
+    """The secrets in a value that is JSON, as a service account's key is. A role may write them in another layout."""
+    with contextlib.suppress(ValueError):
+        return [part.strip() for part in secrets_in(json.loads(value)) if is_distinctive(part)]
+    return []
 
 
 def remember_environment() -> None:
@@ -53,7 +70,7 @@ def secrets_in(data: Any, secret: bool = False) -> Iterator[str]:
     """The texts that stand under a key whose name says that they are secret, and the credentials of URLs."""
     if isinstance(data, dict):
         for key, value in data.items():
-            yield from secrets_in(value, secret or is_secret_name(str(key)))
+            yield from secrets_in(value, secret or is_secret(str(key), value))
     elif isinstance(data, list | tuple):
         for value in data:
             yield from secrets_in(value, secret)
@@ -64,14 +81,30 @@ def secrets_in(data: Any, secret: bool = False) -> Iterator[str]:
 
 
 def is_distinctive(value: str) -> bool:
-    """Whether a value is unlikely to turn up by chance, as `ubuntu`, `changeme` and `1048576` would."""
+    """Whether a value is unlikely to turn up by chance, as `changeme`, `1048576` and `us-east-1` would."""
+    if _NAME_OF_A_THING.fullmatch(value):
+        return False
     is_one_word = re.fullmatch(r"[A-Z]?[a-z]+|[A-Z]+|\d+", value)
     return len(value) >= 16 or (len(value) >= 8 and not is_one_word)
 
 
 def values(words: str) -> str:
     """The text with every remembered value masked."""
-    return _without(words, list(_known))
+    return _without_fragments(_without(words, list(_known)))
+
+
+def _without_fragments(words: str) -> str:
+    """A log comes line by line, so a secret that a program has wrapped or cut short is never seen whole."""
+    if not _fragments:
+        return words
+    pieces: list[str] = []
+    end = 0
+    for start in range(len(words) - FRAGMENT + 1):
+        if words[start : start + FRAGMENT] in _fragments:
+            if start > end or not pieces:
+                pieces += [words[end:start], MASK]
+            end = start + FRAGMENT
+    return "".join(pieces) + words[end:]
 
 
 def text(words: str) -> str:
@@ -103,7 +136,7 @@ def holds_secret(source: str) -> bool:
 def data(value: Any, secret: bool = False, mask: Callable[[str], str] = text) -> Any:
     """A copy of a user's nested data with its texts masked, and with all under a secret's name masked whole."""
     if isinstance(value, dict):
-        return {key: data(item, secret or is_secret_name(str(key)), mask) for key, item in value.items()}
+        return {key: data(item, secret or is_secret(str(key), item), mask) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [data(item, secret, mask) for item in value]
     if secret and not isinstance(value, bool | None):

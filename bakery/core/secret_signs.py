@@ -17,10 +17,16 @@ _SECRET_KEYS = ("api", "access", "private", "license")
 # After these words, a key or a token is no secret: `ssh_public_key`, `sort_key`, `max_tokens`.
 _HARMLESS_BEFORE = re.compile(
     r"public|pub|authorized|host|ssh|gpg|apt|rpm|repo|kms|tag|sort|primary|partition|cache|object|config"
-    r"|max|min|num|n|new|total|pad|eos|bos|special|forward|backward|first|second"
+    r"|model|artifact|checkpoint|dataset|max|min|num|n|new|total|pad|eos|bos|special|forward|backward|first|second"
 )
 # Nor is what is said about one: `token_file`.
-_HARMLESS_AFTER = re.compile(r"(file|path|url|name|dir).*|ttl|count|length|limit|per|through|rate")
+_HARMLESS_AFTER = re.compile(
+    r"(file|path|url|name|dir).*|arn|region|helper|type|ttl|count|length|limit|per|through|rate"
+)
+# A language model's tokens.
+_OF_A_MODEL = ("pad", "eos", "bos", "unk", "sep", "cls", "mask", "first", "next", "per")
+_COUNT = re.compile(r"\d[\d_,]{0,18}[kKMBT]?")
+_MEASUREMENT = re.compile(r"-?\d+\.\d+(e[-+]?\d+)?[a-z%/]{0,5}")
 
 # A user name may hold an @, and a password that nobody escaped a slash. `host:8080/a@b` is no password.
 _CREDENTIALS = re.compile(r"""(?<=://)(?:[^/\s'"]+|[^/\s'":]+:(?!\d*/)[^\s'"@]+)(?=@)""")
@@ -29,7 +35,7 @@ _PARAMETER = re.compile(r"""(?<=[?&;])([\w.-]{1,60}=)([^&\s'"]+)""")
 _SECRET_PARAMETER = re.compile(r"sig|key|auth|jwt|[\w-]*signature", re.IGNORECASE)
 _ASSIGNED_NAME = re.compile(r"(?<![\w.-])[\w.-]{1,80}+=")
 _VALUE = re.compile(r"""(['"])?((?(1)[^'"\n]+|[^\s&'"]+))""")
-_NO_SECRET = re.compile(r"\$[{(A-Za-z_].*|[=`{<].*|true|false|none|null|yes|no|\d{1,3}", re.IGNORECASE)
+_NO_SECRET = re.compile(r"\$[{(A-Za-z_].*|[=`{<].*|true|false|none|null|yes|no|ok|fail|\d{1,3}", re.IGNORECASE)
 _TOKEN = re.compile(
     r"\b(?:(?:AKIA|ASIA)[0-9A-Z]{16}\b|(?:hf_|gh[pousr]_)[A-Za-z0-9]{30,}|github_pat_\w{30,}"
     r"|(?:glpat-|nvapi-|pypi-AgE|xox[abpr]-)[\w-]{20,})"
@@ -52,11 +58,23 @@ def is_secret_name(name: str) -> bool:
             continue
         if word in ("tokens", "pass") and _HARMLESS_BEFORE.fullmatch(before):
             continue
+        if word == "token" and before in _OF_A_MODEL:
+            continue
         if _SECRET_WORD.fullmatch(word) or (word in ("key", "keys") and before in _SECRET_KEYS):
             return True
         if word in _LAST_WORDS and before and not after and not _HARMLESS_BEFORE.fullmatch(before):
             return True
     return False
+
+
+def is_secret(name: str, value: object) -> bool:
+    """As `is_secret_name`, but a figure about tokens, such as `train_tokens=52000` or `token_acc=0.9`, is none."""
+    if not is_secret_name(name):
+        return False
+    figure = str(value).rstrip(",;)|")
+    if "tokens" in name.lower() and _COUNT.fullmatch(figure):
+        return False
+    return not ("token" in name.lower() and _MEASUREMENT.fullmatch(figure))
 
 
 def is_secret_file(path: str) -> bool:
@@ -110,7 +128,9 @@ def _mask_assignments(text: str) -> str:
         if name.start() < end or not is_secret_name(name[0]):
             continue
         value = _VALUE.match(text, name.end())
-        if value and not _NO_SECRET.fullmatch(value[2]) and not value[2].startswith(MASK):
+        if not value or _NO_SECRET.fullmatch(value[2]) or value[2].startswith(MASK):
+            continue
+        if is_secret(name[0], value[2]):
             pieces += [text[end : value.start(2)], MASK]
             end = value.end(2)
     return "".join(pieces) + text[end:]

@@ -13,13 +13,16 @@ _OWN_ESCAPES = {
     '"': ['""'],  # CSV
     "$": [r"\$\$"],  # HCL, make and systemd
     "%": ["%%"],
-    " ": [r"\+", r"\n[ \t]*"],  # a query; a folded line of YAML
+    " ": [r"\+", r"\n[ \t]*", r"\\{1,8}n[ \t]+"],  # a query; a folded line of YAML, also inside JSON
     "\xa0": [r"\\{1,8}_"],  # YAML
     "\t": [r"\\{1,8}t"],
     "\r": [r"\\{1,8}r", ""],
-    "\n": [r"\\{1,8}n", r"\r?\n[ \t]*"],  # YAML indents the lines of a block
+    "\n": [r"\\{1,8}n", r"\r?\n[ \t]*(?:(?:#|;|//) ?)?"],  # lines may be indented, or made a comment
 }
 _SHORTEST_ENCODING = 8
+# Programs wrap encoded text at 60 columns or more, so of two such pieces in a row, one stays whole.
+_UNWRAPPED = 28
+FRAGMENT = 12
 
 
 @dataclass(frozen=True)
@@ -32,13 +35,19 @@ class Spellings:
     def hints(self) -> tuple[str, ...]:
         """Every spelling holds one of these texts. Looking for them is much quicker than the pattern."""
         longest_word = max(re.findall("[A-Za-z0-9]+", self.value), key=len, default="")
-        return (longest_word, *self._encodings)
+        return (longest_word, *self._encodings, *self._middles)
 
     @cached_property
     def pattern(self) -> str:
         """A regular expression for text. Encoded as UTF-8, it works on bytes too."""
         escaped = "".join(_pattern_of_run(char, len(list(run))) for char, run in itertools.groupby(self.value))
-        return "|".join([escaped, *map(re.escape, self._encodings)])
+        return "|".join([escaped, *map(re.escape, self._encodings + self._middles)])
+
+    def fragments(self) -> set[str]:
+        """Every stretch of `FRAGMENT` characters of the value and its encodings, but for padding and rules."""
+        texts = (self.value, *self._encodings)
+        stretches = {text[start : start + FRAGMENT] for text in texts for start in range(len(text) - FRAGMENT + 1)}
+        return {stretch for stretch in stretches if len(set(stretch)) > 3}
 
     def may_be_in(self, text: str) -> bool:
         return any(hint in text for hint in self.hints)
@@ -55,6 +64,16 @@ class Spellings:
                 last = (offset + len(raw)) * 8 // 6
                 found.append(encode(bytes(offset) + raw).decode()[first:last])
         return [text for text in dict.fromkeys(found) if len(text) >= _SHORTEST_ENCODING]
+
+    @cached_property
+    def _middles(self) -> list[str]:
+        """The pieces by which a long encoding is found after it has been wrapped."""
+        pieces = []
+        for text in self._encodings:
+            middle = len(text) // 2
+            if middle >= _UNWRAPPED:
+                pieces += [text[middle - _UNWRAPPED : middle], text[middle : middle + _UNWRAPPED]]
+        return pieces
 
 
 def _bytes_of(text: str) -> bytes:

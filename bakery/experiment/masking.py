@@ -36,7 +36,7 @@ def config_text(file: ExperimentFile) -> str:
 def _with_variables_masked(document: Any) -> Any:
     variables = document.get("variables") or {}
     for name in variables:
-        if redact.is_secret_name(str(name)):
+        if redact.is_secret(str(name), variables[name]):
             variables[name] = redact.MASK
     return document
 
@@ -44,6 +44,8 @@ def _with_variables_masked(document: Any) -> Any:
 def mask_fetched(archive: Path, file: ExperimentFile) -> None:
     """Mask the secret variables' values in the text files that the nodes wrote, and warn of other files with one."""
     secrets = [value.strip() for value in redact.secrets_in(file.experiment.variables)]
+    if any(0 < len(value) < redact.SHORTEST for value in secrets):
+        progress.warn(f"A secret variable has under {redact.SHORTEST} characters, so the nodes' logs may show it.")
     patterns = [Spellings(value).pattern for value in secrets if len(value) >= redact.SHORTEST]
     patterns += [rf"\b{re.escape(name)}=" for name in file.experiment.variables if redact.is_secret_name(name)]
     if not patterns:

@@ -1,13 +1,14 @@
 """One recipe's data from its file, the files that it extends, and --set."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from bakery.catalog.formats import absolute_path, absolute_url
-from bakery.core import assets, yamlfile
+from bakery.core import assets, redact, yamlfile
 from bakery.core.errors import BadInput, suggest
 from bakery.core.files import Json
 from bakery.core.validation import KeyPath
@@ -69,6 +70,8 @@ class Override:
         recipe, dotted_path = _split_off_recipe(key)
         path = tuple(dotted_path.strip().split("."))
         if not equals or not all(path):
+            if redact.is_secret_name(text):  # the value may follow a colon or a space
+                text = re.sub(r"[:\s].*", f" {redact.MASK}", text)
             raise BadInput(f"--set {text} is not KEY=VALUE.", "Write it as --set components.nccl.version=2.29.3.")
         if len(path) > yamlfile.DEEPEST:
             cause = f"--set {path[0]}: the key is nested too deeply, more than {yamlfile.DEEPEST} levels."

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from bakery.core import redact
 from bakery.core.errors import BadInput
@@ -15,6 +15,7 @@ BUNDLE = "BAKERY_SECRETS"
 REFERENCE = re.compile(r"\$\{([A-Z0-9_]+)\}")
 # The places of an address in which a variable is a secret whatever its name: the password, a lone token, the query.
 _IN_A_SECRET_PLACE = re.compile(rf"(?::|://){REFERENCE.pattern}@|[?&][\w.-]+={REFERENCE.pattern}")
+_AS_A_PASSWORD = re.compile(rf"://(?:[^/@\s]*:)?{REFERENCE.pattern}@")
 
 
 def available(names: Iterable[str]) -> dict[str, str]:
@@ -58,6 +59,14 @@ def require(names: Iterable[str], needed_by: str) -> dict[str, str]:
         remedy = f"Export {missing[0]}; sudo passes it on only with -E. In a workflow, add it to the secret {BUNDLE}."
         raise BadInput(cause, remedy)
     return found
+
+
+def require_fit_for_addresses(lines: Iterable[str], values: Mapping[str, str]) -> None:
+    """Refuse a password that would end the address's host, since pip would take a part of it for a server's name."""
+    for name in _AS_A_PASSWORD.findall("\n".join(lines)):
+        if re.search(r"[/?#\s]", values[name]):
+            cause = f"The value of {name} has a `/`, `?`, `#` or space, which the password of an address cannot hold."
+            raise BadInput(cause, "Percent-encode it, as in %2F for `/`.")
 
 
 def referenced(lines: Iterable[str]) -> list[str]:

@@ -12,3 +12,4 @@ def no_known_secrets(monkeypatch):
     """A secret that one test plants would otherwise be masked in the output of all later ones."""
     monkeypatch.setattr(redact, "_known", set())
     monkeypatch.setattr(redact, "_declared", set())
+    monkeypatch.setattr(redact, "_fragments", set())

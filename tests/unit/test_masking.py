@@ -76,6 +76,10 @@ def test_a_name_shows_a_secret(name):
         "bypass",
         "author",
         "SSH_AUTH_SOCK",
+        "model_key",
+        "secrets_region",
+        "secret_arn",
+        "eos_token",
     ],
 )
 def test_a_name_that_only_resembles_a_secrets_is_left_alone(name):
@@ -92,6 +96,7 @@ def test_a_name_that_only_resembles_a_secrets_is_left_alone(name):
         ("--set vars.hf_token=abc --set a=b", "--set vars.hf_token=[redacted] --set a=b"),
         ("run --env=DB_PASS='a b' x", "run --env=DB_PASS='[redacted]' x"),
         ("login hf_" + "a" * 34, "login [redacted]"),
+        ("api_token=12345678 db_pass=1.2345", "api_token=[redacted] db_pass=[redacted]"),
         ("Authorization: Bearer abc.def", "Authorization: Bearer [redacted]"),
     ],
 )
@@ -106,6 +111,7 @@ def test_a_shape_shows_a_secret(text, masked):
         "git+ssh://git@host/repo.git@main",
         "http://host:8080/repo.git@main",
         'TOKEN="$OTHER" use_token=true',
+        "loss=1.2 tokens=52000, time_to_first_token=0.231 token_acc=0.91 token_latency=12.5ms pass=ok",
         "https://[redacted]@host/?sig=[redacted]",
     ],
 )
@@ -144,6 +150,31 @@ def test_a_secret_is_masked_in_base64_wherever_it_stands(user):
     encoded = base64.b64encode(f"{user}:open-sesame-0001".encode()).decode()
     left, _, right = redact.text(encoded).partition("[redacted]")
     assert len(left) <= 6 and len(right) <= 4
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [lambda text: base64.encodebytes(text.encode()).decode(), lambda text: yaml.dump({"key": text}, width=60)],
+    ids=["base64", "yaml"],
+)
+def test_a_secret_that_a_program_wraps_is_masked_line_by_line(wrap):
+    secret = " ".join(f"word-number-{number}" for number in range(11))
+    redact.remember_declared(secret)
+    lines = wrap(secret).splitlines()
+    assert len(lines) > 2
+    for line in lines:
+        assert len(redact.text(line).replace("[redacted]", "").strip()) <= len("key:"), line
+
+
+def test_a_count_of_tokens_is_no_secret():
+    variables = {"train_tokens": 1048576, "api_tokens": ["abc"]}
+    assert redact.data(variables) == {"train_tokens": 1048576, "api_tokens": ["[redacted]"]}
+
+
+def test_a_malformed_set_does_not_show_its_value(project):
+    project.recipe("r", "os: debian13")
+    error = run("check", "r", "--set", "vars.api_token:the-value", code=2).stderr
+    assert "vars.api_token [redacted] is not KEY=VALUE" in error
 
 
 def test_each_line_of_a_long_secret_is_masked():

@@ -59,6 +59,11 @@ def shows(expression):
         ("- script: PROJECT/scripts/x.sh --now", "scripts/x.sh on this machine"),
         ("- {template: 'src={{ a }}/x.sh dest=/x', vars: {a: PROJECT/scripts}}", "scripts/x.sh"),
         ("- include_role: {name: '{{ chosen }}'}", "a variable names this role"),
+        ("- {copy: {src: '{{ item.value }}'}, with_dict: {a: PROJECT/scripts/x.sh}}", "scripts/x.sh"),
+        ("- {copy: 'src={{ item.value }}', loop: '{{ m | dict2items }}', vars: {m: {a: PROJECT/scripts}}}", "scripts"),
+        ("- copy: {src: \"{{ big | ternary('own', 'PROJECT/scripts/x.sh') }}\"}", "scripts/x.sh"),
+        ("- copy: {src: '{{ found.stdout }}', dest: /x}", "may be a file outside"),
+        ("- {copy: , args: '{{ arguments }}'}", "a variable holds the arguments"),
     ],
 )
 def test_an_input_that_bakery_cannot_see_is_named_with_its_line(app, task, named):
@@ -92,6 +97,26 @@ def test_it_is_named_in_every_kind_of_file(app, path, text):
     assert f"{path.removeprefix('..')}:2: the lookup `env` reads CI" in only_finding().message
 
 
+@pytest.mark.parametrize(
+    ("task", "path"),
+    [
+        ("- include_tasks: '{{ role_path }}/os/{{ ansible_facts.os_family }}.yml'", "os/Debian.yml"),
+        ("- {template: {src: '{{ item }}', dest: /x}, with_fileglob: ['*.j2']}", "files/a.j2"),
+    ],
+)
+def test_it_is_named_in_a_file_that_the_bake_chooses(app, task, path):
+    app.write(TASKS, task)
+    app.write(f"{APP}/{path}", shows("lookup('env', 'CI')"))
+    assert f"{path}:1: the lookup `env` reads CI" in only_finding().message
+
+
+def test_a_variable_that_may_choose_a_pip_package_is_named_and_a_credential_is_not(app):
+    lines = ["--index-url https://${HOST}/simple", "a @ https://${NAME}:${PW}@host/a.whl", "b==${VERSION}"]
+    app.write("recipes/requirements.txt", "\n".join(lines))
+    app.recipe("r", "os: debian13\ncomponents: {conda: {envs: {e: {requirements: requirements.txt}}}}")
+    assert "read ${VERSION} from the environment" in only_finding().message
+
+
 def test_a_path_in_the_recipes_vars_is_followed(app):
     app.write(TASKS, "- copy: {src: '{{ conf }}', dest: /x}")
     app.write(f"{APP}/defaults/main.yml", "conf: own")
@@ -123,6 +148,7 @@ def test_a_secret_in_the_environment_is_pointed_to_the_recipes_secrets(app):
         "- include_tasks: 'setup-{{ ansible_os_family }}.yml'",
         "- {import_tasks: more.yml, with_items: [a]}",
         "- script: x.sh /etc/passwd creates=/x",
+        "- {copy: {src: \"{{ item.src | default('own') }}\"}, loop: [{dest: /etc/hosts}]}",
         "- {copy: 'src={{ item.a }} dest=/x', loop: [{a: own}, {a: files/own}, {a: ../templates/}]}",
         "- copy: {src: /etc/only-on-the-builder, dest: /x, remote_src: yes}",
         "- unarchive: src=https://example.com/a.tgz dest=/x remote_src=true",

@@ -1,5 +1,6 @@
 """The recipe key `secrets`, and secrets in the addresses of pip packages."""
 
+import base64
 import json
 import subprocess
 import sys
@@ -117,6 +118,25 @@ def test_a_masked_variable_is_searched_for_too_unless_it_is_an_ordinary_word_or_
     assert searched_for("meant") == ""
 
 
+@pytest.mark.parametrize("value", ["models/llama/weights.bin", "/etc/apt/keyrings/docker.asc", "us-east-1"])
+def test_the_name_of_a_thing_is_not_searched_for_whatever_its_variable_is_called(project, value):
+    project.recipe("r", f"os: debian13\nvars: {{signing_key: {value}}}")
+    assert searched_for() == ""
+
+
+def test_the_key_inside_a_secret_of_json_is_searched_for_by_itself(recipe, monkeypatch):
+    monkeypatch.setenv("HUB", json.dumps({"type": "service_account", "private_key": "inner0001"}))
+    assert "a part of the secret HUB" in searched_for()
+
+
+def test_a_password_that_would_break_its_address_is_refused_without_being_shown(project, monkeypatch):
+    project.write("recipes/req.txt", "--extra-index-url https://ci:${A}@host/simple\nmine")
+    project.recipe("r", "os: debian13\ncomponents: {conda: {envs: {e: {requirements: req.txt}}}}")
+    monkeypatch.setenv("A", "left/right")
+    with pytest.raises(BadInput, match="The value of A has a `/`"):
+        secret_inputs.require(load("r"))
+
+
 def test_a_variable_of_the_requirements_reaches_the_bake_and_only_a_secret_one_is_searched_for(project, monkeypatch):
     project.write("recipes/req.txt", "--extra-index-url https://ci:${A}@${HOST}/simple\nmine")
     project.recipe("r", "os: debian13\ncomponents: {conda: {envs: {e: {requirements: req.txt}}}}")
@@ -134,6 +154,16 @@ class TestTheSearchOfTheDisk:
         given = json.dumps([{"name": "HUB", "hints": spellings.hints, "pattern": spellings.pattern}])
         argv = [sys.executable, assets.ANSIBLE / "boot_test/find_values.py", folder]
         return subprocess.run(argv, input=given, capture_output=True, text=True)
+
+    @pytest.mark.parametrize("length", [58, 86, 114, 400])
+    def test_it_finds_wrapped_base64(self, tmp_path, length):
+        value = "".join(map(str, range(200)))[:length]
+        (tmp_path / "file").write_bytes(base64.encodebytes(value.encode()))
+        assert self.search(tmp_path, value).returncode == 1
+
+    def test_it_finds_lines_that_were_made_a_comment(self, tmp_path):
+        (tmp_path / "file").write_text("#\n# first-line\n# second-line\n#\n")
+        assert self.search(tmp_path, "first-line\nsecond-line").returncode == 1
 
     def test_it_passes_without_the_secret(self, tmp_path):
         (tmp_path / "near").write_text("open sesame")

@@ -1,5 +1,6 @@
 """The files of a role or a collection, from a frozen copy or from the disk."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,6 +27,13 @@ class Contents:
     def text(self, name: str) -> str:
         """A file as text, whatever its encoding."""
         return self.read(name).decode(errors="replace")
+
+    def matching(self, pattern: str, wildcard: str) -> list[str]:
+        """The files with this name, in which `wildcard` stands for any text without a slash."""
+        if wildcard not in pattern:
+            return [pattern] if pattern in self.files else []
+        expression = "[^/]*".join(map(re.escape, pattern.split(wildcard)))
+        return [name for name in self.files if re.fullmatch(expression, name)]
 
     def first(self, stem: str) -> str | None:
         """The name of a file such as `tasks/main`, with the endings that Ansible tries."""

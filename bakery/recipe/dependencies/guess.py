@@ -99,6 +99,8 @@ class Guess:
     def _of_loop(self, lookup: str, terms: Any) -> list[Any]:
         if lookup in ("list", "items"):
             return self.items(terms)
+        if lookup == "dict":
+            return [pair for value in self.items(terms) for pair in _pairs(value)]
         return [] if lookup in _FINDERS else [UNKNOWN]
 
     def _any_of(self, choices: Iterable[Any]) -> list[Any]:
@@ -118,13 +120,20 @@ class Guess:
     def _member(self, whole: nodes.Node, key: Any) -> list[Any]:
         found: list[Any] = []
         for value in self._values(whole):
-            found += self._values(value[key]) if isinstance(value, dict) and key in value else [UNKNOWN]
+            if not isinstance(value, dict):
+                found.append(UNKNOWN)
+            elif key in value:
+                found += self._values(value[key])
         return found
 
     def _filtered(self, node: nodes.Filter) -> list[Any]:
         name = tasks.short_name(node.name)
         if name in ("default", "d"):
             return self._any_of([node.node, *node.args[:1]])
+        if name == "ternary":
+            return self._any_of(node.args)
+        if name == "dict2items" and not node.args and not node.kwargs:
+            return [_pairs(value) for value in self._values(node.node)]
         if name in _KEEP_A_PATH:
             return self._values(node.node)
         if name == "dirname":
@@ -143,6 +152,13 @@ class Guess:
         if lookup and name == "env" and self.texts(lookup.terms) in (["HOME"], ["PWD"]):
             return [f"/{UNKNOWN}"]
         return [UNKNOWN]
+
+
+def _pairs(value: Any) -> list[Any]:
+    """A map as a loop gets it."""
+    if not isinstance(value, dict):
+        return [UNKNOWN]
+    return [{"key": key, "value": item} for key, item in value.items()]
 
 
 def _loop_variable(task: Task) -> Any:

@@ -178,16 +178,21 @@ class _Walk:
     ) -> Iterator[tuple[str, bool]]:
         """The role's files that a path may name, each with whether it is sure to."""
         guess = self.scan.guess(role, task)
-        for path in guess.texts(written):
+        paths = guess.texts(written)
+        if not paths and task and task.loop and task.loop[0] == "fileglob":
+            paths = [pattern.replace("*", UNKNOWN) for pattern in guess.texts(task.loop[1])]
+            subfolder = "files"
+        for path in paths:
             own_path = f"{PLAYBOOK_DIR}/{role.place}/"
             if path.startswith(own_path):
                 names = [path.removeprefix(own_path)]
             else:
                 folders = [posixpath.dirname(file)] if subfolder == "tasks" else []
                 names = [posixpath.join(folder, path) for folder in folders + role.searched(file, subfolder)]
-            present = [name for name in map(posixpath.normpath, names) if name in role.contents.files]
-            if present:
-                yield present[0], guess.is_sure
+            for name in map(posixpath.normpath, names):
+                if present := role.contents.matching(name, UNKNOWN):
+                    yield from ((found, guess.is_sure and UNKNOWN not in path) for found in present)
+                    break
 
     def _follow(self, reference: _Reference) -> None:
         if not templates.is_template(reference.name):

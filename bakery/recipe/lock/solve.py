@@ -131,6 +131,7 @@ def solve(environment: Environment, target: Target, cuda: str | None, cache: Pat
         virtual["__cuda"] = cuda
     lines = pip_lines(environment)
     variables = secret_values.require(secret_values.referenced(lines), "Solving the pip packages")
+    secret_values.require_fit_for_addresses(lines, variables)
     records = conda_records(conda_specs(environment), SUBDIR[target.arch], virtual, cache)
     packages = sorted(map(package_of, records), key=lambda package: package.name)
     conda = [str(package) for package in packages]
