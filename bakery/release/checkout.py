@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from bakery import aws
 from bakery.bake import earlier_inputs, fingerprint, plan
+from bakery.bake.freeze import freeze
 from bakery.bake.spec import BuildSpec
 from bakery.catalog.component import Archive
 from bakery.core import download, frozen, progress, redact
@@ -79,7 +80,8 @@ def differences(record: Record, image: Image) -> list[str]:
     requests = []
     for link, layer in zip(recipe.chain, layers, strict=True):
         whose = "" if link.name == recipe.name else f" of {link.name}"
-        spec = plan.draft(plan.PinnedRecipe(link, Pins(), None), None, reader).spec
+        # On the base that it was baked on, whose id salts the digest of each value that looks like a secret.
+        spec = freeze(link, Pins(), layer.base.ami_id, None, reader)
         contents += [name + whose for name in _changed_contents(link, spec, layer)]
         requests += [name + whose for name in _changed_requests(link, layer)]
     if requests and not contents and _build_would_reuse(record.cloud, recipe, image):

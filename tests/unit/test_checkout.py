@@ -2,11 +2,14 @@
 
 import pytest
 
-from bakery.bake import earlier_inputs, provenance
+from bakery.bake import earlier_inputs, plan, provenance
+from bakery.core import frozen
+from bakery.recipe.base_image import BaseImage
+from bakery.recipe.load import load
 from bakery.recipe.lock.lockfile import ArchivePin, Pins
 from bakery.registry.manifest import Manifest
 from tests.unit.build_specs import step_of
-from tests.unit.fake_registry import HOME, version
+from tests.unit.fake_registry import version
 from tests.unit.test_qualify import GATE, nodes
 
 __all__ = ["nodes"]
@@ -20,14 +23,15 @@ def main_branch(project, nodes):
     project.recipe("web", MAIN, shell="echo main")
 
 
-def bake(registry, name="web", parent=None, pins=None, by_the_first_release=False):
+def bake(registry, name="web", parent=None, pins=None, by_the_first_release=False, local=False):
     """Register an image of the recipe as it is now, with the manifest that a bake writes, and make it `latest`."""
-    step = step_of(name, pins=pins)
-    facts = provenance.recipe_facts(step, version(3), step.base, parent, None).plain()
+    base = BaseImage(parent.ami_id if parent else "ami-0ba5e000", "base", "self", "/dev/xvda", 8)
+    step = plan.draft(plan.PinnedRecipe(load(name).for_cloud(local), pins or Pins(), base), None, frozen.Reader())
+    facts = provenance.recipe_facts(step, version(3), step.base, parent, None).plain() | {"local": local}
     if by_the_first_release:
         facts["inputs"] = earlier_inputs.of(step.recipe, step.spec)
     del facts["recipe"], facts["version"]
-    registry.parameters[HOME][f"/bakery/{name}/latest"] = registry.add(3, recipe=name, manifest=facts)
+    registry.run("promote", registry.add(3, recipe=name, manifest=facts), "latest")
     return Manifest.model_validate(registry.stored(f"images/{name}/{version(3)}/manifest.json"))
 
 
@@ -98,6 +102,24 @@ def test_a_child_of_another_text_of_its_parent_is_refused(project, registry):
     assert registry.json("qualify", "child", "--promote")["promoted"]
     project.write("recipes/files/motd", "Go away")
     assert "file /etc/motd of web" in refusal(registry, "child")
+
+
+@pytest.mark.parametrize("local", [False, True])
+@pytest.mark.parametrize("by_the_first_release", [False, True])
+def test_a_value_that_looks_like_a_secret_is_compared_like_any_other(project, registry, by_the_first_release, local):
+    def write(of_the_parent, of_the_child):
+        efa = "components: {efa: {version: 1.50.0}}"
+        project.recipe("web", f"os: debian13\n{efa}\nvars: {{db_password: {of_the_parent}}}")
+        project.recipe("child", f"base: {{recipe: web}}\ngate: {GATE}\nvars: {{api_token: {of_the_child}}}")
+
+    write("madeup-pw-1", "madeup-token-1")
+    archive = load("web").archives()["efa"]
+    pins = Pins(archives={"efa": ArchivePin(source=archive.url, sha256=archive.sha256)})
+    how = {"by_the_first_release": by_the_first_release, "local": local}
+    bake(registry, "child", parent=bake(registry, pins=pins, **how), **how)
+    assert registry.json("qualify", "child", "--promote")["promoted"]
+    write("madeup-pw-2", "madeup-token-2")
+    assert "These differ: vars of web, vars." in refusal(registry, "child")
 
 
 def test_a_pinned_download_counts_by_its_checksum(project, registry):
