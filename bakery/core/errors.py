@@ -27,6 +27,10 @@ class BadInput(BakeryError):
     exit_code = 2
 
 
+class Damaged(BakeryError):
+    """A stored document cannot be read. One that a newer release wrote is not damaged, and must not be replaced."""
+
+
 class NoCapacity(BakeryError):
     """AWS has no capacity or quota for the work, which says nothing about the image."""
 

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from bakery.core.errors import BadInput, BakeryError
+from bakery.core.errors import BadInput, BakeryError, Damaged
 
 Json = dict[str, Any]
 
@@ -69,7 +69,7 @@ def load_versioned(text: str | bytes, origin: object, schema: int = 1) -> Json:
         found, document = _format_and_content(text)
     except (ValueError, RecursionError) as error:
         cause = "it is not UTF-8 text" if isinstance(error, UnicodeError) else error
-        raise BakeryError(f"{origin} is damaged: {cause}.", "Restore it from a backup.") from error
+        raise Damaged(f"{origin} is damaged: {cause}.", "Restore it from a backup.") from error
     if found > schema:
         raise BakeryError(f"{origin} has format {found}; this bakery reads up to {schema}.", "Upgrade bakery.")
     return document

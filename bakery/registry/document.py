@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 
 from bakery.core import times
-from bakery.core.errors import BakeryError
+from bakery.core.errors import Damaged
 from bakery.core.files import Json
 
 Status = Literal["passed", "failed", "untested"]
@@ -38,7 +38,7 @@ class Document(BaseModel):
         try:
             return cls.model_validate(data)
         except ValidationError as error:
-            raise BakeryError(f"{origin} is damaged: {_in_words(error)}.", remedy) from None
+            raise Damaged(f"{origin} is damaged: {_in_words(error)}.", remedy) from None
 
     def plain(self) -> Json:
         """The JSON that this was read from or built with. A default that nobody gave is left out."""

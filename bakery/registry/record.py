@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from bakery import aws
 from bakery.aws import amis
 from bakery.core import files, redact, times
-from bakery.core.errors import BakeryError
+from bakery.core.errors import BakeryError, Damaged
 from bakery.core.files import Json
 from bakery.registry import bucket_versions
 
@@ -46,11 +46,6 @@ def log_key(recipe: str, version: str) -> str:
 
 def ledger_key(recipe: str) -> str:
     return f"recipes/{recipe}/ledger.json"
-
-
-def is_damage(error: BakeryError) -> bool:
-    """Whether a document could not be read because it is damaged, and not because a newer release wrote it."""
-    return " is damaged" in error.message
 
 
 @dataclass(frozen=True)
@@ -149,8 +144,8 @@ class Record:
         """The JSON document in the bytes that a key holds or held."""
         try:
             return files.load_versioned(body, self.url(key))
-        except BakeryError as error:
-            if if_damaged and is_damage(error):
+        except Damaged as error:
+            if if_damaged:
                 error.remedy = if_damaged
             raise
 
@@ -196,9 +191,7 @@ class Record:
         def unless_damaged(body: bytes) -> Json | None:
             try:
                 return self.decode(key, body)
-            except BakeryError as error:
-                if not is_damage(error):
-                    raise
+            except Damaged:
                 return None
 
         return self._rewrite(key, change, unless_damaged)

@@ -6,11 +6,11 @@ from functools import partial
 
 from bakery import aws
 from bakery.aws import lag
-from bakery.core.errors import BakeryError
+from bakery.core.errors import BakeryError, Damaged
 from bakery.core.files import Json
 from bakery.registry import ledger, listing, pointers, resolve, witness
 from bakery.registry.ledger import Ledger, Move
-from bakery.registry.record import Record, is_damage, ledger_key
+from bakery.registry.record import Record, ledger_key
 from bakery.registry.witness import Witness
 
 _RECOVERED = "Recovered after the ledger was lost"
@@ -98,9 +98,7 @@ def _readable(record: Record, recipe: str) -> Ledger | None:
     """The stored ledger, or None if it is gone or damaged."""
     try:
         return ledger.stored(record, recipe)
-    except BakeryError as error:
-        if not is_damage(error):
-            raise
+    except Damaged:
         return None
 
 
@@ -108,9 +106,7 @@ def _witness(record: Record, recipe: str, current: Ledger | None) -> Witness:
     """The witness once it has seen the ledger. A damaged one counts as none."""
     try:
         return witness.compare(record, recipe, witness.read(record, recipe), lambda: current)[0]
-    except BakeryError as error:
-        if not is_damage(error):
-            raise
+    except Damaged:
         return witness.compare(record, recipe, None, lambda: current)[0]
 
 

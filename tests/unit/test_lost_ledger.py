@@ -2,6 +2,7 @@
 
 import pytest
 
+from bakery.core.errors import BakeryError
 from bakery.registry import bucket_versions
 from bakery.registry.record import Record
 from tests.scripted import Refused
@@ -202,3 +203,10 @@ def test_a_caller_who_may_not_turn_versions_on_can_still_pin(registry, ids):
     registry.before["GetBucketVersioning"] = deny
     only_pin(registry, ids)
     assert registry.stored(WITNESS)["pins"] == [version(1)]
+
+
+def test_a_document_of_a_newer_release_is_never_replaced_whatever_its_name(registry):
+    key = "what is damaged.json"
+    registry.scripted.objects[key] = b'{"schema": 2}'
+    with pytest.raises(BakeryError, match="has format 2"):
+        Record(registry.cloud).repair(key, lambda _: {"new": True})
