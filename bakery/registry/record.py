@@ -63,7 +63,11 @@ class Record:
 
     @cached_property
     def bucket(self) -> str:
-        return self._bucket or f"bakery-{self.cloud.account}-{self.cloud.region}"
+        return self._bucket or self._default_bucket
+
+    @property
+    def _default_bucket(self) -> str:
+        return f"bakery-{self.cloud.account}-{self.cloud.region}"
 
     @property
     def _s3(self) -> Any:
@@ -94,13 +98,14 @@ class Record:
 
     def ensure(self) -> None:
         """Create the bucket, closed to the public, unless it exists. Make it keep versions."""
-        if not self.exists():
+        is_new = not self.exists()
+        if is_new:
             self._create()
-        self.keep_versions()
+        self.keep_versions(is_new=is_new)
 
-    def keep_versions(self) -> None:
+    def keep_versions(self, *, is_new: bool = False) -> None:
         """Make the bucket keep earlier versions, if the caller may."""
-        bucket_versions.keep(self._s3, self._ours)
+        bucket_versions.keep(self._s3, self._ours, is_new=is_new, has_our_name=self.bucket == self._default_bucket)
 
     def keeps_versions(self) -> bool:
         return bucket_versions.are_kept(self._s3, self._ours)

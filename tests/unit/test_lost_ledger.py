@@ -189,6 +189,30 @@ def test_an_existing_bucket_comes_to_keep_versions_for_a_while(registry, ids):
     assert [rule["Filter"]["Prefix"] for rule in asked["LifecycleConfiguration"]["Rules"]] == [*bucket_versions.FOLDERS]
 
 
+def test_the_users_own_bucket_gets_no_expiry_and_its_versioning_is_announced(project, registry, ids, caplog):
+    caplog.set_level("INFO", "bakery")
+    project.write("bakery.toml", 'bucket = "team-data"')
+    pin_and_promote(registry, ids)
+    assert registry.versioning == {"Status": "Enabled"}
+    assert registry.scripted.asked("PutBucketLifecycleConfiguration") == []
+    assert caplog.text.count("Turned on versioning for all of the bucket team-data") == 1
+
+
+def test_versions_that_somebody_suspended_get_no_expiry(registry):
+    registry.versioning = {"Status": "Suspended"}
+    Record(registry.cloud).ensure()
+    assert registry.scripted.asked("PutBucketLifecycleConfiguration") == []
+
+
+def test_a_bucket_of_any_name_that_bakery_creates_gets_the_expiry(registry):
+    def missing(region, arguments):
+        raise Refused("404")
+
+    registry.before["HeadBucket"] = missing
+    Record(registry.cloud, "team-images").ensure()
+    assert len(registry.scripted.asked("PutBucketLifecycleConfiguration")) == 1
+
+
 def test_a_buckets_own_rules_are_not_replaced(registry):
     registry.scripted.answers["GetBucketLifecycleConfiguration"] = {"Rules": [{"Status": "Enabled"}]}
     Record(registry.cloud).ensure()
