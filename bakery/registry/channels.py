@@ -128,6 +128,10 @@ def history(record: Record, recipe: str, channel: str | None = None) -> list[Cha
     rows = [row for row in current.history() if channel in (None, row.channel)]
     if not rows:
         subject = f"{recipe}:{channel}" if channel else recipe
+        ledger.explain_if_lost(record, recipe, f"the history of {subject} is unknown")
         remedy = suggest(channel or "", current.channels) or "`bakery images` lists the recipes that do."
         raise BakeryError(f"{subject} has no history in {record.cloud.region}.", remedy)
+    if ledger.is_lost(record, recipe):
+        remedy = ledger.how_to_restore(record, recipe)
+        progress.warn(f"The ledger of {recipe} is lost, so moves may be missing here. {remedy}")
     return rows

@@ -39,6 +39,14 @@ def faults(record: Record) -> dict[str, list[BakeryError]]:
 
 
 def _of_recipe(record: Record, recipe: str) -> Iterator[BakeryError]:
+    yield from of_channels(record, recipe)
+    # Reading is the check: either stops a prune if it is damaged.
+    copies.read(record, recipe)
+    claims.read(record, recipe)
+
+
+def of_channels(record: Record, recipe: str) -> Iterator[BakeryError]:
+    """Where the recipe's parameters disagree with its ledger, or name an image that is gone."""
     home = record.cloud
     # Before the ledger, which a move changes first.
     parameters = {channel: ami_id for (_, channel), ami_id in pointers.listed(home, recipe).items()}
@@ -54,9 +62,6 @@ def _of_recipe(record: Record, recipe: str) -> Iterator[BakeryError]:
         yield BakeryError(cause, f"Delete the parameter, or run `bakery promote IMAGE {channel}`.")
     for region in current.regions:
         yield from _of_copies(record, recipe, targets, region)
-    # Reading is the check: either stops a prune if it is damaged.
-    copies.read(record, recipe)
-    claims.read(record, recipe)
 
 
 def _of_copies(record: Record, recipe: str, targets: Mapping[str, Move], region: str) -> Iterator[BakeryError]:

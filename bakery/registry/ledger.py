@@ -207,6 +207,20 @@ def read_whole(record: Record, recipe: str) -> WholeLedger:
     return WholeLedger(current, set(seen.pins) - current.protected.keys())
 
 
+def is_lost(record: Record, recipe: str) -> bool:
+    """Whether the ledger is known to be gone, or to lack what it once held. A damaged witness knows nothing."""
+    with suppress(BakeryError):
+        seen, _ = witness.compare(record, recipe, witness.read(record, recipe), lambda: stored(record, recipe))
+        return seen.loss is not None
+    return False
+
+
+def explain_if_lost(record: Record, recipe: str, consequence: str) -> None:
+    """Raise an error that names the loss, for a command that did not find in the ledger what it needs."""
+    if is_lost(record, recipe):
+        raise BakeryError(f"The ledger of {recipe} is lost, so {consequence}.", how_to_restore(record, recipe))
+
+
 def update(record: Record, recipe: str, change: Callable[[Ledger], Ledger]) -> Ledger:
     """Store what `change` makes of the ledger, and give that. If others write too, it runs again on their ledger."""
 

@@ -14,7 +14,7 @@ from bakery.registry.images import Image
 from bakery.registry.ledger import Ledger, Move
 from bakery.registry.pointers import STABLE
 from bakery.registry.record import Record
-from bakery.registry.stable_policy import Decision, Run
+from bakery.registry.stable_policy import Decision, Evidence, Run
 from bakery.registry.way_back import WayBack
 
 
@@ -51,8 +51,9 @@ def promote_automatically(record: Record, image: Image, recipe: Recipe | None, r
 
     def decide(current: Ledger) -> Decision:
         parameter = pointers.value(record.cloud, pointers.parameter(image.recipe, STABLE))
-        names_another = parameter not in (None, image.ami_id)
-        return stable_policy.decide_automatic(gates.candidate(record, image, recipe), current, run, names_another)
+        other_image = None if parameter == image.ami_id else parameter
+        evidence = Evidence(other_image, ledger.is_lost(record, image.recipe))
+        return stable_policy.decide_automatic(gates.candidate(record, image, recipe), current, run, evidence)
 
     return _promote_to_stable(record, image, reason, decide)
 
@@ -98,6 +99,7 @@ def rollback(record: Record, recipe: str, channel: str, reason: str = "") -> Mov
     before = ledger.read(record, recipe)
     current = before.target(channels.check_name(channel))
     if current is None:
+        ledger.explain_if_lost(record, recipe, f"the moves of '{channel}' are unknown")
         raise BakeryError(f"{recipe} has no channel '{channel}' in {cloud.region}.", suggest(channel, before.channels))
     way_back = WayBack(record, recipe, channel)
     moves = before.channels[channel]
@@ -119,6 +121,7 @@ def rollback(record: Record, recipe: str, channel: str, reason: str = "") -> Mov
         decision = way_back.decide(now)
         passed_over = decision.passed_over
         if decision.target is None:
+            ledger.explain_if_lost(record, recipe, f"no earlier image of '{channel}' is known")
             cause = f"{recipe}:{channel} has no earlier image to return to."
             details = "\n".join(channels.passed_over_lines(passed_over))
             raise BakeryError(cause, _promote_instead(recipe, channel), details)

@@ -6,9 +6,10 @@ from functools import partial
 
 from bakery import aws
 from bakery.aws import lag
+from bakery.core import progress
 from bakery.core.errors import BakeryError, Damaged
 from bakery.core.files import Json
-from bakery.registry import ledger, listing, pointers, resolve, witness
+from bakery.registry import health, ledger, listing, pointers, resolve, witness
 from bakery.registry.ledger import Ledger, Move
 from bakery.registry.record import Record, ledger_key
 from bakery.registry.witness import Witness
@@ -43,6 +44,15 @@ def restore(record: Record, recipe: str, start_over: bool = False) -> Recovery:
 
     With `start_over`, a ledger of which no such version is left is made anew from the channels' parameters.
     """
+    recovery = _restore(record, recipe, start_over)
+    with suppress(*aws.FAILURES):  # the ledger is restored, and `doctor` can look again
+        # No parameter is written: only a person knows whether it or the ledger is right.
+        for fault in health.of_channels(record, recipe):
+            progress.warn(f"{fault.message} {fault.remedy}")
+    return recovery
+
+
+def _restore(record: Record, recipe: str, start_over: bool) -> Recovery:
     current = _readable(record, recipe)
     seen = _witness(record, recipe, current)
     if current is not None and seen.loss is None:

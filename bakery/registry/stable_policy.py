@@ -42,6 +42,14 @@ class Run:
 
 
 @dataclass(frozen=True)
+class Evidence:
+    """What shows, from outside the ledger, that it may not have the last word on `stable`."""
+
+    other_image: str | None = None  # the AMI that launchers read, unless that is none or the candidate
+    ledger_is_lost: bool = False
+
+
+@dataclass(frozen=True)
 class Decision:
     """The answer to a promotion. To `yield` is no error: the image is fit, but somebody else's choice comes first."""
 
@@ -100,26 +108,30 @@ def decide_promotion(candidate: Candidate, force: bool = False) -> Decision:
     return decision
 
 
-def decide_automatic(candidate: Candidate, ledger: Ledger, run: Run, has_parameter: bool = False) -> Decision:
-    """Whether a run may make the image `stable`. `has_parameter` says that launchers can read a `stable` now."""
+def decide_automatic(candidate: Candidate, ledger: Ledger, run: Run, evidence: Evidence) -> Decision:
+    """Whether a run may make the image `stable`."""
     decision = _by_verdicts(candidate, run.changed_gate)
     if decision.outcome == "refuse":
         return decision
-    why = _reason_to_yield(candidate.version, ledger, run, has_parameter)
+    why = _reason_to_yield(candidate.version, ledger, run, evidence)
     if why is None:
         return decision
     cause = f"{candidate.name} is not promoted: {why}, so it stays where it is."
-    return Decision("yield", cause=cause, remedy=f"`bakery promote {candidate.name} {STABLE}` moves it by hand.")
+    remedy = f"`bakery promote {candidate.name} {STABLE}` moves it by hand."
+    if evidence.ledger_is_lost:
+        remedy = f"`bakery restore-ledger {candidate.recipe}` restores the lost ledger. {remedy}"
+    return Decision("yield", cause=cause, remedy=remedy)
 
 
-def _reason_to_yield(version: str, ledger: Ledger, run: Run, has_parameter: bool) -> str | None:
+def _reason_to_yield(version: str, ledger: Ledger, run: Run, evidence: Evidence) -> str | None:
     target = ledger.target(STABLE)
     moves = ledger.channels.get(STABLE, [])
-    if target is None:
-        if has_parameter or run.moves_at_start:
-            return "stable names an image of which the ledger knows nothing"
-        return None
-    if target.version == version:
+    # After a move that was cut short, the parameter still names an image that `stable` had. That is no reason.
+    if evidence.other_image and all(move.ami_id != evidence.other_image for move in moves):
+        return f"stable's parameter names {evidence.other_image}, and the ledger knows nothing of a move to that image"
+    if evidence.ledger_is_lost or (run.moves_at_start and not moves):
+        return "the ledger of stable's moves is lost"
+    if target is None or target.version == version:
         return None
     if [move.id for move in moves] != [move.id for move in run.moves_at_start]:
         how = "rolled back" if moves[-1].action == "rollback" else "moved"

@@ -234,3 +234,31 @@ def test_a_document_of_a_newer_release_is_never_replaced_whatever_its_name(regis
     registry.scripted.objects[key] = b'{"schema": 2}'
     with pytest.raises(BakeryError, match="has format 2"):
         Record(registry.cloud).repair(key, lambda _: {"new": True})
+
+
+@pytest.mark.parametrize("command", [("rollback", "web", "edge"), ("history", "web"), ("history", "web", "edge")])
+@pytest.mark.parametrize("past", [pin_and_promote, as_the_first_release])
+def test_a_command_that_needs_the_lost_moves_names_the_loss(registry, ids, past, command):
+    past(registry, ids)
+    registry.delete(LEDGER)
+    error = registry.run(*command, code=1).err
+    assert "The ledger of web is lost" in error
+    assert "bakery restore-ledger web" in error
+
+
+def test_a_new_ledger_does_not_hide_the_loss_from_rollback_or_history(registry, ids, caplog):
+    pin_and_promote(registry, ids)
+    registry.delete(LEDGER)
+    registry.run("promote", ids[4], "edge")
+    assert "bakery restore-ledger web" in registry.run("rollback", "web", "edge", code=1).err
+    registry.run("history", "web")
+    assert "moves may be missing" in caplog.text
+
+
+def test_restoring_warns_of_a_parameter_that_disagrees(registry, ids, caplog):
+    pin_and_promote(registry, ids)
+    registry.delete(LEDGER)
+    registry.parameters[HOME]["/bakery/web/edge"] = ids[2]
+    registry.run("restore-ledger", "web")
+    assert f"is {ids[2]}. `bakery promote web:{version(3)} edge`" in caplog.text
+    assert registry.pointer("edge") == ids[2]

@@ -140,6 +140,36 @@ def test_a_run_yields_to_a_stable_that_the_ledger_has_lost(registry, ids):
     assert registry.pointer("stable") == ids[3]
 
 
+@pytest.mark.parametrize("in_the_ledger", [FIRST, SECOND])
+def test_a_run_yields_to_a_parameter_that_was_written_by_hand(registry, ids, in_the_ledger):
+    force(registry, in_the_ledger)
+    registry.parameters[HOME]["/bakery/web/stable"] = ids[3]
+    assert ids[3] in registry.json("qualify", SECOND, "--if-needed", "--promote")["yielded"]
+    assert registry.pointer("stable") == ids[3]
+
+
+@pytest.mark.parametrize("number", [1, 3], ids=["after a rollback", "after a promotion"])
+def test_a_run_yields_if_an_older_ledger_was_put_back(registry, ids, number):
+    force(registry, FIRST)
+    registry.run("qualify", SECOND, "--promote")
+    saved = registry.stored(LEDGER)
+    if number == 1:
+        roll_back(registry)
+    else:
+        force(registry, THIRD)
+    registry.store(LEDGER, saved)
+    assert "bakery restore-ledger web" in registry.json("qualify", SECOND, "--if-needed", "--promote")["yielded"]
+    assert registry.pointer("stable") == ids[number]
+
+
+def test_a_run_finishes_a_move_that_was_cut_short(registry, ids):
+    force(registry, FIRST)
+    registry.run("qualify", SECOND, "--promote")
+    registry.parameters[HOME]["/bakery/web/stable"] = ids[1]
+    assert registry.json("qualify", SECOND, "--if-needed", "--promote")["promoted"]
+    assert registry.pointer("stable") == ids[2]
+
+
 def test_a_run_that_yields_moves_no_other_region(registry, ids, monkeypatch):
     for spelling in (FIRST, SECOND):
         registry.run("publish", spelling, "--to-region", WEST)
