@@ -31,12 +31,12 @@ def promote(record: Record, image: Image, channel: str, reason: str = "", force:
         _track(record, "promote", moved, reason)
         return moved
 
-    def decide(_: Ledger) -> Decision:
+    def decide(current: Ledger) -> Decision:
         try:
             candidate = gates.candidate(record, image, gates.recipe_at_hand(image.recipe))
         except aws.FAILURES as error:  # a broken recipe or verdict must not block the way out of an outage
             candidate = gates.unreadable(image, error)
-        return stable_policy.decide_promotion(candidate, force)
+        return stable_policy.decide_promotion(candidate, current, force)
 
     return _promote_to_stable(record, image, reason, decide)
 
@@ -59,8 +59,12 @@ def promote_automatically(record: Record, image: Image, recipe: Recipe | None, r
 
 
 def _promote_to_stable(record: Record, image: Image, reason: str, decide: Callable[[Ledger], Decision]) -> MoveResult:
+    warning: str | None = None
+
     def choose(current: Ledger) -> Move | None:
+        nonlocal warning
         decision = decide(current)
+        warning = decision.warning
         if decision.outcome == "yield":
             raise Yielded(decision.cause, decision.remedy)
         if decision.outcome == "refuse":
@@ -72,6 +76,8 @@ def _promote_to_stable(record: Record, image: Image, reason: str, decide: Callab
         return Move.now("promote", image.version, image.ami_id, record.cloud.caller, reason, decision.forced)
 
     appended = channels.append(record, image.recipe, STABLE, choose)
+    if warning:
+        progress.warn(warning)
     before = appended.before
     moved = channels.update_pointers(record, image, STABLE, channels.version_of(before, STABLE), before.regions)
     if appended.move:

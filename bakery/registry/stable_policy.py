@@ -5,7 +5,7 @@ These functions decide from frozen facts alone: they call no cloud and read no f
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from bakery.recipe.gate import Gate
@@ -57,6 +57,7 @@ class Decision:
     forced: bool = False  # it is allowed without a plain pass of the recipe's own gate
     cause: str = ""
     remedy: str = ""
+    warning: str | None = None  # for the person who promotes
 
 
 @dataclass(frozen=True)
@@ -100,11 +101,29 @@ def reusable_verdict(candidate: Candidate) -> Verdict | None:
     return verdict
 
 
-def decide_promotion(candidate: Candidate, force: bool = False) -> Decision:
-    """Whether `bakery promote` may make the image `stable`."""
+def doubt_about_a_pass(candidate: Candidate) -> str | None:
+    """A warning if the pass that counts has been followed by a failure of another gate, which may be a newer one."""
+    own = verdict_of(candidate.gate, candidate.verdicts)
+    newest = standing(candidate.verdicts)
+    if not (own and own.passed and newest and newest.failed):
+        return None
+    return (
+        f"{candidate.name} passed this gate, but its newest verdict, of another gate at {newest.when}, is a failure: "
+        f"{' '.join(newest.reasons)}"
+    )
+
+
+def decide_promotion(candidate: Candidate, ledger: Ledger, force: bool = False) -> Decision:
+    """Whether `bakery promote` may make the image `stable`. If it is already, that only mends the parameters."""
     decision = _by_verdicts(candidate, changed_gate=None)
-    if force and decision.outcome == "refuse":
+    if decision.outcome == "allow":
+        return replace(decision, warning=doubt_about_a_pass(candidate))
+    if force:
         return Decision("allow", forced=True)
+    target = ledger.target(STABLE)
+    if target and target.version == candidate.version:
+        warning = f"The ledger has this image on {STABLE} already, so only its parameters are written. {decision.cause}"
+        return Decision("allow", warning=warning)
     return decision
 
 

@@ -37,6 +37,7 @@ def choose(
 ) -> ChosenGate:
     """The gate of `recipe` if that is at hand, else the image's last known one, with --set applied."""
     own = gates.written(record, image, recipe, known)
+    warn_of_its_origin(record, image, recipe, known)
     overrides = [Override.parse(text) for text in sets]
     if recipe is None:
         gate = _with_overrides(own, overrides, image.recipe)
@@ -47,12 +48,17 @@ def choose(
         gate = own
     if gate is None:
         raise BadInput(f"The recipe {image.recipe} has no gate.", "Add one, such as `gate: {suite: iperf3}`.")
+    storable = [_without_other_values(text, override) for text, override in zip(sets, overrides, strict=True)]
+    return ChosenGate(gate, gates.default_type(image, recipe, known), storable, is_improvised=own is None)
+
+
+def warn_of_its_origin(record: Record, image: Image, recipe: Recipe | None, known: Sequence[Verdict]) -> None:
+    """Say so if the gate may not be the recipe's present one, whether it is about to run or its verdict is reused."""
+    own = gates.written(record, image, recipe, known)
     if recipe is None and own:
         progress.warn(f"This folder has no recipe {image.recipe} of its own, so the image's last known gate is used.")
     if recipe and own:
         _warn_of_another_gate(record, image, own, known)
-    storable = [_without_other_values(text, override) for text, override in zip(sets, overrides, strict=True)]
-    return ChosenGate(gate, gates.default_type(image, recipe, known), storable, is_improvised=own is None)
 
 
 def _warn_of_another_gate(record: Record, image: Image, own: Gate, known: Sequence[Verdict]) -> None:

@@ -104,6 +104,9 @@ def qualify_in_run(
     candidate = gates.candidate(record, original, recipe)
     reusable = stable_policy.reusable_verdict(candidate)
     if reusable and not again and not sets:
+        gate_choice.warn_of_its_origin(record, original, recipe, candidate.verdicts)
+        if doubt := stable_policy.doubt_about_a_pass(candidate):
+            progress.warn(doubt)
         return _act_on(Qualification(image, reusable), record, original, recipe, run)
     chosen = gate_choice.choose(record, original, recipe, candidate.verdicts, sets)
     if cluster:

@@ -503,3 +503,39 @@ def test_a_rollback_passes_over_an_image_whose_verdicts_are_damaged(registry, id
     outcome = registry.json("rollback", "web", "stable")
     assert outcome["ami_id"] == ids[1]
     assert verdicts_key(2) in outcome["passed_over"][version(2)]
+
+
+# Older checkouts and repairs
+
+
+@pytest.mark.parametrize("command", [("promote", FIRST, "stable"), ("qualify", FIRST, "--if-needed", "--promote")])
+def test_a_pass_that_another_gate_has_since_failed_counts_with_a_warning(project, registry, ids, caplog, command):
+    registry.run("qualify", FIRST)
+    gate_is(project, floor=999)
+    registry.run("qualify", FIRST, code=1)
+    gate_is(project)
+    caplog.clear()
+    registry.run(*command)
+    assert registry.pointer("stable") == ids[1]
+    assert caplog.text.count("its newest verdict, of another gate") == 1
+    assert ("is not the last known one" in caplog.text) == (command[0] == "qualify")
+
+
+def test_a_reused_verdict_warns_only_in_a_folder_without_the_recipe(project, registry, ids, caplog):
+    registry.run("qualify", FIRST)
+    caplog.clear()
+    registry.run("qualify", FIRST, "--if-needed", "--promote")
+    assert "gate" not in " ".join(entry.message for entry in caplog.records if entry.levelname == "WARNING")
+    (project.dir / "recipes/web.yaml").unlink()
+    registry.run("qualify", FIRST, "--if-needed", "--promote")
+    assert "last known gate is used" in caplog.text
+
+
+def test_promoting_what_is_stable_already_mends_the_parameter_without_a_pass(registry, ids, caplog):
+    force(registry, FIRST)
+    before = registry.stored(LEDGER)
+    del registry.parameters[HOME]["/bakery/web/stable"]
+    registry.run("promote", FIRST, "stable")
+    assert registry.pointer("stable") == ids[1]
+    assert registry.stored(LEDGER) == before
+    assert "has not passed a gate" in caplog.text
