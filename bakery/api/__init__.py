@@ -46,7 +46,8 @@ def build(
     """
     from bakery.bake import pipeline
     from bakery.recipe.load import load_all
-    from bakery.registry import channels
+    from bakery.registry import channels, ledger
+    from bakery.registry.record import Record
 
     if channel:
         channels.require_ungated(channel)
@@ -63,6 +64,10 @@ def build(
         jobs=jobs,
     )
     with aws.explained(), interrupts.interruptible():
+        if channel and channels.is_look_alike(channel):  # before a bake is paid for
+            record = Record(connect(chosen))
+            for recipe in loaded:
+                channels.refuse_new_look_alike(ledger.read(record, recipe.name), channel)
         return pipeline.build(lambda: _connect_to_bake(chosen, kernel), loaded, flags)
 
 

@@ -143,6 +143,7 @@ def examine_registry(cloud: aws.Cloud) -> Iterator[Diagnosis]:
     record = Record(cloud)
     try:
         faults = health.faults(record)
+        look_alikes = health.look_alikes(cloud)
     except aws.FAILURES as error:
         failure = aws.explain(error)
         yield Diagnosis("channels", "warning", failure.message, failure.remedy)
@@ -152,6 +153,8 @@ def examine_registry(cloud: aws.Cloud) -> Iterator[Diagnosis]:
     for recipe, its_faults in faults.items():
         for fault in its_faults:
             yield Diagnosis(f"channels of {recipe}", "problem", fault.message, fault.remedy)
+    for look_alike in look_alikes:
+        yield Diagnosis("channel names", "warning", look_alike.message, look_alike.remedy)
     sound = [recipe for recipe, its_faults in faults.items() if not its_faults]
     if sound:
         yield Diagnosis("channels", "ok", f"nothing is amiss in {', '.join(sound)}")

@@ -58,13 +58,27 @@ class Appended:
 
 
 def check_name(channel: str) -> str:
-    """The name of a channel that is to move, if SSM takes it and it cannot be mistaken for a version or `stable`."""
+    """The name of a channel that is to move, if SSM takes it and it cannot be mistaken for a version."""
     if not re.fullmatch(r"\w[\w.-]{0,63}", channel, re.ASCII) or re.fullmatch(VERSION, channel):
         raise BadInput(f"'{channel}' cannot name a channel.", "Use letters, digits and -_. and not a version.")
-    if channel != STABLE and stable_policy.reads_as_stable(channel):
+    return channel
+
+
+def is_look_alike(channel: str) -> bool:
+    """Whether the name reads as `stable` and is not. The first release let such channels be made."""
+    return channel != STABLE and stable_policy.reads_as_stable(channel)
+
+
+def refuse_new_look_alike(current: Ledger, channel: str) -> None:
+    """Refuse to start a channel that reads as `stable`. One that exists may have launchers, so it can still move."""
+    if is_look_alike(channel) and current.target(channel) is None:
         cause = f"'{channel}' cannot name a channel: it reads as `stable`, but no gate would guard it."
         raise BadInput(cause, "Write `stable`, or choose another name.")
-    return channel
+
+
+def unguarded(recipe: str, channel: str) -> str:
+    """The warning about an existing channel that reads as `stable`."""
+    return f"{recipe}:{channel} reads as `stable`, but is another channel, which no gate guards."
 
 
 def require_ungated(channel: str) -> None:
@@ -96,6 +110,8 @@ def append(record: Record, recipe: str, channel: str, choose: Callable[[Ledger],
 
 def update_pointers(record: Record, image: Image, channel: str, previous: str | None, regions: list[str]) -> MoveResult:
     """Make the parameters follow a move that is in the ledger, and warn of each region that cannot."""
+    if is_look_alike(channel):
+        progress.warn(unguarded(image.recipe, channel))
     lagging = spread.to_all_regions(record, image.recipe, channel, regions)
     for region, why in lagging.items():
         remedy = f"`bakery publish {image.recipe}:{image.version} --to-region {region}` brings it up to date."
@@ -108,6 +124,7 @@ def move(record: Record, image: Image, channel: str, action: str, reason: str = 
     require_ungated(channel)
 
     def choose(current: Ledger) -> Move | None:
+        refuse_new_look_alike(current, channel)
         if version_of(current, channel) == image.version:
             return None
         return Move.now(action, image.version, image.ami_id, record.cloud.caller, reason)

@@ -7,16 +7,16 @@ from bakery import aws
 from bakery.aws import lag
 from bakery.core import progress
 from bakery.core.errors import BakeryError
-from bakery.registry import claims, copies, ledger, listing, pointers
+from bakery.registry import channels, claims, copies, ledger, listing, pointers
 from bakery.registry.images import Image
 from bakery.registry.ledger import Move
 from bakery.registry.record import Record
 
 
-def warn_of_dangling(cloud: aws.Cloud, channels: Mapping[tuple[str, str], str], images: Iterable[Image]) -> None:
+def warn_of_dangling(cloud: aws.Cloud, pointed: Mapping[tuple[str, str], str], images: Iterable[Image]) -> None:
     """Warn of each channel, as `pointers.listed` gives them, whose AMI is none of these images."""
     listed = {image.ami_id for image in images}
-    for (recipe, channel), ami_id in sorted(channels.items()):
+    for (recipe, channel), ami_id in sorted(pointed.items()):
         if ami_id not in listed and not _exists(cloud, ami_id):
             fault = _dangling(recipe, channel, ami_id, cloud.region)
             progress.warn(f"{fault.message} {fault.remedy}")
@@ -38,6 +38,17 @@ def faults(record: Record) -> dict[str, list[BakeryError]]:
     return found
 
 
+def look_alikes(cloud: aws.Cloud) -> list[BakeryError]:
+    """The channels that launchers can read and could take for `stable`."""
+    found = []
+    for recipe, channel in sorted(pointers.listed(cloud)):
+        if channels.is_look_alike(channel):
+            name = pointers.parameter(recipe, channel)
+            remedy = f"Point its launchers at {pointers.parameter(recipe, pointers.STABLE)}, and then delete {name}."
+            found.append(BakeryError(channels.unguarded(recipe, channel), remedy))
+    return found
+
+
 def _of_recipe(record: Record, recipe: str) -> Iterator[BakeryError]:
     yield from of_channels(record, recipe)
     # Reading is the check: either stops a prune if it is damaged.
@@ -52,6 +63,9 @@ def of_channels(record: Record, recipe: str) -> Iterator[BakeryError]:
     parameters = {channel: ami_id for (_, channel), ami_id in pointers.listed(home, recipe).items()}
     current = ledger.read_whole(record, recipe).ledger
     targets = current.targets()
+    for channel in targets.keys() - parameters.keys():
+        if channels.is_look_alike(channel):  # retired, as `look_alikes` advises
+            del targets[channel]
     for channel, target in targets.items():
         if not _exists(home, target.ami_id):
             yield _dangling(recipe, channel, target.ami_id, home.region)

@@ -7,6 +7,7 @@ import pytest
 
 import bakery
 from bakery.aws import tags
+from bakery.bake import pipeline
 from bakery.cli import bench as bench_command
 from bakery.cluster.cluster import Cluster
 from bakery.core.errors import BadInput
@@ -22,6 +23,7 @@ from tests.unit import documents
 from tests.unit.fake_registry import HOME, WEST, version
 from tests.unit.test_channels import LEDGER, once_before
 from tests.unit.test_qualify import FIRST, GATE, SECOND, Node, nodes, stored_verdicts
+from tests.unit.test_registry_health import findings
 
 __all__ = ["nodes"]
 
@@ -457,6 +459,25 @@ def test_a_name_that_reads_as_stable_is_no_way_round_the_gate(registry, ids, nam
     assert "cannot name a channel" in registry.run("promote", FIRST, name, code=2).err
     assert "cannot name a channel" in registry.run("build", "web", "--channel", name, code=2).err
     assert registry.parameters[HOME] == {}
+
+
+def test_such_a_channel_of_the_first_release_still_moves_and_is_reported(registry, ids, caplog, monkeypatch):
+    moves = [documents.move(version(number), ids[number], id=f"move-{number}") for number in (1, 2)]
+    registry.store(LEDGER, documents.ledger(channels={"Stable": moves}))
+    registry.parameters[HOME]["/bakery/web/Stable"] = ids[2]
+    registry.run("rollback", "web", "Stable")
+    assert registry.pointer("Stable") == ids[1]
+    registry.run("promote", THIRD, "Stable")
+    assert registry.pointer("Stable") == ids[3]
+    assert caplog.text.count("which no gate guards") == 2
+    monkeypatch.setattr(pipeline, "build", lambda connect, recipes, options: [options.channel])
+    assert bakery.build("web", channel="Stable") == ["Stable"]
+
+    [finding] = findings(registry)
+    assert finding.status == "warning"
+    assert "web:Stable reads as `stable`" in finding.detail
+    del registry.parameters[HOME]["/bakery/web/Stable"]
+    assert findings(registry) == []
 
 
 @pytest.mark.parametrize("name", ["unstable", "stable-2", "staging"])
