@@ -6,11 +6,11 @@ from functools import partial
 from bakery import aws
 from bakery.aws import lag
 from bakery.core import progress
-from bakery.core.errors import BakeryError
-from bakery.registry import channels, claims, copies, ledger, listing, pointers
+from bakery.core.errors import BakeryError, Damaged
+from bakery.registry import channels, claims, copies, ledger, listing, pointers, verdicts
 from bakery.registry.images import Image
 from bakery.registry.ledger import Move
-from bakery.registry.record import Record
+from bakery.registry.record import Record, manifest_key
 
 
 def warn_of_dangling(cloud: aws.Cloud, pointed: Mapping[tuple[str, str], str], images: Iterable[Image]) -> None:
@@ -54,6 +54,22 @@ def _of_recipe(record: Record, recipe: str) -> Iterator[BakeryError]:
     # Reading is the check: either stops a prune if it is damaged.
     copies.read(record, recipe)
     claims.read(record, recipe)
+    yield from _of_images(record, recipe)
+
+
+def _of_images(record: Record, recipe: str) -> Iterator[BakeryError]:
+    """The damaged manifests and verdicts of the newest image and of each channel's."""
+    versions = {target.version for target in ledger.read(record, recipe).targets().values()}
+    baked_here = [image for image in listing.ready(record.cloud, recipe) if image.home == record.cloud.region]
+    if baked_here:
+        versions.add(baked_here[-1].version)
+    for version in sorted(versions):
+        try:
+            if record.text(manifest_key(recipe, version)) is not None:
+                record.manifest(recipe, version)
+            verdicts.read(record, recipe, version)
+        except Damaged as damage:
+            yield damage
 
 
 def of_channels(record: Record, recipe: str) -> Iterator[BakeryError]:

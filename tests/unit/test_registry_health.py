@@ -86,3 +86,13 @@ def test_a_damaged_document_is_named_and_stops_no_other_recipe(registry, target,
     assert f"{key} is damaged" in registry.run("prune", "bad", "--keep", "1", "--yes", code=1).err
     assert len(registry.json("images")) == 3
     registry.run("prune", "web", "--keep", "1", "--yes")
+
+
+@pytest.mark.parametrize("name", ["manifest.json", "verdicts.json"])
+@pytest.mark.parametrize("number", [1, 2], ids=["a channel's", "the newest"])
+def test_damage_to_the_documents_of_an_image_in_use_is_found(registry, target, number, name):
+    registry.add(2)
+    key = f"images/web/{version(number)}/{name}"
+    registry.scripted.objects[key] = b'{"schema": 1, "reci'
+    [finding] = findings(registry)
+    assert f"{key} is damaged" in finding.detail
