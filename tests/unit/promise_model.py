@@ -48,6 +48,7 @@ class Intent:
     version: int | None = None
     has_moved_stable: bool = False
     marked_at: dict = field(default_factory=dict)  # a prune's moments, by version
+    must_know: set = field(default_factory=set)  # the outside uses that were complete when its last reading began
 
 
 class Model:
@@ -62,6 +63,7 @@ class Model:
         self.pinned = set()
         self.latest = None
         self.instances = defaultdict(set)  # by AMI id
+        self.outside_uses = {}  # the AMI id in each parameter of a user who heeds no mark, by its name
         self.moments = []
         self.seen = Counter()
         self.note()
@@ -118,16 +120,22 @@ class Model:
             intent.marked_at[version] = len(self.moments) - 1
             self.markers[version] += 1
 
+    def reading_begins(self, intent):
+        intent.must_know = set(self.outside_uses)
+
     def ami_goes(self, intent, version, ami_id, is_original, is_in_a_parameter):
         assert intent.kind == "prune", f"{intent.kind} removed an image"
         assert version not in self.pinned, "a pinned image was removed"
         assert version not in (self.latest, *self.stack[-1:]), "a channel's image was removed"
         assert not is_in_a_parameter, "an image that a parameter names was removed"
         assert not self.instances[ami_id], "the image of an instance was removed"
+        known = [self.outside_uses.get(name) for name in intent.must_know]
+        assert ami_id not in known, "an image was removed that an outsider used before the last reading"
         if version in self.existing and self.markers[version] <= 1:  # a rollback passes over what others have marked
             self._require_no_way_back(version, self.moments[intent.marked_at.get(version, -1) :])
         if is_original:
             self.existing.remove(version)
+            self.reading_begins(intent)  # at the earliest: the next image is owed a reading of its own
         self.seen["original removed" if is_original else "copy removed"] += 1
 
     def _require_no_way_back(self, version, since_marked):

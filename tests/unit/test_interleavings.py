@@ -1,8 +1,9 @@
 """Seeded runs of many commands at once, which must never give a wrong `stable` or remove what is used.
 
 The real commands run on the fake account and take turns between any two of their calls, so others come between a
-gate's start and its finish, and between a prune's look, mark and removal. Some are killed. `promise_model` judges
-each change as it lands. Only the nodes, their figures and the clock are made up.
+gate's start and its finish, and between a prune's look, mark and removal. Some are killed. An outsider, who
+heeds no mark, names images in parameters. `promise_model` judges each change as it lands. Only the nodes, their
+figures and the clock are made up.
 """
 
 import json
@@ -17,6 +18,7 @@ from bakery.core import times
 from bakery.core.errors import BakeryError, NoCapacity
 from bakery.recipe.load import load
 from bakery.registry import channels, claims, gates, promotion, protection, prune, publish, resolve, spread
+from bakery.registry.recency import Recency
 from bakery.registry.record import Record
 from bakery.registry.retention import Policy
 from bakery.release import qualify
@@ -28,6 +30,7 @@ from tests.unit.promise_model import Model
 
 FLOORS = (26, 40)
 MOST_AT_ONCE = 4
+OUTSIDE = "/team/"
 TURNS = (1, 1, 2, 3, 5, 10, 30, 1000)  # calls
 WEIGHTS = {
     "bake": 12,
@@ -41,6 +44,7 @@ WEIGHTS = {
     "launch": 6,
     "prune": 9,
 }
+EXPECTED = {"stable by qualify", "stable by rollback", "yielded", "original removed", "used from outside"}
 WEIGHTS_DURING_A_PRUNE = WEIGHTS | {"launch": 40, "pin": 8, "publish": 10, "prune": 4}
 
 
@@ -68,6 +72,7 @@ class World:
         self.written_late = set()  # AMI ids
         self.stalled = set()  # commands that seldom get a turn
         self.cut_short_at = None  # the moment of a kill that may have left a parameter behind the ledger
+        self.outside_writes = 0
         self._answer = registry.answer
 
     # What a run does
@@ -94,6 +99,10 @@ class World:
         if self.launched and self.random.random() < 0.1:
             ami_id, command = self.launched.pop(0)
             self.model.instances[ami_id].remove(command)
+        if self.model.outside_uses and self.random.random() < 0.2:
+            name = next(iter(self.model.outside_uses))
+            del self.model.outside_uses[name]
+            del self.registry.parameters[HOME][name]
         if not self.running and self.random.random() < 0.3:  # long enough for all marks and claims to lapse
             self.now += timedelta(minutes=20)
             self.model.marked = set()
@@ -207,6 +216,20 @@ class World:
         self.stalled.discard(command)
         command.before_a_call()
 
+    # The outsider
+
+    def before_a_reading(self):
+        """An outsider may name a marked image now, when only the reading that follows can save it."""
+        marked = [raw for raw in self.registry.amis[HOME].values() if number_of(raw["Name"]) in self.model.marked]
+        if marked and self.random.random() < 0.2:
+            self.outside_writes += 1
+            name = f"{OUTSIDE}{self.outside_writes}"
+            ami_id = self.random.choice(marked)["ImageId"]
+            self.registry.parameters[HOME][name] = ami_id
+            self.model.outside_uses[name] = ami_id
+            self.model.seen["used from outside"] += 1
+        self.model.reading_begins(self.intents[interleaving.current()])
+
     # What is made up
 
     def recipe_at_hand(self, name):
@@ -259,7 +282,8 @@ class World:
 
     def _see_removal(self, command, region, ami_id):
         number = number_of(self.registry.amis[region][ami_id]["Name"])
-        is_named = ami_id in self.registry.parameters[region].values() and ami_id not in self.written_late
+        named = [value for name, value in self.registry.parameters[region].items() if not name.startswith(OUTSIDE)]
+        is_named = ami_id in named and ami_id not in self.written_late
         self.model.ami_goes(self.intents[command], number, ami_id, region == HOME, is_named)
 
     def _see_parameter(self, region, value):
@@ -316,6 +340,13 @@ def run_world(project, registry, monkeypatch):
         monkeypatch.setattr(qualify.benchmark, "own_cluster", world.own_cluster)
         monkeypatch.setattr(qualify.stored, "for_gate", lambda *_: None)
         monkeypatch.setattr(qualify, "_examine", world.examine)
+        reading = Recency.reading
+
+        def watched_reading(recency):
+            world.before_a_reading()
+            return reading(recency)
+
+        monkeypatch.setattr(Recency, "reading", watched_reading)
         world.run(commands)
         return world.model.seen
 
@@ -325,11 +356,11 @@ def run_world(project, registry, monkeypatch):
 @pytest.mark.parametrize("seed", range(6))
 def test_no_interleaving_gives_a_wrong_stable_or_removes_what_is_used(run_world, seed):
     seen = run_world(seed, commands=150)
-    assert {"stable by qualify", "stable by rollback", "yielded", "original removed"} <= seen.keys()
+    assert seen.keys() >= EXPECTED
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(100, 140))
 def test_nor_does_any_of_many_longer_ones(run_world, seed):
     seen = run_world(seed, commands=300)
-    assert {"stable by qualify", "stable by rollback", "yielded", "original removed"} <= seen.keys()
+    assert seen.keys() >= EXPECTED
