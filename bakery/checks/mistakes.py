@@ -28,10 +28,12 @@ def require_none(script: str, variables: Collection[str], place: str) -> None:
 
 def syntax_error(script: str) -> str | None:
     """What bash says of a script that it cannot parse. Nothing is run."""
-    parsed = process.run(["bash", "-n", "-O", "extglob"], check=False, stdin=script)
-    if parsed.returncode == 0:
-        return None
-    return parsed.stderr.partition("\n")[0].removeprefix("bash: ") or "end"
+    parsed = process.run(["env", "LC_ALL=C", "bash", "-n", "-O", "extglob"], check=False, stdin=script)
+    # For a mistake inside `[[ ]]`, bash 5.2 prints the error and still exits 0.
+    errors = [line for line in parsed.stderr.splitlines() if re.match(r"bash: line \d+: (?!warning: )", line)]
+    if errors:
+        return errors[0].removeprefix("bash: ")
+    return "end" if parsed.returncode else None
 
 
 def _never_set(script: str) -> list[str]:

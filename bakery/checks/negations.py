@@ -1,6 +1,6 @@
 """Making `! command` count in a check. `set -e` passes over it, so it would decide nothing unless it came last.
 
-Bash itself tells where such a command begins and ends: only there do braces around it parse.
+Bash itself tells where such a command begins and ends: it parses on its own, and so do braces around it.
 """
 
 import re
@@ -9,7 +9,7 @@ import shlex
 from bakery.checks.mistakes import syntax_error
 
 _STARTS = re.compile(r"(?:^|[;{()]|&&|\|\||\b(?:then|else|do))[ \t]*(!)[ \t]", re.MULTILINE)
-_ENDS = re.compile(r"(?P<tested>&&|\|\|)|[;)\n]|[ \t]#|\Z")
+_ENDS = re.compile(r"(?P<escaped>\\.)|(?P<tested>\|\||(?<![<>|])&(?!>))|[;)\n]|[ \t]#|\Z", re.DOTALL)
 
 
 def made_to_count(script: str) -> str:
@@ -28,7 +28,7 @@ def made_to_count(script: str) -> str:
 def _with_braces(script: str, start: int) -> str:
     for end in _ENDS.finditer(script, start):
         before, negation, after = script[:start], script[start : end.start()], script[end.start() :]
-        if syntax_error(f"{before}{{ {negation} || false; }}{after}"):
+        if end["escaped"] or syntax_error(negation) or syntax_error(f"{before}{{ {negation} || false; }}{after}"):
             continue
         if end["tested"]:
             return script
