@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import Field
 
-from bakery.checks import mistakes, negations, scope, sources
+from bakery.checks import mistakes, negations, scope, sources, watch
 from bakery.checks.model import Capability, Check, CheckFile
 from bakery.checks.scope import CannotEvaluate, Scope
 from bakery.checks.sources import CheckSources, RoleSource
@@ -86,7 +86,7 @@ def _of_role(role: RoleSource, origin: CheckSources) -> Iterator[Check]:
             yield Check(
                 role=role.name,
                 name=redact.text(name),
-                script=_PRELUDE + _assignments(check.run, variables, item, place) + script,
+                script=_PRELUDE + _assignments(check.run, variables, item, place) + watch.OWN_SCRIPT + script,
                 needs=("kernel",) if role.left_out else check.needs,
                 timeout=check.timeout,
                 files=(*own_files, *shared_files),

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bakery.checks.model import Capability, Check, CheckFile, CheckResult
+from bakery.checks.watch import watched
 from bakery.core import process, redact, shell
 from bakery.core.errors import BakeryError
 
@@ -35,6 +36,8 @@ DEVICES: tuple[Capability, ...] = ("gpu", "efa")
 _AT_ONCE = 4
 _TRIES = 3
 _TIMED_OUT = 124  # as `timeout` exits
+# Bash 5.2 prints the second whenever `set -e` ends a function inside `eval`.
+_NOT_A_MESSAGE = re.compile(r"^(##record |.*: pop_var_context: ).*\n", re.MULTILINE)
 
 
 class ConnectionLost(BakeryError):
@@ -121,20 +124,15 @@ async def _missing(connect: Connect, may_lack: Collection[Capability]) -> set[st
     return set(output.split())
 
 
-def watched(script: str) -> str:
-    """The script, made to fail if a substitution in it fails. Done this late, it reaches stored checks too."""
-    return shell.script(_SCRIPTS / "substitutions.sh") + script
-
-
 async def _run_check(connect: Connect, check: Check, folder: str, missing: set[str]) -> CheckResult:
     lacking = [_IN_WORDS[need] for need in check.needs if need in missing]
     if lacking:
         return CheckResult(check.role, check.name, "untested", f"needs {' and '.join(dict.fromkeys(lacking))}")
     started = time.monotonic()
-    code, output = await bash(connect, f"cd {shlex.quote(folder)}\n{watched(check.script)}", check.timeout)
+    code, output = await bash(connect, f"cd {shlex.quote(folder)}; {watched(check.script)}", check.timeout)
     seconds = round(time.monotonic() - started, 2)
     recorded = dict(re.findall(r"^##record (.+?)=(.*)$", output, re.MULTILINE))
-    detail = process.tail(re.sub(r"^##record .*\n", "", output, flags=re.MULTILINE), 12)
+    detail = process.tail(_NOT_A_MESSAGE.sub("", output), 12)
     if code == 0:
         return CheckResult(check.role, check.name, "passed", detail, seconds, recorded)
     if code == _TIMED_OUT:

@@ -44,8 +44,26 @@ FAILED_SUBSTITUTIONS = [
     '(echo "$(false)")',
     'echo "$(false)" | cat',
     'true && echo "$(false)"',
-    '[ -z "$(false)" ]',
-    '[[ -z "$(false)" ]]',
+    '[ -z "$(no-such-tool)" ]',
+    '[ -z "$( (no-such-tool) )" ]',
+    '[[ -z "$(cat /no/such/file)" ]]',
+    'test -z "$(exit 5)"',
+    '[ -z "$(grep x /dev/null; echo found)" ]',
+    '[ -n "$(echo "a$(no-such-tool)")" ]',
+    '[ -z "$(/no/such/tool 2>&1 | grep ERROR)" ]',
+    '[ -z "$(/no/such/tool 2>&1 | grep ERROR)" ] || fail no',
+    '[[ $(sh -c "echo no module torch >&2; exit 1" 2>&1) == *torch* ]] || fail no',
+    'f() { local v; v=$(no-such-tool); [ -z "$v" ]; }; f || fail no',
+    'f() {\n  v=$(cat /no/such/file)\n  [ -z "$v" ]\n}\nf || fail no',
+    "v=$(no-such-tool; echo a) || fail no",
+    'shopt -s inherit_errexit; [ -z "$(no-such-tool)" ] || fail no',
+    'shopt -s inherit_errexit; echo "$(false)"',
+    "X=$(no-such-tool) env || fail no",
+    'X="$(no-such-tool)" printenv "X" || fail no',
+    'echo "$(exec false)"',
+    'echo "$(no-such-tool)"; false || true',
+    'while [ -n "$(no-such-tool)" ]; do sleep 1; done',
+    'for f in /no/such/file /dev/null; do [ -z "$(cat $f)" ] || fail no; done',
     '[ -z "$(no-such-tool --errors)" ] || fail errors',
     "[[ $(no-such-tool) != *error* ]] || fail errors",
     '[ "$(cat /no/such/file)" != 1 ] || fail errors',
@@ -58,7 +76,38 @@ FAILED_SUBSTITUTIONS = [
     "trap 'true' EXIT; echo \"$(false)\"",
     'echo "$(false)"; exit 0',
 ]
+SERVER = "ask() { [ -e up ] || { touch up; return 7; }; echo 200; }\n"
 ORDINARY_SHELL = [
+    ('[ -z "$(grep x /dev/null)" ]; echo none', "none"),
+    ("(($(grep -c x /dev/null) == 0)); echo none", "none"),
+    ('test -z "$(grep x /dev/null 2>&1)"; echo none', "none"),
+    ('[ "$(grep -c x /dev/null)" = 0 ]; echo none', "none"),
+    ('[[ $(sh -c "echo inactive; exit 3") = inactive ]]; echo off', "off"),
+    ('[ "$(grep x /dev/null; echo b)" = b ]; echo whole', "whole"),
+    ('[ -z "$({ grep x /dev/null; grep y /dev/null; } | sort)" ]; echo none', "none"),
+    ('[ -z "$(echo a 2>&1 | grep ERROR)" ] || fail no; echo none', "none"),
+    ('[ "$(no-such-tool 2>/dev/null || echo a | cat)" = a ] || fail no; echo a', "a"),
+    ('[ "$(no-such-tool 2>/dev/null | cat || echo a)" = a ]; echo a', "a"),
+    ("v=$(if no-such-tool &>/dev/null; then echo a; else echo b; fi) || fail no; echo $v", "b"),
+    ("v=$(no-such-tool 2>&1 | grep x) || v=none; echo $v", "none"),
+    ('v="$(exit 9) b" || echo none', "none"),
+    ("f() { v=$(no-such-tool 2>&1) || v=none; echo $v; }; f || fail no", "none"),
+    ("f() { v=$(no-such-tool 2>&1); }; f || echo none", "none"),
+    (SERVER + 'until [ "$(ask)" = 200 ]; do true; done; echo up', "up"),
+    (SERVER + "while [[ $(ask 2>/dev/null) != 200 ]]\ndo true; done; echo up", "up"),
+    (SERVER + 'for i in 1 2; do [ "$(ask)" = 200 ] && break; sleep 0; done; echo $i', "2"),
+    (SERVER + 'ready() { v=$(ask); [ "$v" = 200 ]; }; until ready; do true; done; echo up', "up"),
+    ('echo "a$(no-such-tool 2>/dev/null)" || true', "a"),
+    ('echo "a$(true; no-such-tool 2>/dev/null)" | cat ||\n  :', "a"),
+    ('f() { echo "a$(no-such-tool 2>/dev/null)"; }\nf || true', "a"),
+    ("f() { false; }; f & rc=0; wait $! || rc=$?; echo $rc", "1"),
+    ("f() { false; }; f | cat & wait $! || true; echo after", "after"),
+    ('echo "$(exec echo a; echo b)"', "a"),
+    ('shopt -s inherit_errexit; [ -z "$(grep x /dev/null)" ]; echo "$(echo a)"', "a"),
+    ("! { true; false; }; echo after", "after"),
+    ("! [[ -e /dev/null && -s /dev/null ]]; echo after", "after"),
+    ("! echo a \\\n  | grep b; echo after", "after"),
+    ("! grep b <<END\na\nEND\necho after", "after"),
     ('echo "$(echo a)" "$(echo "$(echo b)")"', "a b"),
     ('echo "$(false || echo fallback)"', "fallback"),
     ('echo "a$(grep -s x /no/such/file || true)"', "a"),
@@ -77,6 +126,7 @@ ORDINARY_SHELL = [
     ("while read -r x; do echo $x; done < <(echo a)", "a"),
     ("false || echo $?", "1"),
     ("true a; echo $_", "a"),
+    ('[[ a1 =~ a([0-9]) ]]; echo "$(echo ${BASH_REMATCH[1]})"', "1"),
     ("true | false || echo ${PIPESTATUS[*]}", "0 1"),
     ("[[ a1 =~ a([0-9]) ]]; echo ${BASH_REMATCH[1]}", "1"),
     ('f() { echo "$1"; }; echo "$(f a)"', "a"),
@@ -105,6 +155,21 @@ def test_a_failure_that_the_script_handles_does_not(loaded, script, printed):
 def test_the_failure_names_the_command_and_its_status(loaded):
     [result] = results_of(loaded({"run": 'echo "$(sh -c "exit 7")"'}))
     assert 'exit status 7 within: sh -c "exit 7"' in result.detail
+
+
+@pytest.mark.parametrize(
+    "script",
+    ['echo "$(no-such-tool)"', 'f() { echo "$(no-such-tool)"; }; f', "cat <(no-such-tool) <(sleep 0.2; false)"],
+)
+def test_the_failure_has_the_scripts_own_line_and_nothing_of_the_watch(loaded, script):
+    [result] = results_of(loaded({"run": script}))
+    assert "line 1: no-such-tool: command not found" in result.detail
+    assert not re.search("kill|pop_var_context|_bakery", result.detail)
+
+
+def test_a_mistake_in_double_brackets_is_refused(loaded):
+    with pytest.raises(BadInput, match="bash cannot parse `run`, at its line 1"):
+        loaded({"run": "if [[ -e /etc ; then true; fi"})
 
 
 def test_a_script_of_the_image_that_a_check_sources_keeps_its_own_rules(project, loaded):
@@ -136,6 +201,10 @@ def test_record_refuses_an_empty_value(loaded, value):
         "for x in a; do ! true; done; true",
         "f() {\n  ! true\n  true\n}\nf",
         "true && ! true\ntrue",
+        "! { echo root; echo other; } | grep root",
+        "! { false; true; }\ntrue",
+        "! [[ -e /dev/null && -c /dev/null ]]\ntrue",
+        "! find /dev/null -exec echo {} \\; | grep null\ntrue",
     ],
 )
 def test_a_negation_counts_wherever_it_stands(loaded, script):
