@@ -151,6 +151,18 @@ def test_a_damaged_list_owns_nothing(image):
         ("/etc/npmrc", "//npm.example/:_authToken=Zq7wXk29"),
         ("/root/.pgpass", "db:5432:*:ci:Zq7wXk29"),
         ("/etc/profile.d/app.sh", "export APP_TOKEN='Zq7wXk29'"),
+        *[
+            (path, "export HF_TOKEN=Zq7wXk29")
+            for path in ("/etc/profile", "/etc/bash.bashrc", "/etc/bashrc", "/root/.zprofile", "/root/.zshenv")
+        ],
+        ("/etc/pip.conf", "[global]\nindex-url = https://ci:$Zq7wXk29@pypi.example/simple"),
+        ("/etc/pip.conf", "[global]\nindex-url = https://ci:Zq7wXk29/a@pypi.example/simple"),
+        ("/root/.kube/config", "client-key-data: " + base64.b64encode(KEY.encode()).decode()),
+        ("/srv/app/.git/config", "url = https://glpat-" + "Zq7wXk29" * 3 + "@git.example/app.git"),
+        ("/srv/app/.env.production", "DB_PASSWORD=Zq7wXk29"),
+        ("/etc/systemd/system/app.service", "[Service]\nEnvironment=API_TOKEN=Zq7wXk29"),
+        ("/etc/systemd/system/app.service.d/own.conf", '[Service]\nEnvironment=A=b "API_TOKEN=Zq7wXk29"'),
+        ("/opt/app/install.sh", "pip install -i https://ci:Zq7wXk29@pypi.example/simple app"),
         ("/var/lib/app/account.json", json.dumps({"private_key": KEY})),
         ("/var/lib/app/large.pem", "# padding\n" * 20_000 + KEY),
         ("/var/lib/app/windows.pem", KEY.replace("\n", "\r\n")),
@@ -185,6 +197,31 @@ def test_what_only_resembles_a_secret_passes(image):
     image.write("/etc/ssh/ssh_host_ed25519_key", KEY)
     (image.root / "circle").symlink_to(image.root)
     os.mkfifo(image.root / "pipe")
+    assert image.scan() == ""
+
+
+@pytest.mark.parametrize(
+    ("path", "content"),
+    [
+        ("/etc/app.conf", "image = docker://nginx:latest@sha256:" + "ab" * 32),
+        ("/etc/app.conf", "image = docker://registry.example:5000/nginx:1@sha256:" + "ab" * 32),
+        ("/etc/app.conf", "url = https://npm.example:$port/@team/app"),
+        ("/etc/app.conf", "broker = amqp://guest:guest@localhost"),
+        ("/etc/pip.conf", "index-url = https://ci:$PIP_TOKEN@pypi.example/simple"),
+        ("/opt/app/README", "postgres://postgres:postgres@localhost or https://me:s3same@host"),
+        ("/opt/app/usage.txt", "amqp://guest:guest@broker or https://user:PASSWORD_HERE@host"),
+        ("/opt/app/.env.example", "API_TOKEN=put-it-right-here"),
+        ("/etc/systemd/system/app.service", "Environment=API_TOKEN=%d/token\nEnvironment=API_TOKEN_FILE=/etc/token"),
+    ],
+)
+def test_an_example_or_a_digest_is_no_secret(image, path, content):
+    image.write(path, content)
+    assert image.scan() == ""
+
+
+def test_real_source_code_that_no_package_owns_passes(image):
+    source = metadata.distribution("pydantic").locate_file("pydantic/networks.py")
+    image.write("/srv/clone/networks.py", source.read_bytes())
     assert image.scan() == ""
 
 
