@@ -137,7 +137,8 @@ _bakery_note_missing() {
 
 _bakery_after_substitution() {
     local status=$1 place=${_bakery_places[${#_bakery_places[@]} - 1]} complained=false
-    local merged='2>&1 *[)`]' answers='[ /(`]([ep]?grep|systemctl|command|which|type|diff) |/dev/null'
+    # These answer "none" by a quiet status of 1 to 4. So does a command whose errors the author has silenced.
+    local answers='[ /(`]([efpz]?grep|pidof|systemctl|command|which|type|diff|cmp|getent|rpm) |2> */dev/null'
     trap - DEBUG ERR
     if ! $_bakery_asks; then
         _bakery_judge "$status" "$place"
@@ -146,8 +147,6 @@ _bakery_after_substitution() {
 
     exec 2>&"$_bakery_stderr"
     if command -p grep -qv '^+' "$_bakery_errors"; then # lines with a plus are those of `set -x`
-        complained=true
-    elif [[ $place =~ $merged && ! $place =~ $answers ]]; then # its message has become the output
         complained=true
     fi
     command -p cat "$_bakery_errors" >&2
@@ -161,7 +160,7 @@ _bakery_after_substitution() {
         _bakery_judge "${_bakery_missing:-$status}" "$place"
     elif $_bakery_in_condition && _bakery_is_within "$_bakery_waiting"; then
         return 0
-    elif $complained || ((status > 4)); then # a quiet 1 to 4 is how grep and systemctl answer "none"
+    elif $complained || ((status > 4)) || [[ ! $place =~ $answers ]]; then
         _bakery_judge "$status" "$place"
     fi
 }
