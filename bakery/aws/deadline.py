@@ -34,8 +34,8 @@ def _boothook(expires: str) -> str:
 
 
 def _commands(script: Path) -> str:
-    """A script without its comments and blank lines, which would take room from the user's own data."""
-    return "".join(f"{line}\n" for line in script.read_text().splitlines() if line and not line.startswith("#"))
+    """A script without its comments, indents and blank lines, which would take room from the user's own data."""
+    return "".join(f"{line.strip()}\n" for line in script.read_text().splitlines() if line and not line.startswith("#"))
 
 
 def combined(expires: str, theirs: str | None, grace: int = 0) -> str:
@@ -94,6 +94,11 @@ def arming_command(instance_id: str, expires: str, grace: int) -> str:
     """The command that does on a running instance what its user data would. It undoes no postponement."""
     script = f"{user_data(expires, grace)}systemctl daemon-reload\nsystemctl restart bakery-deadline.service\n"
     return f"sudo env INSTANCE_ID={instance_id} sh -ec {shlex.quote(script)}"
+
+
+def command_if_ignored(text: str) -> str:
+    """The command that runs our user data on an instance whose image makes cloud-init ignore it."""
+    return f"[ -e /run/bakery-deadline ] || sudo env INSTANCE_ID=own sh -ec {shlex.quote(text)}"
 
 
 def postponing_command(instance_id: str, expires: datetime) -> str:

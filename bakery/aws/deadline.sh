@@ -17,6 +17,8 @@ done
 END
 
 cat >/run/systemd/system/bakery-deadline.service <<END
+[Unit]
+IgnoreOnIsolate=yes
 [Service]
 ExecStart=/bin/sh /run/bakery-deadline $first /var/lib/bakery-deadline-$INSTANCE_ID
 Restart=always

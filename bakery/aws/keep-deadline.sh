@@ -24,14 +24,16 @@ put $kept/loop </run/bakery-deadline
 put $kept/unit <<END
 [Unit]
 DefaultDependencies=no
+IgnoreOnIsolate=yes
 [Service]
 ExecStart=/bin/sh -c 'sleep $grace; exec sh /run/bakery-deadline $first /var/lib/bakery-deadline-$INSTANCE_ID'
 Restart=always
 END
 sh $kept/identify | put $kept/instance
 
+# The loop is under /run already if cloud-init has run, or after a soft reboot, which stops it all the same.
 put $kept/restore <<END
-[ ! -e /run/bakery-deadline ] || exit 0
+[ ! -e /run/bakery-deadline ] || exec systemctl start --no-block bakery-deadline.service
 if [ -s $kept/instance ] && [ "\$(sh $kept/identify)" = "\$(cat $kept/instance)" ]; then
     cp $kept/loop /run/bakery-deadline
     cp $kept/unit /run/systemd/system/bakery-deadline.service

@@ -108,7 +108,11 @@ def decide(cloud: aws.Cloud, step: Step, parent: Image | None) -> Step:
         return replace(step, reuse=image, reason=f"nothing changed since {image.version}")
     if matches:
         return replace(step, reuse=None, reason="its image is deprecated")
-    return replace(step, reuse=None, reason=what_changed(step, _last_manifest(cloud, step.recipe)))
+    try:
+        reason = what_changed(step, _last_manifest(cloud, step.recipe))
+    except (BakeryError, aws.ClientError):
+        reason = "no image has its fingerprint, and the manifest of the last one cannot be read"
+    return replace(step, reuse=None, reason=reason)
 
 
 def reusable(matches: Sequence[Image], region: str) -> Image | None:
@@ -137,16 +141,16 @@ def _images_with_fingerprint(cloud: aws.Cloud, step: Step) -> list[Image]:
 
 
 def _last_manifest(cloud: aws.Cloud, recipe: Recipe) -> Manifest | None:
-    try:
-        ready = listing.ready(cloud, recipe.name)
-        return Record(cloud).manifest(recipe.name, ready[-1].version) if ready else None
-    except (BakeryError, aws.ClientError):
-        return None  # a plan can do without
+    ready = listing.ready(cloud, recipe.name)
+    return Record(cloud).manifest(recipe.name, ready[-1].version) if ready else None
 
 
 def last_bake_seconds(cloud: aws.Cloud, recipe: Recipe) -> float | None:
     """How long the instances of the recipe's last bake ran, or None if there is no such bake."""
-    last = _last_manifest(cloud, recipe)
+    try:
+        last = _last_manifest(cloud, recipe)
+    except (BakeryError, aws.ClientError):
+        return None  # a plan can do without
     return last.timings.packer + last.timings.boot_test if last else None
 
 

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from bakery import aws, remote
 from bakery.aws import deadline, instances, leftovers, network, tags
 from bakery.aws.leftovers import Leftover
-from bakery.cluster import directory, gpu_wait, namesakes
+from bakery.cluster import directory, gpu_wait, namesakes, options
 from bakery.cluster.model import ClusterState
 from bakery.core import interrupts, progress, times
 from bakery.core.errors import BadInput, BakeryError
@@ -128,6 +128,7 @@ def start(cloud: aws.Cloud, fleet: Fleet, cluster: ClusterState, ttl: str | None
         for instance_id in stopped:
             _renew_user_data(cloud, instance_id, expires)
         _tag_deadline(cloud, cluster, expires)
+        cloud.ec2.create_tags(Resources=cluster.ids, Tags=tags.listed(options.as_tags({"ttl": ttl or cluster.ttl})))
         if stopped:
             _start_instances(cloud, cluster, stopped)
         running = instances.wait_until(cloud, cluster.ids, "running")

@@ -106,6 +106,7 @@ def new_limit(cluster: ClusterState, spec: ClusterSpec, now: datetime) -> dateti
 
     The same --ttl again adds no time, or a command that is repeated on a schedule would keep the nodes for ever.
     """
-    if spec.ttl is None or times.parse_duration(spec.ttl) == times.parse_duration(cluster.ttl):
+    in_force = cluster.options.get("ttl", cluster.ttl)  # `start --ttl` may have replaced that of the launch
+    if spec.ttl is None or times.parse_duration(spec.ttl) == times.parse_duration(in_force):
         return None
     return now + times.parse_duration(spec.ttl)

@@ -88,8 +88,10 @@ def apply_the_rest(cloud: aws.Cloud, fleet: Fleet, cluster: ClusterState, spec: 
         cloud.ec2.create_tags(Resources=cluster.ids, Tags=tags.listed(marks))
         changed.update(marks)
 
-    if spec.ttl and options.new_limit(cluster, spec, times.now()):
+    if spec.ttl and times.parse_duration(spec.ttl) != times.parse_duration(cluster.ttl):
         record({tags.TTL: spec.ttl})
+    if spec.ttl and cluster.options.get("ttl", spec.ttl) != spec.ttl:
+        record(options.as_tags({"ttl": spec.ttl}))
     if spec.warm and not cluster.options.get("warm"):
         wiring.warm(fleet, cluster)
         record(options.as_tags({"warm": options.as_text(spec, "warm")}))

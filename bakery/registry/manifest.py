@@ -166,8 +166,8 @@ class CheckEntry(Document):
 class Timings(Document):
     """How long a bake took, in seconds."""
 
-    packer: float = Field(0, description="From the builder's launch until the AMI was available.")
-    boot_test: float = Field(0, description="The boot test, with the launch of its instance.")
+    packer: float = Field(0, lt=1e9, description="From the builder's launch until the AMI was available.")
+    boot_test: float = Field(0, lt=1e9, description="The boot test, with the launch of its instance.")
     total: float = Field(description="The whole bake.")
     roles: dict[str, float] = Field(description="Each role, in the order in which they ran.")
 

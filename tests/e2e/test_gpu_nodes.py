@@ -63,7 +63,7 @@ def test_a_boot_test_outlasts_a_bad_connection(lab, p3dn, mishap, tmp_path):
         from bakery.bake.ami import boot_test
         from bakery.checks.model import Check
         host = bakery.Cluster.get("p3dn").nodes[0].host
-        [result] = boot_test.run(host, [Check("role", "name", {script!r}, (), 300, ())], local=True).results
+        [result] = boot_test.run(host, "", [Check("role", "name", {script!r}, (), 300, ())], local=True).results
         print(result.status, result.detail)
         """)
     assert done.stdout == "passed survived\n", done.stderr

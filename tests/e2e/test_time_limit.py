@@ -91,6 +91,23 @@ def test_a_bake_that_leaves_cloud_init_off_makes_no_image(tidy):
     assert "cloud-init is disabled or removed" in tidy.run("build", "deaf", code=1).stderr
 
 
+def test_a_node_ends_at_its_limit_after_a_change_of_target(tidy):
+    tidy.write("isolate.sh", "sudo systemctl isolate multi-user.target")
+    cluster = tidy.json(*up("isolated", "--ttl", "40s", "--setup", "isolate.sh"))
+    until(lambda: has_ended(tidy, cluster), 120)
+    tidy.run("cluster", "down", "isolated", "--yes")
+
+
+def test_builders_and_test_instances_of_an_image_that_ignores_user_data_have_a_deadline(tidy):
+    is_armed = "systemctl is-active bakery-deadline"
+    tidy.recipe("hardened", shell="echo 'allow_userdata: false' >/etc/cloud/cloud.cfg.d/99-harden.cfg")
+    tidy.write("recipes/roles/hardened/checks/main.yml", f"checks: [{{name: armed, run: {is_armed}}}]")
+    tidy.recipe("on-hardened", "base: {recipe: hardened}", shell=is_armed)
+    tidy.run("build", "on-hardened")
+    checks = tidy.json("show", "on-hardened")["checks"]
+    assert [check["status"] for check in checks if check["name"] == "armed"] == ["passed"]
+
+
 def test_up_applies_or_refuses_what_differs_and_can_be_repeated(tidy):
     tidy.write("count.sh", "echo ran >>runs")
     first = tidy.json(*up("again", "--ttl", "1h"))

@@ -124,6 +124,18 @@ def test_the_deadline_survives_reboots_without_cloud_init(instance, firmware):
     assert instance.powers_off_at(NOON_SECONDS)
 
 
+def test_a_soft_reboot_which_keeps_run_starts_the_timer_again(instance):
+    assert instance.run("sh /var/lib/bakery-limit/restore") == "start --no-block bakery-deadline.service\n"
+
+
+def test_user_data_that_cloud_init_ignored_is_run_once_over_ssh(tmp_path):
+    instance = Instance(tmp_path)
+    command = deadline.command_if_ignored(deadline.user_data(NOON))
+    instance.run(command)
+    assert instance.powers_off_at(NOON_SECONDS)
+    assert instance.run(command) == ""
+
+
 def test_a_postponement_survives_a_reboot_without_cloud_init(instance):
     postpone(instance, "i-1", NOON_SECONDS + 60)
     instance.reboot()

@@ -74,6 +74,15 @@ def test_the_reason_names_the_parts_that_changed(scripted):
     assert step.reason == "changed since 20260101.1: disk, vars"
 
 
+@pytest.mark.parametrize("damage", [{"recipe": []}, {"timings": {"packer": 1e308, "total": 1, "roles": {}}}])
+def test_a_damaged_manifest_stops_no_plan_and_is_its_reason(scripted, damage):
+    holding(scripted, step_of())
+    scripted.store("images/r/20260101.1/manifest.json", documents.manifest("r") | damage)
+    [step] = planned(scripted, "r", sets=["vars.a=2"])
+    assert step.reason.endswith("the manifest of the last one cannot be read")
+    assert plan.estimate(scripted.cloud, step) == {"seconds": None, "cost": None}
+
+
 def test_force_reaches_the_named_recipe_and_not_its_parent(scripted):
     holding(scripted, step_of())
     steps = planned(scripted, "child", forced=["child"])

@@ -200,6 +200,16 @@ def test_a_longer_ttl_runs_from_now_and_is_recorded(account):
     assert reuse.apply_the_rest(account.cloud, nodes, cluster, spec) == {tags.TTL: "3h"}
 
 
+def test_the_launchs_ttl_is_applied_again_after_a_start_with_another(account, monkeypatch):
+    monkeypatch.setattr(lifetime, "admit_caller", lambda cloud, raw: None)
+    cluster = launched(account, ttl="3h")
+    lifetime.start(account.cloud, Nodes(), cluster, "2m")
+    assert tags.of(account.asked("CreateTags")[-1]) == options.as_tags({"ttl": "2m"})
+    started = replace(cluster, options={**cluster.options, "ttl": "2m"})
+    assert options.new_limit(started, spec_of(ttl="3h"), times.now()) is not None
+    assert reuse.apply_the_rest(account.cloud, Nodes(), started, spec_of(ttl="3h")) == options.as_tags({"ttl": "3h"})
+
+
 def test_a_shorter_ttl_is_refused_unless_the_cluster_is_stopped(account):
     up(account, launched(account, "stopped"), ttl="1h")
     with pytest.raises(BadInput, match="--ttl 1h cannot shorten"):

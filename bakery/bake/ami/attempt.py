@@ -169,7 +169,7 @@ class Attempt:
             self._note_launch(instance_id)
             instance = boot_instance.wait_until_running(cloud, instance_id)
             host = ssh.instance_host(cloud, instance, self.draft.ssh_user, key)
-            report = boot_test.run(host, self.job.checks, cloud.is_local, own_kernel=self.recipe.own_kernel)
+            report = boot_test.run(host, request["UserData"], self.job.checks, cloud.is_local, self.recipe.own_kernel)
             self.report = report
             for result in report.results:
                 self.transcript.write(f"boot test {result.status}: {result.role}: {result.name}\n{result.detail}")

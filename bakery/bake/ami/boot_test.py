@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import dataclass, replace
 from functools import partial
 
+from bakery.aws import deadline
 from bakery.checks import runner
 from bakery.checks.model import Capability, Check, CheckResult
 from bakery.core import files, interrupts, progress
@@ -37,8 +38,8 @@ def _describe(result: CheckResult) -> str:
     return "\n    ".join([f"{result.role}: {result.name}", *result.detail.split("\n")])
 
 
-def run(host: ssh.Host, checks: list[Check], local: bool, own_kernel: bool = False) -> Report:
-    """Wait for the instance's first boot to end, and run the checks on it."""
+def run(host: ssh.Host, user_data: str, checks: list[Check], local: bool, own_kernel: bool = False) -> Report:
+    """Make sure of the deadline in the instance's user data, wait for its first boot to end, and run the checks."""
     in_container = local and not own_kernel
     if own_kernel and not this_machine.has_kvm():
         checks = [replace(check, timeout=check.timeout * _EMULATION_ALLOWANCE) for check in checks]
@@ -47,7 +48,8 @@ def run(host: ssh.Host, checks: list[Check], local: bool, own_kernel: bool = Fal
 
     async def until_cancelled() -> Report:
         connector = ssh.Connector(replace(host, silence=_SILENCE_SECONDS))
-        testing = asyncio.ensure_future(_test(partial(connector.connection, login_seconds), checks, may_lack))
+        connect = partial(connector.connection, login_seconds)
+        testing = asyncio.ensure_future(_test(connect, user_data, checks, may_lack))
         try:
             await asyncio.wait([testing], timeout=0.2)
             while not testing.done():
@@ -60,8 +62,10 @@ def run(host: ssh.Host, checks: list[Check], local: bool, own_kernel: bool = Fal
     return asyncio.run(until_cancelled())
 
 
-async def _test(connect: runner.Connect, checks: list[Check], may_lack: tuple[Capability, ...]) -> Report:
-    await runner.bash(connect, ssh.AWAIT_FIRST_BOOT, 1200)
+async def _test(
+    connect: runner.Connect, user_data: str, checks: list[Check], may_lack: tuple[Capability, ...]
+) -> Report:
+    await runner.bash(connect, f"{deadline.command_if_ignored(user_data)}\n{ssh.AWAIT_FIRST_BOOT}", 1200)
     results = await runner.run(connect, checks, may_lack, _announce)
     _, text = await runner.execute(connect, f"cat {_MANIFEST}", b"", 60)
     origin = f"The image's {_MANIFEST}"
