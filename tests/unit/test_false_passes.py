@@ -85,7 +85,7 @@ ORDINARY_SHELL = [
     ("(($(grep -c x /dev/null) == 0)); echo none", "none"),
     ('test -z "$(grep x /dev/null 2>&1)"; echo none', "none"),
     ('[ "$(grep -c x /dev/null)" = 0 ]; echo none', "none"),
-    ('systemctl() { echo inactive; return 3; }; [[ $(systemctl is-active a) = inactive ]]; echo off', "off"),
+    ("systemctl() { echo inactive; return 3; }; [[ $(systemctl is-active a) = inactive ]]; echo off", "off"),
     ('[ -z "$(ls /no/such/* 2>/dev/null)" ]; echo none', "none"),
     ('[ "$(grep x /dev/null; echo b)" = b ]; echo whole', "whole"),
     ('[ -z "$({ grep x /dev/null; grep y /dev/null; } | sort)" ]; echo none', "none"),
