@@ -141,6 +141,7 @@ def test_a_fault_at_a_stage(site, tiny, command, stage, fault):
     assert site.leftovers() == []
 
 
+@pytest.mark.slow
 def test_a_with_block_that_outlasts_its_credentials_still_ends_its_nodes(site, tiny):
     script = "import bakery\nwith bakery.Cluster.launch('late', image='tiny', nodes=1): open('expired', 'w')"
     with Proxy(site, lambda call: call.error("ExpiredToken") if (site.dir / "expired").exists() else None) as proxy:
@@ -168,6 +169,7 @@ def test_an_accident_during_a_role(site, tiny, accident):
         assert site.build(name)["ami_id"] == site.json("resolve", name)["ami_id"]
 
 
+@pytest.mark.slow
 def test_an_image_that_appears_after_packer_gave_up_is_removed(site, tiny):
     site.recipe("late")
 
