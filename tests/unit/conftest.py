@@ -13,3 +13,9 @@ def no_known_secrets(monkeypatch):
     monkeypatch.setattr(redact, "_known", set())
     monkeypatch.setattr(redact, "_declared", set())
     monkeypatch.setattr(redact, "_fragments", set())
+
+
+@pytest.fixture
+def ids(registry):
+    """Three images of `web`, by their numbers."""
+    return {number: registry.add(number) for number in (1, 2, 3)}

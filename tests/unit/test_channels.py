@@ -12,12 +12,6 @@ VERDICTS = f"images/web/{version(1)}/verdicts.json"
 
 
 @pytest.fixture
-def ids(registry):
-    """Three images of `web`, by their numbers."""
-    return {number: registry.add(number) for number in (1, 2, 3)}
-
-
-@pytest.fixture
 def edge_at_3(registry, ids):
     for number, ami_id in ids.items():
         registry.run("promote", ami_id, "edge", "--reason", f"try {number}")

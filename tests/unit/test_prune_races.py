@@ -22,11 +22,6 @@ OLDEST = f"web-{version(1)}"
 
 
 @pytest.fixture
-def ids(registry):
-    return {number: registry.add(number) for number in (1, 2, 3)}
-
-
-@pytest.fixture
 def skip(monkeypatch):
     """Moves the clock on, as a pause of the process does."""
     real = times.now
