@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 import typer
 from typer.core import TyperCommand, TyperGroup
 
+from bakery.cli import listing
 from bakery.core import redact
 from bakery.core.errors import BadInput, BakeryError
 
@@ -114,6 +115,15 @@ class _Group(TyperGroup):
     def __init__(self, *, params: list[Any], **attributes: Any) -> None:
         super().__init__(params=params + _shared_options(), **attributes)
 
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        """List the commands. Typer would cut each summary off at the end of its line."""
+        sections = {"Commands": list(self.commands)} if ctx.parent else listing.by_job(self.commands)
+        width = max(map(len, self.commands))  # so that the summaries of all sections line up
+        for heading, names in sections.items():
+            rows = [(name.ljust(width), listing.summary(self.commands[name].help or "")) for name in names]
+            with formatter.section(heading):
+                formatter.write_dl(rows)
+
 
 def group(summary: str, parent: typer.Typer | None = None, name: str = "") -> typer.Typer:
     """A group of commands, which `parent` offers under `name`."""
@@ -142,7 +152,7 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
+@app.callback(epilog="`bakery COMMAND --help` explains a command, and `bakery docs` lists the pages of the manual.")
 def _root(
     version: Annotated[
         bool, typer.Option("--version", help="Print bakery's version.", callback=_print_version, is_eager=True)

@@ -1,4 +1,4 @@
-"""Where the template, the roles and the shipped recipes are, in a wheel and in a checkout."""
+"""Where the template, the roles, the shipped recipes and the manual are, in a wheel and in a checkout."""
 
 from pathlib import Path
 
@@ -12,3 +12,4 @@ WORKFLOWS = _ROOT / ".github" / "workflows"
 ACCOUNT_TEMPLATE = _ROOT / "aws" / "account.yaml"
 CONSTRAINTS = _ROOT / "constraints.txt"
 RECIPES = _ROOT / "recipes"
+DOCS = _ROOT / "docs"
