@@ -258,20 +258,18 @@ def config(
 @command(commands)
 def adopt(
     name: Name,
-    hosts: Annotated[Path, typer.Option(metavar="FILE", help="The hosts' addresses, as reached from here.")],
+    hosts: Annotated[Path, typer.Option(metavar="FILE", help="Addresses or an MPI host file, as reached from here.")],
     private: Annotated[Path | None, typer.Option(metavar="FILE", help="Their addresses among themselves.")] = None,
     user: Annotated[str, typer.Option(metavar="NAME", help="The login user. Default: ubuntu.")] = "ubuntu",
     key: Annotated[Path | None, typer.Option(metavar="FILE", help="A private key. Default: your agent's.")] = None,
     port: Annotated[int, typer.Option(metavar="N", help="The SSH port. Default: 22.")] = 22,
-    gpus: Annotated[int, typer.Option(min=0, metavar="N", help="GPUs of each host.")] = 0,
+    gpus: Annotated[int | None, typer.Option(min=0, metavar="N", help="GPUs of each host. Default: its slots.")] = None,
 ) -> None:
     """Make a cluster of existing hosts. bakery never stops or terminates them."""
     from bakery.cluster import adoption
     from bakery.cluster.cluster import Cluster
 
-    addresses = adoption.read_addresses(hosts)
-    private_addresses = adoption.read_addresses(private) if private else []
-    state, stored = adoption.describe_hosts(this.settings(), name, addresses, private_addresses, user, key, port, gpus)
+    state, stored = adoption.describe_hosts(this.settings(), name, hosts, private or (), user, key, port, gpus)
     _show(Cluster.of_hosts(state, stored))
 
 

@@ -8,6 +8,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from bakery.cluster import host_file
 from bakery.cluster.model import DEFAULT_GROUP, ClusterState, check_name
 from bakery.core import files, progress, times
 from bakery.core.errors import BadInput, BakeryError
@@ -26,7 +27,8 @@ class _StoredCluster(Document):
     user: str
     key: str | None
     port: Annotated[int, Field(ge=1, le=65535)]
-    gpus: Annotated[int, Field(ge=0)]
+    gpus: Annotated[int, Field(ge=0)]  # the fewest that a host has
+    more_gpus: dict[str, Annotated[int, Field(ge=0)]] = Field({})  # of the hosts that have more
     created: Instant
     hosts: Annotated[list[tuple[str, str]], Field(min_length=1)]  # each with its private address
 
@@ -66,21 +68,27 @@ def _of_document(folder: Path, stored: _StoredCluster) -> ClusterState:
     nodes = []
     for rank, (address, private) in enumerate(stored.hosts):
         host = ssh.Host(address, stored.port, stored.user, key, known_hosts=folder / "known_hosts", alias=address)
-        nodes.append(Node(rank, DEFAULT_GROUP, address, private, host, gpus=stored.gpus))
+        gpus = stored.more_gpus.get(address, stored.gpus)
+        nodes.append(Node(rank, DEFAULT_GROUP, address, private, host, gpus=gpus))
     return ClusterState(folder.name, getpass.getuser(), tuple(nodes), folder, stored.created, size=len(nodes))
 
 
 def describe_hosts(
     settings: Settings,
     name: str,
-    hosts: Sequence[str],
-    private: Sequence[str],
+    listed: Sequence[str] | Path,
+    listed_private: Sequence[str] | Path,
     user: str,
     key: Path | None,
     port: int,
-    gpus: int,
+    gpus: int | None,
 ) -> tuple[ClusterState, Json]:
-    """A cluster of existing hosts, and the document that `remember` stores once they have answered."""
+    """A cluster of existing hosts, and the document that `remember` stores once they have answered.
+
+    Without `gpus`, a host has as many as a host file gives it slots.
+    """
+    hosts, slots = _read(listed)
+    private, private_slots = _read(listed_private)
     if private and len(private) != len(hosts):
         raise BadInput(f"There are {len(hosts)} hosts and {len(private)} private addresses.", "List one for each.")
     if key and not key.is_file():
@@ -90,16 +98,34 @@ def describe_hosts(
     for word in (*hosts, *private, user):
         if not re.fullmatch(r"\w[\w.:-]*", word, re.ASCII):
             raise BadInput(f"'{word}' is not a host name, address or user name.", "Correct it.")
-    stored = {
+    if gpus is not None:
+        counts = [gpus] * len(hosts)
+    elif any(slots) or any(private_slots):
+        counts = slots if any(slots) else private_slots
+        progress.note("Each host's slots count as its GPUs. If they are not, give the number of GPUs, which may be 0.")
+    else:
+        counts = [0] * len(hosts)
+    fewest = min(counts, default=0)
+    stored: Json = {
         "user": user,
         "key": str(key.absolute()) if key else None,
         "port": port,
-        "gpus": gpus,
+        "gpus": fewest,
         "created": times.iso(),
         "hosts": list(zip(hosts, private or hosts, strict=True)),
     }
+    if more := {host: count for host, count in zip(hosts, counts, strict=True) if count > fewest}:
+        stored["more_gpus"] = more
     parsed = _StoredCluster.parse(stored, f"The description of {name}", "Correct it.")
     return _of_document(_folder(settings, name), parsed), stored
+
+
+def _read(listed: Sequence[str] | Path) -> tuple[list[str], list[int]]:
+    """The addresses of a list or a file, and the slots of each, which are 0 where none are given."""
+    if not isinstance(listed, Path):
+        return list(listed), [0] * len(listed)
+    slots = host_file.read(listed)
+    return list(slots), list(slots.values())
 
 
 def is_remembered(cluster: ClusterState) -> bool:
@@ -109,21 +135,3 @@ def is_remembered(cluster: ClusterState) -> bool:
 def remember(cluster: ClusterState, stored: Json) -> None:
     """Store what `describe_hosts` gave, for later commands to find."""
     files.write_atomic(cluster.folder / _DOCUMENT, files.dump_versioned(stored))
-
-
-def read_addresses(path: Path) -> list[str]:
-    """The addresses in a file, which are separated by white space, commas or semicolons. # starts a comment."""
-    line_of: dict[str, int] = {}
-    for number, line in enumerate(files.read_text(path).split("\n"), 1):
-        before_comment = line.partition("#")[0]
-        for word in re.findall(r"[^\s,;]+", before_comment):
-            address = word.strip("\"'").lower()
-            if not re.fullmatch(r"[a-z0-9][a-z0-9_.-]*", address):
-                raise BadInput(f"{path}:{number}: '{address}' is not a host name or address.", "List only addresses.")
-            if address in line_of:
-                cause = f"{path}:{number}: {address} is also on line {line_of[address]}."
-                raise BadInput(cause, "List each host once.")
-            line_of[address] = number
-    if not line_of:
-        raise BadInput(f"{path}:1: there is no address.", "List the hosts, separated by white space.")
-    return list(line_of)

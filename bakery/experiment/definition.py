@@ -30,7 +30,7 @@ class ExistingHosts(Model):
     user: str = Field("ubuntu", description="The login user.")
     key: Path | None = Field(None, description="A private key. Default: your agent's.")
     port: int = Field(22, description="The SSH port.")
-    gpus: int = Field(0, ge=0, description="GPUs of each host.")
+    gpus: int | None = Field(None, ge=0, description="GPUs of each host. Default: its slots in a host file, or 0.")
 
 
 class Code(Model):

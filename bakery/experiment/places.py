@@ -1,8 +1,7 @@
 """Where an experiment runs: on a cluster of its own, on one that exists, or on existing hosts."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from pathlib import Path
 
 from bakery import aws
 from bakery.cluster import adoption, model
@@ -45,10 +44,6 @@ def preview(settings: Settings, connect: Connect, experiment: Experiment) -> Clu
 
 
 def _describe_hosts(settings: Settings, name: str, hosts: ExistingHosts) -> tuple[ClusterState, Json]:
-    addresses = _listed(hosts.addresses)
-    private = _listed(hosts.private)
-    return adoption.describe_hosts(settings, name, addresses, private, hosts.user, hosts.key, hosts.port, hosts.gpus)
-
-
-def _listed(addresses: Sequence[str] | Path) -> Sequence[str]:
-    return adoption.read_addresses(addresses) if isinstance(addresses, Path) else addresses
+    return adoption.describe_hosts(
+        settings, name, hosts.addresses, hosts.private, hosts.user, hosts.key, hosts.port, hosts.gpus
+    )

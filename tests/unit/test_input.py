@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from ruamel.yaml.reader import Reader
 
-from bakery.cluster import adoption
+from bakery.cluster import host_file
 from bakery.core import settings as bakery_settings
 from bakery.core import yamlfile
 from bakery.core.errors import BadInput, BakeryError
@@ -30,7 +30,7 @@ KINDS = {
     "bakery.toml": ('region = "us-east-2"\n', lambda path, project: bakery_settings.load().region),
     "bakery.lock": (json.dumps(LOCK, indent=1), lambda path, project: lockfile.read(path)),
     "e.yaml": ("image: x\ncommand: é\n", lambda path, project: load_experiment(path).experiment),
-    "hosts.txt": ("10.0.0.1\t10.0.0.2 # two\nNode-3,\n", lambda path, project: adoption.read_addresses(path)),
+    "hosts.txt": ("10.0.0.1\t10.0.0.2 slots=8 # two\nNode-3,\n", lambda path, project: host_file.read(path)),
     "nccl.log": (log(), lambda path, project: run_json("bench", "parse", path)),
 }
 UNCHECKED = [HealthCheck.function_scoped_fixture, HealthCheck.too_slow]
