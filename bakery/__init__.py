@@ -8,12 +8,33 @@ from bakery.core.errors import BadInput, BakeryError, NoCapacity
 if TYPE_CHECKING:
     from bakery.api import build, resolve
     from bakery.api.cluster import Cluster
+    from bakery.api.releases import images, promote, qualify, rollback
 
-__all__ = ["BadInput", "BakeryError", "Cluster", "NoCapacity", "build", "resolve"]
+__all__ = [
+    "BadInput",
+    "BakeryError",
+    "Cluster",
+    "NoCapacity",
+    "build",
+    "images",
+    "promote",
+    "qualify",
+    "resolve",
+    "rollback",
+]
+_MODULES = {
+    "Cluster": "bakery.api.cluster",
+    "build": "bakery.api",
+    "images": "bakery.api.releases",
+    "promote": "bakery.api.releases",
+    "qualify": "bakery.api.releases",
+    "resolve": "bakery.api",
+    "rollback": "bakery.api.releases",
+}
 
 
 def __getattr__(name: str) -> Any:
     # Lazily, so that `import bakery` and `bakery --help` do not load boto3.
-    if name in __all__:
-        return getattr(importlib.import_module("bakery.api.cluster" if name == "Cluster" else "bakery.api"), name)
+    if name in _MODULES:
+        return getattr(importlib.import_module(_MODULES[name]), name)
     raise AttributeError(f"module 'bakery' has no attribute '{name}'")

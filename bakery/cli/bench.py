@@ -117,18 +117,11 @@ def qualify(
     """Run the recipe's gate on an image. Exits 0 if it passed, 1 if it failed, 3 if it could not be tested."""
     from bakery.bench.run import Place
     from bakery.core import progress
-    from bakery.registry import resolve
-    from bakery.release import checkout
     from bakery.release.qualify import qualify as qualify_image
 
-    cloud = this.cloud()
-    found = resolve.resolve(cloud, image)
     place = Place(zone, spot, capacity_reservation)
     nodes = clusters.find(cluster) if cluster else None
-    is_named = checkout.names_a_version(image, found)
-    qualification = qualify_image(
-        cloud, found, sets or (), nodes, place, promote=promote, again=not if_needed, is_named=is_named
-    )
+    qualification = qualify_image(this.cloud(), image, sets or (), nodes, place, promote=promote, again=not if_needed)
     if qualification.yielded:
         progress.warn(qualification.yielded)
     this.show(qualification.summary(), _qualification_text(qualification))

@@ -19,27 +19,14 @@ def images(
     with_deprecated: Annotated[bool, typer.Option("--all", help="Deprecated ones too.")] = False,
 ) -> None:
     """List the boot-tested images, by recipe and version."""
-    from bakery.registry import health, listing, pointers
-    from bakery.registry.storage_cost import StorageCost
+    from bakery.registry import inventory
 
-    cloud = this.cloud()
-    channels_by_ami: dict[str, list[str]] = {}
-    targets = pointers.listed(cloud, recipe)
-    for (_, channel), ami_id in sorted(targets.items()):
-        channels_by_ami.setdefault(ami_id, []).append(channel)
-    storage = StorageCost.read(cloud, recipe)
-    rows = []
+    listed = inventory.read(this.cloud(), recipe, with_deprecated)
+    rows = [image.summary() for image in listed]
     lines = []
-    ready = listing.ready(cloud, recipe)
-    health.warn_of_dangling(cloud, targets, ready)
-    for image in ready:
-        channels = channels_by_ami.get(image.ami_id, [])
-        if image.deprecated and not channels and not with_deprecated:
-            continue
-        cost = storage.monthly(image)
-        row = image.summary() | {"channels": channels, "deprecated": image.deprecated, "monthly_cost": cost}
-        rows.append(row)
-        lines.append([image.recipe, image.version, image.ami_id, row["created"], dollars(cost), ",".join(channels)])
+    for image in listed:
+        channels = ",".join(image.channels)
+        lines.append([image.recipe, image.version, image.ami_id, image.created, dollars(image.monthly_cost), channels])
     this.show(rows, table(("recipe", "version", "ami", "created", "a month", "channels"), lines))
 
 
@@ -82,27 +69,18 @@ def promote(
     reason: Reason = "",
 ) -> None:
     """Point a channel at an image, in every region that has a copy."""
-    from bakery.registry import promotion
-    from bakery.registry.pointers import STABLE
-    from bakery.registry.resolve import at_home
+    from bakery.api import releases
 
-    record, original = at_home(this.cloud(), image)
-    if channel == STABLE and not force:
-        from bakery.release import checkout
-
-        if not checkout.names_a_version(image, original):
-            checkout.warn_unless_baked_here(record, original)
-    moved = promotion.promote(record, original, channel, reason, force)
+    moved = releases.promote(image, channel, force=force, reason=reason, **this.flags)
     this.show(moved.summary(), str(moved))
 
 
 @command()
 def rollback(recipe: Recipe, channel: Channel, reason: Reason = "") -> None:
     """Return a channel to its previous image, passing over those that are gone or have failed their gate."""
-    from bakery.registry import promotion
-    from bakery.registry.record import Record
+    from bakery.api import releases
 
-    moved = promotion.rollback(Record(this.cloud()), recipe, channel, reason)
+    moved = releases.rollback(recipe, channel, reason=reason, **this.flags)
     this.show(moved.summary(), str(moved))
 
 

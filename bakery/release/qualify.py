@@ -66,19 +66,20 @@ class _Findings:
 
 def qualify(
     cloud: aws.Cloud,
-    image: Image,
+    spelling: str,
     sets: Sequence[str] = (),
     cluster: Cluster | None = None,
     place: Place | None = None,
     *,
     promote: bool = False,
     again: bool = True,
-    is_named: bool = True,
 ) -> Qualification:
     """Run the image's gate, on `cluster` or on nodes of its own. Unless `again`, a verdict that stands is reused.
 
     An image whose version the user has not named is promoted only if it was baked from this checkout's recipe.
     """
+    image = resolve.resolve(cloud, spelling)
+    is_named = checkout.names_a_version(spelling, image)
     record = Record(cloud.in_region(image.home))
     run = promotion.begin_run(record, image.recipe) if promote else None
     if not is_named and promote:
