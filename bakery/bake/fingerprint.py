@@ -41,6 +41,10 @@ def inputs(spec: BuildSpec) -> dict[str, str]:
     }
     for upload in spec.uploads:
         parts.setdefault(f"file {upload.destination}", []).append(frozen.digest(upload.files))
+    for script in spec.scripts:
+        parts[f"script {script.name}"] = [script.user, script.file.sha256]
+    if len(spec.scripts) > 1:
+        parts["order of scripts"] = [script.name for script in spec.scripts]
     for name, download in spec.downloads.items():
         if download.sha256:
             parts[f"archive {name}"] = download.sha256
@@ -78,6 +82,8 @@ def _variables(spec: BuildSpec) -> dict[str, Any]:
         "vars": _with_order(_guarded(spec.variables.own, spec.base_id)),
         DERIVED: derived,
     }
+    if "bakery_env" in derived:
+        parts["env"] = _guarded(derived.pop("bakery_env"), spec.base_id)
     users_components = {role.name for role in spec.roles if role.kind == "component"}
     for name, given in spec.variables.components.items():
         options = _guarded(given, spec.base_id)

@@ -1,16 +1,18 @@
 """From a recipe and its pins to a BuildSpec. This is the one place where a build reads roles and files."""
 
 import copy
+import hashlib
+import stat
 from pathlib import Path
 
 from bakery.bake import freeze_roles
-from bakery.bake.spec import BuildSpec, Disk, Download, PinnedEnvironment, Upload, Variables
+from bakery.bake.spec import BuildSpec, Disk, Download, FrozenScript, PinnedEnvironment, Upload, Variables
 from bakery.catalog.component import Archive
 from bakery.checks import sources
 from bakery.core import assets, download
 from bakery.core.files import Json
 from bakery.core.frozen import FrozenFile, Reader
-from bakery.recipe import role_order, variables
+from bakery.recipe import role_order, scripts, variables
 from bakery.recipe.lock import addresses, solve
 from bakery.recipe.lock.lockfile import ArchivePin, Pins
 from bakery.recipe.model import Recipe
@@ -33,6 +35,7 @@ def freeze(recipe: Recipe, pins: Pins, base_id: str, kms_key: str | None, reader
         dependencies=dependencies,
         variables=_variables(recipe),
         uploads=uploads,
+        scripts=tuple(_script(name, script) for name, script in scripts.by_name(recipe.written.scripts).items()),
         downloads={
             name: _download(archive, pins.archives.get(name), reader) for name, archive in recipe.archives().items()
         },
@@ -49,6 +52,14 @@ def placed_files(recipe: Recipe) -> list[tuple[str, Path]]:
             destination += source.name
         placed.append((destination, source))
     return sorted(placed, key=lambda pair: (pair[0], pair[1].name))
+
+
+def _script(name: str, script: scripts.Script) -> FrozenScript:
+    content = script.text().encode()
+    # A file's mode counts for nothing but this: the record keeps no text that others may not read.
+    is_private = script.file is not None and not script.file.stat().st_mode & stat.S_IROTH
+    file = FrozenFile(".", 0o700 if is_private else 0o755, sha256=hashlib.sha256(content).hexdigest(), content=content)
+    return FrozenScript(name, script.user, file)
 
 
 def _variables(recipe: Recipe) -> Variables:

@@ -4,12 +4,14 @@ import re
 from pathlib import PurePosixPath
 from urllib.parse import unquote, urlsplit
 
-from bakery.bake.spec import BuildSpec, FrozenRole
+from bakery.bake import shebang
+from bakery.bake.spec import BuildSpec, FrozenRole, FrozenScript
 from bakery.core.files import Json
 from bakery.recipe import role_order
 
 # The playbook names these itself.
 _ALWAYS_RUN = ("roles/prepare", "roles/cleanup")
+_SCRIPTS = "roles/recipe_scripts"
 _LONGEST_FILE_NAME = 200
 
 
@@ -44,8 +46,21 @@ def _component_steps(spec: BuildSpec) -> list[Json]:
             has_facts = True
         if role.archive_variable:
             steps.append(_playbook_step("download") | {"download": role.name, "path": _archive_path(spec, role)})
-        steps.append(_role_step(role))
+        if folder_of(role) == _SCRIPTS:
+            steps += [_role_step(role) | _of_script(spec, script) for script in spec.scripts]
+        else:
+            steps.append(_role_step(role))
     return steps
+
+
+def _of_script(spec: BuildSpec, script: FrozenScript) -> Json:
+    """What the step of one script holds. With its digest, the step changes whenever the script does."""
+    return {
+        "script": script.name,
+        "sha256": script.file.sha256,
+        "user": "root" if script.user == "root" else spec.variables.derived["bakery_user"],
+        "interpreter": shebang.interpreter(script.file.read().decode()),
+    }
 
 
 def _archive_path(spec: BuildSpec, role: FrozenRole) -> str:

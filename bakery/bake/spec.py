@@ -8,6 +8,7 @@ from bakery.checks.sources import CheckSources
 from bakery.core.files import Json
 from bakery.core.frozen import FrozenFile, FrozenTree
 from bakery.recipe.role_order import Kind
+from bakery.recipe.scripts import User
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,15 @@ class Upload:
 
     destination: str
     files: FrozenTree
+
+
+@dataclass(frozen=True)
+class FrozenScript:
+    """One entry of the recipe's `scripts`."""
+
+    name: str  # no other script of the recipe has it
+    user: User
+    file: FrozenFile  # the text as it is run, be it from a file or from `run`
 
 
 @dataclass(frozen=True)
@@ -101,6 +111,7 @@ class BuildSpec:
     environments: dict[str, PinnedEnvironment]
     checks: CheckSources  # frozen with the rest, but no part of the fingerprint
     dependencies: tuple[FrozenDependency, ...] = ()
+    scripts: tuple[FrozenScript, ...] = ()  # in the order in which they run
 
     def files(self) -> Iterator[FrozenFile]:
         """Every file that the builder or Ansible gets."""
@@ -112,6 +123,8 @@ class BuildSpec:
             yield from dependency.files
         for upload in self.uploads:
             yield from upload.files
+        for script in self.scripts:
+            yield script.file
         for download in self.downloads.values():
             if download.file:
                 yield download.file

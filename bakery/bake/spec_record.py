@@ -58,6 +58,9 @@ def load(record: Record, recipe: str, version: str) -> StoredSpec | None:
 
 def _without_secrets(spec: BuildSpec) -> BuildSpec:
     variables = spec.variables
+    derived = dict(variables.derived)
+    if "bakery_env" in derived:
+        derived["bakery_env"] = redact.data(derived["bakery_env"])
     return replace(
         spec,
         template=_shipped_file(spec.template),
@@ -67,7 +70,8 @@ def _without_secrets(spec: BuildSpec) -> BuildSpec:
             for role in spec.roles
         ),
         dependencies=tuple(map(_dependency, spec.dependencies)),
-        variables=Variables(redact.data(variables.own), redact.entries(variables.components), variables.derived),
+        variables=Variables(redact.data(variables.own), redact.entries(variables.components), derived),
+        scripts=tuple(replace(script, file=_users_file(script.file, "")) for script in spec.scripts),
         uploads=tuple(replace(upload, files=_users(upload.files, upload.destination)) for upload in spec.uploads),
         downloads={name: _download(download) for name, download in spec.downloads.items()},
         environments={name: _environment(environment) for name, environment in spec.environments.items()},

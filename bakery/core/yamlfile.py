@@ -37,6 +37,7 @@ class YamlDocument:
     places: dict[KeyPath, str] = field(default_factory=dict)
     blank: set[KeyPath] = field(default_factory=set)  # keys with nothing after the colon
     bare_negatives: set[KeyPath] = field(default_factory=set)  # where `no` or `off` stands without quotes
+    truth_words: dict[KeyPath, str] = field(default_factory=dict)  # how each boolean is spelt
 
     def where(self, path: KeyPath) -> str:
         """The `file:line` of a value, or of the nearest one that holds it."""
@@ -129,7 +130,10 @@ class _Reader:
         if node.value == "":
             self.document.blank.add(path)
             return None
-        return scalar(node.value)
+        value = scalar(node.value)
+        if isinstance(value, bool):
+            self.document.truth_words[path] = node.value
+        return value
 
     def _starts_its_line(self, node: Node) -> bool:
         """Whether a word stands where a key could. After a key it is plainly a value, whatever it holds."""

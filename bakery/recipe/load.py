@@ -15,7 +15,7 @@ from bakery.core import redact
 from bakery.core.errors import BadInput, suggest
 from bakery.core.validation import validate
 from bakery.core.yamlfile import YamlDocument
-from bakery.recipe import merge, secret_values
+from bakery.recipe import merge, scripts, secret_values
 from bakery.recipe.merge import Override
 from bakery.recipe.model import DEFAULT_DISK_GIB, Recipe, RecipeFile
 
@@ -66,6 +66,7 @@ def _load(path: Path, overrides: Sequence[Override], children: tuple[Path, ...])
         raise BadInput(f"{path}: '{path.stem}' cannot be part of an AMI's name.", remedy)
     document = merge.merged(path, [override for override in overrides if override.recipe == path.stem])
     _remember_secrets(redact.secrets_in(document.data.get("vars")), path)
+    _remember_secrets(filter(redact.is_distinctive, redact.secrets_in(document.data.get("env"))), path)
     written = validate(RecipeFile, document.data, document.where, _KEYS)
     secret_values.remember(written.secrets)
     for component in written.components.in_order:
@@ -73,6 +74,7 @@ def _load(path: Path, overrides: Sequence[Override], children: tuple[Path, ...])
             _remember_secrets(component.secrets(), path)
             _require_maskable(component, document)
     _require_files(written, document)
+    scripts.require_files(written.scripts, document)
     _require_roles(written, document)
     _remember_secrets_of_pip(written)
 

@@ -63,6 +63,7 @@ class Override:
     path: tuple[str, ...]
     value: Any
     bare_negatives: frozenset[KeyPath] = frozenset()  # within the value
+    truth_words: tuple[tuple[KeyPath, str], ...] = ()  # likewise
 
     @classmethod
     def parse(cls, text: str) -> "Override":
@@ -79,9 +80,10 @@ class Override:
         is_yaml = value.startswith(("[", "{", '"', "'")) and not value.startswith("{{")
         if is_yaml:
             parsed = yamlfile.parse(value, f"--set {key}")
-            return cls(f"--set {key}", recipe, path, parsed.data, frozenset(parsed.bare_negatives))
+            truth_words = tuple(parsed.truth_words.items())
+            return cls(f"--set {key}", recipe, path, parsed.data, frozenset(parsed.bare_negatives), truth_words)
         bare_negatives = frozenset([()] if yamlfile.is_negative(value) else [])
-        return cls(f"--set {key}", recipe, path, yamlfile.scalar(value), bare_negatives)
+        return cls(f"--set {key}", recipe, path, yamlfile.scalar(value), bare_negatives, (((), value),))
 
     def document(self) -> YamlDocument:
         """The override as if it were a file that holds this one key."""
@@ -90,7 +92,8 @@ class Override:
             data = {key: data}
         bare_negatives = {(*self.path, *path) for path in self.bare_negatives}
         places = dict.fromkeys([self.path, *bare_negatives], self.text)
-        return YamlDocument(data, places, bare_negatives=bare_negatives)
+        truth_words = {(*self.path, *path): word for path, word in self.truth_words}
+        return YamlDocument(data, places, bare_negatives=bare_negatives, truth_words=truth_words)
 
 
 def _split_off_recipe(key: str) -> tuple[str | None, str]:
@@ -114,6 +117,7 @@ def merged(path: Path, overrides: Sequence[Override]) -> YamlDocument:
 
     result = YamlDocument({})
     for layer in layers:
+        _keep_spellings_of_env(layer)
         result.data = _merge(result.data, layer.data, layer.blank)
         result.places |= layer.places
         kept = {path for path in result.bare_negatives if not _replaces(layer.data, path)}
@@ -160,10 +164,23 @@ def _make_paths_absolute(document: YamlDocument, folder: Path) -> None:
     for key in ("before", "roles"):
         if isinstance(data.get(key), list):
             data[key] = [absolute(role) for role in data[key]]
+    if isinstance(data.get("scripts"), list):
+        data["scripts"] = [absolute(entry) for entry in data["scripts"]]
+        for script in map(_as_map, data["scripts"]):
+            if "file" in script:
+                script["file"] = absolute(script["file"])
     if isinstance(data.get("files"), dict):
         for source in data["files"]:
             document.places["files", absolute(source)] = document.where(("files", source))
         data["files"] = {absolute(source): destination for source, destination in data["files"].items()}
+
+
+def _keep_spellings_of_env(document: YamlDocument) -> None:
+    """A program may tell `True` from `true`."""
+    variables = _as_map(document.data.get("env"))
+    for name, value in variables.items():
+        if isinstance(value, bool):
+            variables[name] = document.truth_words["env", name]
 
 
 def _make_urls_absolute(options: Json, folder: Path) -> None:

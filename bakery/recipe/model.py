@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, PlainValidator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, model_validator
 
 from bakery.catalog import tables
 from bakery.catalog.component import Archive, Component, Environment
@@ -17,7 +17,10 @@ from bakery.core import redact
 from bakery.core.errors import suggest
 from bakery.core.files import Json
 from bakery.core.validation import Model, matching
+from bakery.recipe import env, scripts
+from bakery.recipe.env import EnvName, EnvValue
 from bakery.recipe.gate import Gate
+from bakery.recipe.scripts import Script
 
 DEFAULT_DISK_GIB = 60
 # EC2 allows 50 tags, and bakery needs some.
@@ -57,6 +60,7 @@ def _parse_components(written: Any) -> Components:
 
 VariableName = Annotated[str, AfterValidator(_require_variable_name)]
 SecretName = Annotated[str, AfterValidator(_require_secret_name)]
+ScriptEntry = Annotated[Script, BeforeValidator(scripts.spelt_out, json_schema_input_type=Script | str)]
 TagKey = Annotated[str, AfterValidator(_require_tag_key)]
 TagValue = Annotated[Text, matching(r"[^\x00-\x08\x0b-\x1f]{0,256}", "text of at most 256 characters")]
 Owner = Annotated[str, matching(r"\d{12}|self|amazon|aws-marketplace", "an account id, self or amazon")]
@@ -119,7 +123,9 @@ class RecipeFile(Model):
         default_factory=Components, description="What to install: shipped components, and your own."
     )
     files: dict[Path, Destination] = Field({}, description="Files and folders to copy: source to destination.")
-    roles: tuple[Path, ...] = Field((), description="Your own Ansible roles, run after components and files.")
+    env: dict[EnvName, EnvValue] = Field({}, description="Variables for every shell of the image, and its children's.")
+    scripts: tuple[ScriptEntry, ...] = Field((), description="Shell scripts, run in order after `files`.")
+    roles: tuple[Path, ...] = Field((), description="Your own Ansible roles, run after components, files and scripts.")
     vars: dict[VariableName, Any] = Field({}, description="Variables for your roles.")
     secrets: tuple[SecretName, ...] = Field((), description="Environment variables that this recipe's bake gets.")
     tags: dict[TagKey, TagValue] = Field({}, max_length=MOST_TAGS, description="Tags for the image.")
@@ -158,6 +164,11 @@ class Recipe:
         """Whether the chain starts from an image of the user's choice, which may hold any part of the stack."""
         base = self.chain[0].written.base
         return bool(base.ssm or base.name or base.ami)
+
+    @property
+    def env(self) -> dict[str, str]:
+        """The variables of the image's shells, its parents' included."""
+        return env.inherited(link.written.env for link in self.chain)
 
     def owner(self, component: str) -> "Recipe":
         """The last recipe of the chain that installs the component."""
@@ -217,7 +228,12 @@ class Recipe:
             "files": _sources_by_destination(self.written.files),
             "before": [role.name for role in self.written.before],
             "roles": [role.name for role in self.written.roles],
+            "env": self.env,
+            "scripts": scripts.portable(self.written.scripts),
         }
+        for key in ("env", "scripts"):
+            if not resolved[key]:
+                del resolved[key]
         return {key: resolved[key] for key in RecipeFile.model_fields if key in resolved}
 
     def without_secrets(self) -> Json:

@@ -40,6 +40,10 @@ def of_bake(recipe: Recipe) -> list[Role]:
     roles += _of_components(recipe.to_install())
     if recipe.written.files:
         roles.append(_shipped("recipe_files"))
+    if recipe.env:
+        roles.append(_shipped("recipe_env"))
+    if recipe.written.scripts:
+        roles.append(_shipped("recipe_scripts"))
     roles += _users(recipe.written.roles, "own")
     roles.append(_shipped("cleanup"))
     return roles
@@ -51,6 +55,8 @@ def of_image(recipe: Recipe) -> list[tuple[Role, Recipe]]:
     components = recipe.components.present()
     for role in _of_components(components):
         roles.append((role, recipe.owner(role.name) if role.name in components else recipe))
+    if recipe.env:
+        roles.append((_shipped("recipe_env"), recipe))
     roles.append((_shipped("cleanup"), recipe))
     for link in recipe.chain:
         listed = _users(link.written.before, "before") + _users(link.written.roles, "own")

@@ -22,6 +22,8 @@ def describing(recipe: Recipe) -> Json:
     variables = of_components(recipe, recipe.components)
     if recipe.written.secrets:
         variables["bakery_secret_names"] = sorted(set(recipe.written.secrets))
+    if recipe.env:
+        variables["bakery_env"] = recipe.env
     return {
         "bakery_recipe": recipe.name,
         "bakery_os": recipe.system.name,

@@ -13,6 +13,7 @@ from bakery.core.files import Json
 
 _PREFIX = re.compile(r"(==> |    )amazon-ebs\.image: ?")
 _EVENT = "##bakery "  # from the Ansible callback
+_SCRIPT_OUTPUT = "|>"  # from the role recipe_scripts
 _KEPT_FOR_THE_ERROR = 4000
 _QUIET = (
     "Executing Ansible",
@@ -72,6 +73,8 @@ class Transcript:
         self.write(line)
         masked = redact.text(words)
         self._recent.append(masked)
+        if words.startswith(_SCRIPT_OUTPUT):
+            progress.note(f"    {masked.removeprefix(_SCRIPT_OUTPUT)[1:]}")
         is_packers_step = prefix and prefix[1] == "==> " and words.endswith("...")
         if is_packers_step and not words.startswith(_QUIET):
             progress.detail(masked.rstrip("."))
