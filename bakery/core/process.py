@@ -65,6 +65,21 @@ def run(
     return done
 
 
+def attach(argv: Argv) -> int:
+    """Run a program on our own standard input and output, and give its exit status as a shell would."""
+    words = [str(word) for word in argv]
+    log.debug("run: %s", shlex.join(words))
+    try:
+        child = subprocess.Popen(words)
+    except FileNotFoundError as error:
+        raise _missing(argv) from error
+    try:
+        code = child.wait()
+    finally:
+        child.terminate()  # not SIGKILL, after which ssh would leave the terminal in raw mode
+    return code if code >= 0 else 128 - code
+
+
 def spawn(
     argv: Argv, output: IO[bytes] | int, cwd: Path | None = None, env: Mapping[str, str] | None = None
 ) -> subprocess.Popen[bytes]:
