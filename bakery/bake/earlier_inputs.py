@@ -29,9 +29,6 @@ def of(recipe: Recipe, spec: BuildSpec) -> dict[str, str]:
         "vars": spec.variables.own,
         "order of your roles": [role.name for role in spec.roles if role.kind == "own"],
     }
-    for role in spec.roles:
-        label = "your role" if role.kind in ("before", "own") else "role"
-        parts[f"{label} {role.name}"] = frozen.digest(role.files)
     for name in recipe.to_install():
         parts[f"component {name}"] = written[name]
     for name, pinned in spec.environments.items():
@@ -39,4 +36,13 @@ def of(recipe: Recipe, spec: BuildSpec) -> dict[str, str]:
     # Those releases hashed no dependency, so each one counts as a change.
     as_today = ("file ", "archive ", "dependency ", "collection ", "plugins ")
     unchanged = {name: value for name, value in fingerprint.inputs(spec).items() if name.startswith(as_today)}
-    return unchanged | {name: trees.digest_of_data(value) for name, value in parts.items()}
+    return unchanged | of_roles(spec) | {name: trees.digest_of_data(value) for name, value in parts.items()}
+
+
+def of_roles(spec: BuildSpec) -> dict[str, str]:
+    """Those of the inputs that stand for roles. They need no file's content, so a stored BuildSpec gives them too."""
+    digests = {}
+    for role in spec.roles:
+        label = "your role" if role.kind in ("before", "own") else "role"
+        digests[f"{label} {role.name}"] = trees.digest_of_data(frozen.digest(role.files))
+    return digests

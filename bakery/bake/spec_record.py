@@ -38,6 +38,9 @@ class StoredSpec(Document):
     fingerprint: str = Field(description="The image's fingerprint.")
     inputs: dict[str, str] = Field(description="The digests of its parts, as in the manifest.")
     spec: BuildSpec = Field(description="The BuildSpec, without secrets and without this machine's paths.")
+    not_text: dict[str, str] = Field(
+        {}, description="By `sha256`, the files that are `large` or `binary`. Any other without `content` is withheld."
+    )
 
 
 def _key(recipe: str, version: str) -> str:
@@ -47,13 +50,25 @@ def _key(recipe: str, version: str) -> str:
 def store(record: Record, recipe: str, version: str, spec: BuildSpec) -> None:
     """Write an image's BuildSpec to its record."""
     inputs = fingerprint.inputs(spec)
-    stored = StoredSpec(fingerprint=fingerprint.of_inputs(inputs), inputs=inputs, spec=_without_secrets(spec))
+    kept = _without_secrets(spec)
+    stored = StoredSpec(
+        fingerprint=fingerprint.of_inputs(inputs), inputs=inputs, spec=kept, not_text=_not_text(spec, kept)
+    )
     record.write(_key(recipe, version), stored.model_dump(mode="json", exclude_defaults=True))
 
 
 def load(record: Record, recipe: str, version: str) -> StoredSpec | None:
     """An image's BuildSpec, or None if the release that baked it kept none."""
     return record.load(_key(recipe, version), StoredSpec)
+
+
+def _not_text(spec: BuildSpec, kept: BuildSpec) -> dict[str, str]:
+    listed = {file.sha256 for file in kept.files()}
+    kinds = {}
+    for file in spec.files():
+        if file.sha256 and file.sha256 in listed and _text(file) is None:
+            kinds[file.sha256] = "large" if file.content is None else "binary"
+    return kinds
 
 
 def _without_secrets(spec: BuildSpec) -> BuildSpec:

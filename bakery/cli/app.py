@@ -16,6 +16,7 @@ from typer.core import TyperCommand, TyperGroup
 from bakery.cli import listing
 from bakery.core import redact
 from bakery.core.errors import BadInput, BakeryError
+from bakery.core.printable import printable
 
 if TYPE_CHECKING:
     from bakery.aws import Cloud
@@ -169,10 +170,7 @@ def _cell(value: object) -> str:
     """A value as one line of plain text. A newline or an escape code in a user's text could fake a row."""
     if value in (None, ""):
         return "-"
-    text = str(value)
-    if text.isprintable():
-        return text
-    return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
+    return printable(str(value))
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

@@ -140,7 +140,7 @@ def _qualification_text(qualification: "Qualification") -> str:
     lines.append(f"{image.name}: {verdict.verdict}")
     lines += [f"  {reason}" for reason in verdict.reasons]
     if qualification.diff:
-        lines.append(qualification.diff.text())
+        lines.append(qualification.diff.text(brief=True))
     if qualification.promoted:
         lines.append(f"{image.recipe}:stable is {image.version}")
     elif qualification.yielded:

@@ -106,11 +106,13 @@ def diff(
     form: Annotated[Literal["text", "markdown", "json"], typer.Option("--format", help="How.")] = "text",
 ) -> None:
     """Show what changed between two images: base, kernel, components, recipe and packages."""
+    from bakery.bake import image_diff
     from bakery.registry.details import find_manifest
-    from bakery.registry.diff import compare
 
     cloud = this.cloud()
-    changes = compare(find_manifest(cloud, old).manifest, find_manifest(cloud, new).manifest)
+    before = find_manifest(cloud, old)
+    after = find_manifest(cloud, new)
+    changes = image_diff.compare(before.record, before.manifest, after.record, after.manifest)
     if form == "json":
         this.json = True
     this.show(changes.summary(), changes.markdown() if form == "markdown" else changes.text())

@@ -1,13 +1,14 @@
-"""What changed between two images, from their manifests alone."""
+"""What changed between two images, and how that is printed."""
 
-import json
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Literal
 
+from bakery.core import redact
 from bakery.core.files import Json
-from bakery.registry.manifest import Ancestor, Manifest
+from bakery.core.printable import printable
+from bakery.registry.manifest import GitState
 
 # The title of each section, by its key in `--json`.
 SECTIONS = {
@@ -20,9 +21,14 @@ SECTIONS = {
     "pip": "pip packages",
 }
 
-# The inputs whose contents no key of the recipe shows.
-_DIGESTED_INPUTS = ("role ", "your role ", "file ")
-_DIGEST_LENGTH = 12
+# Roles and files come before the lists of packages, which are long and seldom hold the cause.
+_FIRST_OF_PACKAGES = "system"
+_FILES = "Roles, scripts and files"
+
+# The limits of a brief diff, which is part of something else.
+_BRIEF_CHANGES = 25  # of each section
+_BRIEF_LINES = 60  # of roles, scripts and files
+_BRIEF_WIDTH = 200
 
 
 @dataclass(frozen=True)
@@ -42,142 +48,158 @@ class Change:
 
 
 @dataclass(frozen=True)
+class Commits:
+    """The checkouts from which two images were baked. One that was baked outside a repository has None."""
+
+    old: GitState | None
+    new: GitState | None
+    parent: str | None = None  # the recipe's name, if the two are parents of the images compared
+
+    def summary(self) -> Json:
+        return {"from": self.old.plain() if self.old else None, "to": self.new.plain() if self.new else None}
+
+    def __str__(self) -> str:
+        title = f"Commits of {self.parent}" if self.parent else "Commits"
+        return f"{title}: {_checkout(self.old)} -> {_checkout(self.new)}"
+
+
+def _checkout(state: GitState | None) -> str:
+    if state is None:
+        return "none"
+    return f"{state.commit} (dirty: with uncommitted changes)" if state.dirty else state.commit
+
+
+@dataclass(frozen=True)
+class FileChange:
+    """A script, a file of one of the user's roles, or one of a recipe's `files`, that differs."""
+
+    name: str
+    parent: str | None  # the recipe's name, if the change came through a parent
+    change: Literal["added", "removed", "changed"]
+    patch: str | None  # a unified diff
+    note: str | None  # why there is no patch, and what differs beside the text
+
+    def summary(self) -> Json:
+        return {"name": self.name, "parent": self.parent, "change": self.change, "diff": self.patch, "note": self.note}
+
+    def lines(self) -> list[str]:
+        lines = []
+        if self.note:
+            name = f"{self.parent}: {self.name}" if self.parent else self.name
+            lines.append(printable(f"{name} is {self.change}: {self.note}"))
+        if self.patch:
+            lines += [printable(line, spared="\t") for line in self.patch.removesuffix("\n").split("\n")]
+        return lines
+
+
+@dataclass(frozen=True)
 class Diff:
-    """The changes from the image named `old` to the one named `new`, under the keys of `SECTIONS`."""
+    """The changes from the image named `old` to the one named `new`."""
 
     old: str
     new: str
-    changes: dict[str, list[Change]]
+    changes: dict[str, list[Change]]  # under the keys of `SECTIONS`
+    commits: Commits
+    parents_commits: Sequence[Commits] = ()
+    files: Sequence[FileChange] = ()
+    notes: Sequence[str] = ()  # what could not be compared
 
     def titled(self) -> dict[str, list[Change]]:
         """The sections that have changes, by their titles."""
         return {SECTIONS[section]: changes for section, changes in self.changes.items() if changes}
 
     def count(self) -> int:
-        return sum(len(changes) for changes in self.changes.values())
+        return sum(len(changes) for changes in self.changes.values()) + len(self.files)
 
     def summary(self) -> Json:
         summary: Json = {"from": self.old, "to": self.new}
         for section, changes in self.changes.items():
             summary[section] = [{"name": change.name, "from": change.old, "to": change.new} for change in changes]
-        return summary
+        return summary | {
+            "commits": self.commits.summary(),
+            "parent_commits": [{"parent": each.parent, **each.summary()} for each in self.parents_commits],
+            "files": [file.summary() for file in self.files],
+            "notes": list(self.notes),
+        }
 
-    def text(self) -> str:
-        lines = [f"{self.old} -> {self.new}"]
-        for title, changes in self.titled().items():
+    def text(self, brief: bool = False) -> str:
+        """The diff for a terminal. A `brief` one cuts long lists and lines, and says how to see the rest."""
+        lines = [f"{self.old} -> {self.new}", *map(printable, self._commit_lines())]
+        for title, changes in self._sections():
             lines.append(f"{title}:")
-            lines += [f"  {change}" for change in changes]
-        if not self.count():
-            lines.append("No differences.")
-        return "\n".join(lines)
+            if title == _FILES:
+                lines += self._file_lines(brief)
+            else:
+                shown = [printable(str(change)) for change in changes]
+                lines += [f"  {line}" for line in (self._cut(shown, _BRIEF_CHANGES) if brief else shown)]
+        return "\n".join([*lines, *map(printable, self._last_words())])
 
-    def markdown(self) -> str:
-        lines = [f"### {self.old} → {self.new}"]
-        for title, changes in self.titled().items():
-            lines += ["", f"| {title} | From | To |", "| --- | --- | --- |"]
-            lines += [markdown_row(change.name, change.old, change.new) for change in changes]
-        if not self.count():
-            lines += ["", "No differences."]
-        return "\n".join(lines)
+    def markdown(self, brief: bool = False) -> str:
+        """As `text`, in Markdown."""
+        blocks = [f"### {self.old} → {self.new}", *map(markdown_text, self._commit_lines())]
+        for title, changes in self._sections():
+            if title == _FILES:
+                blocks += [f"{title}:", _fenced(self._file_lines(brief))]
+            else:
+                blocks += self._table(title, changes, brief)
+        return "\n\n".join([*blocks, *map(markdown_text, self._last_words())])
+
+    def _commit_lines(self) -> list[str]:
+        return [str(commits) for commits in (self.commits, *self.parents_commits) if commits.old or commits.new]
+
+    def _sections(self) -> Iterator[tuple[str, list[Change]]]:
+        """The title and changes of each section that has any. That of the files has only its title here."""
+        for section, changes in self.changes.items():
+            if section == _FIRST_OF_PACKAGES and self.files:
+                yield _FILES, []
+            if changes:
+                yield SECTIONS[section], changes
+
+    def _file_lines(self, brief: bool) -> list[str]:
+        lines = [line for file in self.files for line in file.lines()]
+        return self._cut(lines, _BRIEF_LINES) if brief else lines
+
+    def _table(self, title: str, changes: list[Change], brief: bool) -> list[str]:
+        shown = changes[:_BRIEF_CHANGES] if brief else changes
+        rows = [f"| {title} | From | To |", "| --- | --- | --- |"]
+        for change in shown:
+            cells = [change.name, change.old or "", change.new or ""]
+            rows.append(markdown_row(*(map(_narrowed, cells) if brief else cells)))
+        if len(shown) < len(changes):
+            return ["\n".join(rows), self._rest(len(changes) - len(shown))]
+        return ["\n".join(rows)]
+
+    def _cut(self, lines: list[str], most: int) -> list[str]:
+        shown = [_narrowed(line) for line in lines[:most]]
+        if len(lines) > most:
+            shown.append(self._rest(len(lines) - most))
+        return shown
+
+    def _rest(self, count: int) -> str:
+        return f"... and {count} more, which `bakery diff {self.old} {self.new}` shows."
+
+    def _last_words(self) -> list[str]:
+        return [*self.notes] if self.count() else [*self.notes, "No differences."]
+
+
+def _narrowed(line: str) -> str:
+    """The line's start. It is masked first, since a part of a secret would no longer be recognised."""
+    masked = redact.result(line)
+    return masked if len(masked) <= _BRIEF_WIDTH else f"{masked[:_BRIEF_WIDTH]}..."
+
+
+def _fenced(lines: list[str]) -> str:
+    """A block of code, which no backticks inside it can end."""
+    text = "\n".join(lines)
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}diff\n{text}\n{fence}"
 
 
 def markdown_text(text: str) -> str:
     """Users' text with an entity for every mark that Markdown or HTML could act on."""
-    return "".join(f"&#{ord(char)};" if char in "\\`*[]<>|&~$@#\n\r" else char for char in text)
+    return printable("".join(f"&#{ord(char)};" if char in "\\`*[]<>|&~$@#\n\r" else char for char in text))
 
 
 def markdown_row(*cells: str | None) -> str:
     """A row of a Markdown table, whatever its cells hold."""
     return "| " + " | ".join(markdown_text(cell or "") for cell in cells) + " |"
-
-
-def compare(old: Manifest, new: Manifest) -> Diff:
-    before = _facts(old)
-    after = _facts(new)
-    changes = {section: _changes(before[section], after[section]) for section in SECTIONS}
-    if not any(changes.values()):
-        # An input can differ without a key of the recipe, as when the catalog corrects a GPU.
-        changes["recipe"] = _changes(_short_digests(old), _short_digests(new))
-    return Diff(old.name, new.name, changes)
-
-
-def _short_digests(manifest: Manifest) -> dict[str, str]:
-    return {name: digest[:_DIGEST_LENGTH] for name, digest in manifest.inputs.items()}
-
-
-def _changes(before: Mapping[str, str], after: Mapping[str, str]) -> list[Change]:
-    names = sorted(before.keys() | after.keys())
-    return [Change(name, before.get(name), after.get(name)) for name in names if before.get(name) != after.get(name)]
-
-
-def _facts(manifest: Manifest) -> dict[str, dict[str, str]]:
-    """What each section compares, as text by name."""
-    return {
-        "base": _bases(manifest),
-        "kernel": {"kernel": manifest.kernel} if manifest.kernel else {},
-        "components": _components(manifest),
-        "recipe": _recipes(manifest),
-        "system": _system_packages(manifest),
-        "conda": {
-            _in_environment(package.name, prefix): f"{package.version} {package.build}".strip()
-            for prefix, packages in manifest.packages.conda.items()
-            for package in packages
-        },
-        "pip": {
-            _in_environment(package.name, prefix): package.version
-            for prefix, packages in manifest.packages.pip.items()
-            for package in packages
-        },
-    }
-
-
-def _bases(manifest: Manifest) -> dict[str, str]:
-    root = manifest.lineage()[0]
-    return {"image": root.base.name} | {f"parent {parent.recipe}": parent.version for parent in manifest.parents}
-
-
-def _components(manifest: Manifest) -> dict[str, str]:
-    """Each component's version. One that a check saw on the image takes the place of the one that was asked for."""
-    asked_for = {name: version or "present" for name, version in manifest.component_versions().items()}
-    observed = {name: value for name, value in manifest.observed.items() if name != "kernel"}
-    return asked_for | observed
-
-
-def _recipes(manifest: Manifest) -> dict[str, str]:
-    """The image's own recipe, and each parent's under the parent's name."""
-    *parents, own = manifest.lineage()
-    facts = _recipe(own)
-    for parent in parents:
-        facts |= {f"{parent.recipe}: {name}": value for name, value in _recipe(parent).items()}
-    return facts
-
-
-def _recipe(link: Ancestor) -> dict[str, str]:
-    """A recipe's keys, its downloads, and a digest of each of its roles and files."""
-    facts = dict(_flatten(link.resolved_recipe.plain(), ""))
-    for name, archive in link.lock.archives.items():
-        facts[f"archive {name}"] = f"{archive.source} sha256:{archive.sha256[:_DIGEST_LENGTH]}"
-    for name, digest in link.inputs.items():
-        if name.startswith(_DIGESTED_INPUTS):
-            facts[name] = digest[:_DIGEST_LENGTH]
-    return facts
-
-
-def _flatten(value: Any, path: str) -> Iterator[tuple[str, str]]:
-    """Each value that is not empty as text, under a dotted path such as `components.cuda.version`."""
-    if isinstance(value, dict):
-        for key, item in value.items():
-            yield from _flatten(item, f"{path}.{key}" if path else key)
-    elif value not in ([], "", None):
-        yield path, value if isinstance(value, str) else json.dumps(value)
-
-
-def _system_packages(manifest: Manifest) -> dict[str, str]:
-    versions = defaultdict(list)  # several kernels may be installed under one name
-    for package in manifest.packages.system:
-        versions[package.name].append(package.version)
-    return {name: ", ".join(installed) for name, installed in versions.items()}
-
-
-def _in_environment(name: str, prefix: str) -> str:
-    return f"{name} ({prefix.removeprefix('/opt/')})"

@@ -6,9 +6,6 @@ from bakery.core import times, units
 from bakery.registry.diff import markdown_row, markdown_text
 from bakery.release.nightly import RecipeNight
 
-# GitHub drops a summary of more than 1 MiB.
-_LONGEST_DIFF = 60_000
-
 
 def markdown(nights: Sequence[RecipeNight]) -> str:
     """A table with a row for each recipe, followed by each recipe's notes and diffs."""
@@ -17,10 +14,10 @@ def markdown(nights: Sequence[RecipeNight]) -> str:
     for night in nights:
         lines.append("")
         lines += [f"- {markdown_text(night.recipe)}: {markdown_text(note)}" for note in _notes(night)]
-        if night.diff:
-            lines += ["", night.diff.markdown()[:_LONGEST_DIFF]]
+        if night.diff:  # brief, also because GitHub drops a summary of more than 1 MiB
+            lines += ["", night.diff.markdown(brief=True)]
         if night.qualification and night.qualification.diff:
-            lines += ["", night.qualification.diff.markdown()[:_LONGEST_DIFF]]
+            lines += ["", night.qualification.diff.markdown(brief=True)]
     return "\n".join(lines).rstrip() + "\n"
 
 

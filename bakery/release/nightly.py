@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from bakery import aws
-from bakery.bake import family, pipeline
+from bakery.bake import family, image_diff, pipeline
 from bakery.bake.pipeline import BuildResult
 from bakery.catalog.systems import host_arch
 from bakery.core import progress
@@ -15,7 +15,7 @@ from bakery.recipe.load import load
 from bakery.recipe.lock import lockfile
 from bakery.recipe.lock.lockfile import Pins
 from bakery.recipe.model import Recipe
-from bakery.registry import diff, gates, ledger, listing, pointers, promotion, prune, publish, resolve, stable_policy
+from bakery.registry import gates, ledger, listing, pointers, promotion, prune, publish, resolve, stable_policy
 from bakery.registry.diff import Diff
 from bakery.registry.ledger import Move
 from bakery.registry.record import Record
@@ -168,7 +168,7 @@ def _build(cloud: aws.Cloud, recipe: Recipe, night: RecipeNight) -> BuildResult:
         except BakeryError as error:  # the new image is sound, and goes on to its gate
             night.warn(f"The changes since {earlier[-1].version} are unknown. {error.message}")
         else:
-            night.diff = diff.compare(before, record.manifest(recipe.name, image.version))
+            night.diff = image_diff.compare(record, before, record, record.manifest(recipe.name, image.version))
     return image
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from bakery import aws, tracking
 from bakery.aws import network
+from bakery.bake import image_diff
 from bakery.bench import run as benchmark
 from bakery.bench import wandb_run
 from bakery.bench.measure import measure, with_defaults
@@ -20,7 +21,7 @@ from bakery.core.files import Json
 from bakery.core.settings import Settings
 from bakery.recipe.gate import Gate
 from bakery.recipe.model import Recipe
-from bakery.registry import channels, details, diff, gates, ledger, promotion, resolve, stable_policy, verdicts
+from bakery.registry import channels, details, gates, ledger, promotion, resolve, stable_policy, verdicts
 from bakery.registry.diff import Diff
 from bakery.registry.images import Image
 from bakery.registry.pointers import STABLE
@@ -202,8 +203,8 @@ def _verdict(findings: _Findings, chosen: ChosenGate, who: str) -> Verdict:
 
 def _diff_against_stable(record: Record, image: Image) -> Diff | None:
     with suppress(BakeryError):  # there may be no `stable` yet
-        stable = details.find_manifest(record.cloud, f"{image.recipe}:{STABLE}").manifest
-        return diff.compare(stable, record.manifest(image.recipe, image.version))
+        stable = details.find_manifest(record.cloud, f"{image.recipe}:{STABLE}")
+        return image_diff.compare(stable.record, stable.manifest, record, record.manifest(image.recipe, image.version))
     return None
 
 

@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from bakery.core import units
 from bakery.core.errors import BakeryError
-from bakery.registry import diff, images, ledger, results, verdicts
+from bakery.registry import images, ledger, manifest_diff, results, verdicts
 from bakery.registry.diff import Diff
 from bakery.registry.ledger import ChannelMove, Ledger
 from bakery.registry.manifest import Manifest
@@ -103,7 +103,7 @@ def read(record: Record, recipe: str, available: Collection[str], last: int) -> 
         versions = [version for version in pool.map(read_version, shown) if version]
     role_seconds = [version.manifest.timings.roles for version in versions]
     roles = dict.fromkeys(role for seconds in role_seconds for role in seconds)
-    diffs = [diff.compare(old.manifest, new.manifest) for old, new in pairwise(versions)]
+    diffs = [manifest_diff.compare(old.manifest, new.manifest) for old, new in pairwise(versions)]
     return Section(
         name=recipe,
         versions=versions[::-1],

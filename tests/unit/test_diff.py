@@ -2,8 +2,9 @@
 
 import pytest
 
-from bakery.registry.diff import Change, compare
+from bakery.registry.diff import Change
 from bakery.registry.manifest import Manifest
+from bakery.registry.manifest_diff import compare
 from tests.unit import documents
 from tests.unit.fake_registry import version
 
@@ -119,8 +120,9 @@ def pair(registry):
 def test_the_json_has_every_section(registry, pair):
     empty = {section: [] for section in ("base", "kernel", "components", "system", "conda", "pip")}
     recipe = [{"name": "components.hello.note", "from": "a|b", "to": "<c>"}]
+    of_the_record = {"commits": {"from": None, "to": None}, "parent_commits": [], "files": [], "notes": []}
     names = {"from": f"web-{version(1)}", "to": f"web-{version(2)}"}
-    assert registry.json("diff", *pair) == names | empty | {"recipe": recipe}
+    assert registry.json("diff", *pair) == names | empty | {"recipe": recipe} | of_the_record
 
 
 def test_the_text_has_only_the_sections_that_differ(registry, pair):

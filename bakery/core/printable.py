@@ -1,0 +1,10 @@
+"""Users' text in a form that a terminal only prints. A newline or an escape code in it could fake a line of ours."""
+
+
+def printable(text: str, spared: str = "") -> str:
+    """The text with each character that has no shape written as its escape, such as `\\x1b`, unless it is `spared`."""
+    if text.isprintable():
+        return text
+    return "".join(
+        char if char.isprintable() or char in spared else char.encode("unicode_escape").decode() for char in text
+    )

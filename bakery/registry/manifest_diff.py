@@ -1,0 +1,175 @@
+"""What changed between two images, from their manifests alone."""
+
+import difflib
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import zip_longest
+from typing import Any
+
+from bakery.core.files import Json
+from bakery.registry.diff import SECTIONS, Change, Commits, Diff
+from bakery.registry.manifest import Ancestor, Manifest
+
+# The inputs that are the user's own files, and all whose contents no key of the recipe shows.
+USERS_INPUTS = ("your role ", "script ", "file ", "dependency ", "plugins ")
+_DIGESTED_INPUTS = ("role ", "collection ", *USERS_INPUTS)
+_DIGEST_LENGTH = 12
+
+# What a child has from its parent, or from the same release of bakery.
+_SHARED_WITH_PARENT = ("os", "arch", "targets", "builder.", "components.", "env.", "role ")
+# What tells nothing of how a child differs from its parent, or is told by another section.
+_NO_ADDITION = ("description", "base.", "gate.", "tags.", "waive", "role ")
+
+
+@dataclass(frozen=True)
+class Layer:
+    """One bake of each image's lineage, to be compared with each other. An image that lacks this layer has None."""
+
+    old: Ancestor | None
+    new: Ancestor | None
+    parent: str | None  # the recipe's name, unless this is the top layer
+
+    def named(self, name: str) -> str:
+        """A name as the diff shows it, which for a parent starts with the parent's."""
+        return f"{self.parent}: {name}" if self.parent else name
+
+
+def layers(old: Manifest, new: Manifest) -> list[Layer]:
+    """The lineages side by side, from the root. Bakes of one recipe are paired, so a child only adds to its parent."""
+    before = old.lineage()
+    after = new.lineage()
+    matcher = difflib.SequenceMatcher(a=[link.recipe for link in before], b=[link.recipe for link in after])
+    pairs: list[tuple[Ancestor | None, Ancestor | None]] = []
+    for _, old_start, old_end, new_start, new_end in matcher.get_opcodes():
+        from_the_top = zip_longest(reversed(before[old_start:old_end]), reversed(after[new_start:new_end]))
+        pairs += reversed(list(from_the_top))
+    *parents, top = pairs
+    found = []
+    for earlier, later in parents:
+        link = later or earlier
+        assert link
+        found.append(Layer(earlier, later, link.recipe))
+    return [*found, Layer(*top, parent=None)]
+
+
+def compare(old: Manifest, new: Manifest) -> Diff:
+    """All that the manifests show. `bake.image_diff` adds the texts of roles and files."""
+    before = _facts(old)
+    after = _facts(new)
+    changes = {section: _changes(before[section], after[section]) for section in before}
+    changes["recipe"] = _changes_of_recipes(old, new)
+    if not any(changes.values()):
+        # An input can differ without a key of the recipe, as when the catalog corrects a GPU.
+        changes["recipe"] = _changes(_short_digests(old), _short_digests(new))
+    return Diff(old.name, new.name, {section: changes[section] for section in SECTIONS}, Commits(old.git, new.git))
+
+
+def _short_digests(manifest: Manifest) -> dict[str, str]:
+    return {name: digest[:_DIGEST_LENGTH] for name, digest in manifest.inputs.items()}
+
+
+def _changes(before: Mapping[str, str], after: Mapping[str, str]) -> list[Change]:
+    names = sorted(before.keys() | after.keys())
+    return [Change(name, before.get(name), after.get(name)) for name in names if before.get(name) != after.get(name)]
+
+
+def _facts(manifest: Manifest) -> dict[str, dict[str, str]]:
+    """What each section but the recipe's compares, as text by name."""
+    return {
+        "base": _bases(manifest),
+        "kernel": {"kernel": manifest.kernel} if manifest.kernel else {},
+        "components": _components(manifest),
+        "system": _system_packages(manifest),
+        "conda": {
+            _in_environment(package.name, prefix): f"{package.version} {package.build}".strip()
+            for prefix, packages in manifest.packages.conda.items()
+            for package in packages
+        },
+        "pip": {
+            _in_environment(package.name, prefix): package.version
+            for prefix, packages in manifest.packages.pip.items()
+            for package in packages
+        },
+    }
+
+
+def _bases(manifest: Manifest) -> dict[str, str]:
+    root = manifest.lineage()[0]
+    return {"image": root.base.name} | {f"parent {parent.recipe}": parent.version for parent in manifest.parents}
+
+
+def _components(manifest: Manifest) -> dict[str, str]:
+    """Each component's version. One that a check saw on the image takes the place of the one that was asked for."""
+    asked_for = {name: version or "present" for name, version in manifest.component_versions().items()}
+    observed = {name: value for name, value in manifest.observed.items() if name != "kernel"}
+    return asked_for | observed
+
+
+def _changes_of_recipes(old: Manifest, new: Manifest) -> list[Change]:
+    """Each change once, under the recipe that made it. The images' own come first."""
+    by_layer = []
+    of_parents: set[Change] = set()
+    for layer in layers(old, new):
+        if layer.old and layer.new:
+            found = _changes(_recipe(layer.old), _recipe(layer.new))
+        else:
+            found = _changes(_additions(layer.old, old), _additions(layer.new, new))
+        by_layer.append(
+            [replace(change, name=layer.named(change.name)) for change in found if change not in of_parents]
+        )
+        of_parents.update(change for change in found if change.name.startswith(_SHARED_WITH_PARENT))
+    return [change for changes in reversed(by_layer) for change in changes]
+
+
+def _additions(link: Ancestor | None, manifest: Manifest) -> dict[str, str]:
+    """What one bake of an image's lineage added to the bake before it."""
+    if link is None:
+        return {}
+    lineage = manifest.lineage()
+    position = lineage.index(link)
+    of_parent = _recipe(lineage[position - 1]) if position else {}
+    added = {}
+    for name, value in _recipe(link).items():
+        is_inherited = name.startswith(_SHARED_WITH_PARENT) and of_parent.get(name) == value
+        if not is_inherited and not name.startswith(_NO_ADDITION):
+            added[name] = value
+    return added
+
+
+def _recipe(link: Ancestor) -> dict[str, str]:
+    """A recipe's keys, its downloads, and a digest of each of its roles and files."""
+    keys = link.resolved_recipe.plain()
+    keys["scripts"] = ", ".join(map(_script, keys.get("scripts", [])))
+    facts = dict(_flatten(keys, ""))
+    for name, archive in link.lock.archives.items():
+        facts[f"archive {name}"] = f"{archive.source} sha256:{archive.sha256[:_DIGEST_LENGTH]}"
+    for name, digest in link.inputs.items():
+        if name.startswith(_DIGESTED_INPUTS):
+            facts[name] = digest[:_DIGEST_LENGTH]
+    return facts
+
+
+def _script(script: Json) -> str:
+    return str(script["name"]) if script["user"] == "root" else f"{script['name']} (as {script['user']})"
+
+
+def _flatten(value: Any, path: str) -> Iterator[tuple[str, str]]:
+    """Each value that is not empty as text, under a dotted path such as `components.cuda.version`."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _flatten(item, f"{path}.{key}" if path else key)
+    elif value not in ([], "", None):
+        yield path, value if isinstance(value, str) else json.dumps(value)
+
+
+def _system_packages(manifest: Manifest) -> dict[str, str]:
+    versions = defaultdict(list)  # several kernels may be installed under one name
+    for package in manifest.packages.system:
+        versions[package.name].append(package.version)
+    return {name: ", ".join(installed) for name, installed in versions.items()}
+
+
+def _in_environment(name: str, prefix: str) -> str:
+    return f"{name} ({prefix.removeprefix('/opt/')})"
