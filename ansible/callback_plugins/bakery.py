@@ -2,9 +2,14 @@
 
 import json
 import os
+import threading
+from collections.abc import Callable
 from typing import Any
 
 from ansible.plugins.callback import CallbackBase
+
+# Ansible tells of a skip only afterwards, and takes far less than this to decide on one.
+_SECONDS_TO_SKIP = 3.0
 
 
 def _output(result: Any) -> str:
@@ -30,12 +35,45 @@ def _title_of(task: Any) -> str:
     return f"{role}: {name}" if role else str(name)
 
 
+def _may_be_skipped(task: Any) -> bool:
+    """Whether a task has a condition, its block's included, or a loop, which may be empty."""
+    return bool(task.when or task.loop is not None or "creates" in task.args or "removes" in task.args)
+
+
+class _Announcement:
+    """The word that a task runs. It is given once at most, and never after it was withdrawn."""
+
+    def __init__(self, say: Callable[[], None]) -> None:
+        self._say = say
+        self._settled = threading.Lock()  # whoever takes it first decides
+        self._timer = threading.Timer(_SECONDS_TO_SKIP, self.give)
+        self._timer.daemon = True
+
+    def give_unless_skipped(self) -> None:
+        self._timer.start()
+
+    def give(self) -> None:
+        if self._settle():
+            self._say()
+
+    def withdraw(self) -> None:
+        self._settle()
+
+    def _settle(self) -> bool:
+        self._timer.cancel()
+        return self._settled.acquire(blocking=False)
+
+
 class CallbackModule(CallbackBase):  # type: ignore[misc]
     """The callback that ansible.cfg names. Ansible calls its `v2_` methods."""
 
     CALLBACK_VERSION = 2.0
     CALLBACK_TYPE = "stdout"
     CALLBACK_NAME = "bakery"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._announcement = _Announcement(lambda: None)
 
     def _event(self, **fields: str) -> None:
         self._display.display(f"##bakery {json.dumps(fields)}")
@@ -45,21 +83,32 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
         self._display.display("\n".join([status, *(f"| {line}" for line in output.splitlines())]))
 
     def v2_playbook_on_task_start(self, task: Any, is_conditional: bool = False) -> None:
-        self._display.display(f"TASK [{_title_of(task)}]")
-        if "include_" not in task.action:
-            self._event(event="task", role=_role_of(task), task=_title_of(task))
+        self._announcement.withdraw()  # a `meta` task ends without a result
+        title = _title_of(task)
+        self._display.display(f"TASK [{title}]")
+        if "include_" in task.action:
+            return
+        self._event(event="task", role=_role_of(task), task=title)
+        self._announcement = _Announcement(lambda: self._event(event="running", task=title))
+        if _may_be_skipped(task):
+            self._announcement.give_unless_skipped()
+        else:
+            self._announcement.give()
 
     v2_playbook_on_handler_task_start = v2_playbook_on_task_start
 
     def v2_runner_on_ok(self, result: Any) -> None:
+        self._announcement.give()
         self._handle_warnings(result.result)
         shown = self._dump_results(result.result) if result.task.action.endswith("debug") else _output(result.result)
         self._report("changed" if result.is_changed() else "ok", shown)
 
     def v2_runner_on_skipped(self, result: Any) -> None:
+        self._announcement.withdraw()
         self._report("skipped", "")
 
     def v2_runner_on_failed(self, result: Any, ignore_errors: bool = False) -> None:
+        self._announcement.give()
         output = _output(result.result)
         self._report("failed, and ignored" if ignore_errors else "failed", output)
         if not ignore_errors:
@@ -68,4 +117,5 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
     v2_runner_on_unreachable = v2_runner_on_failed
 
     def v2_playbook_on_stats(self, stats: Any) -> None:
+        self._announcement.withdraw()
         self._event(event="end")

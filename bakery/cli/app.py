@@ -14,7 +14,7 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 from bakery.cli import listing
-from bakery.core import redact
+from bakery.core import progress, redact
 from bakery.core.errors import BadInput, BakeryError
 from bakery.core.printable import printable
 
@@ -110,6 +110,14 @@ def _shared_options() -> list[Any]:
 class _Command(TyperCommand):
     def __init__(self, *, params: list[Any], **attributes: Any) -> None:
         super().__init__(params=params + _shared_options(), **attributes)
+
+    def invoke(self, ctx: Any) -> Any:
+        """Run the command. Typer turns Ctrl-C into an exit code without a word."""
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            progress.note("The command was interrupted.")
+            raise
 
 
 class _Group(TyperGroup):

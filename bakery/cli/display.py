@@ -19,8 +19,14 @@ def _words(record: logging.LogRecord) -> str:
 
 
 def _ending(record: logging.LogRecord) -> str:
-    outcome = "done in" if vars(record)["ok"] else "failed after"
-    return f"{record.getMessage()}: {outcome} {times.human(vars(record)['seconds'])}"
+    facts = vars(record)
+    if facts["ok"]:
+        outcome = "done in"
+    elif facts["interrupted"]:
+        outcome = "interrupted after"
+    else:
+        outcome = "failed after"
+    return f"{record.getMessage()}: {outcome} {times.human(facts['seconds'])}"
 
 
 class PlainHandler(logging.Handler):
@@ -43,7 +49,7 @@ class PlainHandler(logging.Handler):
 
 
 class LiveHandler(logging.Handler):
-    """Keeps one line on the terminal for each step under way: its title, what it is doing, and for how long."""
+    """Keeps each step under way on the terminal: its clock and title, and under them what it is doing."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -53,11 +59,13 @@ class LiveHandler(logging.Handler):
     def _start(self) -> "Progress":
         from rich.console import Console
         from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+        from rich.table import Column
 
-        title = TextColumn("{task.description}", markup=False, style="bold")
-        detail = TextColumn("{task.fields[detail]}", markup=False)
-        columns = (SpinnerColumn(), TimeElapsedColumn(), title, detail)
-        bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+        # The words get the width that is left. Rich would otherwise narrow all columns, the clock's too.
+        rest_of_line = Column(ratio=1, no_wrap=True, overflow="ellipsis")
+        words = TextColumn("{task.description}{task.fields[detail]}", markup=False, table_column=rest_of_line)
+        columns = (SpinnerColumn(), TimeElapsedColumn(), words)
+        bar = Progress(*columns, console=Console(stderr=True), expand=True, transient=True, redirect_stdout=False)
         bar.start()
         return bar
 
@@ -71,7 +79,7 @@ class LiveHandler(logging.Handler):
                 self._bar = self._start()
             steps.append(self._bar.add_task(record.getMessage(), detail=""))
         elif self._bar and steps and phase == "detail":
-            self._bar.update(steps[-1], detail=record.getMessage())
+            self._bar.update(steps[-1], detail=f"\n  {record.getMessage()}")
         elif self._bar and steps and phase == "end":
             self._bar.remove_task(steps.pop())
             if not self._bar.tasks:

@@ -117,12 +117,16 @@ def step(title: str, timings: dict[str, float] | None = None, key: str = "") -> 
     log.info("%s", title, extra={"phase": "start"})
     started = time.monotonic()
     ok = False
+    interrupted = False
     try:
         with _reminding(title):
             yield
         ok = True
+    except KeyboardInterrupt:
+        interrupted = True
+        raise
     finally:
         seconds = time.monotonic() - started
         if timings is not None:
             timings[key] = round(timings.get(key, 0) + seconds, 2)
-        log.info("%s", title, extra={"phase": "end", "seconds": seconds, "ok": ok})
+        log.info("%s", title, extra={"phase": "end", "seconds": seconds, "ok": ok, "interrupted": interrupted})

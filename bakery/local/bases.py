@@ -85,13 +85,18 @@ def _newest_image(store: Store, region: str, system: System, arch: Arch) -> str:
     return max(images, key=lambda image: (image.data["CreationDate"], image.id)).id
 
 
-def root_filesystem(system: System, cache: Path, podman: Podman) -> Path:
-    """The folder of a system's files, which are made once and kept in the cache."""
-    assert system.container
+def place_in_cache(system: System, cache: Path) -> Path:
+    """The folder that holds a system's files, once they are made."""
     # Any edit of the script, even of a comment, has every base made again.
     prepare = (GUEST / "prepare.sh").read_text()
     digest = hashlib.sha256(f"{system.container}{host_arch()}{_BOOT_PACKAGES}{prepare}".encode()).hexdigest()
-    root = cache / "bases" / f"{system.name}-{digest[:12]}"
+    return cache / "bases" / f"{system.name}-{digest[:12]}"
+
+
+def root_filesystem(system: System, cache: Path, podman: Podman) -> Path:
+    """The folder of a system's files, which are made once and kept in the cache."""
+    assert system.container
+    root = place_in_cache(system, cache)
     root.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with files.locked(root.with_suffix(".lock")):
         if not root.exists():
@@ -110,7 +115,7 @@ def _bootstrap(suite: str, target: Path) -> None:
     if not shutil.which("mmdebstrap") or not _DEBIAN_KEYS.exists():
         raise BakeryError(
             "A Debian base is made by mmdebstrap with debian-archive-keyring, and one of them is missing.",
-            "Install both: `sudo scripts/system-packages` does so on Debian and Ubuntu.",
+            "Install both; on Debian and Ubuntu: `sudo apt-get install mmdebstrap debian-archive-keyring`.",
         )
     options = ["--mode=root", "--variant=apt", "--format=directory", f"--keyring={_DEBIAN_KEYS}"]
     hook = '--customize-hook=rm -f "$1/etc/resolv.conf" "$1/etc/hostname"'

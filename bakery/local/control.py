@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from bakery import aws
-from bakery.core import files, process, waiting
+from bakery.core import files, process, progress, waiting
 from bakery.core.errors import BadInput, BakeryError
 from bakery.core.files import Json
 from bakery.core.settings import Settings
@@ -94,14 +94,30 @@ def up(settings: Settings) -> aws.Endpoint:
     )
 
 
+def tell_of_new_bases(layout: Layout, told: set[str]) -> None:
+    """Say once of each base that it is being made, since the launch that waits for it would look hung."""
+    for notice in layout.bases_under_way.glob("*"):
+        if notice.name not in told:
+            told.add(notice.name)
+            progress.note(
+                f"The local cloud is making its base image of {notice.name}. "
+                "That can take minutes, and later launches reuse it."
+            )
+
+
 def keep_up(settings: Settings) -> None:
-    """For as long as this program runs, start the server again if it is killed. `local down` is respected."""
+    """For as long as this program runs, start the server again if it is killed, and tell of its slow work.
+
+    `local down` is respected.
+    """
     layout = Layout(settings.home)
 
     def watch() -> None:
+        told: set[str] = set()
         while True:
             time.sleep(1)
             with suppress(OSError, BakeryError):
+                tell_of_new_bases(layout, told)
                 if _pid(layout) is None and layout.pid_file.read_text():  # a clean stop empties it
                     up(settings)
 

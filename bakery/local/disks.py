@@ -2,11 +2,13 @@
 
 import os
 import secrets
+import shutil
 import subprocess
 import threading
 from collections.abc import Collection
 from pathlib import Path
 
+from bakery.catalog.systems import System
 from bakery.core import files, process
 from bakery.core.errors import BakeryError
 from bakery.local import bases
@@ -20,12 +22,25 @@ class Disks:
     def __init__(self, layout: Layout, cache: Path, podman: Podman) -> None:
         self.root = layout.root
         self.catalog_file = layout.catalog_file
+        self.bases_under_way = layout.bases_under_way
         self.cache = cache
         self.podman = podman
 
     def create_folders(self) -> None:
         for folder in ("layers", "disks", "trash"):
             (self.root / folder).mkdir(exist_ok=True)
+        shutil.rmtree(self.bases_under_way, ignore_errors=True)  # a killed server's
+        self.bases_under_way.mkdir()
+
+    def _cached_base(self, system: System) -> Path:
+        """The system's files. While they are being made, a notice tells the commands that wait for a launch."""
+        notice = self.bases_under_way / system.name
+        if not bases.place_in_cache(system, self.cache).exists():
+            notice.touch()
+        try:
+            return bases.root_filesystem(system, self.cache, self.podman)
+        finally:
+            notice.unlink(missing_ok=True)
 
     def _provide_base(self, layer: str) -> None:
         """Give the cloud its own copy of a base. Images need it for good, and the cache may be emptied."""
@@ -37,7 +52,7 @@ class Disks:
             system = bases.systems(self.catalog_file).get(name)
             if system is None:
                 raise BakeryError(f"The local cloud has no base for {name}.", "Give it a `container` in catalog.yaml.")
-            source = bases.root_filesystem(system, self.cache, self.podman)
+            source = self._cached_base(system)
             draft = self.root / "disks" / f"{layer}-{secrets.token_hex(4)}"
             linking = process.run(["cp", "-al", source, draft], check=False)
             if linking.returncode:  # the cache is on another file system

@@ -72,6 +72,11 @@ class Layout:
         return self.root / "catalog.yaml"
 
     @property
+    def bases_under_way(self) -> Path:
+        """A folder with an empty file for each base that the server is making, named after its operating system."""
+        return self.root / "making"
+
+    @property
     def misbehaviour_file(self) -> Path:
         return self.root / "misbehaviour.json"
 

@@ -102,12 +102,14 @@ class Transcript:
             output = redact.text(event["output"])[-_KEPT_FOR_THE_ERROR:]
             self.failed_task = FailedTask(redact.text(event["task"]), output)
             return
+        if event["event"] == "running":  # every task starts, but a skipped one never runs
+            if "Validating arguments" not in event["task"]:
+                progress.detail(event["task"])
+            return
         self.end_role()
         if event["event"] == "task":
             self._role = event["role"]
             self._role_started = time.monotonic()
-            if "Validating arguments" not in event["task"]:
-                progress.detail(event["task"])
 
     def end_role(self) -> None:
         """Add the time of the task that has just ended to its role's."""
