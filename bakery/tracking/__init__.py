@@ -94,9 +94,18 @@ def _send(settings: Settings, run: Run, mode: str) -> None:
             process.end_group(writer, grace=1)
         output.seek(0)
         last_line = redact.text(process.tail(output.read().decode(errors="replace"), 1))
+        went_online = _written_mode(folder / MODE_FILE) == "online"
     if writer.returncode:
         raise BakeryError(f"W&B failed: {last_line}")
-    progress.note(f"W&B: {last_line}")
+    # Someone who has never set W&B up needs no word of it after every command.
+    if mode or went_online or {"wandb_project", "wandb_entity"} & settings.model_fields_set:
+        progress.note(f"W&B: {last_line}")
+    else:
+        progress.log.debug("W&B: %s", last_line)
+
+
+def _written_mode(mode_file: Path) -> str | None:
+    return mode_file.read_text() if mode_file.exists() else None
 
 
 def _await(writer: subprocess.Popen[bytes], mode_file: Path, online_seconds: float) -> None:
@@ -105,7 +114,7 @@ def _await(writer: subprocess.Popen[bytes], mode_file: Path, online_seconds: flo
     def chosen_mode() -> str | None:
         if writer.poll() is not None:
             return "ended"
-        return mode_file.read_text() if mode_file.exists() else None
+        return _written_mode(mode_file)
 
     mode = waiting.wait_for(chosen_mode, "wandb to start", _OFFLINE_SECONDS)
     timeout = online_seconds if mode == "online" else _OFFLINE_SECONDS

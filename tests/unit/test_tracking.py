@@ -12,12 +12,13 @@ from bakery.core import process, settings
 def record(project, monkeypatch):
     """Gives a function that records a run, and returns the mode that each writer was told."""
 
-    def with_writer(script="", mode="", **fields):
+    def with_writer(script="", mode="", wandb_project=None, **fields):
         modes = project.write("modes", "")
         writer = f'echo "${{WANDB_MODE:-its own choice}}" >>{modes}\n{script}'
         monkeypatch.setattr(process, "python", lambda module: ["sh", "-c", writer])
         monkeypatch.setenv("WANDB_MODE", mode)
-        tracking.record(settings.load(home=project.state), tracking.Run("bake", "n", "g", {}, **fields))
+        chosen = settings.load(home=project.state, wandb_project=wandb_project)
+        tracking.record(chosen, tracking.Run("bake", "n", "g", {}, **fields))
         return modes.read_text().splitlines()
 
     return with_writer
@@ -28,6 +29,21 @@ def record(project, monkeypatch):
 )
 def test_wandb_mode_decides_what_the_writer_is_told(record, mode, told):
     assert record(mode=mode) == told
+
+
+@pytest.mark.parametrize(
+    ("written", "asked", "lines"),
+    [
+        ("offline", {}, []),
+        ("online", {}, ["W&B: the place"]),
+        ("offline", {"mode": "offline"}, ["W&B: the place"]),
+        ("offline", {"wandb_project": "images"}, ["W&B: the place"]),
+    ],
+)
+def test_only_someone_who_uses_wandb_is_told_of_the_run(record, caplog, written, asked, lines):
+    caplog.set_level("INFO", "bakery")
+    record(f"printf {written} >{tracking.MODE_FILE}; echo the place", **asked)
+    assert caplog.messages == lines
 
 
 def test_a_run_that_fails_online_is_written_offline(record, caplog):
