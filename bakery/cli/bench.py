@@ -138,7 +138,7 @@ def _qualification_text(qualification: "Qualification") -> str:
         lines.append(curve.of_result(qualification.measured))
     lines += _check_lines(verdict.checks)
     lines.append(f"{image.name}: {verdict.verdict}")
-    lines += [f"  {reason}" for reason in verdict.reasons]
+    lines += [f"  {reason}" for reason in verdict.explanation]
     if qualification.diff:
         lines.append(qualification.diff.text(brief=True))
     if qualification.promoted:

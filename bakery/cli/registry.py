@@ -34,15 +34,12 @@ def images(
 def show(image: Image, log: Annotated[bool, typer.Option("--log", help="Print the bake's log.")] = False) -> None:
     """Show an image's manifest: base, components, checks and times. --json adds every package."""
     from bakery.registry import details
-    from bakery.registry.record import log_key
 
-    found = details.find_manifest(this.cloud(), image)
     if log:
-        manifest = found.manifest
-        text = found.record.text(log_key(manifest.recipe, manifest.version)) or ""
-        this.show({"name": manifest.name, "log": text}, text)
+        name, text = details.find_log(this.cloud(), image)
+        this.show({"name": name, "log": text}, text)
     else:
-        shown = details.ImageDetails.read(found)
+        shown = details.ImageDetails.read(details.find_manifest(this.cloud(), image))
         this.show(shown.summary(), shown.text())
 
 
@@ -88,6 +85,7 @@ def rollback(recipe: Recipe, channel: Channel, reason: Reason = "") -> None:
 def history(recipe: Recipe, channel: Annotated[str | None, typer.Argument(help="Only this one.")] = None) -> None:
     """List who moved a recipe's channels, when and why."""
     from bakery.registry import channels
+    from bakery.registry.bake_reasons import in_hindsight
     from bakery.registry.record import Record
 
     rows = channels.history(Record(this.cloud()), recipe, channel)
@@ -95,7 +93,7 @@ def history(recipe: Recipe, channel: Annotated[str | None, typer.Argument(help="
     for row in rows:
         move = row.move
         action = f"{move.action} (forced)" if move.forced else move.action
-        lines.append([move.when, row.channel, action, move.version, move.who, move.reason])
+        lines.append([move.when, row.channel, action, move.version, move.who, in_hindsight(move.reason)])
     this.show([row.summary() for row in rows], table(("when", "channel", "action", "version", "who", "why"), lines))
 
 

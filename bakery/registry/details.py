@@ -6,10 +6,11 @@ from bakery import aws
 from bakery.core import times, units
 from bakery.core.errors import BadInput, BakeryError
 from bakery.core.files import Json
-from bakery.registry import ledger, resolve, verdicts
+from bakery.registry import ledger, pointers, resolve, verdicts
+from bakery.registry.bake_reasons import in_hindsight
 from bakery.registry.ledger import Protection
 from bakery.registry.manifest import Manifest
-from bakery.registry.record import Record, manifest_key
+from bakery.registry.record import Record, log_key, manifest_key
 from bakery.registry.verdicts import Verdict
 
 
@@ -20,6 +21,19 @@ class ManifestLookup:
     record: Record
     manifest: Manifest
     available: bool
+
+
+class FailedBake(BakeryError):
+    """The version is that of a bake that made no image. Its log is all that there is."""
+
+    def __init__(self, name: str, log: str) -> None:
+        super().__init__(
+            f"{name} is no image: its bake failed or was interrupted. The version is not used again, "
+            "since the bake's log is kept under it.",
+            f"`bakery show {name} --log` prints that log.",
+        )
+        self.name = name
+        self.log = log
 
 
 def find_manifest(cloud: aws.Cloud, spelling: str) -> ManifestLookup:
@@ -34,12 +48,24 @@ def find_manifest(cloud: aws.Cloud, spelling: str) -> ManifestLookup:
     except BakeryError:
         record = Record(cloud)
         recipe, version = resolve.split(spelling)
-        if record.text(manifest_key(recipe, version)) is None:
-            raise
-        return ManifestLookup(record, record.manifest(recipe, version), available=False)
+        if record.text(manifest_key(recipe, version)) is not None:
+            return ManifestLookup(record, record.manifest(recipe, version), available=False)
+        if log := record.text(log_key(recipe, version)):
+            raise FailedBake(f"{recipe}-{version}", log) from None
+        raise
     record = Record(cloud.in_region(image.home))
     manifest = record.manifest(image.recipe, image.version)
     return ManifestLookup(record, manifest.model_copy(update=image.summary()), available=True)
+
+
+def find_log(cloud: aws.Cloud, spelling: str) -> tuple[str, str]:
+    """The name and the log of a bake, whether or not it made an image."""
+    try:
+        found = find_manifest(cloud, spelling)
+    except FailedBake as failed:
+        return failed.name, failed.log
+    manifest = found.manifest
+    return manifest.name, found.record.text(log_key(manifest.recipe, manifest.version)) or ""
 
 
 @dataclass(frozen=True)
@@ -48,15 +74,19 @@ class ImageDetails:
 
     manifest: Manifest
     available: bool
+    channels: list[str]
     protection: Protection | None
     verdicts: list[Verdict]
 
     @classmethod
     def read(cls, found: ManifestLookup) -> "ImageDetails":
         manifest = found.manifest
+        # A channel is what a launcher finds in the image's region, and that may be a copy's.
+        targets = pointers.listed(found.record.cloud.in_region(manifest.region), manifest.recipe)
         return cls(
             manifest=manifest,
             available=found.available,
+            channels=sorted(channel for (_, channel), ami_id in targets.items() if ami_id == manifest.ami_id),
             protection=ledger.read(found.record, manifest.recipe).protected.get(manifest.version),
             verdicts=verdicts.read(found.record, manifest.recipe, manifest.version),
         )
@@ -67,6 +97,7 @@ class ImageDetails:
             "schema": 1,
             **self.manifest.plain(),
             "available": self.available,
+            "channels": self.channels,
             "pinned": self.protection.plain() if self.protection else None,
             "verdicts": [verdict.plain() for verdict in self.verdicts],
         }
@@ -77,11 +108,12 @@ class ImageDetails:
         rows = [("image", f"{manifest.name}  {manifest.ami_id}  {manifest.region}")]
         if not self.available:
             rows.append(("state", "removed; only its record is left"))
+        rows.append(("channels", ", ".join(self.channels) or "none"))
         rows += _facts_of_bake(manifest)
         if self.protection:
             rows.append(("pinned", f"by {self.protection.who} {self.protection.reason}".rstrip()))
         for verdict in self.verdicts:
-            rows.append(("gate", f"{verdict.verdict} at {verdict.when}: {' '.join(verdict.reasons)}"))
+            rows.append(("gate", f"{verdict.verdict} at {verdict.when}: {' '.join(verdict.explanation)}"))
         for name, value in manifest.observed.items():
             rows.append(("observed", f"{name}: {value}"))
         for check in manifest.checks:
@@ -92,7 +124,6 @@ class ImageDetails:
 
 def _facts_of_bake(manifest: Manifest) -> list[tuple[str, str]]:
     where = " on the local cloud" if manifest.local else ""
-    components = [f"{name} {version}".strip() for name, version in manifest.component_versions().items()]
     conda = sum(len(packages) for packages in manifest.packages.conda.values())
     pip = sum(len(packages) for packages in manifest.packages.pip.values())
     role_times = [f"{role} {times.human(seconds)}" for role, seconds in manifest.timings.roles.items()]
@@ -100,14 +131,30 @@ def _facts_of_bake(manifest: Manifest) -> list[tuple[str, str]]:
         ("system", f"{manifest.os} {manifest.arch}, kernel {manifest.kernel or 'none of its own'}"),
         ("login", manifest.ssh_user),
         ("base", f"{manifest.base.name}  {manifest.base.ami_id}"),
-        ("baked", f"{manifest.created}{where}: {manifest.reason}"),
+        ("baked", f"{manifest.created}{where}: {in_hindsight(manifest.reason)}"),
         ("fingerprint", manifest.fingerprint),
         ("commit", _commit(manifest)),
-        ("components", ", ".join(components) or "none"),
+        *_components(manifest),
         ("packages", f"{len(manifest.packages.system)} system, {conda} conda, {pip} pip"),
         ("cost", units.dollars(manifest.cost)),
         ("time", ", ".join([times.human(manifest.timings.total), *role_times])),
     ]
+
+
+def _components(manifest: Manifest) -> list[tuple[str, str]]:
+    """A row of those that are on the image, and one of those that a bake on the local cloud left out."""
+    installed = []
+    left_out = []
+    for name, version in manifest.component_versions().items():
+        words = f"{name} {version}".strip()
+        if name in manifest.left_out:
+            left_out.append(words)
+        else:
+            installed.append(words)
+    rows = [("components", ", ".join(installed) or "none")]
+    if left_out:
+        rows.append(("left out", f"{', '.join(left_out)}: the local cloud builds kernel modules only with --kernel"))
+    return rows
 
 
 def _commit(manifest: Manifest) -> str:

@@ -109,7 +109,7 @@ def doubt_about_a_pass(candidate: Candidate) -> str | None:
         return None
     return (
         f"{candidate.name} passed this gate, but its newest verdict, of another gate at {newest.when}, is a failure: "
-        f"{' '.join(newest.reasons)}"
+        f"{' '.join(newest.explanation)}"
     )
 
 
@@ -169,7 +169,7 @@ def _by_verdicts(candidate: Candidate, changed_gate: Gate | None) -> Decision:
     if own and own.failed and own.given_by() is None:
         return _refusal(candidate, f"failed a gate whose stored options are damaged or unknown, at {own.when}.")
     if own and own.failed:
-        return _refusal(candidate, f"failed its gate: {' '.join(own.reasons)}")
+        return _refusal(candidate, f"failed its gate: {' '.join(own.explanation)}")
     if own:
         return Decision("allow", forced=own.overridden)
     if changed_gate:
@@ -184,7 +184,9 @@ def _lack_of_a_pass(candidate: Candidate) -> str:
     if other is None:
         return "has not passed a gate."
     if other.failed:
-        return f"has not passed a gate as the recipe has it now, and failed its gate before: {' '.join(other.reasons)}"
+        return (
+            f"has not passed a gate as the recipe has it now, and failed its gate before: {' '.join(other.explanation)}"
+        )
     earlier_gate = other.given_by()
     if candidate.gate is None or earlier_gate is None:
         return "has not passed a gate that its recipe has now."
@@ -236,7 +238,7 @@ def obstacle(channel: str, candidate: Candidate | None, is_being_pruned: bool) -
     if candidate.unreadable:
         return f"it may have failed its gate. {candidate.unreadable}"
     if failure := open_failure(candidate):
-        return f"it failed its gate at {failure.when}. {' '.join(failure.reasons)}"
+        return f"it failed its gate at {failure.when}. {' '.join(failure.explanation)}"
     return None
 
 

@@ -45,6 +45,15 @@ class Verdict(Document):
     def failed(self) -> bool:
         return self.verdict == "failed"
 
+    @property
+    def explanation(self) -> list[str]:
+        """The reasons, with a failure's cause first. Release 0.1.0 stored a regression after the good news."""
+        match self.reasons:
+            case [figure, comparison, *_] if self.failed and "a regression beyond" in comparison:
+                if "below the floor" not in figure and comparison.startswith("That is"):
+                    return ["There is a regression against stable.", *self.reasons]
+        return self.reasons
+
     def given_by(self) -> Gate | None:
         """The gate that gave this verdict, with its instance type filled in. None if its options cannot be read."""
         if "suite" not in self.gate:  # every release stores it, so the defaults must not stand in for what is lost

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from bakery.core import times, units
+from bakery.registry.bake_reasons import in_hindsight
 from bakery.registry.diff import markdown_row, markdown_text
 from bakery.release.nightly import RecipeNight
 
@@ -32,7 +33,7 @@ def _row(night: RecipeNight) -> str:
     return markdown_row(
         night.recipe,
         name,
-        image.reason,
+        in_hindsight(image.reason),
         _verdict(night),
         times.human(image.seconds),
         units.dollars(cost),
@@ -55,9 +56,10 @@ def _verdict(night: RecipeNight) -> str:
 
 
 def _notes(night: RecipeNight) -> list[str]:
-    notes = [*night.errors, *night.warnings]
+    notes = list(night.errors)
     if night.verdict:
-        notes += [*night.verdict.reasons, *night.verdict.warnings]
+        notes += [*night.verdict.explanation, *night.verdict.warnings]
+    notes += night.warnings
     if night.published:
         notes.append(f"Published in {', '.join(night.published)}.")
     if night.pruned:

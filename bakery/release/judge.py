@@ -40,11 +40,12 @@ def judge(gate: Gate, result: Result, efa_devices: int, baselines: Baselines) ->
         _against_floor(gate, result, result.value),
         _against_stable(gate, result.value, result.unit, baselines.stable),
     ]
-    reasons = [criterion.sentence for criterion in criteria]
+    causes = [criterion.sentence for criterion in criteria if not criterion.is_met]
+    met = [criterion.sentence for criterion in criteria if criterion.is_met]
     warnings = _drift_warnings(gate, result.value, baselines)
-    if not all(criterion.is_met for criterion in criteria):
-        return Judgement("failed", reasons, warnings)
-    reasons.append(network_proof.statement(suite, result, efa_devices))
+    if causes:
+        return Judgement("failed", [*causes, *met], warnings)
+    reasons = [*met, network_proof.statement(suite, result, efa_devices)]
     return Judgement("passed", reasons, warnings, network_proof.proves_efa(suite, result))
 
 
@@ -52,8 +53,10 @@ def _against_floor(gate: Gate, result: Result, value: float) -> _Criterion:
     figure = f"The median of {len(result.values)} is {value:.4g} {result.unit}"
     if result.settings.size:
         figure += f" at {result.settings.size}"
+    if gate.floor is None and value <= 0:
+        return _Criterion(False, f"{figure}, and a gate needs a figure above zero.")
     if gate.floor is None:
-        return _Criterion(value > 0, f"{figure}.")
+        return _Criterion(True, f"{figure}.")
     if value >= gate.floor:
         return _Criterion(True, f"{figure}, above the floor of {gate.floor:g}.")
     return _Criterion(False, f"{figure}, below the floor of {gate.floor:g}.")
@@ -67,7 +70,7 @@ def _against_stable(gate: Gate, value: float, unit: str, stable: Baseline | None
     margin = f"the margin of {gate.max_regression:.1%}"
     if _is_within_margin(gate, value, stable):
         return _Criterion(True, f"That is {change}, within {margin}.")
-    return _Criterion(False, f"That is {change}, a regression beyond {margin}.")
+    return _Criterion(False, f"There is a regression beyond {margin}: {value:.4g} {unit} is {change}.")
 
 
 def _drift_warnings(gate: Gate, value: float, baselines: Baselines) -> list[str]:

@@ -8,6 +8,7 @@ import jinja2
 from bakery import aws
 from bakery.core import progress, times, units
 from bakery.registry import listing, resolve
+from bakery.registry.bake_reasons import in_hindsight
 from bakery.registry.record import Record
 from bakery.report import charts, section
 
@@ -34,5 +35,5 @@ def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters |= {"human": times.human, "dollars": units.dollars}
+    environment.filters |= {"human": times.human, "dollars": units.dollars, "in_hindsight": in_hindsight}
     return environment.from_string(Path(__file__).with_name("report.html.j2").read_text())

@@ -87,7 +87,9 @@ def night(cloud):
 
 def test_a_night_bakes_gates_promotes_and_publishes(cloud, night):
     image = rf"team-{stable(cloud)} \(ami-\w+\)"
-    assert re.search(rf"\| team \| {image} \| it has no image yet \| passed, and stable \| \d\w+ \|", night.summary)
+    assert re.search(
+        rf"\| team \| {image} \| the recipe had no image before \| passed, and stable \| \d\w+ \|", night.summary
+    )
     assert cloud.leftovers() == []
 
 

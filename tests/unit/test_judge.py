@@ -57,7 +57,7 @@ def test_the_proof_of_efa_goes_with_the_suite_and_not_with_its_name(monkeypatch)
         ({"value": 56.9, "stable": 60}, "failed", "a regression beyond"),
         ({"suite": "fabric", "transport": "tcp"}, "failed", "went over tcp"),
         ({"suite": "fabric", "repeats": [{"transport": "tcp"}, {"transport": "efa"}]}, "failed", "went over tcp"),
-        ({"value": 0, "floor": None}, "failed", "is 0 GB/s"),
+        ({"value": 0, "floor": None}, "failed", "is 0 GB/s at 1G, and a gate needs a figure above zero"),
         ({"value": None, "floor": None}, "failed", "printed no figure"),
         ({"problems": ["It crashed."]}, "failed", "It crashed."),
         ({"second": {}}, "failed", "no proof of EFA"),
@@ -73,6 +73,8 @@ def test_a_judgement_gives_its_reason(arguments, status, words):
     found = judgement(**arguments)
     assert found.status == status
     assert words in " ".join(found.reasons)
+    if status == "failed":
+        assert words in found.reasons[0]
 
 
 @pytest.mark.parametrize(

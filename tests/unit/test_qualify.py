@@ -174,7 +174,7 @@ def test_a_bad_day_of_stable_does_not_lower_the_bar(registry, nodes, stable_at_6
     slow = registry.stored(result_keys(registry)[0]) | {"id": "later", "value": 30}
     registry.store(f"images/web/{version(1)}/results/later.json", slow)
     nodes.logs = [log(40)]
-    assert "(60 GB/s), a regression" in registry.run("qualify", SECOND, code=1).out
+    assert "against stable 20260101.1 (60 GB/s)" in registry.run("qualify", SECOND, code=1).out
 
 
 def test_a_result_of_stable_under_other_conditions_is_no_baseline(registry, nodes, stable_at_60):

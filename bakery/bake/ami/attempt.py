@@ -216,6 +216,7 @@ class Attempt:
             advice = [*causes, *kept, failure.remedy]
             if failure.details and not self.keep_builder and not isinstance(failure, BadInput):
                 advice.append("--keep-builder keeps the failing instance for a look.")
+            advice.append("This version is kept for its log, so the next bake gets a new one.")
             failure.message = f"{self.draft.name}: {failure.message}"
             failure.remedy = "\n".join(filter(None, [*advice, f"Log: {self.log_path}"]))
         return failure
