@@ -1,6 +1,7 @@
 """`bakery init`: the first files of a user's project."""
 
 import json
+import os
 import re
 from importlib import metadata
 from pathlib import Path
@@ -16,6 +17,7 @@ _STARTER = Path(__file__).parent / "starter"
 _WORKFLOWS = ("nightly.yml", "rehearse.yml", "update-pins.yml")
 _REQUIREMENTS = ".github/bakery-requirements.txt"
 _CONSTRAINTS = ".github/bakery-constraints.txt"
+_EXAMPLE_ROLE = "recipes/roles/example"
 _PLACEHOLDER_SOURCE = "git+https://example.invalid/YOUR/bakery@COMMIT"
 
 
@@ -33,10 +35,14 @@ def create_project(folder: Path, name: str, region: str | None, source: str | No
     if not source and not (folder / _REQUIREMENTS).exists():
         progress.warn(f"Put your bakery repository's URL in {_REQUIREMENTS}; the workflows install it from there.")
 
+    texts = _first_files(name, region, source or _PLACEHOLDER_SOURCE)
+    # A file more would change what a role of the user's does, so the example comes whole or not at all.
+    if not os.path.lexists(folder / _EXAMPLE_ROLE):
+        texts |= _example_role()
     outcomes = {}
-    for relative_path, text in _first_files(name, region, source or _PLACEHOLDER_SOURCE).items():
+    for relative_path, text in texts.items():
         path = folder / relative_path
-        if path.exists():
+        if os.path.lexists(path):  # a broken link is the user's too
             outcomes[path] = "kept"
         else:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -57,6 +63,12 @@ def _installed_from() -> str | None:
     return f"git+{url}@{origin['vcs_info']['commit_id']}"
 
 
+def _example_role() -> dict[str, str]:
+    """The text of each file of the example role, by its path."""
+    role = _STARTER / "role"
+    return {f"{_EXAMPLE_ROLE}/{path.relative_to(role)}": path.read_text() for path in sorted(role.rglob("*.yml"))}
+
+
 def _first_files(name: str, region: str | None, source: str) -> dict[str, str]:
     """The text of each file of a new project, by its path."""
     region_line = f'region = "{region}"' if region else '# region = "us-east-1"'
@@ -64,6 +76,7 @@ def _first_files(name: str, region: str | None, source: str) -> dict[str, str]:
         f"recipes/{name}.yaml": (_STARTER / "recipe.yaml").read_text().replace("@NAME@", name),
         "recipes/recipe.schema.json": json.dumps(json_schema(), indent=1) + "\n",
         "bakery.toml": (_STARTER / "bakery.toml").read_text().replace("@REGION@", region_line),
+        ".gitignore": (_STARTER / "gitignore").read_text(),
         "aws/account.yaml": assets.ACCOUNT_TEMPLATE.read_text(),
         _REQUIREMENTS: f"efa-bakery[local] @ {source}\n",
         _CONSTRAINTS: assets.CONSTRAINTS.read_text(),

@@ -2,6 +2,7 @@
 
 import errno
 import json
+import re
 import socket
 import subprocess
 import time
@@ -90,6 +91,40 @@ def test_init_overwrites_nothing(project):
     mine = project.write("bakery.toml", "# mine")
     assert {row["outcome"] for row in run_json("init")} == {"kept"}
     assert mine.read_text() == "# mine"
+
+
+def test_the_starter_recipes_hints_work_as_they_are(project):
+    run("init")
+    recipe = project.dir / "recipes/my-image.yaml"
+    recipe.write_text(re.sub(r"^# (?=(tags|env|scripts|roles|files):)", "", recipe.read_text(), flags=re.MULTILINE))
+    project.write("recipes/tools/hello", "")
+    assert run_json("check", "my-image")[0]["findings"] == []
+    assert run_json("recipes", "my-image")["roles"] == ["example"]
+
+
+def test_init_has_git_ignore_what_bakery_writes_but_for_the_lock(project):
+    run("init")
+    subprocess.run(["git", "init", "-q"], check=True)
+    names = ["bakery.lock", "recipes/my-image.yaml", "report.html", "jobs/runs/1/log", ".env"]
+    assert subprocess.check_output(["git", "check-ignore", *names], text=True).split() == names[2:]
+
+
+def test_init_adds_nothing_to_a_role_of_the_users_and_writes_through_no_link(project):
+    mine = project.write("recipes/roles/example/tasks/main.yaml", "[]")
+    (project.dir / ".gitignore").symlink_to("elsewhere")
+    run("init")
+    assert list(project.dir.glob("recipes/roles/**/*.y*ml")) == [mine]
+    assert not (project.dir / "elsewhere").exists()
+
+
+def test_ctrl_c_says_that_the_command_was_interrupted(project, monkeypatch, caplog):
+    def interrupt(settings):
+        raise KeyboardInterrupt
+
+    caplog.set_level("INFO", "bakery")
+    monkeypatch.setattr(control, "status", interrupt)
+    run("local", "status", code=130)
+    assert caplog.messages == ["The command was interrupted."]
 
 
 def test_doctor_gives_the_fix_for_missing_credentials(project):

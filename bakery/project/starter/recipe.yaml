@@ -7,6 +7,10 @@ components:
   # conda: {envs: {train: {conda: [python=3.12], pip: [torch]}}}
 # What `bakery qualify` asks before an image may become stable.
 gate: {suite: iperf3, instance_type: c5n.9xlarge}
-# files: {./scripts: /opt/scripts}
-# roles: [./roles/mine]
 # tags: {team: infra}
+# env: {NCCL_DEBUG: WARN}
+# scripts: [{run: "echo 'set -o vi' >>~/.bashrc", user: login}]
+# A path starts at the folder of this file, so ./roles/example is recipes/roles/example.
+# roles: [./roles/example]
+# files: {./tools: /opt/tools}
+# `bakery docs recipes` has every key.

@@ -1,0 +1,3 @@
+---
+# A recipe's `vars` replace these.
+example_greeting: Baked by bakery
