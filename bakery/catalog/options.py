@@ -14,7 +14,7 @@ from bakery.core.errors import BadInput, suggest
 from bakery.core.validation import KeyPath, Model, validate
 from bakery.core.yamlfile import YamlDocument
 
-REMEDY = "Correct the component; docs/components.md has its keys."
+REMEDY = "Correct the component; `bakery docs components` has its keys."
 
 _COERCION = ConfigDict(coerce_numbers_to_str=True)
 

@@ -22,7 +22,7 @@ from bakery.core.files import Json
 from bakery.core.validation import KeyPath, Model, matching, validate
 
 FILE = Path("catalog.yaml")
-_REMEDY = "Correct the catalog; docs/components.md has its keys."
+_REMEDY = "Correct the catalog; `bakery docs components` has its keys."
 
 _SystemName = Annotated[str, matching(r"[a-z][a-z0-9_.-]*", "a name of small letters, digits and -_.")]
 _TypeOrFamily = Annotated[

@@ -1,4 +1,4 @@
-"""Loading checks. A role keeps its own in `checks/main.yml`, whose language docs/boot-test.md describes."""
+"""Loading checks. A role keeps its own in `checks/main.yml`, in the language of `bakery docs boot-test`."""
 
 import functools
 import re
@@ -107,7 +107,8 @@ def _shown(path: Path) -> Path:
 def _parse(content: bytes, path: Path) -> tuple[tuple[_WrittenCheck, str], ...]:
     """Each check of a file, with its file and line."""
     document = yamlfile.read(path, files.decode_text(content, path))
-    written = validate(_WrittenFile, document.data, document.where, "See docs/boot-test.md.").checks
+    remedy = "Correct it; `bakery docs boot-test writing-checks` has the keys."
+    written = validate(_WrittenFile, document.data, document.where, remedy).checks
     return tuple((check, document.where(("checks", index))) for index, check in enumerate(written))
 
 

@@ -144,7 +144,7 @@ def load(**flags: Any) -> Settings:
     def build(from_file: files.Json) -> Settings:
         merged = from_file | variables | given
         without_unset = {key: value for key, value in merged.items() if value != ""}
-        return validate(Settings, without_unset, where, "Correct the setting; docs/settings.md lists them.")
+        return validate(Settings, without_unset, where, "Correct the setting; `bakery docs settings` lists them.")
 
     settings = build(stored)
     if settings.local and local_table:

@@ -60,7 +60,7 @@ def load(
         data["code"] = {"git": repository}
     data = _with_place(data, image=image, cluster=cluster)
 
-    experiment = validate(Experiment, data, document.where, "Correct it; docs/experiments.md has the keys.")
+    experiment = validate(Experiment, data, document.where, "Correct it; `bakery docs experiments` has the keys.")
     places = [place for place in (experiment.image, experiment.cluster, experiment.hosts) if place is not None]
     if len(places) != 1:
         remedy = "Give one of `image`, `cluster` and `hosts`."

@@ -10,7 +10,7 @@ from bakery.catalog.systems import MACHINE, host_arch
 from bakery.core.errors import BakeryError
 
 _AS_ROOT = 'Run bakery as root for --local, such as `sudo -EH "$(command -v bakery)" build RECIPE --local`.'
-INSTALL = "Install it: `sudo scripts/system-packages` does so on Debian and Ubuntu."
+INSTALL = "Install it; `bakery docs local-cloud what-it-needs` has the command for Debian and Ubuntu."
 
 
 def is_root() -> bool:
@@ -27,7 +27,7 @@ def endpoint_problems() -> list[BakeryError]:
     if sys.platform != "linux":
         return [BakeryError("The local cloud needs Linux.", "Use a Linux virtual machine, or bake on AWS.")]
     if not all(importlib.util.find_spec(module) for module in ("moto", "flask", "flask_cors")):
-        remedy = "Install bakery with its `local` extra: pip install '.[local]' in a clone."
+        remedy = "Install bakery again with its `local` extra; `bakery docs local-cloud what-it-needs` shows how."
         return [BakeryError("The local cloud needs moto, which is not installed.", remedy)]
     return []
 

@@ -75,7 +75,7 @@ def page_names() -> list[str]:
 
 
 def page(name: str) -> Page:
-    """The page of this name. The pages link to each other by file, so `roles.md` and `docs/roles.md` are taken too."""
+    """The page of this name. The pages link to each other by file, so the name of its file is taken too."""
     stem = name.lower().removeprefix("docs/").removesuffix(".md")
     if stem not in page_names():
         raise BadInput(f"The manual has no page '{name}'.", suggest(stem, page_names()))

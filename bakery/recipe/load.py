@@ -19,7 +19,7 @@ from bakery.recipe import merge, scripts, secret_values
 from bakery.recipe.merge import Override
 from bakery.recipe.model import DEFAULT_DISK_GIB, Recipe, RecipeFile
 
-_KEYS = "Correct the recipe; docs/recipes.md has its keys, and a component's meta/argument_specs.yml its options."
+_KEYS = "Correct the recipe; `bakery docs recipes` has its keys, and the options of the shipped components."
 _RELATIVE_PATHS = "Paths are relative to the recipe's file."
 
 

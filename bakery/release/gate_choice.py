@@ -87,7 +87,7 @@ def _with_override(gate: Gate | None, override: Override) -> Gate | None:
     if isinstance(options, dict):
         merged = (gate.model_dump() if gate else {}) | options
         options = {key: value for key, value in merged.items() if value is not None}
-    return validate(Gate, options, lambda _: override.text, "docs/recipes.md has the keys of a gate.")
+    return validate(Gate, options, lambda _: override.text, "`bakery docs recipes` has the keys of a gate.")
 
 
 def _without_other_values(text: str, override: Override) -> str:

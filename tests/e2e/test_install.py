@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from tests import citations
 from tests.project import BIN, CACHE, ROOT
 
 # The shipped recipe, with the parts that are slow and have tests of their own taken out.
@@ -64,4 +65,9 @@ def test_an_install_bakes_a_shipped_recipe_in_an_empty_folder(cloud, source, tmp
     words = {"_BAKERY_COMPLETE": "complete_bash", "COMP_WORDS": "bakery build efa-deb", "COMP_CWORD": "2"}
     assert bakery(**words).split() == ["efa-debian13", "efa-debian13-base"]
     assert ".github/workflows/nightly.yml" in bakery("init", "--source", origin)
+    assert {".gitignore", "recipes/roles/example/checks/main.yml"} <= {
+        str(path.relative_to(empty)) for path in empty.rglob("*")
+    }
+    for words in citations.cited():
+        assert bakery("docs", *words).startswith("#")
     cloud.run("local", "down")

@@ -99,6 +99,9 @@ def test_an_instance_cannot_change_the_host_and_survives_its_own_reboot(cloud, b
             "touch /run/local-cloud/x",
         ):
             assert ssh(f"sudo sh -c '{attempt}' >/dev/null 2>&1 || echo refused") == "refused"
+        # The manual lists this among the differences from AWS.
+        assert ssh("sudo systemd-run -q --wait -p DynamicUser=yes /bin/true; echo $?") == "226"
+        assert ssh("sudo systemd-run -q --wait -p User=nobody -p ProtectSystem=strict /bin/true; echo $?") == "0"
         assert "unreachable 169.254.0.0/16" in ssh("ip route")
         ssh("touch ~/disk /tmp/memory; sudo systemd-run --on-active=1 --timer-property=AccuracySec=1 systemctl reboot")
         until(lambda: ssh("[ -e disk ] && [ ! -e /tmp/memory ] && echo back", code=None) == "back")

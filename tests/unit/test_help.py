@@ -7,6 +7,8 @@ import typer
 
 from bakery.cli import listing
 from bakery.cli.app import app
+from bakery.project import manual
+from tests import citations
 from tests.in_process import run, run_json
 from tests.project import ROOT
 
@@ -67,3 +69,16 @@ def test_docs_prints_one_section_with_those_inside_it(words):
 )
 def test_docs_offers_what_there_is(words, remedy):
     assert remedy in run("docs", *words, code=2).stderr
+
+
+def test_every_page_and_section_that_is_cited_exists():
+    cited = citations.cited()
+    assert {("recipes",), ("local-cloud", "what-it-needs")} <= set(cited)
+    for name, *section in cited:
+        assert manual.page(name).text(*section).startswith("#")
+
+
+def test_nothing_that_is_installed_cites_a_file_that_only_a_clone_has():
+    pattern = re.compile(rf"(?<![\w/])docs/({'|'.join(manual.page_names())})\.md|scripts/system-packages")
+    found = [path for path, text in citations.shipped_texts().items() if pattern.search(text)]
+    assert found == [], "Write `bakery docs PAGE`."

@@ -9,7 +9,7 @@
       - bakery_user is defined
     fail_msg: >-
       bakery's roles need the variables and helpers of a bake: bakery_inputs, bakery_bin, bakery_build,
-      bakery_packager and bakery_user. `bakery render` writes them for a recipe. See docs/roles.md.
+      bakery_packager and bakery_user. `bakery render` writes them for a recipe. See `bakery docs roles`.
     quiet: true
 
 - name: Make the build folder
