@@ -22,7 +22,7 @@
   pre_tasks:
     - name: Run the recipe's `before` roles
       ansible.builtin.include_role: &step
-        name: "{{ playbook_dir }}/{{ bakery_step.role }}"
+        name: "{{ playbook_dir }}/{{ bakery_step.through | default(bakery_step.role) }}"
         tasks_from: "{{ bakery_step.tasks }}"
         public: "{{ bakery_step.public }}"
       loop: "{{ bakery_before_steps }}"

@@ -1,5 +1,6 @@
 """What ansible/bake.yml is told to run. A step is one task file of one role."""
 
+import json
 import re
 from pathlib import PurePosixPath
 from urllib.parse import unquote, urlsplit
@@ -12,6 +13,8 @@ from bakery.recipe import role_order
 # The playbook names these itself.
 _ALWAYS_RUN = ("roles/prepare", "roles/cleanup")
 _SCRIPTS = "roles/recipe_scripts"
+# Where Ansible looks for a name: beside the playbook, and then in ansible.cfg's `roles_path`.
+_SEARCHED = ("roles", "own", "components")
 _LONGEST_FILE_NAME = 200
 
 
@@ -31,6 +34,39 @@ def variables(spec: BuildSpec) -> Json:
         "bakery_component_steps": _component_steps(spec),
         "bakery_own_steps": _after_facts([role for role in spec.roles if role.kind == "own"]),
     }
+
+
+def files(spec: BuildSpec) -> dict[str, bytes]:
+    """What the steps need beside the roles, by its place relative to the playbook."""
+    needed = {f"scripts/{script.name}": script.file.read() for script in spec.scripts}
+    for role in spec.roles:
+        if role.kind != "shipped":
+            meta = {"dependencies": [{"role": _as_others_name_it(spec, role)}]}
+            needed[f"{_wrapper_of(role)}/meta/main.yml"] = json.dumps(meta).encode()
+    return needed
+
+
+def _wrapper_of(role: FrozenRole) -> str:
+    """The place of an empty role that depends on this one.
+
+    Ansible runs a role once among a play's `roles` and dependencies, but takes an included role for another one. So a
+    step includes the wrapper, and the user's role runs as a dependency.
+    """
+    return f"listed/{folder_of(role)}"
+
+
+def _as_others_name_it(spec: BuildSpec, role: FrozenRole) -> str:
+    """The role's name or its place. Ansible takes each spelling for a role of its own."""
+    place = folder_of(role)
+    places = {*map(folder_of, spec.roles), *(dependency.place for dependency in spec.dependencies)}
+    found_by_name = next(path for folder in _SEARCHED if (path := f"{folder}/{role.name}") in places)
+    # A dependency that was written as a path has been rewritten to the place.
+    trees = [*(other.files for other in spec.roles), *(each.files for each in spec.dependencies if each.kind == "role")]
+    metas = [file.read() for tree in trees for file in tree if file.name in ("meta/main.yml", "meta/main.yaml")]
+    as_a_word = re.compile(rb"(?<![\w./-])%b(?![\w./-])" % re.escape(place.encode()))
+    if found_by_name != place or any(map(as_a_word.search, metas)):
+        return place
+    return role.name
 
 
 def _component_steps(spec: BuildSpec) -> list[Json]:
@@ -79,7 +115,9 @@ def _after_facts(roles: list[FrozenRole]) -> list[Json]:
 def _role_step(role: FrozenRole) -> Json:
     # As under a play's `roles`, later roles see the variables of a user's role. Ours stay private, since a user's
     # role may use the same names.
-    return {"role": folder_of(role), "tasks": "main", "public": role.kind != "shipped"}
+    if role.kind == "shipped":
+        return {"role": folder_of(role), "tasks": "main", "public": False}
+    return {"role": folder_of(role), "tasks": "main", "public": True, "through": _wrapper_of(role)}
 
 
 def _playbook_step(tasks: str) -> Json:

@@ -34,8 +34,8 @@ def write(
         big_files.write_tree(role.files, ansible / playbook.folder_of(role))
     for dependency in step.spec.dependencies:
         big_files.write_tree(dependency.files, ansible / dependency.place)
-    for script in step.spec.scripts:
-        big_files.write_tree((script.file,), ansible / "scripts" / script.name)
+    for place, content in playbook.files(step.spec).items():
+        files.write_atomic(ansible / place, content, 0o600)
     files.write_atomic(ansible / "variables.yml", as_yaml(_variables(step, settings, launch)), 0o600)
 
     (folder / "deadline.sh").write_text(deadline.user_data("@EXPIRES@"))
