@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from bakery.bake import file_links, secret_inputs
+from bakery.bake import file_links, script_lint, secret_inputs
 from bakery.core import redact
 from bakery.core.errors import BadInput
 from bakery.recipe import role_order
@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 def findings(recipe: Recipe) -> list[Finding]:
     """What the roles and files of the recipe's own bake refer to, and the BuildSpec would not hold."""
     try:
-        return [*file_links.findings(recipe), *_of_requirements(recipe), *map(_finding, _problems_of_roles(recipe))]
+        found = [*file_links.findings(recipe), *script_lint.findings(recipe), *_of_requirements(recipe)]
+        return [*found, *map(_finding, _problems_of_roles(recipe))]
     except BadInput as error:
         return [Finding("inputs", "error", error.message, error.remedy)]
 

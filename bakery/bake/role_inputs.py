@@ -153,7 +153,10 @@ class _Review:
             cause = f"{start}, which is outside the role. A bake gets only a copy of the role, so it would fail there."
             # A task that makes a file here is unlikely to make it by climbing out of the role.
             is_fatal = is_fatal or (is_sure and is_needed and path.startswith("../../"))
-            yield Problem(spot, cause, self._move_it(origin), is_fatal)
+            remedy = self._move_it(origin)
+            if reader == "`script`":
+                remedy += " Or list the script under the recipe's `scripts`, which needs no role."
+            yield Problem(spot, cause, remedy, is_fatal)
         elif lead is Lead.MISSING and is_sure:
             remedy = f"Correct the name, or put the file in {self._folder(origin)}."
             yield Problem(spot, f"{start}, which the role does not have.", remedy, is_fatal)

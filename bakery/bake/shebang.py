@@ -17,5 +17,5 @@ def interpreter(text: str) -> list[str]:
         named = [word for word in options if word != "-S"]
         program, *options = named or [BASH]
     if PurePosixPath(program).name in _RUN_BY_BASH:
-        return [BASH, *options]
+        return [BASH, *(option for option in options if option not in ("-", "--"))]
     return words

@@ -1,8 +1,8 @@
 """Strict models for what users write, and messages that say where a value is wrong."""
 
 import re
-from collections.abc import Callable
-from typing import Annotated, Any, TypeVar
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, ClassVar, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic_core import InitErrorDetails, PydanticCustomError
@@ -17,6 +17,8 @@ class Model(BaseModel):
     """A frozen model of something that users write. An unknown key is refused, with a suggestion."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True, defer_build=True)
+    # For a key that people know from another tool, the sentence that leads to ours.
+    key_hints: ClassVar[Mapping[str, str]] = {}
 
     @model_validator(mode="before")
     @classmethod
@@ -27,7 +29,8 @@ class Model(BaseModel):
         unknown = []
         for key, value in data.items():
             if key not in known:
-                problem = PydanticCustomError("unknown_key", "unknown key. {hint}", {"hint": suggest(str(key), known)})
+                hint = cls.key_hints.get(key) or suggest(str(key), known)
+                problem = PydanticCustomError("unknown_key", "unknown key. {hint}", {"hint": hint})
                 unknown.append(InitErrorDetails(type=problem, loc=(key,), input=value))
         if unknown:
             raise ValidationError.from_exception_data(cls.__name__, unknown)

@@ -20,6 +20,7 @@ from bakery.core.validation import Model, matching
 from bakery.recipe import env, scripts
 from bakery.recipe.env import EnvName, EnvValue
 from bakery.recipe.gate import Gate
+from bakery.recipe.key_hints import OF_A_RECIPE
 from bakery.recipe.scripts import Script
 
 DEFAULT_DISK_GIB = 60
@@ -107,6 +108,8 @@ class Builder(Model):
 
 class RecipeFile(Model):
     """A recipe's keys, merged from its file, the files that it extends and --set."""
+
+    key_hints = OF_A_RECIPE
 
     schema_: Literal[1] = Field(1, alias="schema", description="The format's version.")
     description: str = Field("", description="One line for `bakery recipes`.")

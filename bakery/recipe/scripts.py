@@ -13,12 +13,15 @@ from bakery.core.errors import BadInput
 from bakery.core.files import Json
 from bakery.core.validation import Model
 from bakery.core.yamlfile import YamlDocument
+from bakery.recipe.key_hints import OF_A_SCRIPT
 
 User = Literal["root", "login"]
 
 
 class Script(Model):
     """One entry of `scripts`. A plain path stands for `{file: PATH}`."""
+
+    key_hints = OF_A_SCRIPT
 
     file: Path | None = Field(None, description="The script's file.")
     run: Text | None = Field(None, description="The script's text, in place of a file.")

@@ -21,6 +21,9 @@ _FLEET_MESSAGES = {
     "Max spot instance count exceeded": "MaxSpotInstanceCountExceeded",
     "more vCPU capacity than your current vCPU limit": "VcpuLimitExceeded",
 }
+# The role gives a script's last lines, and then says where it failed.
+_OF_A_SCRIPT = "recipe_scripts: "
+_SCRIPT_FAILURE = re.compile(r"(?P<output>.*)^(?P<cause>The script .*)", re.DOTALL | re.MULTILINE)
 _NOT_VISIBLE_YET = re.compile(r"Invalid\w+\.NotFound|InvalidAMIID\.Unavailable|No AMI was found|does not exist")
 
 
@@ -36,6 +39,8 @@ def of(transcript: Transcript) -> BakeryError:
     """The error for a run of Packer that failed."""
     details = transcript.packer_error()
     if task := transcript.failed_task:
+        if task.name.startswith(_OF_A_SCRIPT) and (parts := _SCRIPT_FAILURE.fullmatch(task.output)):
+            return BakeryError(parts["cause"], "Correct the script, and build again.", parts["output"])
         output = process.tail(task.output or details, 25)
         return BakeryError(f"The task '{task.name}' failed.", "Correct it or the recipe.", output)
     if transcript.instance_id is None:

@@ -14,10 +14,10 @@ from ansible.errors import AnsibleActionFail, AnsibleConnectionFailure
 from ansible.plugins.action import ActionBase
 
 _FILES = Path(__file__).parent.parent / "files"
-_FOLDER = "/run/bakery-script"
 # bakery shows the lines that start so (bakery/bake/ami/transcript.py).
 _LIVE = "|> "
 _GONE = 3  # from follow.sh
+_NOT_FOUND = 127  # from a shell
 _TRIES = 6
 _LINES_FOR_THE_ERROR = 15
 _CONTROLS = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\(B|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -75,12 +75,14 @@ def _explanation(path: str, code: int, notes: str, last_lines: list[str]) -> str
         places = cause.places
 
     folder, _, name = path.rpartition("/")
+    if not places and code == _NOT_FOUND:
+        return f"The script {name} found no program to run: its #! line or its last command names one that is missing."
     if not places:
-        return f"{name} ended with exit code {code}, which is that of the last command that it ran."
+        return f"The script {name} ended with exit code {code}, which is that of the last command that it ran."
     innermost, *callers = (place.removeprefix(f"{folder}/") for place in places)
     file, _, line = innermost.rpartition(":")
     where = f"line {line}" if file == name else f"line {line} of {file}"
-    lines = [f"{name} failed at {where}, with exit code {code}."]
+    lines = [f"The script {name} failed at {where}, with exit code {code}."]
     command = cause.command.partition("\n")[0] if cause else ""
     if command:
         lines.append(f"  {innermost}: {command}")
@@ -105,14 +107,14 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         super().run(tmp, task_vars)
         arguments = self._task.args
         path = arguments["destination"]
-        self._folder = arguments.get("folder", _FOLDER)
+        self._folder = arguments["folder"]
         self._last_lines: deque[str] = deque(maxlen=_LINES_FOR_THE_ERROR)
         end = f"bakery-end-{secrets.token_hex(8)}"
 
         self._start(end, (task_vars or {})["bakery_secrets"])
         code = self._follow(end)
         if code is None:
-            cause = f"{Path(path).name} was cut off: it was killed, or the builder restarted."
+            cause = f"The script {Path(path).name} was cut off: it was killed, or the builder restarted."
             remedy = "To reboot during a bake, use Ansible's `reboot` in a role."
             return {"failed": True, "stdout": "\n".join(self._last_lines), "msg": f"{cause} {remedy}"}
         notes = self._on_builder('base64 "$folder/failures"; rm -rf "$folder"')["stdout"]

@@ -6,3 +6,4 @@
     destination: "{{ bakery_inputs }}/scripts/{{ bakery_step.script }}"
     user: "{{ bakery_step.user }}"
     interpreter: "{{ bakery_step.interpreter }}"
+    folder: "{{ __recipe_scripts_folder }}"
