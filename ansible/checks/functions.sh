@@ -58,6 +58,8 @@ has_not_failed() {
 own_mpi_session() {
     TMPDIR=$(mktemp -d)
     export TMPDIR
+    # The image's `env` may demand EFA, which the instance of a boot test need not have.
+    unset FI_PROVIDER OMPI_MCA_pml OMPI_MCA_mtl
 }
 
 is_held() {

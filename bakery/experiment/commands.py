@@ -132,7 +132,7 @@ class RunCommands:
     def _mpirun(self) -> str:
         words = ["mpirun"]
         if self.experiment.container:
-            words.append("--allow-run-as-root")
+            words.append("--allow-run-as-root $image_env")  # image-env.sh sets it
         words.append(self._processes(head='"$(hostname)"'))  # Open MPI 5 does not know itself by its address
         words.append("--bind-to none")
         words += [f"-x {name}" for name in (*_PASSED_ON_BY_MPIRUN, *self.experiment.variables)]
@@ -157,7 +157,8 @@ class RunCommands:
         # On standard input, so that no variable's value is in a process listing.
         enter = ["docker", "exec", "--interactive", "--user", container.user, self._container_name]
         read_and_run = ["bash", "-c", 'eval "$(cat)"']
-        return f"printf %s {shlex.quote(script)} | {shlex.join(enter + read_and_run)}"
+        image_env = shell.script(_SCRIPTS / "image-env.sh")
+        return f"{{\n{image_env}printf %s {shlex.quote(script)}\n}} | {shlex.join(enter + read_and_run)}"
 
     def ray(self, node: Node) -> str:
         """The script that runs Ray's head or a worker.

@@ -22,7 +22,7 @@ _OF_THE_LOGIN = frozenset({"HOME", "LOGNAME", "OLDPWD", "PWD", "USER"})
 def _require_name(name: str) -> str:
     if not (name.isidentifier() and name.isascii()):
         raise ValueError("a variable's name has letters, digits and _, and does not start with a digit.")
-    if name in _OF_THE_SHELL | _OF_THE_LOGIN or name.startswith(("BAKERY_", "__bakery")):
+    if name in _OF_THE_SHELL | _OF_THE_LOGIN or name.startswith(("_BAKERY_", "__bakery")):
         raise ValueError("the shell, the login or bakery sets this variable, so an image cannot.")
     return name
 

@@ -10,8 +10,9 @@ from bakery.bench.nccl_log.pieces import Pieces
 from bakery.bench.nccl_log.table import HALVES, Table, make_row, number
 from bakery.core.files import Json
 
-# What makes NCCL print the lines that are read here, whatever an image's /etc/nccl.conf says.
-VARIABLES = ("NCCL_DEBUG=INFO", "NCCL_DEBUG_SUBSYS=INIT,ENV")
+# What makes NCCL print the lines that are read here, whatever an image's `env` or /etc/nccl.conf says.
+# With a file name that is empty, it writes to standard output.
+VARIABLES = ("NCCL_DEBUG=INFO", "NCCL_DEBUG_SUBSYS=INIT,ENV", "NCCL_DEBUG_FILE=")
 
 
 @dataclass

@@ -30,7 +30,9 @@ def measure(trial: Trial) -> Measurement:
         options = f"{_OPTIONS[provider]} -I {rounds} -S {size}"
         serve = f"fi_pingpong {options} -B {port}"
         ping = script("pingpong-client.sh", server=server.private, port=port, options=options.split())
-        outcomes = trial.run({server: serve, client: ping})
+        # An image's `env` may hide every provider but efa, also on nodes without the device.
+        only = f"export FI_PROVIDER={provider}\n"
+        outcomes = trial.run({server: only + serve, client: only + ping})
         if problems := failures(outcomes):
             return Measurement(points, problems)
         result = _RESULT.search(outcomes[1].stdout)

@@ -5,7 +5,9 @@ import shlex
 from bakery.bench import nccl_log
 from bakery.bench.trial import Measurement, Suite, Trial, failures
 
-_TRANSPORT = {"efa": ["FI_PROVIDER=efa"], "socket": ["NCCL_NET=Socket"], None: []}
+# Shell words. Where the image's `env` has chosen, that holds: its jobs would not get what a benchmark put in its place.
+_INTERFACES = '-x "NCCL_SOCKET_IFNAME=${NCCL_SOCKET_IFNAME:-^docker,lo,veth}"'
+_TRANSPORT = {"efa": ['-x "FI_PROVIDER=${FI_PROVIDER:-efa}"'], "socket": ["-x NCCL_NET=Socket"], None: []}
 # MPI only starts the ranks, and must not use a bridge that Docker made.
 _MPI = "--bind-to none --mca pml ^cm --mca btl tcp,self --mca btl_tcp_if_exclude lo,docker0"
 
@@ -18,11 +20,12 @@ def command(trial: Trial) -> str:
     """The mpirun command that runs the collective at every size, and checks its values."""
     options = trial.options
     argv = ["mpirun", "-np", _ranks(trial), "--hostfile", trial.cluster.hostfile, *_MPI.split()]
-    for variable in [*nccl_log.VARIABLES, "NCCL_SOCKET_IFNAME=^docker,lo,veth", *_TRANSPORT[options.transport]]:
+    for variable in nccl_log.VARIABLES:
         argv += ["-x", variable]
     sizes = trial.sizes(2)
-    argv += [f"{options.collective}_perf", "-b", sizes[0], "-e", sizes[-1], "-f", 2, "-g", 1, "-c", 1]
-    return shlex.join(map(str, argv)) + " 2>&1"
+    program = [f"{options.collective}_perf", "-b", sizes[0], "-e", sizes[-1], "-f", 2, "-g", 1, "-c", 1]
+    network = [_INTERFACES, *_TRANSPORT[options.transport]]
+    return " ".join([shlex.join(map(str, argv)), *network, shlex.join(map(str, program)), "2>&1"])
 
 
 def _departures(log: nccl_log.Log, trial: Trial) -> list[str]:

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 
 from bakery.catalog.definition import Definition
-from bakery.recipe.rules import declared, efa, envs, general, nvidia, secret_vars, targets
+from bakery.recipe.rules import declared, efa, envs, general, nvidia, secret_vars, shell_env, targets
 from bakery.recipe.rules.rule import Rule
 
-RULES = [*general.RULES, *targets.RULES, *nvidia.RULES, *efa.RULES, *envs.RULES, *secret_vars.RULES]
+RULES = [*general.RULES, *targets.RULES, *nvidia.RULES, *efa.RULES, *envs.RULES, *secret_vars.RULES, *shell_env.RULES]
 
 
 def with_those_of(definitions: Iterable[Definition]) -> list[Rule]:

@@ -2,7 +2,7 @@
 checks:
   - name: libfabric lists the efa provider
     run: |
-      fi_info -l >providers
+      env -u FI_PROVIDER fi_info -l >providers
       grep -q '^efa:' providers || fail "libfabric has no efa provider, only: $(grep -v '^ ' providers | xargs)"
       record libfabric "$(fi_info --version | sed -n 's/^libfabric: //p')"
 
