@@ -97,6 +97,11 @@ def of_shell_tasks(path: Path, node: Any) -> Iterator[Script]:
             yield Script(path, without_jinja(value), first_line_of(node, key), "#!/bin/sh\n")
 
 
+def own_variables(role: Path) -> set[str]:
+    """The names in a role's `vars`, which its checks get too."""
+    return {name for path in role.glob("vars/main.yml") for name in YAML().load(path)}
+
+
 def scripts_under(top: Path, variables: Collection[str]) -> Iterator[Script]:
     for path in files_under(top):
         is_shipped = "ansible" in path.relative_to(top).parts
@@ -104,7 +109,7 @@ def scripts_under(top: Path, variables: Collection[str]) -> Iterator[Script]:
             yield of_file(path)
         elif path.match("checks/main.y*ml"):
             # A role in a test's project gets the `vars` of its recipe too.
-            yield from of_checks(path, variables if is_shipped else None)
+            yield from of_checks(path, {*variables, *own_variables(path.parent.parent)} if is_shipped else None)
         elif path.suffix in (".yml", ".yaml") and (is_shipped or path.parent.name == "tasks"):
             yield from of_shell_tasks(path, YAML().load(path))
 
