@@ -111,3 +111,22 @@ def test_a_failure_names_the_script_and_the_line(lab, baked, mitogen):
     said = lab.run("build", "fails", code=1, env={"BAKERY_MITOGEN": mitogen}).stderr
     assert "The script fails.sh failed at line 2 of /opt/team/lib.sh, with exit code 1." in said
     assert "called from fails.sh:3" in said and "so far" in said and "too far" not in said
+
+
+def test_conda_and_env_work_where_bash_reads_no_file_of_the_system(lab):
+    """As on Amazon Linux, after the user's ~/.bashrc has been replaced."""
+    lab.write("recipes/roles/bare/tasks/main.yml", "- file: {path: /etc/bash.bashrc, state: absent}")
+    script = {"user": "login", "run": 'conda activate base\necho "in $CONDA_PREFIX with $GREETING"'}
+    keys = (
+        f"before: [./roles/bare]\ncomponents: {{conda: {{}}}}\nenv: {{GREETING: a b}}\nscripts: [{json.dumps(script)}]"
+    )
+    lab.recipe("snake", f"os: debian13\n{keys}")
+    assert "in /opt/conda with a b" in lab.run("build", "snake").stderr
+    checks = {check["name"]: check["status"] for check in lab.json("show", "snake")["checks"]}
+    assert checks["env reaches a command over SSH"] == checks["env reaches a login shell"] == "passed"
+
+
+def test_the_boot_test_fails_if_a_later_step_cuts_env_off(lab):
+    lab.recipe("cut", "os: debian13\nenv: {GREETING: hello}\nscripts: [{run: ': >/etc/bash.bashrc'}]")
+    said = lab.run("build", "cut", code=1).stderr
+    assert "env reaches a command over SSH" in said and "GREETING is not set." in said

@@ -50,6 +50,8 @@ def run(tmp_path, plugin):
         ("set -u\n\necho $NOPE", 1, "at line 3,"),
         ('\n: "${NOPE:?give it}"', 1, "at line 2,"),
         ("clean() {\n  exit 1\n}\ntrap clean EXIT\nfalse", 1, "at line 5,"),
+        ("trap 'rm -f x; exit' EXIT\n\nexit 7", 7, "at line 3,"),
+        ("IFS=$'\\n'\ntrap true INT ERR\nfalse", 1, "at line 3,"),
         ("trap 'echo oops $?' ERR\n\nfalse", 1, "at line 3,"),
         ("set -o pipefail\nfalse | cat", 1, "at line 2,"),
         ("\nread -r answer", 1, "A script gets no input"),

@@ -30,9 +30,10 @@ __bakery_on_error='{ __bakery_note "$?" "$BASH_COMMAND" "$-" 0 && :; } 2>/dev/nu
 exit() {
     {
         local __bakery_code=${1-$?}
-        [ "$__bakery_code" = 0 ] || __bakery_note "$__bakery_code" "exit $__bakery_code" e 1 || :
+        [ "$__bakery_code" = 0 ] || __bakery_note "$__bakery_code" "exit $__bakery_code" e 1 && :
     } 2>/dev/null
-    builtin exit "$__bakery_code"
+    # As it was called: in a trap, a bare `exit` gives the code from before the trap.
+    builtin exit "$@"
 }
 
 # A script's own trap for errors would replace ours, so ours is put before it. Only for a script that has one, since a
@@ -42,7 +43,7 @@ if grep -qE '\btrap\b.*\bERR\b' "$0" && ! grep -qw RETURN "$0"; then
         # shellcheck disable=SC2064
         builtin trap "$@" || return
         [ "${1-}" != -- ] || shift
-        if [[ " ${*:2} " == *" ERR "* && $1 != -?* ]]; then
+        if [[ ${*:2} == *ERR* && $1 != -?* ]]; then
             # shellcheck disable=SC2064
             builtin trap "$__bakery_on_error; ${1#-}" ERR
         fi
