@@ -61,7 +61,7 @@ def require_inputs(recipes: Sequence[Recipe]) -> None:
         else:
             progress.warn(f"{name}: [{finding.rule}] {finding.message} {finding.fix}")
     if refused:
-        cause = "The bake would not have all that it refers to; nothing was launched."
+        cause = "The bake would fail on what it reads or runs; nothing was launched."
         raise BadInput(cause, "Apply the fixes.", "\n".join(refused))
 
 

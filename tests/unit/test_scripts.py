@@ -4,7 +4,7 @@ import codecs
 
 import pytest
 
-from bakery.bake import input_lint, playbook, shebang, spec_record
+from bakery.bake import earlier_inputs, input_lint, playbook, shebang, spec_record
 from bakery.core.errors import BadInput
 from bakery.recipe.load import load
 from bakery.registry.record import Record
@@ -163,3 +163,8 @@ def test_a_role_that_reaches_for_the_repositorys_script_is_pointed_to_scripts(pr
 )
 def test_the_first_line_chooses_the_program(first_line, interpreter):
     assert shebang.interpreter(f"{first_line}\ntrue\n") == interpreter
+
+
+def test_scripts_and_env_are_changes_since_an_image_of_a_release_without_them(project, script):
+    project.recipe("r", f"{RECIPE}env: {{A: b}}")
+    assert {"script setup.sh", "script run-1", "env"} < earlier_inputs.of(load("r"), step_of().spec).keys()
