@@ -39,7 +39,7 @@ def with_users_roles(recipe: Recipe) -> Iterator[Finding]:
         return
     from bakery.recipe.dependencies import scan
 
-    for role in scan.of(roles, recipe.written.vars).roles:
+    for role in scan.of(roles, recipe.written.vars, recipe.galaxy).roles:
         for file, task, _ in role.tasks():
             for name in sorted(recipe.written.vars.keys() & _set_by(task)):
                 if not _expects(task, name):

@@ -24,7 +24,7 @@ def freeze(recipe: Recipe, pins: Pins, base_id: str, kms_key: str | None, reader
     """The recipe's BuildSpec, with its files as they are now."""
     builder = recipe.written.builder
     uploads = tuple(Upload(target, reader.tree(source, follow=False)) for target, source in placed_files(recipe))
-    roles, dependencies = freeze_roles.of(role_order.of_bake(recipe), recipe.written.vars, reader)
+    roles, dependencies = freeze_roles.of(role_order.of_bake(recipe), recipe.written.vars, recipe.galaxy, reader)
     return BuildSpec(
         base_id=base_id,
         os_release=recipe.system.release,

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from bakery.bake.spec import FrozenDependency, FrozenRole
 from bakery.core.frozen import FrozenFile, FrozenTree, Reader
+from bakery.recipe.galaxy.fetched import Fetched
 from bakery.recipe.role_order import Role
 
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def of(
-    roles: Sequence[Role], given: Mapping[str, Any], reader: Reader
+    roles: Sequence[Role], given: Mapping[str, Any], galaxy: Fetched, reader: Reader
 ) -> tuple[tuple[FrozenRole, ...], tuple[FrozenDependency, ...]]:
     """The roles and their dependencies. `given` are the recipe's `vars`, which may name a role."""
     listed = tuple(FrozenRole(role.name, role.kind, reader.tree(role.folder), role.archive_variable) for role in roles)
@@ -25,7 +26,7 @@ def of(
         return listed, ()
     from bakery.recipe.dependencies import scan
 
-    found = scan.of(roles, given, reader)
+    found = scan.of(roles, given, galaxy, reader)
     dependencies = []
     for each in sorted(found.dependencies, key=lambda dependency: dependency.place):
         files = renamed(reader.tree(each.folder, latitude=each.latitude), found.renamings)

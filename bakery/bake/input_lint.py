@@ -40,7 +40,7 @@ def _problems_of_roles(recipe: Recipe) -> list[Problem]:
     from bakery.bake import role_inputs
     from bakery.recipe.dependencies import scan
 
-    found = scan.of(roles, recipe.written.vars)
+    found = scan.of(roles, recipe.written.vars, recipe.galaxy)
     worst: dict[tuple[str, int, str], Problem] = {}
     for problem in [*found.problems, *role_inputs.problems(found, secret_inputs.names(recipe))]:
         key = (str(problem.spot.path), problem.spot.line, problem.cause)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from bakery import aws
 from bakery.aws import prices, tags
-from bakery.bake import earlier_inputs, family, fingerprint
+from bakery.bake import earlier_inputs, family, fingerprint, lint
 from bakery.bake.freeze import freeze
 from bakery.bake.spec import BuildSpec
 from bakery.core import frozen
@@ -67,7 +67,13 @@ class Step:
 
 def pin(pinner: pinning.Pinner, recipes: Sequence[Recipe], local: bool) -> list[PinnedRecipe]:
     """The recipes and their parents with their pins, parents first. The lock is followed, but not written."""
-    return [PinnedRecipe(recipe, *pinner.pin(recipe)) for recipe in family.with_parents(recipes, local)]
+    pinned = []
+    for recipe in family.with_parents(recipes, local):
+        pins, base = pinner.pin(recipe)
+        pinned.append(PinnedRecipe(pinning.with_galaxy(pinner, recipe), pins, base))
+    # Until now, the roles of these could not be read.
+    lint.require_roles([entry.recipe for entry in pinned if entry.recipe.galaxy.is_wanted])
+    return pinned
 
 
 def plan(cloud: aws.Cloud, pinned: Sequence[PinnedRecipe], forced: Collection[str] = (), jobs: int = 1) -> list[Step]:

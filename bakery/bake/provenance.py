@@ -11,6 +11,7 @@ from bakery.bake.plan import Step
 from bakery.checks.model import CheckResult
 from bakery.core import redact, times
 from bakery.recipe.base_image import BaseImage
+from bakery.recipe.lock.lockfile import Pins
 from bakery.registry.manifest import (
     CheckEntry,
     Client,
@@ -51,12 +52,19 @@ def recipe_facts(
         left_out=recipe.left_out,
         own_kernel=recipe.own_kernel,
         resolved_recipe=ResolvedRecipe.model_validate(resolved),
-        lock=LockEntry.model_validate({part: redact.entries(pins) for part, pins in step.pins.plain().items()}),
+        lock=_lock_entry(step.pins),
         base=SourceImage(ami_id=base.ami_id, name=base.name, owner=base.owner),
         parents=parent.lineage() if parent else [],
         git=git,
         inputs=fingerprint.inputs(step.spec),
     )
+
+
+def _lock_entry(pins: Pins) -> LockEntry:
+    entry = {part: redact.entries(of_part) for part, of_part in pins.plain().items()}
+    if pins.galaxy:  # these hold no secret, and a role is none for being called `acme.vault_token`
+        entry["galaxy"] = pins.plain()["galaxy"]
+    return LockEntry.model_validate(entry)
 
 
 def draft(facts: RecipeFacts, cloud: aws.Cloud, packer_version: str) -> Draft:

@@ -33,8 +33,8 @@ def findings(recipe: Recipe, ask_ansible: bool = True) -> list[Finding]:
         for role in users_roles:
             found += _unused_files(role)
             found += _wrong_templates(role, given)
-        if users_roles and ask_ansible:
-            role_syntax.require_in_project(roles, recipe.written.vars)
+        if users_roles and ask_ansible and not recipe.galaxy.is_pending:
+            role_syntax.require_in_project(roles, recipe.written.vars, recipe.galaxy)
     except BadInput as error:
         message = "\n".join(filter(None, [error.message, error.details]))
         found.append(Finding("roles", "error", redact.text(message), error.remedy))  # Ansible quotes the line

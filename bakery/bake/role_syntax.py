@@ -13,6 +13,7 @@ from bakery.bake import freeze_roles
 from bakery.core import assets, frozen, process
 from bakery.core.errors import BadInput
 from bakery.recipe.dependencies import scan
+from bakery.recipe.galaxy.fetched import Fetched
 from bakery.recipe.role_order import Role
 
 _SETTINGS = ("ANSIBLE_", "_ANSIBLE_")
@@ -31,9 +32,9 @@ def ansible_environment(inherited: dict[str, str], scratch: Path) -> dict[str, s
     return env
 
 
-def require_in_project(roles: Sequence[Role], given: Mapping[str, Any]) -> None:
+def require_in_project(roles: Sequence[Role], given: Mapping[str, Any], galaxy: Fetched) -> None:
     """As `require_in_workspace`, for `bakery check`, which has no workspace. `given` are the recipe's `vars`."""
-    found = scan.of(roles, given)
+    found = scan.of(roles, given, galaxy)
     latitudes = {dependency.place: dependency.latitude for dependency in found.dependencies}
     with tempfile.TemporaryDirectory(prefix="bakery-") as scratch, frozen.big_files() as big_files:
         folder = Path(scratch).resolve()

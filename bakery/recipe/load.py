@@ -16,6 +16,7 @@ from bakery.core.errors import BadInput, suggest
 from bakery.core.validation import validate
 from bakery.core.yamlfile import YamlDocument
 from bakery.recipe import merge, scripts, secret_values
+from bakery.recipe.galaxy.fetched import NOTHING, PENDING
 from bakery.recipe.merge import Override
 from bakery.recipe.model import DEFAULT_DISK_GIB, Recipe, RecipeFile
 
@@ -75,12 +76,14 @@ def _load(path: Path, overrides: Sequence[Override], children: tuple[Path, ...])
             _require_maskable(component, document)
     _require_files(written, document)
     scripts.require_files(written.scripts, document)
-    _require_roles(written, document)
+    _require_galaxy_file(written, document)
     _remember_secrets_of_pip(written)
 
     parent = None
     if written.base.recipe:
         parent = _load_parent(written.base.recipe, document, overrides, (*children, path))
+    has_galaxy = bool(written.galaxy or (parent and parent.galaxy.is_wanted))
+    _require_roles(written, document, has_galaxy)
     target = _target(written, parent, document)
     own, components = _inherit(written.components, parent, document)
     return Recipe(
@@ -94,6 +97,7 @@ def _load(path: Path, overrides: Sequence[Override], children: tuple[Path, ...])
         own=own,
         components=components,
         bare_negatives=_bare_negatives(document),
+        galaxy=PENDING if has_galaxy else NOTHING,
     )
 
 
@@ -150,12 +154,28 @@ def _require_files(written: RecipeFile, document: YamlDocument) -> None:
             raise BadInput(f"{where}: {env.requirements} does not exist.", _RELATIVE_PATHS)
 
 
-def _require_roles(written: RecipeFile, document: YamlDocument) -> None:
+def _require_galaxy_file(written: RecipeFile, document: YamlDocument) -> None:
+    """Reading it also has its secrets masked."""
+    if written.galaxy is None:
+        return
+    from bakery.recipe.galaxy import requirements
+
+    if not written.galaxy.is_file():
+        raise BadInput(f"{document.where(('galaxy',))}: {written.galaxy} is not a file.", _RELATIVE_PATHS)
+    requirements.read(written.galaxy)
+
+
+def _require_roles(written: RecipeFile, document: YamlDocument, has_galaxy: bool) -> None:
     names = set()
     for key, roles in (("before", written.before), ("roles", written.roles)):
         for index, role in enumerate(roles):
             where = document.where((key, index))
-            if not any((role / part).is_dir() for part in ("tasks", "meta", "checks")):
+            if not (role.is_absolute() or has_galaxy):
+                remedy = "For a role from Galaxy or git, list it in a file, and add `galaxy: ./requirements.yml`."
+                raise BadInput(
+                    f"{where}: {role} is not a role: there is no such folder.", f"{_RELATIVE_PATHS} {remedy}"
+                )
+            if role.is_absolute() and not any((role / part).is_dir() for part in ("tasks", "meta", "checks")):
                 raise BadInput(f"{where}: {role} is not a role: it has no tasks folder.", _RELATIVE_PATHS)
             if role.name in names:
                 raise BadInput(f"{where}: two roles are named {role.name}.", "Rename or remove one.")

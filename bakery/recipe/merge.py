@@ -154,6 +154,11 @@ def _make_paths_absolute(document: YamlDocument, folder: Path) -> None:
     def absolute(path: Any) -> Any:
         return str(absolute_path(path, folder)) if isinstance(path, str) else path
 
+    def path_or_name(role: Any) -> Any:
+        """A word that is no folder stays as it is: the name of a role that `galaxy` installs."""
+        is_a_name = isinstance(role, str) and re.fullmatch(r"\w[\w.+-]*", role) and not os.path.lexists(folder / role)
+        return role if is_a_name else absolute(role)
+
     data = document.data
     components = _as_map(data.get("components"))
     _make_urls_absolute(components, folder)
@@ -163,7 +168,9 @@ def _make_paths_absolute(document: YamlDocument, folder: Path) -> None:
             env["requirements"] = absolute(env["requirements"])
     for key in ("before", "roles"):
         if isinstance(data.get(key), list):
-            data[key] = [absolute(role) for role in data[key]]
+            data[key] = [path_or_name(role) for role in data[key]]
+    if "galaxy" in data:
+        data["galaxy"] = absolute(data["galaxy"])
     if isinstance(data.get("scripts"), list):
         data["scripts"] = [absolute(entry) for entry in data["scripts"]]
         for script in map(_as_map, data["scripts"]):

@@ -19,6 +19,7 @@ from bakery.core.files import Json
 from bakery.core.validation import Model, matching
 from bakery.recipe import env, scripts
 from bakery.recipe.env import EnvName, EnvValue
+from bakery.recipe.galaxy.fetched import NOTHING, Fetched
 from bakery.recipe.gate import Gate
 from bakery.recipe.key_hints import OF_A_RECIPE
 from bakery.recipe.scripts import Script
@@ -129,6 +130,7 @@ class RecipeFile(Model):
     env: dict[EnvName, EnvValue] = Field({}, description="Variables for every shell of the image, and its children's.")
     scripts: tuple[ScriptEntry, ...] = Field((), description="Shell scripts, run in order after `files`.")
     roles: tuple[Path, ...] = Field((), description="Your own Ansible roles, run after components, files and scripts.")
+    galaxy: Path | None = Field(None, description="A requirements.yml of Ansible roles and collections to pin.")
     vars: dict[VariableName, Any] = Field({}, description="Variables for your roles.")
     secrets: tuple[SecretName, ...] = Field((), description="Environment variables that this recipe's bake gets.")
     tags: dict[TagKey, TagValue] = Field({}, max_length=MOST_TAGS, description="Tags for the image.")
@@ -152,6 +154,7 @@ class Recipe:
     rehearsal: bool = False  # it is baked on the local cloud
     own_kernel: bool = False  # that rehearsal installs a kernel, and boots the image on it
     bare_negatives: tuple[tuple[str, str], ...] = ()  # the place and key of each unquoted `no` or `off` in `vars`
+    galaxy: Fetched = NOTHING  # pending until it has been pinned
 
     @property
     def system(self) -> System:
@@ -234,6 +237,8 @@ class Recipe:
             "env": self.env,
             "scripts": scripts.portable(self.written.scripts),
         }
+        if self.written.galaxy:
+            resolved["galaxy"] = self.written.galaxy.name
         for key in ("env", "scripts"):
             if not resolved[key]:
                 del resolved[key]

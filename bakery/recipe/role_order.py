@@ -33,7 +33,7 @@ class Role:
 
 def of_bake(recipe: Recipe) -> list[Role]:
     """The roles that this recipe's own bake runs."""
-    roles = _users(recipe.written.before, "before")
+    roles = _users(recipe, "before")
     roles.append(_shipped("prepare"))
     if recipe.own_kernel:
         roles.append(_shipped("local_kernel"))
@@ -44,7 +44,7 @@ def of_bake(recipe: Recipe) -> list[Role]:
         roles.append(_shipped("recipe_env"))
     if recipe.written.scripts:
         roles.append(_shipped("recipe_scripts"))
-    roles += _users(recipe.written.roles, "own")
+    roles += _users(recipe, "own")
     roles.append(_shipped("cleanup"))
     return roles
 
@@ -59,7 +59,7 @@ def of_image(recipe: Recipe) -> list[tuple[Role, Recipe]]:
         roles.append((_shipped("recipe_env"), recipe))
     roles.append((_shipped("cleanup"), recipe))
     for link in recipe.chain:
-        listed = _users(link.written.before, "before") + _users(link.written.roles, "own")
+        listed = _users(link, "before") + _users(link, "own")
         roles += [(role, link) for role in _dependencies_with_checks(link) + listed]
     return roles
 
@@ -74,7 +74,7 @@ def _dependencies_with_checks(recipe: Recipe) -> list[Role]:
     listed = {role.place for role in roles}
     return [
         Role(role.name, "own", role.contents.folder)
-        for role in scan.of(roles, recipe.written.vars).roles
+        for role in scan.of(roles, recipe.written.vars, recipe.galaxy).roles
         if role.runs_plainly and role.place not in listed and role.contents.first("checks/main")
     ]
 
@@ -95,5 +95,6 @@ def _shipped(name: str) -> Role:
     return Role(name, "shipped", assets.ROLES / name)
 
 
-def _users(folders: tuple[Path, ...], kind: Kind) -> list[Role]:
-    return [Role(folder.name, kind, folder) for folder in folders]
+def _users(recipe: Recipe, kind: Kind) -> list[Role]:
+    listed = recipe.written.before if kind == "before" else recipe.written.roles
+    return [Role(entry.name, kind, recipe.galaxy.folder_of(entry)) for entry in listed]

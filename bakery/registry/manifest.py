@@ -49,12 +49,36 @@ class LockedEnvironment(Document):
     pip: list[str] = Field([], description="One line for each pip package.")
 
 
+class LockedGalaxyItem(Document):
+    """An Ansible role or collection, as the lock fixed it."""
+
+    origin: str = Field(description="`galaxy`, `git`, `url` or `path`.")
+    source: str = Field("", description="Its address or path, with any credentials masked.")
+    version: str = Field("", description="Its version, or for a role from git the branch or tag.")
+    commit: str = Field("", description="Its commit, if it is from git.")
+    sha256: str = Field(description="The digest of its files.")
+
+
+class LockedGalaxy(Document):
+    """What the recipe's `galaxy` installed, with the dependencies."""
+
+    request: str = Field(description="A digest of what the requirements file asked for.")
+    roles: dict[str, LockedGalaxyItem] = Field({}, description="The roles, by name.")
+    collections: dict[str, LockedGalaxyItem] = Field({}, description="The collections, by name.")
+
+    def by_label(self) -> dict[str, LockedGalaxyItem]:
+        """Each under words such as `role geerlingguy.ntp`."""
+        roles = {f"role {name}": item for name, item in self.roles.items()}
+        return roles | {f"collection {name}": item for name, item in self.collections.items()}
+
+
 class LockEntry(Document):
     """The recipe's own entry in bakery.lock. A part that is empty is left out."""
 
     base: LockedBase | None = Field(None, description="The base image. A child recipe has none.")
     archives: dict[str, LockedArchive] = Field({}, description="The downloads, by name.")
     environments: dict[str, LockedEnvironment] = Field({}, description="The conda environments, by name.")
+    galaxy: LockedGalaxy | None = Field(None, description="The Ansible roles and collections of the recipe's `galaxy`.")
 
 
 class BuilderOptions(Document):

@@ -145,6 +145,10 @@ def _recipe(link: Ancestor) -> dict[str, str]:
     facts = dict(_flatten(keys, ""))
     for name, archive in link.lock.archives.items():
         facts[f"archive {name}"] = f"{archive.source} sha256:{archive.sha256[:_DIGEST_LENGTH]}"
+    if link.lock.galaxy:
+        for label, item in link.lock.galaxy.by_label().items():
+            words = [item.version, item.commit[:_DIGEST_LENGTH], f"sha256:{item.sha256[:_DIGEST_LENGTH]}"]
+            facts[f"galaxy {label}"] = " ".join(filter(None, words))
     for name, digest in link.inputs.items():
         if name.startswith(_DIGESTED_INPUTS):
             facts[name] = digest[:_DIGEST_LENGTH]

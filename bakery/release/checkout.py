@@ -3,7 +3,7 @@
 The base image, the lock's pins and bakery's own roles are no part of that text: they move while it stays.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from bakery import aws
@@ -23,6 +23,7 @@ from bakery.registry import resolve
 from bakery.registry.images import Image
 from bakery.registry.manifest import Ancestor, LockedArchive
 from bakery.registry.record import Record
+from bakery.release import checkout_galaxy
 
 # The disk is compared by its keys, since its digest also holds a setting: the KMS key.
 _NOT_TEXT = ("base image", "disk", "playbook", "order of components", fingerprint.DERIVED)
@@ -82,14 +83,14 @@ def differences(record: Record, image: Image) -> list[str]:
         whose = "" if link.name == recipe.name else f" of {link.name}"
         # On the base that it was baked on, whose id salts the digest of each value that looks like a secret.
         spec = freeze(link, Pins(), layer.base.ami_id, None, reader)
-        contents += [name + whose for name in _changed_contents(link, spec, layer)]
+        contents += [name + whose for name in _changed_contents(link, spec, layer, layers)]
         requests += [name + whose for name in _changed_requests(link, layer)]
     if requests and not contents and _build_would_reuse(record.cloud, recipe, image):
         return []  # as with a mirror of the same file, another request has led to the same pins
     return contents + requests
 
 
-def _changed_contents(recipe: Recipe, spec: BuildSpec, layer: Ancestor) -> Iterator[str]:
+def _changed_contents(recipe: Recipe, spec: BuildSpec, layer: Ancestor, layers: Sequence[Ancestor]) -> Iterator[str]:
     """What differs among the things that the fingerprint takes straight from the recipe, its roles and its files."""
     ignored: tuple[str, ...] = _PINNED
     if earlier_inputs.are_earlier(layer.inputs):
@@ -98,9 +99,10 @@ def _changed_contents(recipe: Recipe, spec: BuildSpec, layer: Ancestor) -> Itera
     else:
         inputs = fingerprint.inputs(spec)
     users_components = {f"role {role.name}" for role in spec.roles if role.kind == "component"}
+    of_galaxy = checkout_galaxy.parts_to_ignore(recipe, layers, layer, inputs)
     for name in fingerprint.changed(layer.inputs, inputs):
         is_shipped_role = name.startswith("role ") and name not in users_components
-        if not (name in _NOT_TEXT or name.startswith(ignored) or is_shipped_role):
+        if not (name in _NOT_TEXT or name.startswith(ignored) or is_shipped_role or name in of_galaxy):
             yield name
     builder = recipe.resolved()["builder"]
     baked = layer.resolved_recipe.builder.plain()
@@ -119,6 +121,7 @@ def _changed_requests(recipe: Recipe, layer: Ancestor) -> Iterator[str]:
         pinned = layer.lock.environments.get(name)
         if pinned is None or pinned.request != solve.request(recipe, name, wanted):
             yield f"packages of {name}"
+    yield from checkout_galaxy.changed_requests(recipe, layer)
 
 
 def _is_same_base(base: Base, baked: Mapping[str, object]) -> bool:

@@ -179,7 +179,8 @@ def _noticing_new_pins(night: RecipeNight) -> Iterator[None]:
     def pins() -> dict[str, object]:
         # Without the base, which the nightly moves on purpose.
         stored = lockfile.read(lockfile.FILE).get(night.recipe, Pins())
-        return {**stored.archives, **stored.environments}
+        of_galaxy = stored.galaxy.by_label() if stored.galaxy else {}
+        return {**stored.archives, **stored.environments, **of_galaxy}
 
     before = pins()
     try:

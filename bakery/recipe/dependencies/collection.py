@@ -71,8 +71,9 @@ class Collection:
         return str(self._about["version"]) if self._about.get("version") else None
 
     def declared(self) -> list[str]:
-        """The collections that it says it depends on."""
-        return [str(name) for name in tasks.as_map(self._about.get("dependencies"))]
+        """The collections that it says it depends on, but for those that it gives by an address."""
+        names = map(str, tasks.as_map(self._about.get("dependencies")))
+        return [name for name in names if ":" not in name and "/" not in name]
 
     def redirects(self, plugin: str) -> list[str]:
         """The full names to which plugins of this name, of any kind, have moved."""

@@ -48,10 +48,13 @@ class Plugins:
         place = f"collections/ansible_collections/{name.replace('.', '/')}"
         self.scan.add(Dependency("collection", name, place, folder, collection.LATITUDE, found.version))
         self._take_imports(found.contents)
+        about = Spot(folder / ("MANIFEST.json" if "MANIFEST.json" in found.contents.files else "galaxy.yml"), 1)
+        galaxy = self.search.galaxy
+        if galaxy.is_wanted and name not in galaxy.collections and not folder.is_relative_to(Path.cwd()):
+            self.scan.problems.append(not_pinned(f"the collection {name}", folder, about))
         for needed in found.declared():
             if needed not in collection.BUILT_IN and not self.collection(needed):
-                spot = Spot(folder / ("MANIFEST.json" if "MANIFEST.json" in found.contents.files else "galaxy.yml"), 1)
-                self.scan.problems.append(missing_collection(needed, f"a part of {name}", spot, False))
+                self.scan.problems.append(missing_collection(needed, f"a part of {name}", about, False))
         return found
 
     def _take(self, names: Iterable[str]) -> None:
@@ -160,8 +163,17 @@ class Plugins:
 
 def missing_collection(name: str, written: str, spot: Spot, is_fatal: bool) -> Problem:
     """The problem of a plugin or role whose collection is not installed."""
-    remedy = f"Run `ansible-galaxy collection install {name}`, or name its folder in ANSIBLE_COLLECTIONS_PATH."
+    remedy = (
+        f"List {name} under `collections` in a requirements.yml, and give the recipe `galaxy: ./requirements.yml`. "
+        f"For this machine alone, `ansible-galaxy collection install {name}` or ANSIBLE_COLLECTIONS_PATH will do."
+    )
     return Problem(spot, f"{written} needs the collection {name}, which is not installed.", remedy, is_fatal)
+
+
+def not_pinned(what: str, folder: Path, spot: Spot) -> Problem:
+    """The problem of something that a recipe with `galaxy` gets only because this machine happens to have it."""
+    cause = f"{what} is taken from {folder}, which another machine may lack."
+    return Problem(spot, cause, "Add it to the requirements file that the recipe's `galaxy` names.")
 
 
 def _without_titles(task: tasks.Task) -> Iterable[str]:

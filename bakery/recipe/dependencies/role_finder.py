@@ -10,7 +10,7 @@ from pathlib import Path
 from bakery.catalog import role_files
 from bakery.core import trees
 from bakery.core.frozen import Reader
-from bakery.recipe.dependencies import collection, contents, search
+from bakery.recipe.dependencies import collection, contents, plugins, search
 from bakery.recipe.dependencies.contents import Contents
 from bakery.recipe.dependencies.guess import PLAYBOOK_DIR
 from bakery.recipe.dependencies.model import Dependency, Problem, Scan, ScannedRole, Spot
@@ -69,6 +69,7 @@ class RoleFinder:
         folders = [folder for folder in (*self.search.roles, *self._beside(user)) if os.path.isdir(folder)]
         names = {path.name for folder in folders for path in folder.iterdir() if os.path.isdir(path / "tasks")}
         names |= {folder.name for folder in self._listed.values()}
+        names |= self.search.galaxy.roles.keys()
         return sorted(fnmatch.filter(names, pattern))
 
     def is_in_a_collection(self, name: str) -> bool:
@@ -98,7 +99,8 @@ class RoleFinder:
         # A role that the recipe lists lies beside its others in the bake, wherever it is on this machine.
         places = [posixpath.join(start, path) for start in (posixpath.dirname(user.place), "own", "components", ".")]
         listed = [self._listed[place] for place in map(posixpath.normpath, places) if place in self._listed]
-        candidates = [*(folder / path for folder in self.search.roles), *listed]
+        pinned = [self.search.galaxy.roles[name]] if name in self.search.galaxy.roles else []
+        candidates = [*pinned, *(folder / path for folder in self.search.roles), *listed]
         candidates += [folder / path for folder in self._beside(user)]
         if "/" in path:
             candidates += [*self._sources(places), Path.cwd() / path]
@@ -116,8 +118,12 @@ class RoleFinder:
         nearby = {(folder / name).resolve() for folder in self._beside(user)}
         nearby |= {folder.resolve() for folder in self._listed.values()}
         hidden = [folder for folder in found if folder in nearby]
+        is_pinned = name in self.search.galaxy.roles
+        if not is_pinned and found[0] not in nearby and self.search.galaxy.is_wanted:
+            self.scan.problems.append(plugins.not_pinned(f"the role {name}", found[0], spot))
         if hidden and found[0] not in nearby:
-            cause = f"the role {name} is taken from {found[0]}, and not from {role_files.shown(hidden[0])}."
+            source = "the recipe's `galaxy`" if is_pinned else found[0]
+            cause = f"the role {name} is taken from {source}, and not from {role_files.shown(hidden[0])}."
             self.scan.problems.append(Problem(spot, cause, "Remove or rename the one that you do not mean."))
 
     def _place_of(self, folder: Path) -> str | None:

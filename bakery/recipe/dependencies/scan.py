@@ -15,6 +15,7 @@ from bakery.recipe.dependencies.model import Problem, Reach, Renaming, Scan, Sca
 from bakery.recipe.dependencies.plugins import Plugins
 from bakery.recipe.dependencies.role_finder import RoleFinder, Target
 from bakery.recipe.dependencies.tasks import Task
+from bakery.recipe.galaxy.fetched import NOTHING, Fetched
 from bakery.recipe.role_order import Role
 
 _TASK_FILE = re.compile(r"(tasks|handlers)/(.*/)?([^./][^/]*\.(ya?ml|json)|main)", re.DOTALL)
@@ -25,7 +26,9 @@ _NAMES_A_ROLE = ("role", "name", "src")
 _RENDERS = ("lookup", "template")
 
 
-def of(roles: Sequence[Role], given: Mapping[str, Any], reader: Reader | None = None) -> Scan:
+def of(
+    roles: Sequence[Role], given: Mapping[str, Any], galaxy: Fetched = NOTHING, reader: Reader | None = None
+) -> Scan:
     """All that the roles of one bake use. `given` are the recipe's `vars`.
 
     With a reader, every file is read as that froze it, so that a bake gets the dependencies of the roles that it gets.
@@ -34,7 +37,7 @@ def of(roles: Sequence[Role], given: Mapping[str, Any], reader: Reader | None = 
     listed = [role for role in roles if role.kind != "shipped"]
     if not listed:
         return scan
-    folders = search.of([role.folder for role in listed])
+    folders = search.of([role.folder for role in listed], galaxy)
     used = Plugins(scan, folders, reader)
     finder = RoleFinder(scan, folders, used, reader)
     walk = _Walk(scan, finder)
@@ -44,6 +47,8 @@ def of(roles: Sequence[Role], given: Mapping[str, Any], reader: Reader | None = 
     for role in scan.roles:
         used.take_for(role)
     used.take_mentioned(tasks.texts_in(dict(given)))
+    if galaxy.is_pending:  # what seems to be missing may yet come
+        scan.problems.clear()
     return scan
 
 
@@ -263,8 +268,9 @@ class _Walk:
             remedy = "Correct the path. A relative one starts at the folder that holds this role."
             return Problem(spot, "there is no role at this path.", remedy, is_fatal)
         remedy = (
-            f"Run `ansible-galaxy role install {name}`, put it beside this role, "
-            "or name the folder that holds it in ANSIBLE_ROLES_PATH."
+            f"List {name} under `roles` in a requirements.yml, and give the recipe `galaxy: ./requirements.yml`. "
+            "If it is your own, put it beside this role. "
+            f"For this machine alone, `ansible-galaxy role install {name}` or ANSIBLE_ROLES_PATH will do."
         )
         if (assets.ROLES / name).is_dir():
             remedy += " bakery's own role of that name is there only if this recipe's `components` need it."

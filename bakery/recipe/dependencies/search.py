@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bakery.core.errors import BadInput
+from bakery.recipe.galaxy.fetched import Fetched
 
 # From ansible-core's config/base.yml and config/manager.py.
 _SYSTEM = Path("/usr/share/ansible")
@@ -16,18 +17,21 @@ _SYSTEM_SETTINGS = Path("/etc/ansible")
 
 @dataclass(frozen=True)
 class Search:
-    """Each list is in the order of precedence."""
+    """Each list is in the order of precedence, and the recipe's `galaxy` comes before them."""
 
+    galaxy: Fetched
     roles: tuple[Path, ...]
     collections: tuple[Path, ...]  # each holds NAMESPACE/NAME
     plugins: tuple[Path, ...]  # each holds `modules`, `filter` and so on
 
     def collection(self, name: str) -> Path | None:
         """The folder of a collection such as `community.general`."""
+        if name in self.galaxy.collections:
+            return self.galaxy.collections[name]
         return first_folder(root.joinpath(*name.split(".")) for root in self.collections)
 
 
-def of(listed: Sequence[Path]) -> Search:
+def of(listed: Sequence[Path], galaxy: Fetched) -> Search:
     """Where the user's own Ansible would look, for a project that has these roles.
 
     A setting adds to Ansible's default folders and does not replace them, since earlier releases searched only those.
@@ -45,6 +49,7 @@ def of(listed: Sequence[Path]) -> Search:
     ]
     roots = [path if path.name == "ansible_collections" else path / "ansible_collections" for path in collections]
     return Search(
+        galaxy=galaxy,
         roles=_existing([*roles, _SYSTEM_SETTINGS / "roles"]),
         collections=_existing(roots),
         plugins=_existing(home / "plugins" for home in homes),

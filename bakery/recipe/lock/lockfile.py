@@ -66,12 +66,42 @@ class EnvironmentPin(_Entry):
         return versions
 
 
+class GalaxyPin(_Entry):
+    """An Ansible role or collection: what was asked for, what answered, and the digest of its files."""
+
+    origin: str  # galaxy, git, url or path
+    source: str = ""  # without secrets
+    wanted: str = ""  # the version as it was written
+    version: str = ""
+    commit: Annotated[str, matching(r"[0-9a-f]*", "a git commit")] = ""
+    sha256: Sha256
+
+    def revision(self) -> str:
+        """Its version, with what tells two sets of files of one version apart."""
+        commit = f"commit {self.commit[:12]}" if self.commit else ""
+        return " ".join(filter(None, [self.version, commit, f"sha256:{self.sha256[:12]}"]))
+
+
+class GalaxyPins(_Entry):
+    """All that a recipe's `galaxy` installs, dependencies included."""
+
+    request: str
+    roles: dict[str, GalaxyPin] = Field({})
+    collections: dict[str, GalaxyPin] = Field({})
+
+    def by_label(self) -> dict[str, GalaxyPin]:
+        """Each pin under words such as `role geerlingguy.ntp`."""
+        roles = {f"role {name}": pin for name, pin in self.roles.items()}
+        return roles | {f"collection {name}": pin for name, pin in self.collections.items()}
+
+
 class Pins(_Entry):
     """All pins of one recipe."""
 
     base: BasePin | None = None
     archives: dict[str, ArchivePin] = Field({})
     environments: dict[str, EnvironmentPin] = Field({})
+    galaxy: GalaxyPins | None = None
 
     def plain(self) -> files.Json:
         """The pins as they are stored."""
@@ -96,6 +126,8 @@ class Pins(_Entry):
         for name, environment in self.environments.items():
             for package, version in environment.versions().items():
                 words[f"{name}: {package}"] = version
+        if self.galaxy:
+            words |= {label: pin.revision() for label, pin in self.galaxy.by_label().items()}
         return words
 
 

@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from bakery.core.settings import Settings
 from bakery.recipe import base_image, rule_check, secret_values
 from bakery.recipe.base_image import BaseImage
 from bakery.recipe.lock import addresses, lockfile, solve
-from bakery.recipe.lock.lockfile import ArchivePin, BasePin, EnvironmentPin, Pins
+from bakery.recipe.lock.lockfile import ArchivePin, BasePin, EnvironmentPin, GalaxyPins, Pins
 from bakery.recipe.model import Recipe
 
 # The parameters with which S3, CloudFront, Google and Azure sign an address. They change while the file stays.
@@ -55,13 +55,16 @@ class Pinner:
 
     def pin(self, recipe: Recipe) -> tuple[Pins, BaseImage | None]:
         """As `resolve`, but refuses envs whose packages turn out not to suit the image. Pin parents first."""
-        pins, base = self.resolve(recipe)
+        pins, base = self.resolve(recipe, follows_folders=False)
         if self.downloads:  # a rendering need not refuse what a build would
             rule_check.require_pinned(recipe, self.found)
         return pins, base
 
-    def resolve(self, recipe: Recipe) -> tuple[Pins, BaseImage | None]:
-        """The recipe's pins, and its base unless that is a parent's image."""
+    def resolve(self, recipe: Recipe, follows_folders: bool = True) -> tuple[Pins, BaseImage | None]:
+        """The recipe's pins, and its base unless that is a parent's image.
+
+        With `follows_folders`, an edited folder that `galaxy` names gets a new pin, and is not refused.
+        """
         old = self.stored(recipe)
         base_pin, base = self._base(recipe, old.base)
         archives = {}
@@ -73,7 +76,10 @@ class Pinner:
         for name, wanted in recipe.environments().items():
             with self._excusing(recipe, name):
                 environments[name] = self._environment(recipe, name, wanted, old.environments.get(name))
-        pins = Pins(base=base_pin, archives=archives, environments=environments)
+        galaxy = None
+        with self._excusing(recipe, "galaxy") if self.downloads else nullcontext():  # a rendering needs its roles
+            galaxy = self._galaxy(recipe, old.galaxy, follows_folders)
+        pins = Pins(base=base_pin, archives=archives, environments=environments, galaxy=galaxy)
         self.found[recipe.name] = pins
         return pins, base
 
@@ -144,6 +150,14 @@ class Pinner:
             return None, image
         return BasePin(request=request, owner=image.owner, name=image.name), image
 
+    def _galaxy(self, recipe: Recipe, old: GalaxyPins | None, follows_folders: bool) -> GalaxyPins | None:
+        if recipe.written.galaxy is None:
+            return None
+        from bakery.recipe.galaxy import pinning, requirements
+
+        wanted = requirements.read(recipe.written.galaxy)
+        return pinning.pin(wanted, None if self.update else old, self.settings.cache, follows_folders=follows_folders)
+
     def _environment(
         self, recipe: Recipe, name: str, wanted: Environment, old: EnvironmentPin | None
     ) -> EnvironmentPin:
@@ -207,9 +221,20 @@ def _require_checksum(name: str, path: Path, pinned: str) -> None:
 
 
 def complete(recipe: Recipe, pins: Pins) -> bool:
-    """Whether the pins cover every archive and environment of the recipe."""
+    """Whether the pins cover every archive and environment of the recipe, and its `galaxy`."""
+    if recipe.galaxy.is_pending:
+        return False
     archives = {name for name, archive in recipe.archives().items() if not archive.signed}
     return archives <= pins.archives.keys() and recipe.environments().keys() <= pins.environments.keys()
+
+
+def with_galaxy(pinner: Pinner, recipe: Recipe) -> Recipe:
+    """The recipe with the roles and collections that the pinner has fetched for it and its parents."""
+    if not recipe.galaxy.is_wanted:
+        return recipe
+    from bakery.recipe.galaxy import pinning
+
+    return pinning.with_fetched(recipe, pinner.found, pinner.settings.cache)
 
 
 def lock(pinner: Pinner, recipes: list[Recipe]) -> dict[str, list[str]]:
@@ -218,6 +243,8 @@ def lock(pinner: Pinner, recipes: list[Recipe]) -> dict[str, list[str]]:
     # Pins that do not suit the image are written all the same, so that `check` sees them and a waiver can keep them.
     for recipe in recipes:
         rule_check.warn_of_envs(recipe, pinner.found)
+    for recipe in recipes:
+        with_galaxy(pinner, recipe)  # refuses a role that the recipe names and its `galaxy` lacks
     moves = {}
     for recipe, pins in pinned:
         moves[recipe.name] = pinner.save(recipe, pins)

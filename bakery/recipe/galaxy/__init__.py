@@ -1,0 +1,1 @@
+"""The recipe key `galaxy`: the roles and collections of a requirements.yml, pinned in the lock and cached."""
