@@ -53,10 +53,10 @@ class Project:
         keys = self.env["AWS_ACCESS_KEY_ID"], self.env["AWS_SECRET_ACCESS_KEY"]
         self.ec2 = boto3.Session(*keys).client("ec2", "us-east-1", endpoint_url=self.env["AWS_ENDPOINT_URL"])
 
-    def run(self, *argv: str | Path, cwd: Path | None = None) -> str:
+    def run(self, *argv: str | Path, cwd: Path | None = None, code: int = 0) -> str:
         done = subprocess.run(argv, cwd=cwd or self.folder, env=self.env, capture_output=True, text=True, input="")
-        if done.returncode:
-            sys.exit(f"{argv} failed:\n{done.stdout[-2000:]}{done.stderr[-2000:]}")
+        if done.returncode != code:
+            sys.exit(f"{argv} exited {done.returncode}:\n{done.stdout[-2000:]}{done.stderr[-2000:]}")
         return done.stdout
 
     def bakery(self, *arguments: str | Path) -> Any:

@@ -38,11 +38,13 @@ def build(
     channel: str | None = None,
     jobs: int = 1,
     kernel: bool = False,
+    resume: bool = False,
     **options: Any,
 ) -> "list[BuildResult]":
     """Bake or reuse each recipe and its parents. Gives their images, parents first.
 
     With `kernel`, a bake on the local cloud builds the kernel modules too, and boots the image on its own kernel.
+    With `resume`, a bake goes on, on the builder that `keep_builder` kept, from the first step that failed or changed.
     """
     from bakery.bake import pipeline
     from bakery.recipe.load import load_all
@@ -58,6 +60,7 @@ def build(
     flags = pipeline.Options(
         force=force,
         keep_builder=keep_builder,
+        resume=resume,
         refresh_base=refresh_base,
         overridden=bool(set),
         channel=channel,

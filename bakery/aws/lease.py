@@ -27,11 +27,16 @@ class Lease:
     kept: set[str] = field(default_factory=set)  # ids that outlive it, whatever tags a listing shows on them
     freed_by: str = ""  # the command that finishes a release that was cut short, if not a sweep of this run
     is_registered: IsRegistered = assume_registered
+    run: str = ""  # the run that began it, if that is not this one
+
+    @property
+    def run_id(self) -> str:
+        return self.run or self.cloud.settings.run_id
 
     @property
     def tags(self) -> dict[str, str]:
         """The tags that each of its resources must get as it is made."""
-        return {tags.RUN: self.cloud.settings.run_id, tags.EXPIRES: times.iso(self.expires), tags.LEASE: self.id}
+        return {tags.RUN: self.run_id, tags.EXPIRES: times.iso(self.expires), tags.LEASE: self.id}
 
     @property
     def folder(self) -> Path:
@@ -61,6 +66,10 @@ class Lease:
     def end_instances(self) -> None:
         """Terminate its instances: the one step that stops the bill, for when there may be no time for the rest."""
         self._terminate_all(Removal(self.cloud, self.leftovers, self.held()), thorough=False)
+
+    def end_instance(self, instance_id: str) -> None:
+        """Terminate one of its instances while the lease goes on, and do not wait for its end."""
+        Removal(self.cloud, self.leftovers, [Leftover("instance", instance_id)]).terminate()
 
     def _end_listed_instances(self, already: set[Leftover], thorough: bool) -> None:
         def listing() -> list[Leftover]:
@@ -152,7 +161,7 @@ class Lease:
         return True
 
     def _sweep_hint(self) -> str:
-        command = self.freed_by or f"bakery sweep --run {self.cloud.settings.run_id} --yes"
+        command = self.freed_by or f"bakery sweep --run {self.run_id} --yes"
         return f"`{command}` removes what is left."
 
 

@@ -13,13 +13,14 @@ _NEW_FOR = timedelta(minutes=15)
 _KEYS = ("kind", "id", "run", "place", "at")
 
 
-def _place(cloud: aws.Cloud) -> str:
+def place(cloud: aws.Cloud) -> str:
+    """What tells the ids of one cloud, account and region from those of another."""
     return f"{'local' if cloud.is_local else 'aws'} {cloud.account} {cloud.region}"
 
 
 def add(cloud: aws.Cloud, lease_folder: Path, item: Leftover) -> None:
     """Note that a resource was just made."""
-    note = {"kind": item.kind, "id": item.id, "run": cloud.settings.run_id, "place": _place(cloud), "at": times.iso()}
+    note = {"kind": item.kind, "id": item.id, "run": cloud.settings.run_id, "place": place(cloud), "at": times.iso()}
     lease_folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     files.write_atomic(lease_folder / "made" / f"{item.id}.json", files.dump_versioned(note))
 
@@ -36,7 +37,7 @@ def recent(cloud: aws.Cloud, lease_folder: Path, run: str | None = None) -> list
         except (BakeryError, OSError):
             progress.warn(f"The note {path} cannot be read, so only EC2's listings can show what it names.")
             continue
-        if note["at"] > since and note["place"] == _place(cloud) and run in (None, note["run"]):
+        if note["at"] > since and note["place"] == place(cloud) and run in (None, note["run"]):
             found.append(Leftover(note["kind"], note["id"]))
     return found
 

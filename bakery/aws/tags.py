@@ -19,6 +19,7 @@ SSH_USER = "bakery:ssh-user"
 TARGET = "bakery:target"  # the first, as a cluster's default type
 BUCKET = "bakery:bucket"
 PARENT = "bakery:parent"
+RESUMED = "bakery:resumed"  # `true` on an image of `build --resume`
 # On a copy: the region and id of its original.
 HOME = "bakery:home"
 SOURCE = "bakery:source"

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from bakery.bake import secret_inputs
 from bakery.bake.plan import Step
+from bakery.bake.resume.resumption import Resumption
 from bakery.checks import load
 from bakery.checks.model import Check
 from bakery.core import process
@@ -22,6 +23,12 @@ class Job:
     git: GitState | None
     big_files: BigFiles
     secrets: dict[str, str] = field(repr=False)
+    resumption: Resumption | None = None
+
+    @property
+    def is_resumed(self) -> bool:
+        """Whether its image will hold the work of a failed bake: its own, or that of a parent."""
+        return self.resumption is not None or (self.step.parent is not None and self.step.parent.resumed)
 
 
 def prepare(step: Step, big_files: BigFiles) -> Job:

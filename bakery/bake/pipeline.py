@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -23,6 +23,7 @@ from bakery.registry.record import Record
 # What only a bake needs is imported where it is used, so that a build that bakes nothing starts fast.
 if TYPE_CHECKING:
     from bakery.bake.job import Job
+    from bakery.bake.resume.choice import Choice
 
 # Called only once the recipes have passed their check, which needs no credentials.
 Connect = Callable[[], aws.Cloud]
@@ -34,6 +35,7 @@ class Options:
 
     force: bool = False  # it reaches the named recipes, not their parents
     keep_builder: bool = False
+    resume: bool = False  # it keeps a builder that fails, too
     refresh_base: bool = False
     overridden: bool = False  # by --set, which makes the build an experiment: it writes no lock and moves no `latest`
     channel: str | None = None
@@ -48,6 +50,13 @@ class BuildResult(Image):
     reason: str
     seconds: float = 0
     cost: float | None = 0  # in US dollars; None if unknown
+
+    @property
+    def outcome(self) -> str:
+        """What the build did, in a word."""
+        if self.resumed:
+            return "resumed"
+        return "reused" if self.reused else "baked"
 
     def summary(self) -> Json:
         return {
@@ -66,8 +75,13 @@ def build(connect: Connect, recipes: Sequence[Recipe], options: Options) -> list
     cloud = connect()
     pinned = _lock(cloud, recipes, options)
     steps = plan.plan(cloud, pinned, named if options.force else (), options.jobs)
-    with frozen.big_files() as big_files:
-        return _carry_out(cloud, steps, named, options, big_files)
+    with frozen.big_files() as big_files, ExitStack() as builders:
+        if not options.resume:
+            return _carry_out(cloud, steps, named, options, big_files, None)
+        from bakery.bake.resume import choice
+
+        chosen = choice.make(cloud, steps, named, builders)
+        return _carry_out(cloud, chosen.steps, named, options, big_files, chosen)
 
 
 def preview(connect: Connect, recipes: Sequence[Recipe], options: Options) -> list[Json]:
@@ -107,8 +121,15 @@ def _lock(cloud: aws.Cloud, recipes: Sequence[Recipe], options: Options) -> list
 
 
 def _carry_out(
-    cloud: aws.Cloud, steps: list[Step], named: list[str], options: Options, big_files: frozen.BigFiles
+    cloud: aws.Cloud,
+    steps: list[Step],
+    named: list[str],
+    options: Options,
+    big_files: frozen.BigFiles,
+    resuming: Choice | None,
 ) -> list[BuildResult]:
+    resumptions = resuming.resumptions if resuming else {}
+    held = resuming.held if resuming else set()
     planned = {step.recipe.name: step for step in steps}
     jobs = {name: _prepare(step, big_files) for name, step in planned.items() if not step.reuse}
 
@@ -116,16 +137,21 @@ def _carry_out(
         step = planned[recipe.name]
         others_are_baked = any(name != recipe.name for name in jobs)
         has_another_parent = parent is not None and step.spec.base_id != parent.ami_id
-        if others_are_baked or has_another_parent:
+        is_settled = recipe.name in resumptions or recipe.name in held
+        if (others_are_baked or has_another_parent) and not is_settled:
             # Another bake may have come first, and made this one's base or taken hours.
             step = plan.decide(cloud, step, parent)
         progress.label(recipe.name if options.jobs > 1 else "")
         progress.note(f"{recipe.name}: {'reuse' if step.reuse else 'bake'} ({step.reason})")
-        targets = _channels_to_move(options, is_named=recipe.name in named)
+        is_named = recipe.name in named
         if step.reuse:
-            return _reuse(cloud, step, step.reuse, targets, options.overridden)
+            # The image that a kept builder is on need not be the newest.
+            is_aside = options.overridden or recipe.name in held
+            return _reuse(cloud, step, step.reuse, _channels_to_move(options, is_named, is_aside), is_aside)
         job = jobs[recipe.name] if recipe.name in jobs else _prepare(step, big_files)
-        return _bake(cloud, replace(job, step=step), options.keep_builder, targets)
+        job = replace(job, step=step, resumption=resumptions.get(recipe.name))
+        targets = _channels_to_move(options, is_named, is_aside=options.overridden or job.is_resumed)
+        return _bake(cloud, job, options.keep_builder or options.resume, targets)
 
     return family.parents_first([step.recipe for step in steps], carry_out_one, options.jobs)
 
@@ -136,10 +162,10 @@ def _prepare(step: Step, big_files: frozen.BigFiles) -> Job:
     return job.prepare(step, big_files)
 
 
-def _reuse(cloud: aws.Cloud, step: Step, image: Image, targets: list[str], overridden: bool) -> BuildResult:
+def _reuse(cloud: aws.Cloud, step: Step, image: Image, targets: list[str], is_aside: bool) -> BuildResult:
     recipe = step.recipe
     with claims.holding(cloud, image):
-        if overridden:  # an experiment takes nothing away from an image that others use
+        if is_aside:  # an experiment takes nothing away from an image that others use
             retagging.add(Record(cloud), image, recipe.written.tags)
         else:
             retagging.match(Record(cloud), image, recipe.written.tags, next(iter(recipe.target.names), None))
@@ -160,8 +186,13 @@ def _bake(cloud: aws.Cloud, job: Job, keep_builder: bool, targets: list[str]) ->
         _move_channels(cloud, image, targets, job.step.reason)
     finally:
         wandb_run.record_image(cloud.settings, manifest, attempt.log_text())
+    if image.resumed:
+        progress.note(
+            f"{image.name} is a resumed image: it may hold what the failed bake left, so no build reuses it. "
+            f"To release the recipe, run `bakery build {image.recipe}`."
+        )
     seconds = manifest.timings.total
-    return BuildResult(**vars(image), reused=False, reason=job.step.reason, seconds=seconds, cost=manifest.cost)
+    return BuildResult(**vars(image), reused=False, reason=manifest.reason, seconds=seconds, cost=manifest.cost)
 
 
 def _holding_base(cloud: aws.Cloud, step: Step) -> AbstractContextManager[None]:
@@ -170,6 +201,8 @@ def _holding_base(cloud: aws.Cloud, step: Step) -> AbstractContextManager[None]:
     image = step.parent
     if image is None and step.base.owner == cloud.account:
         image = listing.by_id(cloud, step.base.ami_id)
+    if image and image.resumed:
+        progress.warn(f"{step.recipe.name} is baked on {image.name}, which is a resumed image.")
     return claims.holding(cloud, image) if image else nullcontext()
 
 
@@ -180,9 +213,10 @@ def _say_what_is_left_out(recipe: Recipe) -> None:
         progress.note("With --kernel they are built, and the image is booted on its own kernel.")
 
 
-def _channels_to_move(options: Options, is_named: bool) -> list[str]:
+def _channels_to_move(options: Options, is_named: bool, is_aside: bool) -> list[str]:
+    """An image that is aside from the recipe's line of releases moves only the channel that was asked for."""
     targets = []
-    if not options.overridden:
+    if not is_aside:
         targets.append(channels.LATEST)
     if options.channel and is_named:
         targets.append(options.channel)

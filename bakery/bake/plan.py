@@ -131,6 +131,8 @@ def what_changed(step: Step, last: Manifest | None) -> str:
     """The parts in which a step differs from the recipe's last image, in words."""
     if last is None:
         return "it has no image yet"
+    if last.resumed and last.inputs == fingerprint.inputs(step.spec):
+        return f"{last.version} was resumed, and such an image is never reused"
     if earlier_inputs.are_earlier(last.inputs):
         inputs = earlier_inputs.of(step.recipe, step.spec)
     else:
@@ -146,15 +148,15 @@ def _images_with_fingerprint(cloud: aws.Cloud, step: Step) -> list[Image]:
     return fresh.with_fingerprint(cloud, step.recipe.name, step.fingerprint)
 
 
-def _last_manifest(cloud: aws.Cloud, recipe: Recipe) -> Manifest | None:
-    ready = listing.ready(cloud, recipe.name)
+def _last_manifest(cloud: aws.Cloud, recipe: Recipe, with_resumed: bool = True) -> Manifest | None:
+    ready = [image for image in listing.ready(cloud, recipe.name) if with_resumed or not image.resumed]
     return Record(cloud).manifest(recipe.name, ready[-1].version) if ready else None
 
 
 def last_bake_seconds(cloud: aws.Cloud, recipe: Recipe) -> float | None:
-    """How long the instances of the recipe's last bake ran, or None if there is no such bake."""
+    """How long the instances of the recipe's last whole bake ran, or None if there is no such bake."""
     try:
-        last = _last_manifest(cloud, recipe)
+        last = _last_manifest(cloud, recipe, with_resumed=False)
     except (BakeryError, aws.ClientError):
         return None  # a plan can do without
     return last.timings.packer + last.timings.boot_test if last else None

@@ -173,6 +173,9 @@ def build(
     overrides: Sets = None,
     force: Force = False,
     keep_builder: Annotated[bool, typer.Option("--keep-builder", help="Keep a failing instance.")] = False,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Go on, on the kept builder, from the first step that failed or changed.")
+    ] = False,
     refresh_base: RefreshBase = False,
     channel: Annotated[str | None, typer.Option(metavar="NAME", help="Also point this channel at it.")] = None,
     jobs: Annotated[
@@ -190,14 +193,12 @@ def build(
         set=overrides or (),
         force=force,
         keep_builder=keep_builder,
+        resume=resume,
         refresh_base=refresh_base,
         channel=channel,
         jobs=jobs,
         kernel=kernel,
         **this.flags,
     )
-    lines = (
-        [image.name, image.ami_id, image.region, "reused" if image.reused else "baked", dollars(image.cost)]
-        for image in built
-    )
+    lines = ([image.name, image.ami_id, image.region, image.outcome, dollars(image.cost)] for image in built)
     this.show([image.summary() for image in built], table(("name", "ami", "region", "outcome", "cost"), lines))

@@ -26,6 +26,8 @@ def images(
     lines = []
     for image in listed:
         channels = ",".join(image.channels)
+        if image.resumed:
+            channels = f"{channels} (resumed)".lstrip()
         lines.append([image.recipe, image.version, image.ami_id, image.created, dollars(image.monthly_cost), channels])
     this.show(rows, table(("recipe", "version", "ami", "created", "a month", "channels"), lines))
 

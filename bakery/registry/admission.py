@@ -29,6 +29,8 @@ def identity_tags(facts: RecipeFacts) -> dict[str, str]:
         tags.OS: facts.os,
         tags.SSH_USER: facts.ssh_user,
     }
+    if facts.resumed:
+        marks[tags.RESUMED] = "true"
     if facts.parent:
         marks[tags.PARENT] = f"{facts.parent.recipe}:{facts.parent.version}"
     if facts.resolved_recipe.targets:

@@ -55,7 +55,8 @@ def find_manifest(cloud: aws.Cloud, spelling: str) -> ManifestLookup:
         raise
     record = Record(cloud.in_region(image.home))
     manifest = record.manifest(image.recipe, image.version)
-    return ManifestLookup(record, manifest.model_copy(update=image.summary()), available=True)
+    of_this_ami = {key: value for key, value in image.summary().items() if key != "resumed"}
+    return ManifestLookup(record, manifest.model_copy(update=of_this_ami), available=True)
 
 
 def find_log(cloud: aws.Cloud, spelling: str) -> tuple[str, str]:
@@ -109,6 +110,8 @@ class ImageDetails:
         if not self.available:
             rows.append(("state", "removed; only its record is left"))
         rows.append(("channels", ", ".join(self.channels) or "none"))
+        if manifest.resumed:
+            rows.append(("resumed", "it may hold what a failed bake left, so no build reuses it"))
         rows += _facts_of_bake(manifest)
         if self.protection:
             rows.append(("pinned", f"by {self.protection.who} {self.protection.reason}".rstrip()))

@@ -105,7 +105,7 @@ def candidate(record: Record, image: Image, recipe: Recipe | None) -> Candidate:
     gate = written(record, image, recipe, known)
     if gate:
         gate = gate.on(default_type(image, recipe, known))
-    return Candidate(image.recipe, image.version, known, gate)
+    return Candidate(image.recipe, image.version, known, gate, resumed=image.resumed)
 
 
 def unreadable(image: Image, error: Exception) -> Candidate:

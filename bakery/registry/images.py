@@ -63,6 +63,11 @@ class Image:
         return self.tags.get(tags.HOME, self.region)
 
     @property
+    def resumed(self) -> bool:
+        """Whether `build --resume` made it, so that it may hold what a bake of its recipe would not."""
+        return tags.RESUMED in self.tags
+
+    @property
     def deprecated(self) -> bool:
         """Whether the image is deprecated or about to be, since AWS only takes a time that is still ahead."""
         if "DeprecationTime" not in self.raw:
@@ -84,6 +89,7 @@ class Image:
             "fingerprint": self.fingerprint,
             "ssh_user": self.ssh_user,
             "created": self.created,
+            "resumed": self.resumed,
         }
 
 

@@ -211,6 +211,7 @@ class RecipeFacts(Document):
     components: dict[str, Json] = Field(description="The options of each component, also of those from a parent.")
     left_out: list[str] = Field(description="The components that a bake on the local cloud could not install.")
     own_kernel: bool = Field(False, description="Whether it was baked with `--local --kernel`.")
+    resumed: bool = Field(False, description="Whether `build --resume` made it, or the parent that it was baked on.")
     resolved_recipe: ResolvedRecipe = Field(
         description="The recipe after `extends`, `--set` and the defaults, with secrets masked."
     )

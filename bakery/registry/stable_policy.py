@@ -27,6 +27,7 @@ class Candidate:
     verdicts: Sequence[Verdict] = ()  # oldest first
     gate: Gate | None = None  # the recipe's own, with its instance type filled in
     unreadable: str | None = None  # why its verdicts or its gate are not known
+    resumed: bool = False
 
     @property
     def name(self) -> str:
@@ -163,6 +164,11 @@ def _reason_to_yield(version: str, ledger: Ledger, run: Run, evidence: Evidence)
 
 
 def _by_verdicts(candidate: Candidate, changed_gate: Gate | None) -> Decision:
+    if candidate.resumed:
+        # No gate can show that the recipe still gives this image, and the next release will be baked from the recipe.
+        cause = f"{candidate.name} is a resumed image, so it may hold what no bake of its recipe would."
+        remedy = f'Run `bakery build {candidate.recipe}` and qualify that image, or pass --force --reason "why".'
+        return Decision("refuse", cause=cause, remedy=remedy)
     if candidate.unreadable:
         return Decision("refuse", cause=candidate.unreadable, remedy='--force --reason "why" promotes it regardless.')
     own = verdict_of(candidate.gate, candidate.verdicts)

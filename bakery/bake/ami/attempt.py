@@ -1,6 +1,5 @@
 """One attempt at an AMI, from the launch of its builder to a registered image. Nothing temporary outlives it."""
 
-import shlex
 import shutil
 import tempfile
 import time
@@ -15,9 +14,23 @@ from bakery.aws import amis, instances, network, prices, tags
 from bakery.aws.lease import Lease
 from bakery.aws.leftovers import Leftover
 from bakery.bake import plan, playbook, provenance, role_syntax, spec_record, wandb_run
-from bakery.bake.ami import boot_instance, boot_test, expiry, failures, packer, provision, template, workspace
+from bakery.bake.ami import (
+    boot_instance,
+    boot_test,
+    expiry,
+    failures,
+    keeping,
+    kept_builder,
+    packer,
+    provision,
+    template,
+    workspace,
+)
 from bakery.bake.ami.transcript import Transcript
 from bakery.bake.job import Job
+from bakery.bake.resume import kept, resumption
+from bakery.bake.resume.journal import Journal
+from bakery.bake.resume.resumption import Resumption
 from bakery.catalog.systems import DEBIAN
 from bakery.checks import stored as stored_checks
 from bakery.checks.model import count_by_status
@@ -40,13 +53,19 @@ def begin(cloud: aws.Cloud, job: Job, keep_builder: bool) -> Iterator["Attempt"]
     assert step.base
     started = time.monotonic()
     _require_access(cloud, step.recipe, step.base)
-    subnets = network.offering(cloud, network.require_subnets(cloud), step.recipe.instance_type)
+    subnets = network.offering(cloud, _subnets(cloud, job.resumption), step.recipe.instance_type)
     tool = packer.find(cloud.settings, cloud.is_local)
     record = Record(cloud)
     record.ensure()
     parent = _manifest_of_parent(record, step.parent) if step.parent else None
     version = record.reserve_version(step.recipe.name)
     draft = provenance.draft(provenance.recipe_facts(step, version, step.base, parent, job.git), cloud, tool.version)
+    if job.is_resumed:
+        draft = resumption.as_resumed(draft, by_its_parent=job.resumption is None)
+    if job.resumption:
+        lease = resumption.lease_of(cloud, job.resumption.builder)
+    else:
+        lease = Lease(cloud, _deadline(cloud), is_registered=admission.is_recorded)
 
     log_path = _log_path(cloud, draft.name)
     log_path.parent.mkdir(parents=True, exist_ok=True)
@@ -64,7 +83,7 @@ def begin(cloud: aws.Cloud, job: Job, keep_builder: bool) -> Iterator["Attempt"]
             started=started,
             keep_builder=keep_builder,
             subnets=subnets,
-            lease=Lease(cloud, _deadline(cloud), is_registered=admission.is_recorded),
+            lease=lease,
         )
         try:
             yield attempt
@@ -83,6 +102,14 @@ def _require_access(cloud: aws.Cloud, recipe: Recipe, base: BaseImage) -> None:
     if network.route(cloud) == "session_manager" and base.owner == DEBIAN:
         remedy = 'Set ssh = "private", or bake on a base of your own that has the agent.'
         raise BadInput("Session Manager needs the SSM agent, which Debian's images lack.", remedy)
+
+
+def _subnets(cloud: aws.Cloud, going_on: Resumption | None) -> list[network.Subnet]:
+    """Those of the settings, unless a kept builder's security group is in another VPC."""
+    subnets = network.require_subnets(cloud)
+    if going_on and subnets[0].vpc_id != going_on.instance["VpcId"]:
+        return network.find_subnets(cloud, {"subnet-id": going_on.instance["SubnetId"]})
+    return subnets
 
 
 def _manifest_of_parent(record: Record, parent: Image) -> Manifest:
@@ -129,6 +156,7 @@ class Attempt:
     stage_seconds: dict[str, float] = field(default_factory=dict)
     security_group: str = ""
     busy_instance: str | None = None
+    has_run_steps: bool = False
     ami: Json | None = None
     report: boot_test.Report | None = None
     is_registering: bool = False
@@ -137,8 +165,62 @@ class Attempt:
     def recipe(self) -> Recipe:
         return self.job.step.recipe
 
+    @property
+    def journal(self) -> Journal:
+        return Journal.of(self.lease.folder)
+
     def bake(self) -> Json:
-        """Have Packer launch a builder, run the roles on it and make an AMI of it. Gives that AMI."""
+        """Run the roles on a builder, and make an AMI of it. Gives that AMI."""
+        if self.job.resumption:
+            return self._bake_on_kept_builder(self.job.resumption)
+        return self._bake_with_packer()
+
+    def _bake_on_kept_builder(self, going_on: Resumption) -> Json:
+        cloud, name, instance = self.cloud, self.draft.name, going_on.instance
+        instance_id = instance["InstanceId"]
+        self._note_launch(instance_id)
+        key = self.folder / f"{tags.of(instance)[tags.ROLE]}.key"
+        shutil.copy(self.lease.folder / kept.KEY, key)
+        title = f"Resume {name} on {instance_id}, which is kept until {going_on.builder.expires}"
+        with progress.step(title, self.stage_seconds, "packer"):
+            self.transcript.write(f"{name}: {self.draft.reason}")
+            self.security_group = instance["SecurityGroups"][0]["GroupId"]
+            network.allow_ssh(cloud, self.security_group, self.subnets[0])  # our address may have changed
+            host = ssh.instance_host(cloud, instance, self.draft.ssh_user, key, self.folder / "known_hosts")
+            self._provision_again(going_on, host)
+            # The clean-up has taken our key off the builder.
+            self.busy_instance = None
+            kept.forget(self.lease.folder)
+            marks = self.recipe.written.tags | self._run_tags()
+            self.transcript.ami_id = kept_builder.start_image(cloud, instance, name, marks)
+            self.ami = kept_builder.await_image(cloud, self.transcript.ami_id)
+            self.lease.end_instance(instance_id)
+            return self.ami
+
+    def _provision_again(self, going_on: Resumption, host: ssh.Host) -> None:
+        step, settings = self.job.step, self.cloud.settings
+        to_upload, stale = kept_builder.what_it_lacks(step.spec, going_on)
+        workspace.write(self.folder, step, self.job.big_files, self.draft, settings, self._launch(""), to_upload)
+        builder = going_on.builder
+        builder.with_history(builder.history.without_downloads()).save(self.cloud)  # the upload may be cut short
+        kept_builder.upload(self.lease, host, self.folder / "inputs.tar", stale)
+        resumption.begin(self.cloud, going_on, step)
+        self.has_run_steps = True
+
+        if not kept_builder.run_ansible(self.lease, host, self.folder, self._environment(), self.transcript):
+            if not self.transcript.failed_task:  # only now, since there was no launch that the check could save
+                self._require_readable_roles()
+            raise failures.of_ansible(self.transcript)
+
+    def _require_readable_roles(self) -> None:
+        users_roles = [playbook.folder_of(role) for role in self.job.step.spec.roles if role.kind != "shipped"]
+        role_syntax.require_in_workspace(self.folder / "ansible", users_roles)
+
+    def _environment(self) -> dict[str, str]:
+        journal = self.journal if self.keep_builder else None
+        return provision.environment(self.cloud, self.tool, self.folder, self.job.secrets, journal)
+
+    def _bake_with_packer(self) -> Json:
         name = self.draft.name
         with progress.step(f"Bake {name} on {self.base.name}", self.stage_seconds, "packer"):
             self._open_network()
@@ -147,8 +229,10 @@ class Attempt:
             workspace.write(
                 self.folder, step, self.job.big_files, self.draft, self.cloud.settings, self._launch(key_pair)
             )
-            users_roles = [playbook.folder_of(role) for role in step.spec.roles if role.kind != "shipped"]
-            role_syntax.require_in_workspace(self.folder / "ansible", users_roles)
+            self._require_readable_roles()
+            if self.keep_builder:
+                self.journal.request(step.spec)
+            self.has_run_steps = True
             self._run_packer(key_pair)
             self.busy_instance = None
             ami = waiting.wait_for(self._available_image, f"{name} to be listed", 300)
@@ -203,19 +287,19 @@ class Attempt:
         """Clean up, and then record the failure. Gives the error to raise."""
         failure = aws.explain(error) if isinstance(error, aws.ERRORS) else error
         causes: list[str] = []
-        kept: list[str] = []
+        how_to_go_on: list[str] = []
         if isinstance(failure, BakeryError):
             with suppress(*aws.FAILURES):
                 causes = failures.why_instances_ended(self.lease)
                 if self.keep_builder:
-                    kept = self._keep_instance()
-        if not kept:
+                    how_to_go_on = self._keep_instance()
+        if not how_to_go_on:
             self.lease.try_release(self._unfinished_image(), thorough=True)
         self._record_failure(str(failure) or "interrupted")
         if isinstance(failure, BakeryError):
-            advice = [*causes, *kept, failure.remedy]
+            advice = [*causes, failure.remedy, *how_to_go_on]
             if failure.details and not self.keep_builder and not isinstance(failure, BadInput):
-                advice.append("--keep-builder keeps the failing instance for a look.")
+                advice.append("--keep-builder keeps the failing instance, for a look and for --resume.")
             advice.append("This version is kept for its log, so the next bake gets a new one.")
             failure.message = f"{self.draft.name}: {failure.message}"
             failure.remedy = "\n".join(filter(None, [*advice, f"Log: {self.log_path}"]))
@@ -235,17 +319,19 @@ class Attempt:
     def _image_tags(self) -> dict[str, str]:
         return admission.identity_tags(self.draft) | {tags.STATE: tags.BUILDING, tags.BUCKET: self.record.bucket}
 
+    def _run_tags(self) -> dict[str, str]:
+        return self._image_tags() | self.lease.tags | {tags.ROLE: "builder", "Name": self.draft.name}
+
     def _launch(self, key_pair: str) -> template.Launch:
         cloud = self.cloud
         route = network.route(cloud)
-        own_tags = {tags.ROLE: "builder", "Name": self.draft.name}
         return template.Launch(
             region=cloud.region,
             base=self.base,
             ami_name=self.draft.name,
             # The image is born with the run's tags. Packer's step for other tags deletes it if one listing lags.
             image_tags={},
-            run_tags=self._image_tags() | self.lease.tags | own_tags,
+            run_tags=self._run_tags(),
             expires=times.iso(self.lease.expires),
             route=route,
             ssh_port=cloud.ssh_port if route == "public" else 22,
@@ -265,7 +351,7 @@ class Attempt:
                     self.lease,
                     self.tool,
                     self.folder,
-                    self.job.secrets,
+                    self._environment(),
                     self.transcript,
                     self.keep_builder,
                     self._note_launch,
@@ -325,12 +411,6 @@ class Attempt:
         [instance] = instances.describe_changed(self.cloud, ids, lambda raw: raw["State"]["Name"] != "pending")
         if instance["State"]["Name"] != "running":
             return []
-        marks = tags.of(instance)
-        key = self.lease.folder / "login.key"
-        shutil.copy(self.folder / f"{marks[tags.ROLE]}.key", key)
+        key = self.folder / f"{tags.of(instance)[tags.ROLE]}.key"
         self.lease.remove_some(lambda item: item.kind == "image", self._unfinished_image())
-        host = ssh.instance_host(self.cloud, instance, self.draft.ssh_user, key)
-        return [
-            f"Kept {self.busy_instance} until {marks[tags.EXPIRES]}:\n  {shlex.join(host.command())}",
-            f"`bakery sweep --run {self.cloud.settings.run_id} --yes` ends it sooner.",
-        ]
+        return keeping.keep(self.lease, instance, key, self.job, self.draft, self.has_run_steps)

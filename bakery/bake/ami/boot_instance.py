@@ -28,7 +28,8 @@ def request(bakes_lease: Lease, recipe: Recipe, ami: Json, key: Path) -> Json:
         "MinCount": 1,
         "MaxCount": 1,
         # A key of its own shows that the image takes a new one, and no longer the builder's.
-        "KeyName": lease.key_pair("boot-test", key),
+        # A resumed bake has the lease of an earlier boot test, so the name tells them apart.
+        "KeyName": lease.key_pair(f"boot-test-{ami['ImageId']}", key),
         "UserData": deadline.user_data(times.iso(lease.expires)),
         "InstanceInitiatedShutdownBehavior": "terminate",
         "TagSpecifications": tags.specifications(marks, "instance", "volume", "network-interface"),

@@ -54,6 +54,13 @@ def of(transcript: Transcript) -> BakeryError:
     return BakeryError("Packer failed.", "Correct what it names, or bake again.", details)
 
 
+def of_ansible(transcript: Transcript) -> BakeryError:
+    """The error for a run of Ansible without Packer that failed."""
+    if transcript.failed_task:
+        return of(transcript)
+    return BakeryError("Ansible failed.", "Correct what it names.", transcript.packer_error())
+
+
 def why_instances_ended(lease: Lease) -> list[str]:
     """A sentence for each instance of a bake that we did not end ourselves, which neither Packer nor SSH can tell."""
     wanted = {f"tag:{tags.LEASE}": lease.id, "instance-state-name": [*instances.LIVE, "terminated"]}

@@ -12,6 +12,7 @@ from bakery.bake import role_syntax
 from bakery.bake.ami import expiry, failures
 from bakery.bake.ami.packer import Packer
 from bakery.bake.ami.transcript import Transcript
+from bakery.bake.resume.journal import Journal
 from bakery.core import process, times
 from bakery.core.errors import BakeryError
 from bakery.recipe import secret_values
@@ -20,7 +21,9 @@ from bakery.recipe import secret_values
 _SNAPSHOT_SECONDS = 6 * 3600
 
 
-def _environment(cloud: aws.Cloud, packer: Packer, folder: Path) -> dict[str, str]:
+def environment(
+    cloud: aws.Cloud, packer: Packer, folder: Path, secrets: Mapping[str, str], journal: Journal | None
+) -> dict[str, str]:
     """The environment of Packer and Ansible: ours, without what would change the bake behind the recipe's back."""
     local = cloud.endpoint.variables() if cloud.endpoint else None
     inherited = credentials.environment(folder, cloud.settings.profile, local)
@@ -34,14 +37,16 @@ def _environment(cloud: aws.Cloud, packer: Packer, folder: Path) -> dict[str, st
     if mitogen and mitogen.origin:
         env["ANSIBLE_STRATEGY_PLUGINS"] = str(Path(mitogen.origin).parent / "plugins" / "strategy")
         env["ANSIBLE_STRATEGY"] = "mitogen_linear"
-    return env | packer.variables()
+    if journal:
+        env |= journal.variables(env)
+    return env | packer.variables() | {secret_values.BUNDLE: json.dumps(secrets)}
 
 
 def run(
     lease: Lease,
     packer: Packer,
     folder: Path,
-    secrets: Mapping[str, str],
+    env: Mapping[str, str],
     transcript: Transcript,
     keep: bool,
     on_launch: Callable[[str], None],
@@ -50,7 +55,6 @@ def run(
     packer.install_plugins(folder)
     argv = [str(packer.path), "build", "-color=false", f"-on-error={'abort' if keep else 'cleanup'}", "."]
     timeout = (lease.expires - times.now()).total_seconds() + _SNAPSHOT_SECONDS
-    env = _environment(lease.cloud, packer, folder) | {secret_values.BUNDLE: json.dumps(secrets)}
     watch = expiry.Watch(lease)
     transcript.start_run(on_launch)
     try:

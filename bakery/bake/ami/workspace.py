@@ -13,6 +13,7 @@ from bakery.aws import deadline
 from bakery.bake import builder_inputs, playbook
 from bakery.bake.ami import template
 from bakery.bake.plan import Step
+from bakery.bake.spec import BuildSpec
 from bakery.core import files
 from bakery.core.files import Json
 from bakery.core.frozen import BigFiles
@@ -24,9 +25,15 @@ NAMES = (template.FILE, "ansible", "deadline.sh", "inputs.tar")
 
 
 def write(
-    folder: Path, step: Step, big_files: BigFiles, facts: RecipeFacts, settings: Settings, launch: template.Launch
+    folder: Path,
+    step: Step,
+    big_files: BigFiles,
+    facts: RecipeFacts,
+    settings: Settings,
+    launch: template.Launch,
+    to_upload: BuildSpec | None = None,
 ) -> None:
-    """Fill the folder from the step's BuildSpec."""
+    """Fill the folder from the step's BuildSpec. A builder that has some inputs already gets only `to_upload`."""
     ansible = folder / "ansible"
     for name, tree in step.spec.playbook.items():
         big_files.write_tree(tree, ansible / name)
@@ -40,7 +47,7 @@ def write(
 
     (folder / "deadline.sh").write_text(deadline.user_data("@EXPIRES@"))
     template.write(folder, step, settings, launch)
-    builder_inputs.write(folder / "inputs.tar", step.spec, big_files, files.dump_versioned(facts.plain()))
+    builder_inputs.write(folder / "inputs.tar", to_upload or step.spec, big_files, files.dump_versioned(facts.plain()))
 
 
 def _variables(step: Step, settings: Settings, launch: template.Launch) -> Json:
