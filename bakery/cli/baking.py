@@ -110,9 +110,11 @@ def lock(
     everything: All = False,
     update: Annotated[bool, typer.Option("--update", help="Move every pin to the newest that fits.")] = False,
     refresh_base: RefreshBase = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print what would move, and write nothing.")] = False,
 ) -> None:
     """Pin base images, archives and packages in bakery.lock, and print what moved."""
     from bakery.bake import family
+    from bakery.core import progress
     from bakery.recipe.load import load_all
     from bakery.recipe.lock import pinning
 
@@ -121,10 +123,13 @@ def lock(
     # A base that is given by its id needs no pin, and so no credentials.
     needs_cloud = settings.local or not all(recipe.chain[0].written.base.ami for recipe in loaded)
     cloud = this.cloud() if needs_cloud else None
-    pinner = pinning.Pinner(settings, cloud, update, refresh_base)
+    pinner = pinning.Pinner(settings, cloud, update, refresh_base, dry_run=dry_run)
     moved = pinning.lock(pinner, family.with_parents(loaded, local=cloud is not None and cloud.is_local))
-    lines = [f"{name}: {move}" for name, moves in moved.items() for move in moves or ["nothing moved"]]
+    nothing = "nothing would move" if dry_run else "nothing moved"
+    lines = [f"{name}: {move}" for name, moves in moved.items() for move in moves or [nothing]]
     this.show([{"recipe": name, "moved": moves} for name, moves in moved.items()], "\n".join(lines))
+    if dry_run:
+        progress.note("Nothing was written. Leave out --dry-run to move the pins.")
 
 
 @command()

@@ -105,7 +105,7 @@ def diff(
     new: Image,
     form: Annotated[Literal["text", "markdown", "json"], typer.Option("--format", help="How.")] = "text",
 ) -> None:
-    """Show what changed between two images: base, kernel, components, recipe and packages."""
+    """Show what changed between two images: commits, base, components, recipe, the text of your files, packages."""
     from bakery.bake import image_diff
     from bakery.registry.details import find_manifest
 

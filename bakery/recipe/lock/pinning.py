@@ -36,6 +36,7 @@ class Pinner:
     # For commands that bake nothing: what cannot be pinned now is left out, with a warning.
     lenient: bool = False
     downloads: bool = True
+    dry_run: bool = False  # `save` only says what would move
     # By recipe. A child's driver and plugin must suit its parents' envs too, whose pins may not be saved yet.
     found: dict[str, Pins] = field(default_factory=dict, init=False, compare=False)
 
@@ -113,7 +114,8 @@ class Pinner:
             sha256 = download.fetch(archive.url)
             is_new = old is None or old.sha256 != sha256
             if is_new and not self.lenient:
-                progress.warn(f"{recipe.name}: {name} pinned on first use: {source} has sha256 {sha256}.")
+                pinned = "would be pinned" if self.dry_run else "pinned"
+                progress.warn(f"{recipe.name}: {name} {pinned} on first use: {source} has sha256 {sha256}.")
         elif path:
             _require_checksum(name, path, sha256)
 
@@ -129,6 +131,8 @@ class Pinner:
         kept = {name: pin for name, pin in old.archives.items() if name in for_aws}
         pins = pins.model_copy(update={"archives": kept | pins.archives})
         moves = list(pins.moves_since(old))
+        if self.dry_run:
+            return moves
         if self._local_bases:
             lockfile.write(self._local_bases, recipe.name, Pins(base=pins.base))
             pins = pins.model_copy(update={"base": _saved(lockfile.FILE, recipe).base})
