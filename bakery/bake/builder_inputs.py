@@ -4,6 +4,7 @@ import io
 import tarfile
 from pathlib import Path, PurePosixPath
 
+from bakery.bake import env_inputs
 from bakery.bake.spec import BuildSpec, Download, PinnedEnvironment
 from bakery.core.frozen import BigFiles, FrozenTree
 from bakery.recipe.lock.packages import CondaPackage
@@ -45,21 +46,12 @@ def _add_download(archive: tarfile.TarFile, name: str, download: Download, big_f
 
 
 def _add_environment(archive: tarfile.TarFile, name: str, environment: PinnedEnvironment) -> None:
-    packages = [CondaPackage.parse(line) for line in environment.conda]
     if name == "micromamba":  # it installs the other environments, so it is a plain download
-        tool = next(package for package in packages if package.name == name)
+        tool = next(package for package in map(CondaPackage.parse, environment.conda) if package.name == name)
         _add_text(archive, f"downloads/{name}", f"{tool.url}\n{tool.sha256}\n")
         return
-    lines = [f"{package.url}#sha256:{package.sha256}" for package in packages]
-    _add_text(archive, f"packages/{name}.conda", "\n".join(["@EXPLICIT", *lines, ""]))
-
-    # pip refuses a file that mixes packages with hashes and checkouts, which have none.
-    hashed = [line for line in environment.pip if " --hash=" in line]
-    checkouts = [line for line in environment.pip if " --hash=" not in line]
-    if hashed:
-        _add_text(archive, f"packages/{name}.pip", "\n".join([*environment.pip_options, *hashed, ""]), 0o600)
-    if checkouts:
-        _add_text(archive, f"packages/{name}.checkouts", "\n".join([*environment.pip_options, *checkouts, ""]), 0o600)
+    for ending, lines in env_inputs.lists(archive, environment).items():
+        _add_text(archive, f"packages/{name}.{ending}", "\n".join([*lines, ""]), 0o600)
 
 
 def _add_text(archive: tarfile.TarFile, name: str, text: str, mode: int = 0o644) -> None:

@@ -153,4 +153,4 @@ def _texts_in(value: Any) -> Iterator[str]:
 def _packages(environment: PinnedEnvironment) -> list[Any]:
     options = [line for line in environment.pip_options if not _PIP_ADDRESS.match(line)]
     pip = [secret_signs.mask(pin) if " @ " in pin else pin for pin in environment.pip]  # as the lock has them
-    return [environment.conda, pip, *options]
+    return [environment.conda, pip, *options, *environment.compiled]

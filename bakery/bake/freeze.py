@@ -5,15 +5,14 @@ import hashlib
 import stat
 from pathlib import Path
 
-from bakery.bake import freeze_roles
-from bakery.bake.spec import BuildSpec, Disk, Download, FrozenScript, PinnedEnvironment, Upload, Variables
+from bakery.bake import freeze_envs, freeze_roles
+from bakery.bake.spec import BuildSpec, Disk, Download, FrozenScript, Upload, Variables
 from bakery.catalog.component import Archive
 from bakery.checks import sources
 from bakery.core import assets, download
 from bakery.core.files import Json
 from bakery.core.frozen import FrozenFile, Reader
 from bakery.recipe import role_order, scripts, variables
-from bakery.recipe.lock import addresses, solve
 from bakery.recipe.lock.lockfile import ArchivePin, Pins
 from bakery.recipe.model import Recipe
 
@@ -25,6 +24,9 @@ def freeze(recipe: Recipe, pins: Pins, base_id: str, kms_key: str | None, reader
     builder = recipe.written.builder
     uploads = tuple(Upload(target, reader.tree(source, follow=False)) for target, source in placed_files(recipe))
     roles, dependencies = freeze_roles.of(role_order.of_bake(recipe), recipe.written.vars, recipe.galaxy, reader)
+    archives = {
+        name: _download(archive, pins.archives.get(name), reader) for name, archive in recipe.archives().items()
+    }
     return BuildSpec(
         base_id=base_id,
         os_release=recipe.system.release,
@@ -36,10 +38,8 @@ def freeze(recipe: Recipe, pins: Pins, base_id: str, kms_key: str | None, reader
         variables=_variables(recipe),
         uploads=uploads,
         scripts=tuple(_script(name, script) for name, script in scripts.by_name(recipe.written.scripts).items()),
-        downloads={
-            name: _download(archive, pins.archives.get(name), reader) for name, archive in recipe.archives().items()
-        },
-        environments=_environments(recipe, pins),
+        downloads=archives | freeze_envs.local_packages(pins),
+        environments=freeze_envs.environments(recipe, pins),
         checks=sources.of(recipe, reader),
     )
 
@@ -65,6 +65,8 @@ def _script(name: str, script: scripts.Script) -> FrozenScript:
 def _variables(recipe: Recipe) -> Variables:
     # Of a component that this bake adds to, such as more conda envs, roles get only the addition.
     ours = variables.describing(recipe) | variables.of_components(recipe, recipe.own)
+    if of_envs := freeze_envs.variables(recipe):
+        ours["conda_variables"] = of_envs
     prefixes = {name: component.definition.prefix for name, component in recipe.components.present().items()}
     components: dict[str, Json] = {name: {} for name in prefixes}
     derived = {}
@@ -88,14 +90,3 @@ def _download(archive: Archive, pin: ArchivePin | None, reader: Reader) -> Downl
     # Pinning has just hashed the file, and its private copy will be verified against that.
     file = FrozenFile(".", 0o644, sha256=sha256, source=path) if sha256 else reader.tree(path)[0]
     return Download(f"file:{path.name}", sha256, archive.signed, file)
-
-
-def _environments(recipe: Recipe, pins: Pins) -> dict[str, PinnedEnvironment]:
-    pinned = {}
-    for name, wanted in recipe.environments().items():
-        if pin := pins.environments.get(name):
-            lines = solve.pip_lines(wanted)
-            options = tuple(line for line in lines if line.startswith("-"))
-            pip = tuple(addresses.for_builder(package, lines) for package in pin.pip)
-            pinned[name] = PinnedEnvironment(pin.conda, pip, options)
-    return pinned

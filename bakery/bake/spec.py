@@ -66,6 +66,7 @@ class PinnedEnvironment:
     conda: tuple[str, ...]
     pip: tuple[str, ...]
     pip_options: tuple[str, ...]
+    compiled: tuple[str, ...] = ()  # the pip packages for which the builder needs a compiler
 
 
 @dataclass(frozen=True)

@@ -110,7 +110,7 @@ def _download(download: Download) -> Download:
 def _environment(environment: PinnedEnvironment) -> PinnedEnvironment:
     pip = tuple(map(redact.text, environment.pip))
     options = tuple(redact.text(line.partition("?")[0]) for line in environment.pip_options)
-    return PinnedEnvironment(environment.conda, pip, options)
+    return replace(environment, pip=pip, pip_options=options)
 
 
 def _checks(checks: CheckSources) -> CheckSources:

@@ -1,7 +1,7 @@
 """A component as a recipe asks for it: the options that it is given, and what follows from them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -26,6 +26,10 @@ class Environment:
     conda: tuple[str, ...]
     pip: tuple[str, ...] = ()
     requirements: Path | None = None
+    file: Path | None = None  # an environment.yml
+    arch: str = "x86_64"  # the image's, for that file's selectors
+    # The text of each file that has been read, so that an edit during a build cannot part the lock from the bake.
+    texts: dict[Path, str] = field(default_factory=dict, compare=False, repr=False)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ A class declares the options that its code reads. Their types, defaults and desc
 argument_specs.yml, except for the maps that roles never see.
 """
 
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -44,16 +45,22 @@ class _FetchingComponent(Component, DownloadOptions):
 
 
 class CondaEnv(Model):
-    conda: tuple[Specification, ...] = Field((), description="conda-forge specs.")
+    file: Path | None = Field(None, description="A conda environment.yml. The other keys add to it.")
+    conda: tuple[Specification, ...] = Field((), description="conda specs, from conda-forge or as `CHANNEL::NAME`.")
     pip: tuple[Specification, ...] = Field((), description="pip specs.")
     requirements: Path | None = Field(None, description="A pip requirements file.")
     aliases: tuple[Name, ...] = Field((), description="Other names that activate this env.")
+
+    @cached_property
+    def environment(self) -> Environment:
+        """Always the same one, which keeps the text of its files."""
+        return Environment(self.conda, self.pip, self.requirements, self.file)
 
 
 class Conda(Component):
     """Solves each env, and lets a child recipe add more of them."""
 
-    computed = ("envs", "aliases")
+    computed = ("envs", "aliases", "variables")
     envs: dict[Name, CondaEnv] = Field({}, description="Named envs.")
 
     @model_validator(mode="after")
@@ -69,7 +76,7 @@ class Conda(Component):
     def environments(self, siblings: "Components") -> dict[str, Environment]:
         wanted = {"conda": Environment(("conda", "pip", "python=3.12"))}
         for name, env in self.envs.items():
-            wanted[f"envs/{name}"] = Environment(env.conda, env.pip, env.requirements)
+            wanted[f"envs/{name}"] = env.environment
         return wanted
 
     def variables(self, target: Target) -> Json:

@@ -10,7 +10,7 @@ from bakery.catalog.releases import FIRST_TORCH_WITH_CUDA_ON_ARM, TORCH_WHEELS
 from bakery.catalog.target import Target
 from bakery.core.errors import BadInput
 from bakery.core.versions import at_least, before, numbers
-from bakery.recipe.lock import solve
+from bakery.recipe.lock import solve, specs
 from bakery.recipe.lock.lockfile import EnvironmentPin, Pins
 from bakery.recipe.lock.packages import CondaPackage, pip_name_and_version
 from bakery.recipe.model import Recipe
@@ -22,6 +22,8 @@ _RUNTIME_WHEEL = r"nvidia-cuda-runtime(-cu\d+)?|cuda-toolkit"
 _NCCL_WHEEL = r"nvidia-nccl(-cu\d+)?"
 # PyTorch names a build cu130 in a wheel's version and in its index's address, and cuda130 on conda-forge.
 _BUILD = r"(?:cu(?:da)?(?P<major>\d{1,2})(?P<minor>\d)|cpu)(?!\d)"
+# On its own channel the build is py3.11_cuda12.1_cudnn8.9.2_0.
+_CONDA_BUILD = r"(?:py[\d.]+_)?(?:cuda(?P<major>\d{1,2})\.?(?P<minor>\d)|cpu)(?!\d)"
 
 
 @dataclass(frozen=True)
@@ -44,16 +46,23 @@ def of(recipe: Recipe, pins: Mapping[str, Pins]) -> list[EnvLibraries]:
             if not key.startswith("envs/"):
                 continue
             try:
-                lines = solve.pip_lines(wanted)
+                asked = specs.of(wanted)
             except BadInput:
-                continue  # pinning reports a requirements file that cannot be used
+                continue  # pinning reports a file that cannot be used
             name = key.removeprefix("envs/")
             pin = pins[link.name].environments.get(key) if link.name in pins else None
-            if pin and pin.request == solve.request(link, key, wanted):
+            if pin and solve.is_current(pin.request, link, key, wanted):
                 found.append(_from_pin(name, pin))
             else:
-                found.append(_from_specs(name, wanted.conda, lines, link.target))
+                found.append(_from_specs(name, asked.conda_specs(), _pip_lines(asked), link.target))
     return found
+
+
+def _pip_lines(asked: specs.Specs) -> list[str]:
+    """The options and requirements. A constraint stands for a requirement that gives only the name."""
+    limits = {line.name: line.text for line in asked.pip.constraints}
+    lines = [option.line.text for option in asked.pip.options]
+    return lines + [limits.get(line.text, line.text) for line in asked.pip.requirements]
 
 
 def _from_pin(name: str, pin: EnvironmentPin) -> EnvLibraries:
@@ -70,7 +79,7 @@ def _from_pin(name: str, pin: EnvironmentPin) -> EnvLibraries:
 
     env = EnvLibraries(name, cuda, nccl, pytorch="torch" in pip or "pytorch" in conda)
     if "pytorch" in conda:
-        return _with_build(env, re.match(_BUILD, conda["pytorch"].build))
+        return _with_build(env, re.match(_CONDA_BUILD, conda["pytorch"].build))
     if "torch" not in pip:
         return env
     build = _wheel_build(pip["torch"])
@@ -90,7 +99,7 @@ def _from_specs(name: str, conda_specs: Sequence[str], pip_lines: list[str], tar
         version = _exact_version(requirement)
         if version:
             exact[package] = version
-    cuda = _newest(exact, _RUNTIME_WHEEL) or _conda_version(conda_specs, "cuda-version")
+    cuda = _newest(exact, _RUNTIME_WHEEL) or _conda_version(conda_specs, "(?:cuda-version|pytorch-cuda|cudatoolkit)")
     nccl = _newest(exact, _NCCL_WHEEL) or _conda_version(conda_specs, "nccl")
     for spec in conda_specs:
         if re.match(r"(.*::)?pytorch(-gpu)?([^\w-]|$)", spec):

@@ -149,9 +149,10 @@ def _require_files(written: RecipeFile, document: YamlDocument) -> None:
     if written.components.conda is None:
         return
     for name, env in written.components.conda.envs.items():
-        if env.requirements and not env.requirements.is_file():
-            where = document.where(("components", "conda", "envs", name, "requirements"))
-            raise BadInput(f"{where}: {env.requirements} does not exist.", _RELATIVE_PATHS)
+        for key, path in (("file", env.file), ("requirements", env.requirements)):
+            if path and not path.is_file():
+                where = document.where(("components", "conda", "envs", name, key))
+                raise BadInput(f"{where}: {path} does not exist.", _RELATIVE_PATHS)
 
 
 def _require_galaxy_file(written: RecipeFile, document: YamlDocument) -> None:

@@ -164,8 +164,8 @@ def _make_paths_absolute(document: YamlDocument, folder: Path) -> None:
     _make_urls_absolute(components, folder)
     envs = _as_map(_as_map(components.get("conda")).get("envs"))
     for env in map(_as_map, envs.values()):
-        if "requirements" in env:
-            env["requirements"] = absolute(env["requirements"])
+        for key in env.keys() & {"file", "requirements"}:
+            env[key] = absolute(env[key])
     for key in ("before", "roles"):
         if isinstance(data.get(key), list):
             data[key] = [path_or_name(role) for role in data[key]]

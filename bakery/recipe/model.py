@@ -220,7 +220,8 @@ class Recipe:
             wanted["python"] = Environment(("python=3.12",))  # for Ansible
         if not wanted:
             return {}
-        return {"micromamba": Environment(("micromamba>=2",)), **wanted}
+        wanted = {"micromamba": Environment(("micromamba>=2",)), **wanted}
+        return {name: replace(environment, arch=self.target.arch) for name, environment in wanted.items()}
 
     def resolved(self) -> Json:
         """The whole recipe as plain data, without this machine's paths."""

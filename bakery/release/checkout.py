@@ -119,7 +119,7 @@ def _changed_requests(recipe: Recipe, layer: Ancestor) -> Iterator[str]:
             yield f"archive {name}"
     for name, wanted in recipe.environments().items():
         pinned = layer.lock.environments.get(name)
-        if pinned is None or pinned.request != solve.request(recipe, name, wanted):
+        if pinned is None or not solve.is_current(pinned.request, recipe, name, wanted):
             yield f"packages of {name}"
     yield from checkout_galaxy.changed_requests(recipe, layer)
 

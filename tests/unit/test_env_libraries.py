@@ -48,7 +48,7 @@ def found(recipe):
         ({"pip": ["torch>=2.4.1,<2.5"]}, "12.1", "2.20.5", False),
         ({"pip": ["torch==2.99.0"]}, "13.2", "2.32.3", False),
         ({"pip": ["torch==2.11.0; sys_platform == 'darwin'"]}, None, None, True),
-        ({"pip": ["torchmetrics==1.8.2", "not a requirement!"]}, None, None, True),
+        ({"pip": ["torchmetrics==1.8.2", "git+https://example.com/torch"]}, None, None, True),
         ({"pip": ["nvidia-nccl-cu12==2.21.5", "nvidia_cuda_runtime_cu12==12.4.127"]}, "12.4.127", "2.21.5", True),
         ({"conda": ["pytorch=*=cuda129*"]}, "12.9", None, True),
         ({"conda": ["pytorch-gpu", "cuda-version=13.0", "nccl=2.28.9.1"]}, "13.0", "2.28.9", True),

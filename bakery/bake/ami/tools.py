@@ -8,22 +8,22 @@ from pathlib import Path
 from bakery.catalog.systems import host_arch
 from bakery.core import download
 from bakery.core.errors import BakeryError
-from bakery.recipe.lock import solve
-from bakery.recipe.lock.packages import CondaPackage
+from bakery.recipe.lock import conda_solver
+from bakery.recipe.lock.packages import SUBDIR, CondaPackage
 
 
 def host_subdir() -> str:
     """conda's name for this machine's platform."""
     if sys.platform == "darwin":
         return "osx-arm64" if host_arch() == "arm64" else "osx-64"
-    return solve.SUBDIR[host_arch()]
+    return SUBDIR[host_arch()]
 
 
 def find(spec: str, cache: Path) -> CondaPackage:
     """The package that a spec such as `packer=1.9.5` chooses for this machine."""
     system = {"__osx": "11.0"} if sys.platform == "darwin" else {"__glibc": "2.28"}
     virtual = {"__unix": "0", **system}
-    packages = map(solve.package_of, solve.conda_records([spec], host_subdir(), virtual, cache))
+    packages = map(conda_solver.package_of, conda_solver.records([spec], host_subdir(), virtual, cache))
     return next(package for package in packages if package.name == spec.partition("=")[0])
 
 

@@ -33,6 +33,11 @@ def for_lock(pin: str, lines: Sequence[str], variables: Mapping[str, str]) -> st
     return pin.replace(address, kept)
 
 
+def for_solver(pin: str, lines: Sequence[str], variables: Mapping[str, str]) -> str:
+    """A pin with the credentials that `lines` give its address."""
+    return expand(for_builder(for_lock(pin, lines, variables), lines), variables)
+
+
 def for_builder(pin: str, lines: Sequence[str]) -> str:
     """A pin of the lock with the written-out secret that `for_lock` masked in it."""
     if redact.MASK not in pin:

@@ -9,10 +9,10 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from bakery.catalog.formats import Sha256
-from bakery.core import files
+from bakery.core import download, files
 from bakery.core.errors import BadInput, BakeryError
 from bakery.core.validation import KeyPath, matching, validate
-from bakery.recipe.lock.packages import CondaPackage, pip_name_and_version
+from bakery.recipe.lock.packages import CondaPackage, local_pip_file, pip_name_and_version
 
 FILE = Path("bakery.lock")
 _LARGEST = 32 * files.MIB
@@ -55,6 +55,7 @@ class EnvironmentPin(_Entry):
     request: str
     conda: tuple[_CondaLine, ...]
     pip: tuple[_PipLine, ...] = ()
+    compiled: tuple[str, ...] = ()  # the pip packages for which the builder needs a compiler
 
     def versions(self) -> dict[str, str]:
         """Each package's version, by its name."""
@@ -64,6 +65,14 @@ class EnvironmentPin(_Entry):
         for name, version in map(pip_name_and_version, self.pip):
             versions[f"{name} (pip)"] = version
         return versions
+
+    def local_files(self) -> dict[Path, str]:
+        """The sha256 of each package that is a file of this machine."""
+        found = dict(filter(None, map(local_pip_file, self.pip)))
+        for package in map(CondaPackage.parse, self.conda):
+            if path := download.local_path(package.path):
+                found[path] = package.sha256
+        return found
 
 
 class GalaxyPin(_Entry):

@@ -2,8 +2,23 @@
 
 import re
 from dataclasses import dataclass
+from pathlib import Path
+
+from bakery.core import download
 
 CHANNEL = "conda-forge"
+SUBDIR = {"x86_64": "linux-64", "arm64": "linux-aarch64"}
+# A name such as nvidia/label/cuda-12.1.0, an address, or a folder.
+_ANY_CHANNEL = r"[\w-][\w.-]*(?:/[\w-][\w.-]*)*|https?://\S+|file:.+"
+
+
+def channel_url(channel: str) -> str:
+    """A channel's address. That of a named one is never stored, since rattler knows where it is."""
+    from rattler import Channel
+
+    if folder := download.local_path(channel):
+        return folder.absolute().as_uri()
+    return str(Channel(channel).base_url).removesuffix("/")
 
 
 @dataclass(frozen=True)
@@ -15,9 +30,8 @@ class CondaPackage:
 
     @classmethod
     def parse(cls, line: str) -> "CondaPackage":
-        found = re.fullmatch(
-            r"([\w-]+/[\w-]+/[\w.+!-]+-[\w.+!]+-[\w.+]+\.(?:conda|tar\.bz2)) sha256:([0-9a-f]{64})", line
-        )
+        file_name = r"[\w.+!-]+-[\w.+!]+-[\w.+]+\.(?:conda|tar\.bz2)"
+        found = re.fullmatch(rf"((?:{_ANY_CHANNEL})/[\w-]+/{file_name}) sha256:([0-9a-f]{{64}})", line)
         if not found:
             raise ValueError(f"'{line}' is not CHANNEL/SUBDIR/FILE sha256:HASH.")
         return cls(*found.groups())
@@ -44,14 +58,17 @@ class CondaPackage:
 
     @property
     def url(self) -> str:
-        """The package's address. It is never stored, since rattler knows where a channel is."""
-        from rattler import Channel
-
-        channel, _, rest = self.path.partition("/")
-        return f"{Channel(channel).base_url}{rest}"
+        channel, subdir, file_name = self.path.rsplit("/", 2)
+        return f"{channel_url(channel)}/{subdir}/{file_name}"
 
 
 def pip_name_and_version(line: str) -> tuple[str, str]:
     """The two parts of a pin `NAME==VERSION --hash=...`, or of `NAME @ URL`."""
     name, version = re.split(r"==| @ ", line.partition(" --hash")[0], maxsplit=1)
     return name, version
+
+
+def local_pip_file(line: str) -> tuple[Path, str] | None:
+    """The path and the sha256 of a pin that is a file of this machine."""
+    path = download.local_path(pip_name_and_version(line)[1])
+    return (path, line.rpartition(":")[2]) if path else None

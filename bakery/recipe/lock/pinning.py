@@ -14,7 +14,7 @@ from bakery.core.errors import BadInput, BakeryError
 from bakery.core.settings import Settings
 from bakery.recipe import base_image, rule_check, secret_values
 from bakery.recipe.base_image import BaseImage
-from bakery.recipe.lock import addresses, lockfile, solve
+from bakery.recipe.lock import addresses, lockfile, solve, specs
 from bakery.recipe.lock.lockfile import ArchivePin, BasePin, EnvironmentPin, GalaxyPins, Pins
 from bakery.recipe.model import Recipe
 
@@ -165,12 +165,18 @@ class Pinner:
     def _environment(
         self, recipe: Recipe, name: str, wanted: Environment, old: EnvironmentPin | None
     ) -> EnvironmentPin:
-        request = solve.request(recipe, name, wanted)
-        if old and old.request == request and not self.update:
+        if old and solve.is_current(old.request, recipe, name, wanted) and not self.update:
+            for path, sha256 in old.local_files().items():
+                _require_same_package(name, path, sha256)
             return _without_secrets(old, solve.pip_lines(wanted))
         progress.detail(f"Solving {name} for {recipe.name}")
-        conda, pip = solve.solve(wanted, recipe.target, solve.cuda_for(recipe, name), self.settings.cache)
-        return EnvironmentPin(request=request, conda=tuple(conda), pip=tuple(pip))
+        solved = solve.solve(wanted, recipe.target, solve.cuda_for(recipe, name), self.settings.cache)
+        for line in specs.of(wanted).file.own_names:
+            progress.note(f"{line.where}: `{line.text}` is not used; the env is /opt/conda/{name}.")
+        for remark in solved.remarks:
+            progress.warn(f"{recipe.name}: {name}: {remark}")
+        request = solve.request(recipe, name, wanted)
+        return EnvironmentPin(request=request, conda=solved.conda, pip=solved.pip, compiled=solved.compiled)
 
 
 def _saved(path: Path, recipe: Recipe) -> Pins:
@@ -222,6 +228,12 @@ def _require_checksum(name: str, path: Path, pinned: str) -> None:
             f"The checksum of {name} does not match: {path} has sha256 {found}, and the pin is {pinned}.",
             "If that change is expected, set `sha256` in the recipe or run `bakery lock --update`.",
         )
+
+
+def _require_same_package(name: str, path: Path, pinned: str) -> None:
+    if download.file_sha256(path) != pinned:
+        cause = f"{path} has changed since it was pinned for {name}."
+        raise BadInput(cause, "If that change is expected, run `bakery lock --update`.")
 
 
 def complete(recipe: Recipe, pins: Pins) -> bool:

@@ -1,70 +1,41 @@
 """Solving conda and pip packages for the image's Python, architecture and glibc, not this machine's."""
 
-import asyncio
-import atexit
 import hashlib
-import os
 import re
-import sys
 import tempfile
-import time
-import tomllib
 from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bakery.catalog.component import Environment
-from bakery.catalog.systems import MACHINE
 from bakery.catalog.target import Target
-from bakery.core import files, process, redact, secret_signs
-from bakery.core.errors import BadInput, BakeryError
+from bakery.core import download, redact, secret_signs
+from bakery.core.errors import BadInput
 from bakery.recipe import secret_values
-from bakery.recipe.lock import addresses
-from bakery.recipe.lock.packages import CHANNEL, CondaPackage
+from bakery.recipe.lock import addresses, conda_solver, installable, specs
+from bakery.recipe.lock.packages import CHANNEL, SUBDIR, CondaPackage
+from bakery.recipe.lock.specs import ANACONDA, DEFAULT_PYTHON, Specs
 from bakery.recipe.model import Recipe
 
 if TYPE_CHECKING:
     from rattler import RepoDataRecord
 
-SUBDIR = {"x86_64": "linux-64", "arm64": "linux-aarch64"}
-DEFAULT_PYTHON = "python=3.12"
-# The glibc versions for which uv has a platform.
-_MANYLINUX = (17, 28, *range(31, 41))
+
+@dataclass(frozen=True)
+class Solution:
+    """The lines of an env in the lock, and what the user should hear of how they came about."""
+
+    conda: tuple[str, ...]
+    pip: tuple[str, ...] = ()
+    compiled: tuple[str, ...] = ()  # the pip packages for which the builder needs a compiler
+    remarks: list[str] = field(default_factory=list)
 
 
 def pip_lines(environment: Environment) -> list[str]:
-    """The env's pip specs and options, with requirements files read in."""
-    lines = list(environment.pip)
-    if environment.requirements:
-        lines += _requirements(environment.requirements, ())
-        secret_values.remember_those_in(lines)
-    return lines
-
-
-def _requirements(path: Path, trail: tuple[Path, ...]) -> list[str]:
-    if path.resolve() in trail:
-        raise BadInput(f"{path} includes itself.", "Remove that -r line.")
-    lines = []
-    for raw in files.read_text(path).replace("\\\n", " ").split("\n"):
-        line = re.sub(r"(^|\s)#.*", "", raw).strip()
-        included = re.fullmatch(r"(?:-r|--requirement)[\s=]*(.+)", line)
-        if included:
-            lines += _requirements(path.parent / included[1], (*trail, path.resolve()))
-        elif re.match(r"-[ec]|--editable|--constraint|[./]", line):
-            remedy = "Name packages or URLs; copy local code with `files` and install it in a role."
-            raise BadInput(f"{path}: '{line}' refers to this machine's files, which the builder lacks.", remedy)
-        elif line:
-            lines.append(line)
-    return lines
-
-
-def conda_specs(environment: Environment) -> list[str]:
-    """The env's conda specs. One that asks for pip packages, or for nothing, gets Python and pip."""
-    specs = list(environment.conda)
-    names = {re.split(r"[^\w.-]", spec.rpartition("::")[2])[0] for spec in specs}
-    if environment.pip or environment.requirements or not specs:
-        specs += [spec for spec in (DEFAULT_PYTHON, "pip") if spec.partition("=")[0] not in names]
-    return sorted(specs)
+    """The env's pip options, requirements and constraints, with its files read in."""
+    return specs.of(environment).pip_lines()
 
 
 def cuda_for(recipe: Recipe, name: str) -> str | None:
@@ -76,123 +47,117 @@ def cuda_for(recipe: Recipe, name: str) -> str | None:
 
 def request(recipe: Recipe, name: str, wanted: Environment) -> str:
     """All that a solve depends on, in one line. A pin holds for as long as this stays the same."""
-    parts = [*conda_specs(wanted), f"for {recipe.target.arch}", f"glibc {recipe.system.glibc}"]
+    found = specs.of(wanted)
+    lines = [*(option.line for option in found.pip.options), *found.pip.requirements]
+    constraints = [f"constraint {line.text}" for line in found.pip.constraints]
+    return _request(recipe, name, found, [line.text for line in lines] + constraints)
+
+
+def is_current(pinned_request: str, recipe: Recipe, name: str, wanted: Environment) -> bool:
+    """Whether a pin answers what the recipe asks now. Release 0.1.0 hashed pip's lines with all their spaces."""
+    if pinned_request == request(recipe, name, wanted):
+        return True
+    found = specs.of(wanted)
+    as_written = [line.written for line in found.pip.lines()]
+    return not found.pip.constraints and pinned_request == _request(recipe, name, found, as_written)
+
+
+def _request(recipe: Recipe, name: str, found: Specs, lines: list[str]) -> str:
+    parts = [*found.conda_specs(), f"for {recipe.target.arch}", f"glibc {recipe.system.glibc}"]
     cuda = cuda_for(recipe, name)
     if cuda:
         parts.append(f"CUDA {cuda}")
-    lines = pip_lines(wanted)
+    if found.channels != [CHANNEL]:
+        parts.append(f"from {' '.join(found.channels)}")
     if lines:  # as a digest, since they may name an index
         digest = hashlib.sha256("\n".join(sorted(lines)).encode()).hexdigest()
         parts.append(f"pip {digest[:12]}")
     return secret_signs.mask(", ".join(parts))
 
 
-def conda_records(specs: Sequence[str], subdir: str, virtual: dict[str, str], cache: Path) -> list["RepoDataRecord"]:
-    """conda-forge's packages for the specs, on a system with these virtual packages, such as `__glibc`."""
-    import rattler
-    from rattler import exceptions
+def solve(environment: Environment, target: Target, cuda: str | None, cache: Path) -> Solution:
+    """The env's packages, at the newest versions that go together and that the builder can install."""
+    from bakery.recipe.lock.negotiation import Negotiation
+    from bakery.recipe.lock.pip_solver import PipSolver
 
-    present = [
-        rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0"))
-        for name, version in virtual.items()
-    ]
-    solving = rattler.solve(
-        [CHANNEL],
-        specs,
-        gateway=rattler.Gateway(cache_dir=cache / "repodata"),
-        platforms=[rattler.Subdir(subdir), rattler.Subdir("noarch")],
-        virtual_packages=present,
-    )
-    # rattler's threads still hold Python objects just after a solve, and abort an interpreter that is exiting.
-    atexit.unregister(time.sleep)
-    atexit.register(time.sleep, 0.2)
-    try:
-        return asyncio.run(solving)
-    except (exceptions.SolverError, exceptions.InvalidMatchSpecError) as error:
-        system = f"{subdir} with glibc {virtual['__glibc']}" if "__glibc" in virtual else subdir
-        cause = f"{CHANNEL} has no packages for {', '.join(specs)} on {system}."
-        details = "\n".join(str(error).splitlines()[:15])
-        raise BadInput(cause, "Correct the names, or choose other versions.", details) from None
-    except (exceptions.GatewayError, exceptions.FetchRepoDataError) as error:
-        raise BakeryError(f"Cannot read {CHANNEL}'s index.", "Check the network.", str(error)) from None
+    found = specs.of(environment)
+    lines = found.pip_lines()
+    variables = secret_values.require(secret_values.referenced(lines), "Solving the pip packages")
+    secret_values.require_fit_for_addresses(lines, variables)
+    installable.require_trusted_indexes(found, variables)
+    _require_local_channels(found)
 
-
-def package_of(record: "RepoDataRecord") -> CondaPackage:
-    """The pin of a solved package."""
-    if not record.sha256:
-        raise BadInput(f"{CHANNEL} lists no sha256 for {record.file_name}.", "Choose a newer version of it.")
-    return CondaPackage(f"{CHANNEL}/{record.subdir}/{record.file_name}", record.sha256.hex())
-
-
-def solve(environment: Environment, target: Target, cuda: str | None, cache: Path) -> tuple[list[str], list[str]]:
-    """The conda and the pip lines of the lock."""
     virtual = {"__unix": "0", "__linux": "5.10", "__glibc": target.system.glibc}
     if cuda:
         virtual["__cuda"] = cuda
-    lines = pip_lines(environment)
-    variables = secret_values.require(secret_values.referenced(lines), "Solving the pip packages")
-    secret_values.require_fit_for_addresses(lines, variables)
-    records = conda_records(conda_specs(environment), SUBDIR[target.arch], virtual, cache)
-    packages = sorted(map(package_of, records), key=lambda package: package.name)
-    conda = [str(package) for package in packages]
-    if not lines:
-        return conda, []
-    python = next(package.version for package in packages if package.name == "python")
-    expanded = [addresses.expand(line, variables) for line in lines]
-    pins = _solve_pip(expanded, _python_packages(records), python, target, cache)
-    return conda, [addresses.for_lock(pin, lines, variables) for pin in pins]
+    solve_conda = partial(_solve_conda, found, SUBDIR[target.arch], virtual, cache)
+    records = solve_conda(())
+    if not found.pip.requirements:
+        return Solution(tuple(map(str, _packages(records))), remarks=_remarks(found))
 
-
-def _python_packages(records: Sequence["RepoDataRecord"]) -> list[str]:
-    """What conda installs for Python, as constraints: pip must keep these, and not replace them."""
-    constraints = []
-    for record in records:
-        constraint = f"{record.name.normalized}=={record.version}"
-        needs_python = any(need.split()[0] == "python" for need in record.depends)
-        if needs_python and re.fullmatch(r"[a-z][\w.-]*==\d+(\.\d+)*", constraint):
-            constraints.append(constraint)
-    return constraints
-
-
-def _solve_pip(lines: list[str], held: list[str], python: str, target: Target, cache: Path) -> list[str]:
-    glibc = max(minor for minor in _MANYLINUX if minor <= int(target.system.glibc.partition(".")[2]))
-    platform = f"{MACHINE[target.arch]}-manylinux_2_{glibc}"
-    # The builder's pip has none of this machine's indexes, so the solver gets none either.
-    env = {name: value for name, value in os.environ.items() if not re.match("UV_.*(INDEX|FIND_LINKS)", name)}
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "held.txt").write_text("\n".join(held))
-        argv = [process.find("uv") or "uv", "pip", "compile", "-", "--format=pylock.toml", "--constraints=held.txt"]
-        argv += [f"--python={sys.executable}", f"--python-version={python}", f"--python-platform={platform}"]
-        argv += ["--no-config", "--quiet", "--no-python-downloads", "--index-strategy=unsafe-best-match"]
+    installable.require_working_pip(found, _packages(records))
+    python = next(str(record.version) for record in records if record.name.normalized == "python")
+    with tempfile.TemporaryDirectory() as scratch:
         # uv's cache keeps the addresses that it fetched.
-        has_secret = any(redact.text(line) != line for line in lines)
-        argv.append(f"--cache-dir={Path(folder if has_secret else cache, 'uv')}")
-        # Wheels first: on an old glibc the newest release often has only sources, which would not compile.
-        for wheels_only in (["--only-binary=:all:"], []):
-            done = process.run([*argv, *wheels_only], check=False, cwd=Path(folder), env=env, stdin="\n".join(lines))
-            if done.returncode == 0:
-                return sorted(_pip_line(package) for package in tomllib.loads(done.stdout).get("packages", []))
-    cause = f"Cannot solve the pip packages for Python {python} on {platform}."
-    raise BadInput(cause, "Correct the names, or choose other versions.", process.tail(done.stderr))
+        has_secret = any(redact.text(text) != text for text in (addresses.expand(line, variables) for line in lines))
+        solver = PipSolver(found.pip, variables, python, target, Path(scratch), Path(scratch) if has_secret else cache)
+        negotiation = Negotiation(found, records, solve_conda, solver, cache)
+        pins = sorted(solver.pin(package) for package in negotiation.settle())
+    conda = _packages(negotiation.records)
+    installable.require_working_pip(found, conda)
+    pip = [addresses.for_lock(pin, lines, variables) for pin in pins]
+    remarks = [*_remarks(found), *negotiation.remarks, *installable.wheels_for_another_torch(conda, pip)]
+    return Solution(tuple(map(str, conda)), tuple(pip), tuple(sorted(negotiation.compiled)), remarks)
 
 
-def _pip_line(package: files.Json) -> str:
-    """The lock's line for one package of a pylock.toml."""
-    name = package["name"]
-    if "vcs" in package:
-        vcs = package["vcs"]
-        inside = f"#subdirectory={vcs['subdirectory']}" if "subdirectory" in vcs else ""
-        return f"{name} @ {vcs['type']}+{vcs['url']}@{vcs['commit-id']}{inside}"
+def _packages(records: Sequence["RepoDataRecord"]) -> list[CondaPackage]:
+    return sorted(map(conda_solver.package_of, records), key=lambda package: package.name)
 
-    archive = package.get("archive")
-    if archive:
-        downloads = [archive]
-    elif package.get("wheels"):
-        downloads = package["wheels"]
-    else:
-        downloads = [package.get("sdist", {})]
-    hashes = sorted(download["hashes"]["sha256"] for download in downloads if "sha256" in download.get("hashes", {}))
-    if not hashes or (archive and "url" not in archive):
-        raise BadInput(f"{name} has no download with a sha256.", "Take it from an index that lists one.")
-    requirement = f"{name} @ {archive['url']}" if archive else f"{name}=={package['version']}"
-    return " ".join([requirement, *(f"--hash=sha256:{digest}" for digest in hashes)])
+
+def _remarks(found: Specs) -> list[str]:
+    remarks = [f"{line.where}: -e is dropped: the pinned commit is installed as a copy." for line in found.pip.editable]
+    for option in found.pip.options:
+        if option.name == "--use-feature":
+            remarks.append(f"{option.line} is dropped, since pip does not do the solving.")
+    return remarks
+
+
+def _require_local_channels(found: Specs) -> None:
+    for folder in filter(None, map(download.local_path, found.channels)):
+        if not (folder / "noarch" / "repodata.json").exists():
+            cause = f"The channel {folder} has no noarch/repodata.json."
+            raise BadInput(cause, "Paths are relative to the file that has them. `conda index` writes that file.")
+
+
+def _solve_conda(
+    found: Specs, subdir: str, virtual: dict[str, str], cache: Path, constraints: Sequence[str]
+) -> list["RepoDataRecord"]:
+    def records(wanted: list[str]) -> list["RepoDataRecord"]:
+        return conda_solver.records(wanted, subdir, virtual, cache, found.channels, constraints)
+
+    for line in found.conda:
+        conda_solver.require_valid(line)
+    try:
+        return records(found.conda_specs())
+    except BadInput as error:
+        if DEFAULT_PYTHON not in found.implied or "python" not in error.details:
+            raise _with_places(error, found) from None
+    # The named packages need another Python than the default.
+    try:
+        return records(["python" if spec == DEFAULT_PYTHON else spec for spec in found.conda_specs()])
+    except BadInput as error:
+        raise _with_places(error, found) from None
+
+
+def _with_places(error: BadInput, found: Specs) -> BadInput:
+    """The solver's error, with the lines of the file that it speaks of, and the likely remedy."""
+    words = set(re.findall(r"[\w.-]*\w", error.details))
+    lines = [line for line in found.conda if line.folder and specs.conda_name(line.text) in words]
+    remedy = error.remedy
+    if "__cuda" in words:
+        remedy = "GPU builds are offered only to a recipe that has the component `cuda`. Add it, or raise its version."
+    elif any(line.text.count("=") == 2 and "==" not in line.text for line in lines):
+        remedy = "An export's builds exist only for its platform and channels: try `conda env export --from-history`."
+    if found.in_place_of_defaults:
+        remedy += f" {CHANNEL} stands in for `defaults`; to use Anaconda's packages, list {ANACONDA} as a channel."
+    return BadInput(error.message, remedy, "\n".join([*map(str, lines[:10]), error.details]))

@@ -1,11 +1,13 @@
-"""Rules about the CUDA and NCCL that conda envs bring. They run again once the envs are solved."""
+"""Rules about conda envs, and the CUDA and NCCL that they bring. They run again once the envs are solved."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from bakery.catalog import releases, tables
+from bakery.core.errors import BadInput
 from bakery.core.versions import after_series, before, look_up, numbers
 from bakery.recipe.env_libraries import EnvLibraries
+from bakery.recipe.lock import specs
 from bakery.recipe.rules import efa
 from bakery.recipe.rules.rule import Problem, Rules
 from bakery.recipe.rules.stack import Stack
@@ -74,3 +76,15 @@ def _nccl_problems(stack: Stack, env: EnvLibraries) -> Iterator[Problem]:
     if stack.gpus and stack.components.efa and stack.components.efa.source != "base" and not stack.plugin:
         cause = f"The image has no NCCL plugin, so {subject} would use TCP."
         yield Problem(cause, efa.COMPILE_A_PLUGIN, warning=True)
+
+
+@RULES.add("")
+def env_file(stack: Stack) -> Iterator[Problem]:
+    """Every part of an env's environment.yml is honoured as it stands. A warning."""
+    for wanted in stack.recipe.environments().values():
+        try:
+            caveats = specs.of(wanted).caveats
+        except BadInput:
+            continue  # the check of a bake's inputs reports a file that cannot be used
+        for caveat in caveats:
+            yield Problem(caveat.message, caveat.remedy, warning=True)

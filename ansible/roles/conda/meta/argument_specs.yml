@@ -12,3 +12,7 @@ argument_specs:
         type: dict
         required: true
         description: Env names by alias. bakery computes it.
+      conda_variables:
+        type: dict
+        default: {}
+        description: By env, the variables that its activation sets. bakery computes it.

@@ -13,6 +13,14 @@
   register: __conda_env
   changed_when: "'changed' in __conda_env.stdout_lines"
 
+# Where `conda env config vars` keeps them.
+- name: Set the envs' variables
+  ansible.builtin.copy:
+    dest: /opt/conda/envs/{{ item }}/conda-meta/state
+    content: "{{ {'env_vars': conda_variables[item]} | to_json }}"
+    mode: "0644"
+  loop: "{{ conda_variables | list }}"
+
 - name: Use conda-forge alone
   ansible.builtin.copy:
     dest: /opt/conda/.condarc

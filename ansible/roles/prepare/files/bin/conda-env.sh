@@ -1,8 +1,8 @@
 #!/bin/sh
 # conda-env NAME [PREFIX]: install exactly the pinned conda and pip packages of NAME. Both tools check hashes.
 # It keeps an env that it made from the same pins, and else prints `changed`. Without PREFIX it only downloads
-# the conda packages. Reads ../packages/NAME.conda, and NAME.pip and NAME.checkouts if they exist.
-# With those, standard input is the bake's secrets, as pip_install takes them.
+# the conda packages. Reads ../packages/NAME.conda, and NAME.pip, NAME.checkouts and NAME.compiled if they exist.
+# With pip packages, standard input is the bake's secrets, as pip_install takes them.
 set -eu
 name=$1
 prefix=${2-}
@@ -59,6 +59,12 @@ rm -rf "$prefix"
 create --prefix "$prefix"
 flock -u 9
 
+if [ -e "$pins.checkouts" ] && ! command -v git >/dev/null; then
+    "$inputs/bin/packages" install git ca-certificates </dev/null
+fi
+if [ -e "$pins.compiled" ]; then
+    "$inputs/bin/build-tools" </dev/null
+fi
 set --
 for list in "$pins.pip" "$pins.checkouts"; do
     if [ -e "$list" ]; then

@@ -13,7 +13,10 @@ import sys
 from pathlib import Path
 from urllib.parse import quote
 
-OPTIONS = "--no-deps --no-cache-dir --disable-pip-version-check --root-user-action=ignore --progress-bar=off"
+OPTIONS = "--no-deps --no-cache-dir --disable-pip-version-check --progress-bar=off"
+# A pip that does not know a setting passes over its variable, but would refuse its option. Before 25.3, pip would run
+# some setup.py in the env itself, and not in isolation as the lock's trial build did.
+SETTINGS = {"PIP_ROOT_USER_ACTION": "ignore", "PIP_USE_PEP517": "1"}
 
 
 def forget_addresses(secrets: dict[str, str]) -> None:
@@ -33,7 +36,7 @@ def main(*lists: str) -> None:
     retry = os.path.join(os.path.dirname(__file__), "retry")
     for pins in lists:
         argv = [retry, sys.executable, "-m", "pip", "install", *OPTIONS.split(), "-r", pins]
-        code = subprocess.call(argv, env={**os.environ, **secrets}, stdin=subprocess.DEVNULL)
+        code = subprocess.call(argv, env={**os.environ, **SETTINGS, **secrets}, stdin=subprocess.DEVNULL)
         if code:
             sys.exit(code)
     forget_addresses(secrets)

@@ -1,0 +1,86 @@
+"""Solving conda packages with rattler."""
+
+import asyncio
+import atexit
+import re
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from bakery.core import download
+from bakery.core.errors import BadInput, BakeryError
+from bakery.recipe.lock import packages, requirements
+from bakery.recipe.lock.packages import CHANNEL, CondaPackage
+from bakery.recipe.lock.requirements import Line
+
+if TYPE_CHECKING:
+    from rattler import RepoDataRecord
+
+
+def records(
+    specs: Sequence[str],
+    subdir: str,
+    virtual: dict[str, str],
+    cache: Path,
+    channels: Sequence[str] = (CHANNEL,),
+    constraints: Sequence[str] = (),
+) -> list["RepoDataRecord"]:
+    """The channels' packages for the specs, on a system with these virtual packages, such as `__glibc`."""
+    import rattler
+    from rattler import exceptions
+
+    present = [
+        rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0"))
+        for name, version in virtual.items()
+    ]
+    solving = rattler.solve(
+        [packages.channel_url(channel) for channel in channels],
+        [_for_rattler(spec) for spec in specs],
+        gateway=rattler.Gateway(cache_dir=cache / "repodata"),
+        platforms=[rattler.Subdir(subdir), rattler.Subdir("noarch")],
+        virtual_packages=present,
+        channel_priority=rattler.ChannelPriority.Flexible,  # conda's default
+        constraints=constraints,
+    )
+    # rattler's threads still hold Python objects just after a solve, and abort an interpreter that is exiting.
+    atexit.unregister(time.sleep)
+    atexit.register(time.sleep, 0.2)
+    names = ", ".join(channels)
+    try:
+        return asyncio.run(solving)
+    except (exceptions.SolverError, exceptions.InvalidMatchSpecError) as error:
+        system = f"{subdir} with glibc {virtual['__glibc']}" if "__glibc" in virtual else subdir
+        wanted = ", ".join(specs) if len(specs) <= 8 else f"these {len(specs)} specs"
+        cause = f"{names} {'has' if len(channels) == 1 else 'have'} no packages for {wanted} on {system}."
+        details = "\n".join(str(error).splitlines()[:15])
+        raise BadInput(cause, "Correct the names, or choose other versions.", details) from None
+    except (exceptions.GatewayError, exceptions.FetchRepoDataError) as error:
+        at_fault = [channel for channel in channels if packages.channel_url(channel) in str(error)] or channels
+        cause = f"Cannot read the index of the channel {' or '.join(at_fault)}."
+        raise BakeryError(cause, "Check its name and the network.", str(error)) from None
+
+
+def require_valid(line: Line) -> None:
+    import rattler
+
+    try:
+        rattler.MatchSpec(_for_rattler(line.text))
+    except rattler.exceptions.InvalidMatchSpecError as error:
+        remedy = "Write it as `numpy=2.2` or `CHANNEL::NAME>=1`. A package with extras, such as ray[default], is pip's."
+        raise BadInput(f"{line}: this is not a conda spec.", remedy, str(error).splitlines()[0]) from None
+
+
+def _for_rattler(spec: str) -> str:
+    channel, _, rest = spec.rpartition("::")
+    return f"{packages.channel_url(channel)}::{rest}" if channel.startswith("file:") else spec
+
+
+def package_of(record: "RepoDataRecord") -> CondaPackage:
+    """The pin of a solved package. Old packages are listed with an MD5 alone, and are downloaded to be hashed."""
+    channel = str(record.channel).removesuffix("/")
+    if folder := download.local_path(channel):
+        channel = f"file:{requirements.shown(folder)}"
+    channel = re.sub(r"^https://conda\.anaconda\.org/", "", channel)
+    sha256 = record.sha256.hex() if record.sha256 else download.fetch(record.url)
+    return CondaPackage(f"{channel}/{record.subdir}/{record.file_name}", sha256)

@@ -1,0 +1,281 @@
+"""Solving pip packages with uv, for the image's Python, architecture and glibc."""
+
+import os
+import re
+import sys
+import tomllib
+import zipfile
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from subprocess import CompletedProcess
+from urllib.parse import quote, urlsplit
+
+from packaging.version import Version
+
+from bakery.catalog.systems import MACHINE
+from bakery.catalog.target import Target
+from bakery.core import download, files, process
+from bakery.core.errors import BadInput
+from bakery.recipe.lock import addresses, requirements
+from bakery.recipe.lock.requirements import Line, PipSpecs
+
+# The glibc versions for which uv has a platform.
+_MANYLINUX = (17, 28, *range(31, 41))
+_INDEXES = ("--index-url", "--extra-index-url", "--find-links")
+# The local version that marks a placeholder for one of conda's packages.
+CONDA = "conda"
+
+
+@dataclass(frozen=True)
+class Package:
+    """One package of a solution, as a pylock.toml has it."""
+
+    entry: files.Json
+
+    @property
+    def name(self) -> str:
+        return str(self.entry["name"])
+
+    @property
+    def version(self) -> Version | None:
+        """A checkout may have none."""
+        return Version(self.entry["version"]) if "version" in self.entry else None
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}" if self.version else self.name
+
+    @property
+    def is_placeholder(self) -> bool:
+        return self.version is not None and self.version.local == CONDA
+
+    @property
+    def is_from_an_index(self) -> bool:
+        return not ("vcs" in self.entry or "archive" in self.entry)
+
+    @property
+    def downloads(self) -> list[files.Json]:
+        """The files that the builder may take. Where some are on this machine, it gets one of those."""
+        if "vcs" in self.entry:
+            return []
+        listed = self.entry.get("wheels") or [self.entry.get("archive") or self.entry.get("sdist", {})]
+        return [file for file in listed if _local(file)][:1] or listed
+
+    @property
+    def has_wheel(self) -> bool:
+        return any(urlsplit(_address(file)).path.endswith(".whl") for file in self.downloads)
+
+    @property
+    def requirement(self) -> str:
+        """What asks for just this package."""
+        if vcs := self.entry.get("vcs"):
+            inside = f"#subdirectory={vcs['subdirectory']}" if "subdirectory" in vcs else ""
+            address = vcs.get("url") or Path(vcs["path"]).as_uri()
+            return f"{self.name} @ {vcs['type']}+{address}@{vcs['commit-id']}{inside}"
+        if archive := self.entry.get("archive"):
+            inside = f"#subdirectory={archive['subdirectory']}" if "subdirectory" in archive else ""
+            return f"{self.name} @ {_address(archive)}{inside}"
+        return f"{self.name}=={self.entry['version']}"
+
+    def pin(self, allowed_hashes: Collection[str]) -> str:
+        """Its line in the lock. `allowed_hashes` are those that the requirements give it, if any."""
+        if "vcs" in self.entry:
+            return self.requirement
+        hashes = sorted(f"sha256:{_sha256(file)}" for file in self.downloads)
+        if allowed_hashes:
+            hashes = [digest for digest in hashes if digest in allowed_hashes]
+        if not hashes:
+            cause = f"No file of {self} that suits the image has a --hash that the requirements give."
+            raise BadInput(cause, "Write the hashes anew, for Linux and the env's Python.")
+        requirement = self.requirement
+        if path := _local(self.downloads[0]):
+            requirement = f"{self.name} @ file:{quote(str(requirements.shown(path)), safe='/+')}"
+        return " ".join([requirement, *(f"--hash={digest}" for digest in hashes)])
+
+
+Answer = dict[str, Package]
+
+
+def _address(file: files.Json) -> str:
+    return str(file["url"]) if "url" in file else Path(file["path"]).as_uri()
+
+
+def _local(file: files.Json) -> Path | None:
+    return download.local_path(_address(file))
+
+
+def _sha256(file: files.Json) -> str:
+    """Some indexes list no checksum, so the file is downloaded."""
+    return str(file.get("hashes", {}).get("sha256") or download.fetch(_address(file)))
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What one run of the solver is told beside the requirements."""
+
+    installed: Mapping[str, Version] = field(default_factory=dict)  # kept where the requirements allow
+    from_index: Collection[str] = ()  # of those, the ones whose metadata the index gives
+    held: Collection[str] = ()  # of those, the ones that must stay
+    wheels_only: Collection[str] = ()
+    interpreter: str = sys.executable  # it runs the setup.py of a package that lists no dependencies otherwise
+
+
+class Unsolvable(BadInput):
+    """uv has failed. `details` is what it said."""
+
+    @property
+    def unbuilt(self) -> str | None:
+        """The package whose setup.py has failed, if that is the cause."""
+        found = re.search(r"Failed to (?:download and )?build `([^`]+)`", self.details)
+        return found[1] if found and re.search("build backend|build-system|`build`", self.details) else None
+
+    @property
+    def is_about_packages(self) -> bool:
+        """Whether there is no answer, as opposed to a server or a repository that could not be read."""
+        return "No solution found" in self.details or self.unbuilt is not None
+
+
+@dataclass(frozen=True)
+class PipSolver:
+    """Runs uv on one env's requirements. `folder` is for scratch files."""
+
+    specs: PipSpecs
+    variables: Mapping[str, str]
+    python: str
+    target: Target
+    folder: Path
+    cache: Path
+    any_glibc: bool = False
+
+    @property
+    def glibc(self) -> int:
+        """The minor version of the image's glibc."""
+        return int(self.target.system.glibc.partition(".")[2])
+
+    @property
+    def platform(self) -> str:
+        glibc = max(minor for minor in _MANYLINUX if self.any_glibc or minor <= self.glibc)
+        return f"{MACHINE[self.target.arch]}-manylinux_2_{glibc}"
+
+    def on_newest_glibc(self) -> "PipSolver | None":
+        """A solver for a system that has every wheel. None if this is one."""
+        newest = replace(self, any_glibc=True)
+        return None if newest.platform == self.platform else newest
+
+    def solve(self, terms: Terms) -> tuple[Answer, set[str]]:
+        """The packages, and those of conda's that are asked for with an extra, which a placeholder lacks."""
+        constraints = [self._for_uv(line) for line in self.specs.constraints]
+        preferred = {}
+        for name, version in terms.installed.items():
+            preferred[name] = str(version) if name in terms.from_index else f"{version}+{CONDA}"
+            if name in terms.held:
+                constraints.append(f"{name}=={preferred[name]}")
+        options = [f"--find-links={self._write_placeholders(preferred)}"]
+        options += [f"--only-binary={name}" for name in terms.wheels_only]
+        lines = [self._for_uv(line) for line in self.specs.requirements]
+        answer, said = self._compile(lines, constraints, preferred, options, terms.interpreter)
+        return answer, set(re.findall(rf"`([\w.-]+)==[^`]+\+{CONDA}` does not have an extra", said))
+
+    def pin(self, package: Package) -> str:
+        """The package's line in the lock."""
+        lines = [line for line in self.specs.requirements + self.specs.constraints if line.name == package.name]
+        return package.pin({digest for line in lines for digest in line.hashes})
+
+    def with_credentials(self, requirement: str) -> str:
+        """uv leaves an address's credentials out of its answer."""
+        return addresses.for_solver(requirement, [line.text for line in self.specs.lines()], self.variables)
+
+    def wheels_of(self, package: Package) -> Package | None:
+        """The same release with its wheels, if it has any for this platform."""
+        try:
+            options = ["--no-deps", f"--only-binary={package.name}"]
+            return self._compile([package.requirement], [], {}, options, sys.executable)[0][package.name]
+        except Unsolvable as error:
+            if error.is_about_packages:
+                return None
+            raise
+
+    def _compile(
+        self, lines: list[str], constraints: list[str], preferred: Mapping[str, str], options: list[str], python: str
+    ) -> tuple[Answer, str]:
+        # uv keeps the versions that it finds in its output file, where it can.
+        entries = [f'{{name = "{name}", version = "{version}"}}' for name, version in preferred.items()]
+        output = self.folder / "pylock.toml"
+        output.write_text(f'lock-version = "1.0"\ncreated-by = "bakery"\npackages = [{", ".join(entries)}]')
+        (self.folder / "constraints.txt").write_text("\n".join(constraints))
+        arguments = ["compile", "-", "--constraints=constraints.txt", f"--output-file={output.name}", *options]
+        arguments += [f"--python={python}", f"--python-version={self.python}", f"--python-platform={self.platform}"]
+        done = self.run_uv(arguments, lines, os.environ)
+        if done.returncode:
+            cause = f"Cannot solve the pip packages for Python {self.python} on {self.platform}."
+            raise Unsolvable(cause, "Correct the names, or choose other versions.", done.stderr)
+        entries_found = tomllib.loads(output.read_text()).get("packages", [])
+        return {entry["name"]: Package(self._with_whole_paths(entry)) for entry in entries_found}, done.stderr
+
+    def _with_whole_paths(self, entry: files.Json) -> files.Json:
+        """A pylock.toml's paths start at its own folder."""
+        for file in [*entry.get("wheels", []), *(entry.get(kind, {}) for kind in ("sdist", "archive", "vcs"))]:
+            if "path" in file:
+                file["path"] = os.path.normpath(self.folder / file["path"])
+        if "directory" in entry:
+            cause = f"{entry['name']} is a folder of this machine, which has no checksum to pin."
+            raise BadInput(cause, requirements.INSTALL_LOCAL_CODE)
+        return entry
+
+    def run_uv(
+        self, arguments: Sequence[str], lines: Sequence[str], environ: Mapping[str, str], timeout: float | None = None
+    ) -> CompletedProcess[str]:
+        """Run `uv pip` on these lines, with the env's indexes."""
+        # An isolated build would download the newest torch, of gigabytes, and compile for that and not for the env's.
+        (self.folder / "build-constraints.txt").write_text("torch<0")
+        argv = [process.find("uv") or "uv", "pip", *arguments, "--build-constraints=build-constraints.txt"]
+        argv += ["--no-config", "--color=never", "--no-python-downloads", "--index-strategy=unsafe-best-match"]
+        argv.append(f"--cache-dir={self.cache / 'uv'}")
+        # uv passes over these two in a requirements file.
+        if self.specs.values_of("--pre"):
+            argv.append("--prerelease=allow")
+        for host in self.specs.values_of("--trusted-host"):
+            argv.append(f"--allow-insecure-host={addresses.expand(host, self.variables)}")
+        # The builder's pip has none of this machine's indexes or limits, so the solver gets none either.
+        ours = r"UV_.*(INDEX|FIND_LINKS|CONSTRAINT|OVERRIDE|EXCLUDE|RESOLUTION|PRERELEASE|TORCH|BUILD|BINARY)"
+        env = {name: value for name, value in environ.items() if not re.match(ours, name)} | {"UV_NO_WRAP": "1"}
+        stdin = "\n".join([*self._option_lines(), *lines])
+        return process.run(argv, check=False, cwd=self.folder, env=env, stdin=stdin, timeout=timeout)
+
+    def _option_lines(self) -> list[str]:
+        # To pip the last --index-url counts, and uv refuses a second.
+        lines = {}
+        for option in self.specs.options:
+            value = addresses.expand(option.value, self.variables)
+            if option.name in _INDEXES and (path := requirements.local_path(value, option.line.folder)):
+                value = path.as_uri()
+            if option.name in (*_INDEXES, "--no-index"):
+                lines[option.name if option.name == "--index-url" else value] = f"{option.name} {value}"
+            elif option.name in ("--no-binary", "--only-binary"):
+                lines[option.line.text] = "\n".join(f"{option.name} {name}" for name in value.split(","))
+        return list(lines.values())
+
+    def _for_uv(self, line: Line) -> str:
+        line = replace(line, text=addresses.expand(line.requirement, self.variables))
+        if line.address and (path := requirements.local_path(line.address, line.folder)):
+            if not path.exists():
+                remedy = "Paths are relative to the file that has them. `pip list --format=freeze` writes none."
+                raise BadInput(f"{line.where}: there is no file {requirements.shown(path)}.", remedy)
+            return line.text.replace(line.address, path.as_uri())
+        return line.text
+
+    def _write_placeholders(self, versions: Mapping[str, str]) -> Path:
+        """Empty wheels for conda's packages. PyPI's copy would bring dependencies that conda's has no use for."""
+        folder = self.folder / "installed"
+        folder.mkdir(exist_ok=True)
+        for stale in folder.iterdir():
+            stale.unlink()
+        for name, version in versions.items():
+            if version.endswith(f"+{CONDA}"):
+                stem = f"{name.replace('-', '_')}-{version}"
+                with zipfile.ZipFile(folder / f"{stem}-py3-none-any.whl", "w") as wheel:
+                    metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
+                    wheel.writestr(f"{stem}.dist-info/METADATA", metadata)
+                    wheel.writestr(f"{stem}.dist-info/WHEEL", "Wheel-Version: 1.0\nTag: py3-none-any\n")
+                    wheel.writestr(f"{stem}.dist-info/RECORD", "")
+        return folder

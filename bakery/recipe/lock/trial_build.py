@@ -1,0 +1,118 @@
+"""Building a package that has no wheel, here and now, to learn whether the builder could."""
+
+import asyncio
+import os
+import re
+import shutil
+import sys
+import sysconfig
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from bakery.core import files, process, progress
+from bakery.core.errors import BadInput
+from bakery.recipe.lock import conda_solver
+from bakery.recipe.lock.pip_solver import PipSolver
+
+# A trial's PATH has only what every builder has, so that this machine's cargo or pg_config proves nothing.
+_TOOLS = (
+    "awk basename bash cat chmod cp cut date dirname env expr find git grep gzip head id ln ls mkdir mktemp mv "
+    "readlink realpath rm sed sh sort ssh tail tar touch tr uname wc which xargs"
+)
+_BUILD_TOOLS = "ar as c++ cc clang clang++ cpp g++ gcc ld make nm ranlib strip xz"
+_THIS_MACHINES_SETTINGS = re.compile(r"CC|CXX|\w*FLAGS|\w*(INCLUDE|LIBRARY|CONFIG)_PATH|CPATH|CUDA_\w+|PYTHONPATH")
+# The libraries that come with the compiler.
+_RUNTIME = re.compile(r"(ld-linux[\w-]*|lib(c|m|dl|rt|util|pthread|gcc_s|gomp|stdc\+\+|python[\d.]+))\.so")
+_LONGEST_SECONDS = 900
+
+WAYS_OUT_FOR_TORCH = (
+    "Name a wheel that was built for your torch, CUDA and Python (`NAME @ https://.../NAME.whl`), list conda-forge's "
+    "package under `conda`, or run `pip install --no-build-isolation` in a script: see `bakery docs python`."
+)
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Why a package did not build."""
+
+    output: str
+
+    @property
+    def missing_module(self) -> str | None:
+        """What its setup.py imports and an isolated build lacks. No compiler would help with that."""
+        if re.search(r"torch ?<0|(?i:(requires?|install|without|import) (py)?torch)", self.output):
+            return "torch"
+        found = re.search(r"No module named '(\w+)", self.output)
+        return found[1] if found else None
+
+    def error(self, package: str, obstacle: str) -> BadInput:
+        """The refusal of a package, as in `numpy 1.19.2`, that has no wheel for `obstacle`."""
+        details = process.tail(self.output, 15)
+        if self.missing_module == "torch":
+            cause = f"{package} has no wheel for {obstacle} and builds against torch, which pip's isolated build lacks."
+            return BadInput(cause, WAYS_OUT_FOR_TORCH)
+        ways_out = "Choose a release or a Python that has a wheel, name a wheel, or list conda-forge's under `conda`."
+        if self.missing_module:
+            cause = f"{package} has no wheel for {obstacle}, and its build imports {self.missing_module} unasked."
+            return BadInput(cause, ways_out, details)
+        name = package.split()[0]
+        remedy = f"{ways_out} If the image has all that its build needs, add the line `--no-binary {name}`."
+        return BadInput(f"{package} has no wheel for {obstacle}, and a trial build of it failed.", remedy, details)
+
+
+def attempt(solver: PipSolver, requirement: str, python: str, with_compiler: bool) -> Failure | None:
+    """Build and install one package as pip would, with this interpreter. None means that it worked."""
+    progress.detail(f"Trying to build {requirement.partition(' @ ')[0]}")
+    with tempfile.TemporaryDirectory(dir=solver.folder) as scratch:
+        folder = Path(scratch)
+        tools = f"{_TOOLS} {_BUILD_TOOLS}" if with_compiler else _TOOLS
+        env = {name: value for name, value in os.environ.items() if not _THIS_MACHINES_SETTINGS.fullmatch(name)}
+        env["PATH"] = str(_link_tools(folder / "bin", tools.split()))
+        name = re.split(r"==| @ ", requirement)[0]
+        arguments = ["install", "-r", "-", "--no-deps", f"--target={folder / 'site'}", f"--python={python}"]
+        # In a cache of its own, since a wheel that an earlier run compiled would pass for one that needs no compiler.
+        uncached = replace(solver, cache=folder)
+        done = uncached.run_uv([*arguments, f"--no-binary={name}"], [requirement], env, _LONGEST_SECONDS)
+        if done.returncode:
+            return Failure(done.stderr)
+        if with_compiler and (libraries := _other_libraries(folder / "site")):
+            return Failure(f"It links to {', '.join(libraries)}, which this machine has and the image may lack.")
+    return None
+
+
+def _link_tools(folder: Path, names: list[str]) -> Path:
+    folder.mkdir()
+    for name in names:
+        if found := shutil.which(name):
+            (folder / name).symlink_to(found)
+    return folder
+
+
+def _other_libraries(site: Path) -> list[str]:
+    """The shared libraries that a built package needs, does not bring, and does not get with the compiler."""
+    built = list(site.rglob("*.so*"))
+    if not built or not shutil.which("readelf"):
+        return []
+    listing = process.run(["readelf", "--dynamic", *built], check=False).stdout
+    needed = set(re.findall(r"\(NEEDED\).*\[(.+)\]", listing)) - {path.name for path in built}
+    return sorted(library for library in needed if not _RUNTIME.match(library))
+
+
+def interpreter(version: str, cache: Path) -> str:
+    """A Python for this machine, of the env's minor version: old sources often build on no other."""
+    import rattler
+
+    series = ".".join(version.split(".")[:2])
+    has_headers = Path(sysconfig.get_path("include"), "Python.h").exists()
+    if series == sysconfig.get_python_version() and has_headers:
+        return sys.executable
+    prefix = cache / "pythons" / series
+    with files.locked(prefix.parent / f"{series}.lock"):
+        if not (prefix / "whole").exists():
+            progress.detail(f"Installing Python {series} for trial builds")
+            virtual = {"__unix": "0", **({"__osx": "11.0"} if sys.platform == "darwin" else {"__glibc": "2.28"})}
+            records = conda_solver.records([f"python={series}"], str(rattler.Subdir.current()), virtual, cache)
+            asyncio.run(rattler.install(records, prefix, cache / "pythons" / "packages", show_progress=False))
+            (prefix / "whole").touch()
+    return str(prefix / "bin" / "python")
