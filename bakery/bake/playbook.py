@@ -43,6 +43,7 @@ def files(spec: BuildSpec) -> dict[str, bytes]:
         if role.kind != "shipped":
             meta = {"dependencies": [{"role": _as_others_name_it(spec, role)}]}
             needed[f"{_wrapper_of(role)}/meta/main.yml"] = json.dumps(meta).encode()
+            needed[f"{_wrapper_of(role)}/tasks/main.yml"] = b"[]"  # ansible-core 2.21 requires a step's task file
     return needed
 
 
