@@ -121,9 +121,11 @@ class StrategyModule(_Base):  # type: ignore[misc]
         step = task.get_vars().get("bakery_step") or {"role": f"roles/{task._role.get_name()}"}
         if step["role"] == "playbook":  # it gathers facts or awaits a download for the next role
             return self.next_role
-        number = self.keys.index(f"{step['role']}/{step['script']}" if "script" in step else step["role"])
-        self.next_role = number + 1
-        return number
+        key = f"{step['role']}/{step['script']}" if "script" in step else step["role"]
+        if key not in self.keys:  # a role that `prepare` or `cleanup` includes
+            return self.step
+        self.next_role = self.keys.index(key) + 1
+        return self.keys.index(key)
 
     def _enter(self, step: int | None, iterator: Any) -> None:
         if step == self.step:

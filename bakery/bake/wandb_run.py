@@ -55,6 +55,7 @@ def _run(
         "builder": measurements.builder.plain() if measurements.builder else None,
         "instance_type": draft.resolved_recipe.builder.instance_type,
         "versions": draft.component_versions(),
+        "resumed": draft.resumed,
         "git_commit": draft.git.commit if draft.git else None,
         "parent": _parent_name(draft),
     }

@@ -14,7 +14,7 @@ from bakery.registry.images import Image
 from bakery.registry.ledger import Ledger, Move
 from bakery.registry.pointers import STABLE
 from bakery.registry.record import Record
-from bakery.registry.stable_policy import Decision, Evidence, Run
+from bakery.registry.stable_policy import Candidate, Decision, Evidence, Run
 from bakery.registry.way_back import WayBack
 
 
@@ -39,6 +39,14 @@ def promote(record: Record, image: Image, channel: str, reason: str = "", force:
         return stable_policy.decide_promotion(candidate, current, force)
 
     return _promote_to_stable(record, image, reason, decide)
+
+
+def refuse_resumed(image: Image) -> None:
+    """Raise before a gate is paid for, if no verdict could make the image `stable`."""
+    if image.resumed:
+        candidate = Candidate(image.recipe, image.version, resumed=True)
+        decision = stable_policy.decide_promotion(candidate, Ledger.empty())
+        raise BakeryError(decision.cause, decision.remedy)
 
 
 def begin_run(record: Record, recipe: str) -> Run:

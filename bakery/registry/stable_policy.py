@@ -167,7 +167,7 @@ def _by_verdicts(candidate: Candidate, changed_gate: Gate | None) -> Decision:
     if candidate.resumed:
         # No gate can show that the recipe still gives this image, and the next release will be baked from the recipe.
         cause = f"{candidate.name} is a resumed image, so it may hold what no bake of its recipe would."
-        remedy = f'Run `bakery build {candidate.recipe}` and qualify that image, or pass --force --reason "why".'
+        remedy = f"Run `bakery build {candidate.recipe}` and qualify that image, or use `promote --force`."
         return Decision("refuse", cause=cause, remedy=remedy)
     if candidate.unreadable:
         return Decision("refuse", cause=candidate.unreadable, remedy='--force --reason "why" promotes it regardless.')

@@ -80,6 +80,8 @@ def qualify(
     An image whose version the user has not named is promoted only if it was baked from this checkout's recipe.
     """
     image = resolve.resolve(cloud, spelling)
+    if promote:
+        promotion.refuse_resumed(image)
     is_named = checkout.names_a_version(spelling, image)
     record = Record(cloud.in_region(image.home))
     run = promotion.begin_run(record, image.recipe) if promote else None

@@ -123,17 +123,19 @@ def test_a_second_resume_is_refused_and_an_interrupt_ends_the_builder(cloud):
     cloud.finish(build, code=130)
 
 
-@pytest.mark.parametrize("ending", ["sweep", "terminate"])
-def test_a_builder_that_has_ended_is_not_replaced_by_a_new_one(cloud, ending):
+@pytest.mark.parametrize("words", ["no kept builder", "has been ended", "reached its deadline"])
+def test_a_builder_that_has_ended_is_not_replaced_by_a_new_one(cloud, words):
     cloud.recipe("gone", shell="false")
-    fail(cloud, "gone", "--keep-builder")
-    error = fail(cloud, "gone", "--resume")
+    error = fail(cloud, "gone", "--keep-builder")
     [builder] = cloud.instances(["running"])
-    if ending == "sweep":
+    if words == "no kept builder":
+        assert f"--run {tags_of(builder)['bakery:run']} " in fail(cloud, "gone", "--resume")
         cloud.run(*re.search(r"`bakery (sweep .*?)`", error)[1].split())
-    else:
+    elif words == "has been ended":
         cloud.client().terminate_instances(InstanceIds=[builder["InstanceId"]])
+    else:
+        [note] = cloud.state.glob("leases/*/builder.json")
+        note.write_text(note.read_text().replace(tags_of(builder)["bakery:expires"], "2020-01-01T00:00:00Z"))
     launched = len(cloud.instances())
-    refusal = cloud.run("build", "gone", "--resume", code=2).stderr
-    assert ("no kept builder" if ending == "sweep" else "has been ended") in refusal
+    assert words in cloud.run("build", "gone", "--resume", code=2).stderr
     assert len(cloud.instances()) == launched

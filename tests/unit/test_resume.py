@@ -126,6 +126,17 @@ def test_a_role_that_computes_names_is_affected_by_every_variable(project, scrip
     assert goes_on_from(scripted, builder, sets=["vars.unused=2"]) == "own/middle"
 
 
+def test_a_collection_and_the_variables_of_its_roles_affect_the_role_that_names_it(project, scripted, builder):
+    place = "recipes/collections/ansible_collections/acme/tools"
+    project.write(f"{place}/galaxy.yml", "{namespace: acme, name: tools, version: 1.0.0}")
+    tasks = project.write(f"{place}/roles/tidy/tasks/main.yml", "- debug: {var: unused}")
+    project.write("recipes/roles/middle/tasks/main.yml", "- include_role: {name: acme.tools.tidy}")
+    builder = keep(scripted.cloud, step_of(pins=pins()))
+    assert goes_on_from(scripted, builder, sets=["vars.unused=2"]) == "own/middle"
+    tasks.write_text("- ping:")
+    assert goes_on_from(scripted, builder) == "own/middle"
+
+
 @pytest.mark.parametrize(("name", "first"), [("state", "own/early"), ("other", "own/late")])
 def test_a_step_runs_again_if_a_later_one_reads_a_secret_that_it_set(scripted, builder, name, first):
     step = step_of(pins=pins())
@@ -227,5 +238,6 @@ class TestAResumedImage:
 
     def test_it_becomes_stable_only_by_force(self, registry):
         assert "is a resumed image" in registry.run("promote", "web:20260101.1", "stable", code=1).err
+        assert "is a resumed image" in registry.run("qualify", "web:20260101.1", "--promote", code=1).err
         registry.run("promote", "web:20260101.1", "stable", "--force", "--reason", "an outage")
         assert registry.pointer("stable")

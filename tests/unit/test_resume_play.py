@@ -40,7 +40,7 @@ def play(project, journal):
 
     def run(first=0):
         step = step_of()
-        folder = Path(tempfile.mkdtemp(dir=project.home))
+        folder = Path(tempfile.mkdtemp(dir=top))
         facts = provenance.recipe_facts(step, "1", step.base, None, None)
         with frozen.big_files() as big_files:
             workspace.write(folder, step, big_files, facts, settings.load(), template.Launch("", step.base, "r", {}))
@@ -57,7 +57,8 @@ def play(project, journal):
         print(done.stdout, done.stderr)
         return done.returncode == 0, said
 
-    return run
+    with tempfile.TemporaryDirectory() as top:  # short, since Ansible puts a socket there
+        yield run
 
 
 def test_a_role_that_goes_on_has_all_that_earlier_ones_gave_it(project, journal, play):
@@ -87,8 +88,7 @@ def test_a_role_that_goes_on_has_all_that_earlier_ones_gave_it(project, journal,
     late = {"meta": {"dependencies": ["common"]}, "handlers": [say("late handler") | {"name": "late"}]}
     role(project, "late", **late, tasks=[{"set_fact": {"fact": "spoilt"}, "notify": "late"} | changed, {"fail": {}}])
     succeeded, said = play()
-    assert not succeeded and "early handler" not in said
-    common_runs = said.count("common")
+    assert (succeeded, said) == (False, ["prepare", "playbook", "common", "early", "flushed handler"])
 
     first = steps.keys(step_of().spec).index("own/late")
     assert journal.steps_done() == first
@@ -100,9 +100,8 @@ def test_a_role_that_goes_on_has_all_that_earlier_ones_gave_it(project, journal,
     role(project, "late", **late, tasks=[{"include_vars": "more.yml"}, say(shown)])
     succeeded, said = play(first)
     assert succeeded
-    assert said[: common_runs - 1] == ["common"] * (common_runs - 1)
-    assert said[common_runs - 1] == "d v i {{ text }} True d! late"
-    assert sorted(said[common_runs:]) == ["cleanup", "early handler", "inner handler", "late handler"]
+    assert said[0] == "d v i {{ text }} True d! late"
+    assert sorted(said[1:]) == ["cleanup", "early handler", "inner handler", "late handler"]
 
 
 @pytest.mark.slow

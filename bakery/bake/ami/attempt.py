@@ -208,7 +208,8 @@ class Attempt:
         self.has_run_steps = True
 
         if not kept_builder.run_ansible(self.lease, host, self.folder, self._environment(), self.transcript):
-            if not self.transcript.failed_task:  # only now, since there was no launch that the check could save
+            task = self.transcript.failed_task
+            if task is None or not task.output:  # only now, since there was no launch that the check could save
                 self._require_readable_roles()
             raise failures.of_ansible(self.transcript)
 

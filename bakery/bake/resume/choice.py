@@ -62,7 +62,8 @@ def _builders(cloud: aws.Cloud, planned: Sequence[Step], named: Collection[str])
         if not any(other.recipe in chains[name] or name in chains[other.recipe] for other in chosen):
             chosen.append(builder)
         elif builder.expires > times.iso():
-            progress.note(f"{builder.instance_id}, kept after {builder.image_name}, is older and is left as it is.")
+            older = f"{builder.instance_id}, which was kept after {builder.image_name},"
+            progress.note(f"{older} is older and is left as it is. {builder.sweep_command} ends it.")
     if not chosen:
         cause = f"This machine has no kept builder of {', '.join(named)} in {cloud.region}."
         raise BadInput(cause, "Bake with --keep-builder. If that fails, correct the cause and add --resume.")

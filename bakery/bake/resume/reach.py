@@ -74,5 +74,10 @@ def variables_set_by(file: FrozenFile) -> list[str]:
 
 def may_use_role(files: Iterable[FrozenFile], name: str) -> bool:
     """Whether one of the files has a way to use another role, and this role's name."""
+    return mention((file for file in files if _NAMES_A_ROLE.search(_text(file))), name)
+
+
+def mention(files: Iterable[FrozenFile], name: str) -> bool:
+    """Whether one of the files has the name as a word."""
     word = re.compile(rf"(?<![\w-]){re.escape(name)}(?![\w-])")
-    return any(_NAMES_A_ROLE.search(text) and word.search(text) for text in map(_text, files))
+    return any(word.search(_text(file)) for file in files)

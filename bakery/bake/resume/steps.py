@@ -76,6 +76,28 @@ def _part_of(role: FrozenRole) -> str:
     return f"your role {role.name}" if role.kind in ("before", "own") else f"role {role.name}"
 
 
+@dataclass(frozen=True)
+class _Usable:
+    """A role, a collection or a folder of plugins that a role of the user's might use."""
+
+    part: str  # its name among the fingerprint's inputs
+    kind: str
+    name: str
+    files: FrozenTree  # those that may read variables
+
+    def may_be_used_by(self, files: Sequence[FrozenFile]) -> bool:
+        if self.kind == "role":
+            return reach.may_use_role(files, self.name)
+        return self.kind == "collection" and reach.mention(files, self.name)
+
+
+def _usable(dependency: FrozenDependency) -> _Usable:
+    if dependency.kind == "role":
+        return _Usable(f"dependency {dependency.name}", "role", dependency.name, dependency.files)
+    of_its_roles = tuple(file for file in dependency.files if file.name.startswith("roles/"))
+    return _Usable(f"{dependency.kind} {dependency.name}", dependency.kind, dependency.name, of_its_roles)
+
+
 class _Tracer:
     """Follows each step to the parts of the BuildSpec that can affect it."""
 
@@ -85,21 +107,17 @@ class _Tracer:
         self.inputs = fingerprint.inputs(spec)
         self.variables = playbook.variables(spec)
         self.users_roles = [role for role in spec.roles if role.kind != "shipped"]
-        # The roles that a user's role might use: each one's part, name and files.
-        self.usable = [(_part_of(role), role.name, role.files) for role in self.users_roles]
-        self.usable += [(f"dependency {each.name}", each.name, each.files) for each in self._dependencies("role")]
-
-    def _dependencies(self, kind: str) -> list[FrozenDependency]:
-        return [dependency for dependency in self.spec.dependencies if dependency.kind == kind]
+        self.usable = [_Usable(_part_of(role), "role", role.name, role.files) for role in self.users_roles]
+        self.usable += map(_usable, spec.dependencies)
 
     def step(self, role: FrozenRole, script: str | None) -> BakeStep:
         pins = self._pins(role)
         inputs = {name: self.inputs[name] for name in [_part_of(role), *pins] if name in self.inputs}
         files = list(role.files)
+        if self.users_roles[:1] == [role]:
+            inputs |= self._add_the_unclaimed(files)
         if role.kind != "shipped":
             inputs |= self._add_what_it_uses(files)
-        if self.users_roles[:1] == [role]:
-            inputs |= self._used_by_unknown_roles()
         if script:
             inputs[f"script {script}"] = self.inputs[f"script {script}"]
         its_reach = Reach.of(files)
@@ -111,7 +129,7 @@ class _Tracer:
             inputs=inputs,
             lasting={title: "", **self._lasting(role, pins)},
             reach=its_reach,
-            reach_of_handlers=Reach.of(file for file in files if file.name.startswith("handlers/")),
+            reach_of_handlers=Reach.of(file for file in files if "handlers/" in file.name),
         )
 
     def _pins(self, role: FrozenRole) -> list[str]:
@@ -134,31 +152,32 @@ class _Tracer:
         return lasting
 
     def _add_what_it_uses(self, files: list[FrozenFile]) -> Digests:
-        """Add the roles that the files may use, and other roles' variables that they may read. Gives the digests."""
+        """Add what the files may use, and other roles' variables that they may read. Gives the digests."""
         used: Digests = {}
         while True:
             its_reach = Reach.of(files)
             found: dict[str, tuple[str, FrozenTree]] = {}
-            for part, name, tree in self.usable:
-                if reach.may_use_role(files, name):
-                    found[part] = (self.inputs[part], tree)
-                for file in tree:
+            for other in self.usable:
+                if other.may_be_used_by(files):
+                    found[other.part] = (self.inputs[other.part], other.files)
+                for file in other.files:
                     if any(map(its_reach.may_read, reach.variables_set_by(file))):
-                        found[f"{file.name} of {name}"] = (str(role_digest.of_yaml(file)), (file,))
+                        found[f"{file.name} of {other.name}"] = (str(role_digest.of_yaml(file)), (file,))
             if found.keys() <= used.keys():
                 return used
             for part in found.keys() - used.keys():
                 used[part], tree = found[part]
                 files += tree
 
-    def _used_by_unknown_roles(self) -> Digests:
-        """Collections, plugins, and roles whose names are computed. Any of the user's roles may use them."""
-        names = [f"{each.kind} {each.name}" for each in self.spec.dependencies if each.kind != "role"]
-        all_files = [file for _, _, tree in self.usable for file in tree]
-        for dependency in self._dependencies("role"):
-            if not reach.may_use_role(all_files, dependency.name):
-                names.append(f"dependency {dependency.name}")
-        return {name: self.inputs[name] for name in names}
+    def _add_the_unclaimed(self, files: list[FrozenFile]) -> Digests:
+        """Add the dependencies that no role names, such as plugins. Any role may use them. Gives their digests."""
+        claimed = {part for role in self.users_roles for part in self._add_what_it_uses(list(role.files))}
+        unclaimed = {}
+        for dependency in map(_usable, self.spec.dependencies):
+            if dependency.part not in claimed:
+                unclaimed[dependency.part] = self.inputs[dependency.part]
+                files += dependency.files
+        return unclaimed
 
     def _variables_read(self, its_reach: Reach) -> Digests:
         digests = {}
