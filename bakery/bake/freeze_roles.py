@@ -24,14 +24,19 @@ def of(
     listed = tuple(FrozenRole(role.name, role.kind, reader.tree(role.folder), role.archive_variable) for role in roles)
     if all(role.kind == "shipped" for role in roles):  # they use nothing but ansible-core and each other
         return listed, ()
-    from bakery.recipe.dependencies import scan
+    from bakery.recipe.dependencies import package_use, scan
 
     found = scan.of(roles, given, galaxy, reader)
     dependencies = []
     for each in sorted(found.dependencies, key=lambda dependency: dependency.place):
         files = renamed(reader.tree(each.folder, latitude=each.latitude), found.renamings)
         dependencies.append(FrozenDependency(each.kind, each.name, each.place, files, each.version))
-    return tuple(replace(role, files=renamed(role.files, found.renamings)) for role in listed), tuple(dependencies)
+    needy = package_use.places(found)
+    frozen_roles = tuple(
+        replace(copy, files=renamed(copy.files, found.renamings), needs_package_lists=role.place in needy)
+        for role, copy in zip(roles, listed, strict=True)
+    )
+    return frozen_roles, tuple(dependencies)
 
 
 def renamed(tree: FrozenTree, renamings: Mapping[Path, Collection[Renaming]]) -> FrozenTree:

@@ -30,9 +30,9 @@ def variables(spec: BuildSpec) -> Json:
         **spec.variables.merged(),
         **archives,
         "bakery_files": [upload.destination for upload in spec.uploads],
-        "bakery_before_steps": _after_facts([role for role in spec.roles if role.kind == "before"]),
+        "bakery_before_steps": _users_steps(spec, "before"),
         "bakery_component_steps": _component_steps(spec),
-        "bakery_own_steps": _after_facts([role for role in spec.roles if role.kind == "own"]),
+        "bakery_own_steps": _users_steps(spec, "own"),
     }
 
 
@@ -83,6 +83,7 @@ def _component_steps(spec: BuildSpec) -> list[Json]:
             has_facts = True
         if role.archive_variable:
             steps.append(_playbook_step("download") | {"download": role.name, "path": _archive_path(spec, role)})
+        steps += _package_lists_for(spec, role)
         if folder_of(role) == _SCRIPTS:
             steps += [_role_step(role) | _of_script(spec, script) for script in spec.scripts]
         else:
@@ -107,10 +108,20 @@ def _archive_path(spec: BuildSpec, role: FrozenRole) -> str:
     return f"/var/tmp/bakery/named/{role.name}/{name or 'download'}"
 
 
-def _after_facts(roles: list[FrozenRole]) -> list[Json]:
-    if not roles:
+def _users_steps(spec: BuildSpec, kind: role_order.Kind) -> list[Json]:
+    steps = []
+    for role in spec.roles:
+        if role.kind == kind:
+            steps += [*_package_lists_for(spec, role), _role_step(role)]
+    return [_playbook_step("facts"), *steps] if steps else []
+
+
+def _package_lists_for(spec: BuildSpec, role: FrozenRole) -> list[Json]:
+    """The step that refreshes apt's lists, if the role needs it. dnf and yum refresh theirs by themselves."""
+    if not role.needs_package_lists or spec.variables.derived["bakery_packager"] != "apt":
         return []
-    return [_playbook_step("facts"), *map(_role_step, roles)]
+    # Ahead of a `before` role, the mirror may not be in reach yet.
+    return [_playbook_step("package_lists") | {"seconds": 60 if role.kind == "before" else 900}]
 
 
 def _role_step(role: FrozenRole) -> Json:

@@ -19,6 +19,7 @@ class FrozenRole:
     kind: Kind
     files: FrozenTree
     archive_variable: str | None = None  # gets the path of the download that has the role's name
+    needs_package_lists: bool = False  # it may install a package without refreshing them
 
 
 @dataclass(frozen=True)

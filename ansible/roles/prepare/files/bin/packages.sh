@@ -42,10 +42,11 @@ holds() {
     esac | sort -u
 }
 
-# Once in a bake, and again after a role has changed the sources.
+# Once in a bake, and again after a role has changed the sources or a script has tidied the lists away.
 refresh_apt() {
     marker=$bin/../apt-updated
-    if [ -e "$marker" ] && [ -z "$(find /etc/apt/sources.list* -cnewer "$marker")" ]; then
+    if [ -e "$marker" ] && [ -z "$(find /etc/apt/sources.list* -cnewer "$marker")" ] &&
+        [ -n "$(find /var/lib/apt/lists -maxdepth 1 -name '*Packages*')" ]; then
         return
     fi
     # `update` has a lock of its own, for which apt does not wait.
