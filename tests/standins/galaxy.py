@@ -73,7 +73,7 @@ class Galaxy:
         self.url = url
         self.token = None
         self.requests = []
-        self.pages = {"/api/": {"available_versions": {"v1": "v1/", "v3": "v3/"}}}
+        self.pages = {root: {"available_versions": {"v1": "v1/", "v3": "v3/"}} for root in ("/api", "/api/")}
 
     def publish_role(self, name, version, files):
         owner, short_name = name.split(".")

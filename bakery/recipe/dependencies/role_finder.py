@@ -119,7 +119,8 @@ class RoleFinder:
         nearby |= {folder.resolve() for folder in self._listed.values()}
         hidden = [folder for folder in found if folder in nearby]
         is_pinned = name in self.search.galaxy.roles
-        if not is_pinned and found[0] not in nearby and self.search.galaxy.is_wanted:
+        is_the_projects = found[0] in nearby or found[0].is_relative_to(Path.cwd())
+        if self.search.galaxy.is_wanted and not (is_pinned or is_the_projects):
             self.scan.problems.append(plugins.not_pinned(f"the role {name}", found[0], spot))
         if hidden and found[0] not in nearby:
             source = "the recipe's `galaxy`" if is_pinned else found[0]

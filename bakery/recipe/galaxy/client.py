@@ -62,8 +62,8 @@ class Client:
         for name in (f"refs/tags/{revision}", f"refs/heads/{revision.removeprefix('origin/')}", revision):
             if name in refs:
                 return refs[name]
-        if _COMMIT.fullmatch(revision):
-            return revision
+        if _COMMIT.fullmatch(revision.lower()):
+            return revision.lower()
         cause = f"{wanted.where}: {wanted.public_source} has no branch or tag '{revision}'."
         raise BadInput(cause, "Correct `version`. For git it is a branch, a tag or a commit, and not a range.")
 

@@ -29,7 +29,7 @@ def than(pins: GalaxyPins, file: Path, cache: Path) -> list[Newer]:
     found = []
     for label, pin in pins.by_label().items():
         other = newest.get(label)
-        if other is None or other.sha256 == pin.sha256:
+        if other is None or other.sha256 == pin.sha256 or pin.origin == "path":
             continue
         if pin.version and other.version and pin.version != other.version:
             found.append(Newer(label, pin.version, other.version))

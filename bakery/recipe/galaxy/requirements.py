@@ -23,6 +23,7 @@ COLLECTION_NAME = re.compile(r"[A-Za-z_]\w*\.[A-Za-z_]\w*", re.ASCII)
 _ROLE_NAME = re.compile(r"\w[\w.+-]*")
 _ROLE_ON_GALAXY = re.compile(r"[\w.-]+\.[\w-]+", re.ASCII)
 _ARCHIVE = re.compile(r"\.(tar(\.\w+)?|tgz)$")
+_LIMIT = re.compile(r"([=!<>]=|[=<>])?(\d[\w.+-]*|\*)")
 _QUERY = re.compile(r"(?<=\?)[^#]+")
 _ROLE_KEYS = ("name", "role", "src", "scm", "version", "include")
 _COLLECTION_KEYS = ("name", "source", "type", "version", "signatures")
@@ -148,7 +149,7 @@ def role(entry: str | files.Json, where: str, folder: Path) -> Requirement:
     _remember_secrets(written)
     source, _, rest = written.partition(",")
     version, _, short_name = rest.partition(",")
-    scm = _text(entry, "scm", where)
+    scm = _text(entry, "scm", where).lower()
     if source.startswith(("git+", "hg+")):
         scm, _, source = source.partition("+")
     if scm not in ("", "git"):
@@ -216,9 +217,13 @@ def collection(entry: str | files.Json, where: str, folder: Path) -> Requirement
         if not COLLECTION_NAME.fullmatch(name):
             cause = f"{where}: '{name}' is not the name of a collection, such as community.general."
             raise BadInput(cause, "Correct it. A version goes under `version`, and a path starts with ./")
+        version = version.replace(" ", "")
+        if version and not all(map(_LIMIT.fullmatch, version.split(","))):
+            cause = f"{where}: '{version}' is not a collection's version or a range of them."
+            raise BadInput(cause, 'Write it as 1.2.0 or ">=1.2.0,<2.0.0", or leave it out for the newest.')
         listed = entry.get("signatures") or []
         signatures = tuple(map(str, listed if isinstance(listed, list) else [listed]))
-        return Requirement("collection", origin, name, source, version.replace(" ", ""), where, folder, signatures)
+        return Requirement("collection", origin, name, source, version, where, folder, signatures)
     source = source or name
     if origin == "git":
         source, _, revision = source.removeprefix("git+").partition(",")
@@ -241,7 +246,10 @@ def _text(entry: files.Json, key: str, where: str) -> str:
     value = entry.get(key)
     if isinstance(value, dict | list):
         raise BadInput(f"{where}: `{key}` must be one word.", "Quote it, or correct the indentation.")
-    return "" if value is None else str(value).strip()
+    text = "" if value is None else str(value).strip()
+    if re.search("[\u2018\u2019\u201c\u201d]", text):
+        raise BadInput(f"{where}: `{key}` has a typographic quote, which is no quote to YAML.", "Type a plain one.")
+    return text
 
 
 def _remember_secrets(*addresses: str) -> None:
