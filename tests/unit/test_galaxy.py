@@ -154,6 +154,13 @@ def test_an_edited_folder_is_refused_until_it_is_locked_again(app, hub):
     assert fingerprint.changed(before, fingerprint.inputs(step().spec)) == ["your role clock"]
 
 
+def test_a_project_can_lie_inside_the_role_that_it_bakes(app, hub):
+    app.write("tasks/main.yml", "- ping:")
+    wants(app, roles=[{"src": "../", "name": "this"}])
+    lock()
+    assert lock() == []
+
+
 def test_a_users_role_gets_the_pinned_dependency_and_not_this_machines(app, hub):
     wants(app, roles=[local_role(app, "acme.tool", "pinned")])
     app.write(f"{ROLES}/acme.tool/tasks/main.yml", "- debug: {msg: installed}")

@@ -52,7 +52,7 @@ class Resolver:
 
     def require_network(self, wanted: Requirement) -> None:
         if self.offline:
-            raise NeedsNetwork(f"{wanted.where}: {wanted} has not been fetched yet.")
+            raise NeedsNetwork("The lock or the cache lacks a part of what `galaxy` asks for.")
         progress.detail(f"Fetching {wanted}")
 
     def require_same(self, wanted: Requirement, old: Mapping[str, GalaxyPin], new: Mapping[str, GalaxyPin]) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bakery.core import files, trees
+from bakery.recipe.lock import lockfile
 
 # These are part of every lock's digests, so they cannot change.
 _LEFT_OUT = {
@@ -66,7 +67,8 @@ def _copy_plainly(source: Path, target: Path, left_out: trees.Latitude) -> None:
     """Copy without what differs between machines: links, empty folders, and modes but for the right to execute."""
     target.mkdir()
     for entry in trees.walk(source, follow=True, latitude=left_out):
-        if entry.path.is_file():
+        # A project may lie inside its own role or collection, and a lock cannot hold its own digest.
+        if entry.path.is_file() and entry.path.name != lockfile.FILE.name:
             copy = target / entry.name
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(entry.path, copy)
