@@ -63,6 +63,13 @@ def test_a_failed_gate_fails_the_night_and_stable_stays(registry, builds):
     assert registry.pointer("stable") is None
 
 
+def test_the_summary_gives_a_failed_gates_cause_before_any_warning(registry, builds):
+    lockfile.write(lockfile.FILE, "web", Pins(archives=OTHER_ARCHIVES))
+    gate_gives(registry, "failed")
+    summary = registry.run(*NIGHT, code=1).out
+    assert summary.index("- web: It failed.") < summary.index("bakery.lock did not pin")
+
+
 def test_a_gate_that_could_not_run_is_a_warning(registry, builds, monkeypatch):
     verdict = Verdict(**documents.verdict("untested", reasons=["VcpuLimitExceeded"]))
     monkeypatch.setattr(nightly, "qualify_in_run", lambda cloud, image, *_, **__: Qualification(image, verdict))

@@ -12,6 +12,7 @@ from bakery.core.errors import BadInput, BakeryError
 from bakery.recipe.base_image import BaseImage
 from bakery.recipe.load import load, load_all
 from bakery.recipe.lock.lockfile import Pins
+from bakery.registry.bake_reasons import in_hindsight
 from bakery.registry.manifest import Manifest
 from bakery.registry.record import Record
 from tests.scripted import ACCOUNT, ami, filter_of
@@ -52,6 +53,7 @@ def test_a_recipe_without_an_image_is_baked(scripted):
     [step] = planned(scripted, "r")
     assert step.summary()["action"] == "bake"
     assert step.reason == "it has no image yet"
+    assert in_hindsight(step.reason) == "the recipe had no image before"
 
 
 def test_an_image_with_the_same_fingerprint_is_reused(scripted):
@@ -66,6 +68,7 @@ def test_a_deprecated_image_is_not_reused(scripted):
     [step] = planned(scripted, "r")
     assert step.reuse is None
     assert step.reason == "its image is deprecated"
+    assert in_hindsight(step.reason).endswith("was deprecated")
 
 
 def test_the_reason_names_the_parts_that_changed(scripted):
@@ -80,6 +83,7 @@ def test_a_damaged_manifest_stops_no_plan_and_is_its_reason(scripted, damage):
     scripted.store("images/r/20260101.1/manifest.json", documents.manifest("r") | damage)
     [step] = planned(scripted, "r", sets=["vars.a=2"])
     assert step.reason.endswith("the manifest of the last one cannot be read")
+    assert in_hindsight(step.reason).endswith("could not be read")
     assert plan.estimate(scripted.cloud, step) == {"seconds": None, "cost": None}
 
 
