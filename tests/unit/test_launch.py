@@ -11,6 +11,7 @@ import pytest
 from bakery.aws import tags
 from bakery.cluster import launch, launch_plan, model, request
 from bakery.cluster.model import ClusterSpec
+from bakery.core import times
 from bakery.core.errors import BadInput, NoCapacity
 from bakery.registry.images import Image
 from bakery.remote.fleet import Fleet
@@ -31,8 +32,10 @@ def ec2_types():
 
 
 @pytest.fixture
-def account(scripted):
+def account(scripted, monkeypatch):
     """A default VPC with a public subnet in each of two zones."""
+    # A launch looks again for an image that was listed long ago, as this one is late in a long run of tests.
+    monkeypatch.setitem(vars(IMAGE), "_listed_at", times.now())
     subnets = [
         {"SubnetId": f"subnet-{zone[-1]}", "VpcId": "vpc-1", "AvailabilityZone": zone, "CidrBlock": "10.0.0.0/24"}
         for zone in ZONES
