@@ -20,7 +20,7 @@ settings.load_profile("seeded")
 SHARED = ("lab", "site")
 # The unit tests start at once, while the other workers wait for the base image. Then come the longest groups, so that
 # no worker is left to finish one alone.
-FIRST = ["test_systems", "lab", "unit", "test_stack", "site", "test_build", "test_registry", "test_account"]
+FIRST = ["test_stack", "lab", "unit", "site", "test_build", "test_registry", "test_account"]
 
 
 @pytest.hookimpl(tryfirst=True)

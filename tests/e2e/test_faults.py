@@ -289,3 +289,9 @@ def test_a_failed_bake_is_a_failed_run_in_wandb(site, siblings):
     run = site.last_wandb_run(holding="the last words")
     assert run.summary["status"] == "failed"
     assert run.of("exit")[0]["exit_code"] == 1
+
+
+def test_a_base_of_another_system_is_refused(site, tiny):
+    site.recipe("mistaken", f"os: debian12\nbase: {{ami: {tiny['ami_id']}}}")
+    error = site.run("build", "mistaken", code=1).stderr
+    assert "The base image is debian 13, but the recipe's os is debian 12" in error

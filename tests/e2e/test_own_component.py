@@ -50,11 +50,13 @@ def image(site, sha256):
     return site.build("greeter")
 
 
+@pytest.mark.slow
 def test_the_image_passes_the_components_own_checks(site, image):
     checks = site.json("show", "greeter")["checks"]
     assert [check["status"] for check in checks if check["role"] == "hello"] == ["passed", "passed"]
 
 
+@pytest.mark.slow
 def test_the_download_is_pinned_in_the_lock(site, image, sha256):
     pins = json.loads((site.dir / "bakery.lock").read_text())["recipes"]["greeter"]
     assert pins["archives"] == {"hello": {"source": "file:hello-1.10.tar.gz", "sha256": sha256}}
@@ -64,16 +66,19 @@ def test_the_schema_has_the_components_options(site, sha256):
     assert site.json("schema")["$defs"]["Hello"]["properties"].keys() == {"version", "greeting", "url", "sha256"}
 
 
+@pytest.mark.slow
 def test_diff_shows_the_component(site, tiny, image):
     assert {"name": "hello", "from": None, "to": "1.10"} in site.json("diff", "tiny", "greeter")["components"]
 
 
+@pytest.mark.slow
 def test_the_sbom_lists_the_component_with_its_checksum(site, image, sha256):
     [hello] = [part for part in site.json("sbom", "greeter")["components"] if part["name"] == "hello"]
     assert hello["version"] == "1.10"
     assert hello["hashes"] == [{"alg": "SHA-256", "content": sha256}]
 
 
+@pytest.mark.slow
 def test_a_corrected_gpu_makes_the_image_stale(site, image):
     catalog = site.write("catalog.yaml", CATALOG.replace("130", "131"))
     try:

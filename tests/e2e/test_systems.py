@@ -14,6 +14,8 @@ from tests.standins.system.bases import disguised
 
 toolbox = bases.toolbox
 
+pytestmark = pytest.mark.slow
+
 
 def override(cloud, name, **keys):
     """A test recipe that hides the shipped one of its name."""
@@ -101,7 +103,6 @@ def test_amazon_linux_2(cloud, efa_amzn2):
     assert "CC=/usr/bin/gcc14-gcc" in cloud.run("show", "efa-amzn2-base", "--log").stdout
 
 
-@pytest.mark.slow
 def test_efa_amzn2_passes_its_own_gate_on_a_healthy_p3dn_log(cloud, efa_amzn2):
     cloud.run("cluster", "up", "gate", "--image", "efa-amzn2", "--nodes", "2", "--instance-type", "p3dn.24xlarge")
     with replay(cloud, "gate", p3dn_log(), p3dn_log(), p3dn_log()):
@@ -113,7 +114,6 @@ def test_efa_amzn2_passes_its_own_gate_on_a_healthy_p3dn_log(cloud, efa_amzn2):
         assert [check["rank"] for check in verdict["checks"] if check["name"] == name] == [0, 1]
 
 
-@pytest.mark.slow
 def test_amazon_linux_2023_with_a_signed_installer_the_full_toolkit_and_nccl_from_source(cloud, toolbox, tmp_path):
     parts = base_parts(tmp_path, "580.167.08", "2.5.1", "1.50.0")
     signed, fingerprint = sign(tmp_path, parts["efa"])
@@ -136,7 +136,6 @@ def test_amazon_linux_2023_with_a_signed_installer_the_full_toolkit_and_nccl_fro
     }
 
 
-@pytest.mark.slow
 def test_ubuntu_with_a_reboot_b200_and_docker(cloud, toolbox, tmp_path):
     parts = base_parts(tmp_path, "595.91.07", "2.5.2", "1.50.0")
     parts["nvidia_driver"]["nvlsm"] = standins.archive(tmp_path, "nvlsm", "2025.03.1")
@@ -154,7 +153,6 @@ def test_ubuntu_with_a_reboot_b200_and_docker(cloud, toolbox, tmp_path):
     }
 
 
-@pytest.mark.slow
 def test_debian_gets_both_of_efas_modules_and_no_installer_signed_by_another_key(cloud, toolbox, tmp_path):
     components = {
         # The oldest of their kinds: no --kernel-module-type, and no folder of scripts.
@@ -181,7 +179,6 @@ def test_debian_gets_both_of_efas_modules_and_no_installer_signed_by_another_key
     assert "not signed by the key 4E9091BCBB97A96B26B15E59A05480B1DD2D3CCC" in error
 
 
-@pytest.mark.slow
 def test_a_runfile_of_another_version_than_the_recipes_fails_the_build(cloud, toolbox, tmp_path):
     driver = standins.runfile(tmp_path, "nvidia_driver", "580.167.08") | {"version": "580.173.02"}
     recipe = {"base": {"recipe": "toolbox"}, "components": {"nvidia_driver": driver}}
@@ -190,14 +187,6 @@ def test_a_runfile_of_another_version_than_the_recipes_fails_the_build(cloud, to
     assert cloud.json("images", "other") == []
 
 
-def test_a_base_of_another_system_is_refused(cloud, toolbox):
-    cloud.recipe("mistaken", f"os: debian12\nbase: {{ami: {toolbox['ami_id']}}}")
-    assert (
-        "The base image is debian 13, but the recipe's os is debian 12" in cloud.run("build", "mistaken", code=1).stderr
-    )
-
-
-@pytest.mark.slow
 def test_an_image_without_a_driver_does_not_load_nvidia_at_boot(cloud, toolbox, tmp_path):
     components = {"efa": standins.archive(tmp_path, "efa", "1.50.0") | {"version": "1.50.0"}}
     roles = requiring(cloud, "driverless", WITHOUT_PEERMEM)
@@ -207,7 +196,6 @@ def test_an_image_without_a_driver_does_not_load_nvidia_at_boot(cloud, toolbox, 
     assert "the modules that the installer loads at boot exist" in outcome(cloud, "driverless")[1]
 
 
-@pytest.mark.slow
 def test_debians_real_driver_builds_under_dkms(cloud, toolbox):
     # Debian 13's kernels gave this function a fourth argument, which its 550.163.01 driver does not pass.
     bridge = """
