@@ -25,10 +25,12 @@ def _require_format(name: str) -> str:
 
 
 class Releases(Model):
-    """What the general rules of `check` know of a component's option `version`."""
+    """What the general rules of `check`, and `outdated`, know of a component's option `version`."""
 
     oldest: Version | None = Field(None, description="The first that the role can build.")
     newest_known: Version | None = Field(None, description="The newest series known. A later one gets a warning.")
+    known: tuple[Version, ...] = Field((), description="Releases for `outdated` to offer: the last of each series.")
+    option: str = Field("version", description="The option that takes one of `known`.")
     numbers: int = Field(1, description="How many numbers a version needs to name a download.")
     fails_on_kernel: dict[str, Version] = Field(
         {}, description="By system, the last whose module does not build on the current kernel."
@@ -79,7 +81,9 @@ class ComponentFile(Model):
     compiled_for_gpus: bool = Field(
         False, description="It needs GPU targets, and gets `NAME_gencode` and `NAME_architectures`."
     )
-    releases: Releases = Field(default_factory=Releases, description="What `check` knows of its `version`.")
+    releases: Releases = Field(
+        default_factory=Releases, description="What `check` and `outdated` know of its `version`."
+    )
     rules: tuple[VersionRule, ...] = Field(
         (), description="A list of rules of its own about its `version`, each with these keys."
     )

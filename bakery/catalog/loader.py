@@ -227,9 +227,9 @@ def _require_known_options(meta: ComponentFile, own: Mapping[str, Option], docum
         if key not in own:
             cause = f"formats: there is no option '{key}' in meta/argument_specs.yml. {suggest(key, own)}"
             raise BadInput(f"{document.where(('formats', key))}: {cause}", REMEDY)
-    for key in ("releases", "rules"):
-        if key in meta.model_fields_set and "version" not in own:
-            cause = f"{key}: there is no option 'version' in meta/argument_specs.yml."
+    for key, option in (("releases", meta.releases.option), ("rules", "version")):
+        if key in meta.model_fields_set and option not in own:
+            cause = f"{key}: there is no option '{option}' in meta/argument_specs.yml."
             raise BadInput(f"{document.where((key,))}: {cause}", REMEDY)
 
 

@@ -5,6 +5,9 @@ A key stands for its version and all up to the next key.
 
 from typing import NamedTuple
 
+# When these tables, and the `releases` of the shipped components, were last brought up to date.
+AS_OF = "December 2026"
+
 # From NVIDIA's CUDA compatibility guide, and from Spack's CUDA support.
 FIRST_DRIVER_OF_CUDA = {"11": "450", "12": "525", "13": "580"}
 NEWEST_GCC_OF_CUDA = {"0": "12", "12.4": "13", "12.8": "14", "13": "15"}

@@ -54,7 +54,7 @@ def of(recipe: Recipe, pins: Mapping[str, Pins]) -> list[EnvLibraries]:
             if pin and solve.is_current(pin.request, link, key, wanted):
                 found.append(_from_pin(name, pin))
             else:
-                found.append(_from_specs(name, asked.conda_specs(), _pip_lines(asked), link.target))
+                found.append(from_specs(name, asked.conda_specs(), _pip_lines(asked), link.target))
     return found
 
 
@@ -89,7 +89,8 @@ def _from_pin(name: str, pin: EnvironmentPin) -> EnvLibraries:
     return _with_build(env, build)
 
 
-def _from_specs(name: str, conda_specs: Sequence[str], pip_lines: list[str], target: Target) -> EnvLibraries:
+def from_specs(name: str, conda_specs: Sequence[str], pip_lines: list[str], target: Target) -> EnvLibraries:
+    """What an env with these specs brings, as far as that can be told without solving it."""
     requirements = _requirements(pip_lines)
     if "torch" in requirements:
         return _pip_torch(name, requirements["torch"], pip_lines, target)

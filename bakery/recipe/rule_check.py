@@ -41,6 +41,16 @@ def findings(recipe: Recipe) -> list[Finding]:
     return _misnamed_catalog() + _misspelt_waivers(recipe, applicable) + _apply(applicable, recipe, _locked(recipe))
 
 
+def of_env(recipe: Recipe, env: env_libraries.EnvLibraries) -> list[Finding]:
+    """What the rules would find in an env with these libraries, on the recipe's image."""
+    waived = _waived(recipe)
+    return [
+        Finding(rule.name, _severity(problem, rule.name in waived), problem.message, problem.fix, rule.source)
+        for rule in envs.RULES
+        for problem in rule.test(Stack(recipe, [env]))
+    ]
+
+
 def _misnamed_catalog() -> list[Finding]:
     """Only a warning, since the file may belong to another tool."""
     misnamed = tables.FILE.with_suffix(".yml")

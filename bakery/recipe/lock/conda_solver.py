@@ -4,9 +4,9 @@ import asyncio
 import atexit
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Coroutine, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from bakery.core import download
 from bakery.core.errors import BadInput, BakeryError
@@ -16,6 +16,8 @@ from bakery.recipe.lock.requirements import Line
 
 if TYPE_CHECKING:
     from rattler import RepoDataRecord
+
+T = TypeVar("T")
 
 
 def records(
@@ -43,18 +45,36 @@ def records(
         channel_priority=rattler.ChannelPriority.Flexible,  # conda's default
         constraints=constraints,
     )
-    # rattler's threads still hold Python objects just after a solve, and abort an interpreter that is exiting.
-    atexit.unregister(time.sleep)
-    atexit.register(time.sleep, 0.2)
     names = ", ".join(channels)
     try:
-        return asyncio.run(solving)
+        return _read(solving, channels)
     except (exceptions.SolverError, exceptions.InvalidMatchSpecError) as error:
         system = f"{subdir} with glibc {virtual['__glibc']}" if "__glibc" in virtual else subdir
         wanted = ", ".join(specs) if len(specs) <= 8 else f"these {len(specs)} specs"
         cause = f"{names} {'has' if len(channels) == 1 else 'have'} no packages for {wanted} on {system}."
         details = "\n".join(str(error).splitlines()[:15])
         raise BadInput(cause, "Correct the names, or choose other versions.", details) from None
+
+
+def listed(names: Sequence[str], subdir: str, cache: Path, channels: Sequence[str]) -> list["RepoDataRecord"]:
+    """Every package of these names that the channels have."""
+    import rattler
+
+    gateway = rattler.Gateway(cache_dir=cache / "repodata")
+    urls = [packages.channel_url(channel) for channel in channels]
+    query = gateway.query(urls, [rattler.Subdir(subdir), rattler.Subdir("noarch")], names, recursive=False)
+    return [record for of_a_subdir in _read(query, channels) for record in of_a_subdir]
+
+
+def _read(work: Coroutine[Any, Any, T], channels: Sequence[str]) -> T:
+    """Run work of rattler's that reads these channels."""
+    from rattler import exceptions
+
+    # rattler's threads still hold Python objects just after a solve, and abort an interpreter that is exiting.
+    atexit.unregister(time.sleep)
+    atexit.register(time.sleep, 0.2)
+    try:
+        return asyncio.run(work)
     except (exceptions.GatewayError, exceptions.FetchRepoDataError) as error:
         at_fault = [channel for channel in channels if packages.channel_url(channel) in str(error)] or channels
         cause = f"Cannot read the index of the channel {' or '.join(at_fault)}."

@@ -195,6 +195,11 @@ class PipSolver:
                 return None
             raise
 
+    def newest(self, wanted: list[str]) -> dict[str, Version]:
+        """The newest release for each of these requirements, whatever it needs and whatever the env asks."""
+        answer, _ = self._compile(wanted, [], {}, ["--no-deps"], sys.executable)
+        return {name: package.version for name, package in answer.items() if package.version}
+
     def _compile(
         self, lines: list[str], constraints: list[str], preferred: Mapping[str, str], options: list[str], python: str
     ) -> tuple[Answer, str]:

@@ -3,7 +3,8 @@
 import hashlib
 import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -21,6 +22,8 @@ from bakery.recipe.model import Recipe
 
 if TYPE_CHECKING:
     from rattler import RepoDataRecord
+
+    from bakery.recipe.lock.pip_solver import PipSolver
 
 
 @dataclass(frozen=True)
@@ -78,13 +81,10 @@ def _request(recipe: Recipe, name: str, found: Specs, lines: list[str]) -> str:
 def solve(environment: Environment, target: Target, cuda: str | None, cache: Path) -> Solution:
     """The env's packages, at the newest versions that go together and that the builder can install."""
     from bakery.recipe.lock.negotiation import Negotiation
-    from bakery.recipe.lock.pip_solver import PipSolver
 
     found = specs.of(environment)
     lines = found.pip_lines()
-    variables = secret_values.require(secret_values.referenced(lines), "Solving the pip packages")
-    secret_values.require_fit_for_addresses(lines, variables)
-    installable.require_trusted_indexes(found, variables)
+    variables = _variables(found)
     _require_local_channels(found)
 
     virtual = {"__unix": "0", "__linux": "5.10", "__glibc": target.system.glibc}
@@ -97,10 +97,7 @@ def solve(environment: Environment, target: Target, cuda: str | None, cache: Pat
 
     installable.require_working_pip(found, _packages(records))
     python = next(str(record.version) for record in records if record.name.normalized == "python")
-    with tempfile.TemporaryDirectory() as scratch:
-        # uv's cache keeps the addresses that it fetched.
-        has_secret = any(redact.text(text) != text for text in (addresses.expand(line, variables) for line in lines))
-        solver = PipSolver(found.pip, variables, python, target, Path(scratch), Path(scratch) if has_secret else cache)
+    with pip_solver(found, python, target, cache) as solver:
         negotiation = Negotiation(found, records, solve_conda, solver, cache)
         pins = sorted(solver.pin(package) for package in negotiation.settle())
     conda = _packages(negotiation.records)
@@ -108,6 +105,28 @@ def solve(environment: Environment, target: Target, cuda: str | None, cache: Pat
     pip = [addresses.for_lock(pin, lines, variables) for pin in pins]
     remarks = [*_remarks(found), *negotiation.remarks, *installable.wheels_for_another_torch(conda, pip)]
     return Solution(tuple(map(str, conda)), tuple(pip), tuple(sorted(negotiation.compiled)), remarks)
+
+
+def _variables(found: Specs) -> dict[str, str]:
+    """The values of the variables that the pip lines name."""
+    lines = found.pip_lines()
+    variables = secret_values.require(secret_values.referenced(lines), "Solving the pip packages")
+    secret_values.require_fit_for_addresses(lines, variables)
+    installable.require_trusted_indexes(found, variables)
+    return variables
+
+
+@contextmanager
+def pip_solver(found: Specs, python: str, target: Target, cache: Path) -> Iterator["PipSolver"]:
+    """A solver with the env's indexes, which leaves none of their secrets on disk."""
+    from bakery.recipe.lock.pip_solver import PipSolver
+
+    variables = _variables(found)
+    expanded = [addresses.expand(line, variables) for line in found.pip_lines()]
+    # uv's cache keeps the addresses that it fetched.
+    has_secret = any(redact.text(line) != line for line in expanded)
+    with tempfile.TemporaryDirectory() as scratch:
+        yield PipSolver(found.pip, variables, python, target, Path(scratch), Path(scratch) if has_secret else cache)
 
 
 def _packages(records: Sequence["RepoDataRecord"]) -> list[CondaPackage]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from bakery.catalog.component import Component, DownloadOptions
+from bakery.catalog.releases import AS_OF
 from bakery.core.versions import after_series, at_least, before
 from bakery.recipe.rules.rule import Problem, Rules
 from bakery.recipe.rules.stack import Stack
@@ -145,7 +146,7 @@ def _does_without_its_download(component: Component, stack: Stack) -> bool:
     return isinstance(component, DownloadOptions) and component.definition.name not in archives
 
 
-@RULES.add("The newest releases known in December 2026")
+@RULES.add(f"The newest releases known in {AS_OF}")
 def unknown_version(stack: Stack) -> Iterator[Problem]:
     """No version is newer than these rules know. A warning."""
     for name, component in stack.components.present().items():

@@ -13,4 +13,9 @@ checksums:
   https://github.com/aws/aws-ofi-nccl/archive/v1.17.3.tar.gz: 0b3313e9ad48226cb143c8f1dead60bcd59a8083e582558ee44a438d58cc23c1
   https://github.com/aws/aws-ofi-nccl/archive/v1.19.2.tar.gz: 940a1458eeaa8bf619a24c10b2d317a665de6dc529874c921fa43f4d78da933e
   https://github.com/aws/aws-ofi-nccl/archive/v1.21.1.tar.gz: 64ed17ba1c948bc54dbc917bcaa2e5b619d28f019e3042546aab8b381b5d804d
-releases: {oldest: 1.7.0, newest_known: "1.23", numbers: 3}
+releases:
+  oldest: 1.7.0
+  newest_known: "1.23"
+  numbers: 3
+  # From its release notes, and the EFA installer's changelog.
+  known: [1.13.2, 1.14.2, 1.15.0, 1.16.3, 1.17.3, 1.18.0, 1.19.2, 1.20.0, 1.21.1, 1.22.0]

@@ -17,6 +17,8 @@ checksums:
 releases:
   newest_known: "1.51"
   numbers: 3
+  # From its changelog.
+  known: [1.38.1, 1.43.3, 1.44.0, 1.45.1, 1.46.0, 1.47.0, 1.48.0, 1.49.0, 1.50.0, 1.51.0]
   # From AWS ParallelCluster's image tests, and the changelog of amzn-drivers.
   fails_on_kernel: {ubuntu2404: 1.44.0}
   # AWS shipped these installers on an earlier kernel of the system. Their modules are known to fail on later ones.

@@ -15,5 +15,7 @@ releases:
   oldest: 1.12.0
   newest_known: "3.4"
   numbers: 3
+  # Tags of amzn-drivers.
+  known: [3.0.0, 3.1.0, 3.3.1, 3.4.1]
   # From the changelog of amzn-drivers.
   fails_on_kernel: {amzn2023: 2.6.0, ubuntu2204: 2.6.0, ubuntu2404: 3.0.0, debian13: 2.6.0}

@@ -16,6 +16,8 @@ checksums:
   https://github.com/NVIDIA/gdrcopy/archive/v2.6.tar.gz: c9eaf0593567ac5765d04c48cf7923dacb2644240b35bb5f025edb3bde1d5b4f
 releases:
   newest_known: "2.6"
+  # Its tags.
+  known: [2.4.4, 2.5.2, "2.6"]
   # From AWS ParallelCluster's image tests, and GDRCopy's changelog.
   fails_on_kernel: {amzn2: "2.1", amzn2023: 2.3.1, ubuntu2204: 2.3.1, ubuntu2404: 2.5.1, debian12: "2.3", debian13: 2.3.1}
 rules:
