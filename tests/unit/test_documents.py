@@ -92,7 +92,8 @@ def test_show_gives_a_newer_manifest_verdict_and_pin_whole(registry):
     registry.store(f"{FOLDER}/verdicts.json", {"verdicts": [documents.verdict() | NEW]})
     registry.store(LEDGER, newer(LEDGER_DOCUMENT))
     added = {"pinned": {"who": "ada", "reason": ""} | NEW, "verdicts": [documents.verdict() | NEW]}
-    assert registry.json("show", f"web:{version(1)}") == {"schema": 1, "available": True} | manifest | added
+    state = {"schema": 1, "available": True, "channels": []}
+    assert registry.json("show", f"web:{version(1)}") == state | manifest | added
 
 
 def test_the_history_shows_the_unknown_keys_of_a_move(registry):
