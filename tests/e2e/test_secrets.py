@@ -5,13 +5,12 @@ import json
 import shutil
 import subprocess
 import threading
-import zipfile
 from functools import partial
 from http.server import ThreadingHTTPServer
 
 import pytest
 
-from tests import private_index
+from tests import packages, private_index
 
 SECRETS = {"PYPI_TOKEN": "FAKEpypi0001", "DL": "FAKEdownload0002"}
 WRITTEN_OUT = "FAKEwritten0003"
@@ -22,17 +21,6 @@ SERVE_ON_THE_BUILDER = """
 """
 
 
-def write_wheel(folder, name):
-    path = folder / f"{name}-1.0-py3-none-any.whl"
-    info = f"{name}-1.0.dist-info"
-    with zipfile.ZipFile(path, "w") as wheel:
-        wheel.writestr(f"{name}.py", "")
-        wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n")
-        wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
-        wheel.writestr(f"{info}/RECORD", "")
-    return path
-
-
 @pytest.fixture(scope="module")
 def index(tmp_path_factory):
     """Gives its folder, its address, and requirements that reach it in four ways."""
@@ -40,7 +28,7 @@ def index(tmp_path_factory):
     tokens = [*SECRETS.values(), WRITTEN_OUT, "FAKErotated0004"]
     (folder / "digests").write_text("\n".join(hashlib.sha256(token.encode()).hexdigest() for token in tokens))
     shutil.copy(private_index.__file__, folder)
-    wheels = {name: write_wheel(folder, name) for name in ("listed", "named", "queried", "written")}
+    wheels = {name: packages.write_wheel(folder, name) for name in ("listed", "named", "queried", "written")}
     digest = hashlib.sha256(wheels["listed"].read_bytes()).hexdigest()
     (folder / "simple/listed").mkdir(parents=True)
     link = f'<a href="/{wheels["listed"].name}#sha256={digest}">{wheels["listed"].name}</a>'
@@ -65,11 +53,8 @@ def files_with_a_secret(*places):
 
 def test_the_lock_names_variables_and_stays_the_same_after_a_rotation(project, index):
     folder, host, requirements = index
-    git = ["git", "-C", folder / "repo", "-c", "user.name=t", "-c", "user.email=t@example.invalid"]
-    (folder / "repo").mkdir()
-    (folder / "repo/pyproject.toml").write_text('[project]\nname = "cloned"\nversion = "1.0"\ndependencies = []')
-    for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "Start"], ["update-server-info"]):
-        subprocess.run([*git, *command], check=True)
+    packages.commit(folder / "repo", packages.sources("cloned", "1.0"))
+    subprocess.run(["git", "-C", folder / "repo", "update-server-info"], check=True)
     project.write("recipes/req.txt", f"{requirements}\ngit+http://ci:${{PYPI_TOKEN}}@{host}/repo/.git")
     project.recipe("r", f"os: debian13\nbase: {{ami: ami-0123456789abcdef0}}\n{ENV}")
     assert "needs DL, PYPI_TOKEN from the environment" in project.run("lock", "r", code=2).stderr

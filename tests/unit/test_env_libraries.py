@@ -52,6 +52,7 @@ def found(recipe):
         ({"pip": ["nvidia-nccl-cu12==2.21.5", "nvidia_cuda_runtime_cu12==12.4.127"]}, "12.4.127", "2.21.5", True),
         ({"conda": ["pytorch=*=cuda129*"]}, "12.9", None, True),
         ({"conda": ["pytorch-gpu", "cuda-version=13.0", "nccl=2.28.9.1"]}, "13.0", "2.28.9", True),
+        ({"conda": ["pytorch::pytorch=2.1", "pytorch-cuda=12.1"]}, "12.1", None, True),
         ({"conda": ["pytorch-lightning", "cuda-version>=12.0"]}, None, None, True),
     ],
 )
@@ -77,6 +78,7 @@ def test_specs_tell_the_cuda_and_nccl(project, env, cuda, nccl, certain):
         ({"pip": ["torch==2.9.0+cpu"]}, None, None, True),
         ({"pip": ["torch==2.10.0"]}, None, None, True),
         ({"conda": ["pytorch-2.8.0-cuda129_mkl_py312_0", "nccl-2.27.7.1-h0_0"]}, "12.9", "2.27.7", False),
+        ({"conda": ["pytorch-2.1.2-py3.11_cuda12.1_cudnn8.9.2_0"]}, "12.1", None, False),
         ({"conda": ["pytorch-2.8.0-cpu_mkl_py312_0"]}, None, None, True),
         ({"conda": ["cuda-version-13.0-h0_0", "cuda-cudart-13.0.96-h0_0"]}, "13.0", None, False),
         ({"conda": ["cuda-version-13.0-h0_0"]}, None, None, False),

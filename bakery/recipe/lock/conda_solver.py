@@ -15,7 +15,7 @@ from bakery.recipe.lock.packages import CHANNEL, CondaPackage
 from bakery.recipe.lock.requirements import Line
 
 if TYPE_CHECKING:
-    from rattler import RepoDataRecord
+    from rattler import MatchSpec, RepoDataRecord
 
 T = TypeVar("T")
 
@@ -38,17 +38,17 @@ def records(
     ]
     solving = rattler.solve(
         [packages.channel_url(channel) for channel in channels],
-        [_for_rattler(spec) for spec in specs],
+        [parse(spec) for spec in specs],
         gateway=rattler.Gateway(cache_dir=cache / "repodata"),
         platforms=[rattler.Subdir(subdir), rattler.Subdir("noarch")],
         virtual_packages=present,
         channel_priority=rattler.ChannelPriority.Flexible,  # conda's default
-        constraints=constraints,
+        constraints=[parse(constraint) for constraint in constraints],
     )
     names = ", ".join(channels)
     try:
         return _read(solving, channels)
-    except (exceptions.SolverError, exceptions.InvalidMatchSpecError) as error:
+    except exceptions.SolverError as error:
         system = f"{subdir} with glibc {virtual['__glibc']}" if "__glibc" in virtual else subdir
         wanted = ", ".join(specs) if len(specs) <= 8 else f"these {len(specs)} specs"
         cause = f"{names} {'has' if len(channels) == 1 else 'have'} no packages for {wanted} on {system}."
@@ -82,18 +82,21 @@ def _read(work: Coroutine[Any, Any, T], channels: Sequence[str]) -> T:
 
 
 def require_valid(line: Line) -> None:
-    import rattler
+    from rattler import exceptions
 
     try:
-        rattler.MatchSpec(_for_rattler(line.text))
-    except rattler.exceptions.InvalidMatchSpecError as error:
+        parse(line.text)
+    except exceptions.InvalidMatchSpecError as error:
         remedy = "Write it as `numpy=2.2` or `CHANNEL::NAME>=1`. A package with extras, such as ray[default], is pip's."
         raise BadInput(f"{line}: this is not a conda spec.", remedy, str(error).splitlines()[0]) from None
 
 
-def _for_rattler(spec: str) -> str:
+def parse(spec: str) -> "MatchSpec":
+    """A spec as conda reads it. The solver itself is stricter, and refuses an export's NAME=VERSION=BUILD."""
+    from rattler import MatchSpec
+
     channel, _, rest = spec.rpartition("::")
-    return f"{packages.channel_url(channel)}::{rest}" if channel.startswith("file:") else spec
+    return MatchSpec(f"{packages.channel_url(channel)}::{rest}" if channel.startswith("file:") else spec)
 
 
 def package_of(record: "RepoDataRecord") -> CondaPackage:

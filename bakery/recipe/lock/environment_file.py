@@ -107,7 +107,7 @@ class _Parser:
         if isinstance(value, dict | list):
             raise BadInput(f"{where}: expected one line of text, such as `numpy=2.2`.", "Correct that line.")
         if re.search(r"\s-\s", str(value)):
-            cause = f"{where}: the next line is indented further, which joins it to this one: '{value}'."
+            cause = f"{where}: the next line is indented further, which joins it to this one."
             raise BadInput(cause, "Indent the items of a list alike. pip's go under `- pip:`, with a colon.")
         return Line(" ".join(str(value).split()), where, folder=self.folder)
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from packaging.version import InvalidVersion, Version
 
+from bakery.recipe.lock import conda_solver
 from bakery.recipe.lock.requirements import standard_name
 
 if TYPE_CHECKING:
@@ -66,7 +67,7 @@ def allows(spec: str, conda_name: str, version: Version | None) -> bool:
     """Whether a conda spec would be content with pip's copy of that package. A checkout may have no version."""
     import rattler
 
-    parsed = rattler.MatchSpec(spec)
+    parsed = conda_solver.parse(spec)
     if parsed.name is None or parsed.name.normalized != conda_name:
         return True
     if parsed.build not in (None, "*"):

@@ -124,7 +124,9 @@ class Negotiation:
         if reasons:
             cause = f"The pip packages conflict with conda's: {'; '.join(reasons)}."
             return BadInput(cause, "Change one of the two, or name the package to only one of conda and pip.", details)
-        return BadInput(error.message, error.remedy, details)
+        if error.is_about_packages:
+            return BadInput(error.message, "Correct the names, or choose other versions.", details)
+        return BadInput(error.message, "Check the addresses, their credentials and the network.", details)
 
     def _first_at_odds_with_conda(self, answer: Answer) -> Package | None:
         for name, theirs in self._installed.items():
@@ -237,8 +239,7 @@ class Negotiation:
         return self._accept(answer[package.name], answer)
 
     def _try(self, package: Package, with_compiler: bool) -> Failure | None:
-        requirement = self.pip.with_credentials(package.requirement)
-        return trial_build.attempt(self.pip, requirement, self._envs_python, with_compiler)
+        return trial_build.attempt(self.pip, package, self._envs_python, with_compiler)
 
     def _accept(self, package: Package, answer: Answer) -> Answer:
         self._buildable[package.requirement] = package
@@ -302,5 +303,5 @@ def _oldest_glibc(wheel: str) -> int:
 
 
 def _speaks_of(message: str, line: Line) -> bool:
-    subject = line.name or re.split(r"@[^/]*$|#", line.address or "")[0]
+    subject = line.name or re.split(r"@[^/]*$|#", line.address or "")[0].removeprefix("git+")
     return re.search(rf"(?<![\w-]){re.escape(subject)}(?![\w-])", message) is not None

@@ -181,9 +181,20 @@ class PipSolver:
         lines = [line for line in self.specs.requirements + self.specs.constraints if line.name == package.name]
         return package.pin({digest for line in lines for digest in line.hashes})
 
-    def with_credentials(self, requirement: str) -> str:
-        """uv leaves an address's credentials out of its answer."""
-        return addresses.for_solver(requirement, [line.text for line in self.specs.lines()], self.variables)
+    def requirement_of(self, package: Package) -> str:
+        """What asks for the package as the builder will. uv leaves an address's credentials out of its answer."""
+        if package.is_from_an_index and (path := _local(package.downloads[0])):
+            return f"{package.name} @ {path.as_uri()}"
+        return addresses.for_solver(package.requirement, [line.text for line in self.specs.lines()], self.variables)
+
+    def as_on_the_builder(self, cache: Path) -> "PipSolver":
+        """A solver without this machine's folders of packages, and with another cache."""
+        options = [
+            option
+            for option in self.specs.options
+            if option.name not in _INDEXES or requirements.local_path(option.value, option.line.folder) is None
+        ]
+        return replace(self, specs=replace(self.specs, options=options), cache=cache)
 
     def wheels_of(self, package: Package) -> Package | None:
         """The same release with its wheels, if it has any for this platform."""
@@ -213,7 +224,8 @@ class PipSolver:
         done = self.run_uv(arguments, lines, os.environ)
         if done.returncode:
             cause = f"Cannot solve the pip packages for Python {self.python} on {self.platform}."
-            raise Unsolvable(cause, "Correct the names, or choose other versions.", done.stderr)
+            without_progress = done.stderr[max(done.stderr.find("error:"), 0) :]
+            raise Unsolvable(cause, details=without_progress)
         entries_found = tomllib.loads(output.read_text()).get("packages", [])
         return {entry["name"]: Package(self._with_whole_paths(entry)) for entry in entries_found}, done.stderr
 

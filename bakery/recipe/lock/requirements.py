@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from bakery.core import download
+from bakery.core import download, secret_signs
 from bakery.core.errors import BadInput, suggest
 
 _SHORT = {"-r": "--requirement", "-c": "--constraint", "-e": "--editable", "-i": "--index-url", "-f": "--find-links"}
@@ -21,7 +21,7 @@ _WITH_A_VALUE = (
 _FLAGS = ("--no-index", "--pre", "--prefer-binary", "--require-hashes")
 _HASH = re.compile(r"--hash[= ](\S+)")
 _NAME_AT = re.compile(r"([\w.-]+) ?(\[[^]]*\])? ?@ ?(?=\S)")
-_ADDRESS = re.compile(r"[\w+]+://|file:|[./~]|\$\{|\S+\.(whl|zip|tar\.gz)$")
+_ADDRESS = re.compile(r"[\w+]+://|git\+git@|file:|[./~]|\$\{|\S+\.(whl|zip|tar\.gz)$")
 _CONDA_LIST = re.compile(r"@EXPLICIT|[\w.-]+=[^=\s]+=[^=\s]+")
 ARCHIVE = re.compile(r".*\.(whl|zip|tgz|tar\.\w+)")
 
@@ -38,7 +38,7 @@ class Line:
     folder: Path | None = None  # of its file; a line of the recipe has none
 
     def __str__(self) -> str:
-        return f"{self.where}: {self.requirement}"
+        return f"{self.where}: {secret_signs.mask(self.requirement)}"
 
     @property
     def requirement(self) -> str:

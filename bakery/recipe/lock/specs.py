@@ -68,6 +68,9 @@ def of(environment: Environment) -> Specs:
         reader.add_line(spec, _IN_THE_RECIPE, None)
     if environment.requirements:
         reader.add_file(environment.requirements)
+        if not read_text(environment.requirements).strip():
+            message = f"{requirements.shown(environment.requirements)} is empty."
+            specs.caveats.append(Caveat(message, "Write it again, or remove the env's `requirements`."))
     secret_values.remember_those_in(specs.pip_lines())
 
     if specs.pip.lines() or environment.requirements or not specs.conda:

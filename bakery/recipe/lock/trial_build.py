@@ -7,13 +7,13 @@ import shutil
 import sys
 import sysconfig
 import tempfile
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from bakery.core import files, process, progress
 from bakery.core.errors import BadInput
 from bakery.recipe.lock import conda_solver
-from bakery.recipe.lock.pip_solver import PipSolver
+from bakery.recipe.lock.pip_solver import Package, PipSolver
 
 # A trial's PATH has only what every builder has, so that this machine's cargo or pg_config proves nothing.
 _TOOLS = (
@@ -61,19 +61,19 @@ class Failure:
         return BadInput(f"{package} has no wheel for {obstacle}, and a trial build of it failed.", remedy, details)
 
 
-def attempt(solver: PipSolver, requirement: str, python: str, with_compiler: bool) -> Failure | None:
+def attempt(solver: PipSolver, package: Package, python: str, with_compiler: bool) -> Failure | None:
     """Build and install one package as pip would, with this interpreter. None means that it worked."""
-    progress.detail(f"Trying to build {requirement.partition(' @ ')[0]}")
+    progress.detail(f"Trying to build {package}")
     with tempfile.TemporaryDirectory(dir=solver.folder) as scratch:
         folder = Path(scratch)
         tools = f"{_TOOLS} {_BUILD_TOOLS}" if with_compiler else _TOOLS
         env = {name: value for name, value in os.environ.items() if not _THIS_MACHINES_SETTINGS.fullmatch(name)}
         env["PATH"] = str(_link_tools(folder / "bin", tools.split()))
-        name = re.split(r"==| @ ", requirement)[0]
         arguments = ["install", "-r", "-", "--no-deps", f"--target={folder / 'site'}", f"--python={python}"]
         # In a cache of its own, since a wheel that an earlier run compiled would pass for one that needs no compiler.
-        uncached = replace(solver, cache=folder)
-        done = uncached.run_uv([*arguments, f"--no-binary={name}"], [requirement], env, _LONGEST_SECONDS)
+        uncached = solver.as_on_the_builder(cache=folder)
+        arguments.append(f"--no-binary={package.name}")
+        done = uncached.run_uv(arguments, [solver.requirement_of(package)], env, _LONGEST_SECONDS)
         if done.returncode:
             return Failure(done.stderr)
         if with_compiler and (libraries := _other_libraries(folder / "site")):

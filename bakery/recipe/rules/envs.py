@@ -80,7 +80,7 @@ def _nccl_problems(stack: Stack, env: EnvLibraries) -> Iterator[Problem]:
 
 @RULES.add("")
 def env_file(stack: Stack) -> Iterator[Problem]:
-    """Every part of an env's environment.yml is honoured as it stands. A warning."""
+    """Every part of an env's environment.yml is honoured as it stands, and no file is empty. A warning."""
     for wanted in stack.recipe.environments().values():
         try:
             caveats = specs.of(wanted).caveats

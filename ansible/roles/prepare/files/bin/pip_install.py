@@ -14,9 +14,8 @@ from pathlib import Path
 from urllib.parse import quote
 
 OPTIONS = "--no-deps --no-cache-dir --disable-pip-version-check --progress-bar=off"
-# A pip that does not know a setting passes over its variable, but would refuse its option. Before 25.3, pip would run
-# some setup.py in the env itself, and not in isolation as the lock's trial build did.
-SETTINGS = {"PIP_ROOT_USER_ACTION": "ignore", "PIP_USE_PEP517": "1"}
+# A pip that does not know a setting passes over its variable, but would refuse its option.
+SETTINGS = {"PIP_ROOT_USER_ACTION": "ignore"}
 
 
 def forget_addresses(secrets: dict[str, str]) -> None:
