@@ -108,17 +108,15 @@ class _Env:
     def pip_rows(self) -> Iterator[Row]:
         fresh = dict(map(pip_name_and_version, self.fresh.pip))
         named = {line.name for line in self.asked.pip.requirements + self.asked.pip.constraints}
-        by_name = {line.name for line in self.asked.pip.requirements if not line.address}
         looked_up = []
         for package, pinned in map(pip_name_and_version, self.pin.pip):
             current = _short(pinned)
             update = _short(fresh.get(package, pinned))
             row = Row(self.recipe.name, "pip", package, current, env=self.name)
-            # A file that --find-links offered is pinned by its path, and has releases all the same.
-            if "/" in pinned and not (package in by_name and _VERSION_IN_A_FILE_NAME.search(pinned)):
+            if not self._has_releases(package, pinned):
                 if update != current:
                     yield replace(row, newest=update, accepted=update, update=update, source=_BY_UPDATE)
-                elif "://" in pinned:
+                elif not pinned.startswith("file:"):
                     yield replace(row, unknown="It comes from an address, which lists no releases.")
                 continue
             if Version(update) > Version(current):
@@ -129,6 +127,15 @@ class _Env:
                 yield self._judged(row, [row.update], _BY_UPDATE)
         if looked_up:
             yield from self._from_indexes(looked_up)
+
+    def _has_releases(self, package: str, pinned: str) -> bool:
+        """Whether the solver chose among releases. A file that --find-links offered is one, though pinned by path."""
+        if _is_version(pinned):
+            return True
+        is_written_out = any(line.address and line.name == package for line in self.asked.pip.requirements)
+        return (
+            pinned.startswith("file:") and not is_written_out and bool(_VERSION_IN_A_FILE_NAME.search(unquote(pinned)))
+        )
 
     def _from_indexes(self, named: list[Row]) -> list[Row]:
         python = _conda_versions(self.pin)["python"]
@@ -181,9 +188,14 @@ def _conda_versions(pin: EnvironmentPin) -> dict[str, str]:
     return {package.name: package.version for package in map(CondaPackage.parse, pin.conda)}
 
 
+def _is_version(pinned: str) -> bool:
+    """Otherwise it is an address."""
+    return pinned[0].isdigit()
+
+
 def _short(pinned: str) -> str:
     """A pin's version. For an address, that is the version in the file's name, or else its end, such as a commit."""
-    if "/" not in pinned:
+    if _is_version(pinned):
         return pinned
     path = unquote(re.split("[?#]", pinned)[0])
     found = _VERSION_IN_A_FILE_NAME.search(path)
