@@ -13,6 +13,8 @@ from bakery.core.printable import printable
 from bakery.registry.diff import FileChange
 
 _ABSENT = "/dev/null"
+# difflib can take minutes for a table of data with many more.
+_MOST_LINES = 5000
 _WHY_NO_TEXT = {"large": "too large to show", "binary": "binary, or not UTF-8"}
 _WITHHELD = "its text is withheld, since it may hold a secret"
 
@@ -28,6 +30,8 @@ def changes(old: StoredSpec, new: StoredSpec, parent: str | None = None) -> list
         if _state(earlier) == _state(later):
             continue
         reasons = [_why_no_text(earlier, old), _why_no_text(later, new)]
+        if min(_line_count(earlier), _line_count(later)) > _MOST_LINES:
+            reasons.append(_WHY_NO_TEXT["large"])
         patch = None
         notes = list(_notes(earlier, later))
         if _digest(earlier) != _digest(later):
@@ -71,6 +75,10 @@ def _state(file: FrozenFile | None) -> tuple[int, str | None, str | None] | None
 
 def _digest(file: FrozenFile | None) -> str | None:
     return file.sha256 if file else None
+
+
+def _line_count(file: FrozenFile | None) -> int:
+    return file.content.count(b"\n") if file and file.content else 0
 
 
 def _kind_of_change(old: FrozenFile | None, new: FrozenFile | None) -> Literal["added", "removed", "changed"]:

@@ -178,6 +178,11 @@ def test_a_file_without_text_says_why(bakes, edit, content, note):
     assert bakes.text(*edit(content)).endswith(f"files:\n/opt/data/app.conf is changed: {note}\n")
 
 
+def test_two_long_tables_are_not_compared_line_by_line(bakes, project, edit):
+    project.write("recipes/data/app.conf", "1\n2\n" * 3000)
+    assert bakes.text(*edit(b"2\n3\n" * 3000)).endswith("is changed: too large to show\n")
+
+
 def test_a_secret_in_a_script_or_the_env_is_not_shown(bakes, project):
     old = bakes.add()
     project.write("recipes/setup.sh", f"login --password {SECRET}\n")

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import platform
 import threading
 from functools import partial
 from http.server import ThreadingHTTPServer
@@ -11,18 +12,22 @@ import pytest
 from bakery.recipe.lock import packages as channels
 from tests import private_index
 from tests.in_process import run, run_json
-from tests.packages import commit, sources, write_channel, write_wheel
+from tests.packages import commit, sources, write_channel, write_sdist, write_wheel
 from tests.unit.test_lock_dry_run import files_in
 
 TOKEN = "s3cr3t-Token-of-the-index"
+# This machine's, so that a trial build downloads none.
+PYTHON = platform.python_version()
 CHANNEL = {
     "linux-64/micromamba-2.0-0": [],
     "linux-64/python-3.12.1-0": [],
+    f"linux-64/python-{PYTHON}-0": [],
     "noarch/conda-25.0-0": ["python"],
     "noarch/pip-25.0-0": ["python"],
     "noarch/tool-1.9-0": ["part"],
     "noarch/part-1.0-0": [],
 }
+IGNORED = ("base", "python")  # which of the channel's Pythons is the newer depends on this machine
 
 
 class Team:
@@ -37,7 +42,7 @@ class Team:
         write_channel(self.channel, CHANNEL | {stem: [] for stem in stems})
 
     def recipe(self, conda=(), pip=None, options="--no-index\n--find-links wheels", **components):
-        env = {"conda": ["python=3.12", *conda]}
+        env = {"conda": [f"python={PYTHON}", *conda]}
         if pip:
             self.project.write("recipes/needs.txt", f"{options}\n{pip}")
             env["requirements"] = "needs.txt"
@@ -45,7 +50,7 @@ class Team:
         self.project.recipe("r", json.dumps(keys | {"components": {"conda": {"envs": {"e": env}}, **components}}))
 
     def rows(self, code=0):
-        return {row["name"]: row for row in run_json("outdated", "r", code=code) if row["kind"] != "base"}
+        return {row["name"]: row for row in run_json("outdated", "r", code=code) if row["name"] not in IGNORED}
 
 
 def versions(row):
@@ -91,6 +96,15 @@ def test_pip_packages_show_past_exact_pins_and_constraints(team):
     }
 
 
+def test_a_release_that_the_image_cannot_install_is_listed_with_the_reason(team):
+    write_wheel(team.wheels, "fast", "1.0")
+    write_sdist(team.wheels, "fast", "2.0", runs="gcc")
+    team.recipe(pip="fast")
+    row = team.rows()["fast"]
+    assert versions(row) == ("1.0", "2.0", None)
+    assert "fast 1.0 (not 2.0)" in row["notes"][0]
+
+
 def test_a_torch_for_a_newer_cuda_than_the_drivers_is_refused_also_without_a_lock(team):
     for version in ("2.8.0", "2.10.0", "2.11.0", "2.12.1"):
         write_wheel(team.wheels, "torch", version)
@@ -132,7 +146,7 @@ def test_a_package_that_is_gone_hides_no_other(team):
 def test_a_branch_that_has_moved_shows_its_commits(team):
     repository = team.project.home / "lib"
     first = commit(repository, sources("lib", "1.0"))
-    team.recipe(pip=f"lib @ git+{repository.as_uri()}@main", options="--no-index")
+    team.recipe(pip=f"lib @ git+{repository.as_uri()}@main", options="--no-index\n--no-binary lib")
     run("lock", "r")
     assert "lists no releases" in team.rows()["lib"]["unknown"]
     second = commit(repository, {"README": "more"})

@@ -19,6 +19,7 @@ from bakery.recipe.lock import solve, specs
 from bakery.recipe.lock.lockfile import EnvironmentPin, Pins
 from bakery.recipe.lock.packages import CondaPackage, pip_name_and_version
 from bakery.recipe.lock.pip_solver import PipSolver
+from bakery.recipe.lock.solve import Solution
 from bakery.recipe.model import Recipe
 from bakery.recipe.rule_check import Finding
 
@@ -31,14 +32,14 @@ class Solver:
     """Solves each env once, since recipes share those of bakery's own."""
 
     cache: Path
-    _solved: dict[tuple[Environment, str], EnvironmentPin] = field(default_factory=dict, init=False)
+    _solved: dict[tuple[Environment, str], Solution] = field(default_factory=dict, init=False)
 
-    def fresh_pin(self, recipe: Recipe, name: str, wanted: Environment) -> EnvironmentPin:
+    def solve(self, recipe: Recipe, name: str, wanted: Environment) -> Solution:
         """What `lock --update` would pin."""
         request = solve.request(recipe, name, wanted)
         if (wanted, request) not in self._solved:
-            solved = solve.solve(wanted, recipe.target, solve.cuda_for(recipe, name), self.cache)
-            self._solved[wanted, request] = EnvironmentPin(request=request, conda=solved.conda, pip=solved.pip)
+            cuda = solve.cuda_for(recipe, name)
+            self._solved[wanted, request] = solve.solve(wanted, recipe.target, cuda, self.cache)
         return self._solved[wanted, request]
 
 
@@ -50,12 +51,12 @@ def rows(recipe: Recipe, heirs: Sequence[Recipe], pins: Pins, solver: Solver) ->
         if pin and not solve.is_current(pin.request, recipe, name, wanted):
             pin = None
         try:
-            fresh = solver.fresh_pin(recipe, name, wanted)
+            fresh = solver.solve(recipe, name, wanted)
         except BakeryError as error:
             yield Row(recipe.name, "env", name, None).after(error)
             if pin is None:
                 continue
-            fresh = pin
+            fresh = Solution(pin.conda, pin.pip)
         # Without a pin, the next build would get the fresh one.
         env = _Env(recipe, heirs, name, specs.of(wanted), pin or fresh, fresh, solver.cache)
         yield from env.conda_rows()
@@ -68,8 +69,8 @@ class _Env:
     heirs: Sequence[Recipe]
     name: str
     asked: specs.Specs
-    pin: EnvironmentPin
-    fresh: EnvironmentPin
+    pin: EnvironmentPin | Solution
+    fresh: Solution
     cache: Path
 
     def conda_rows(self) -> Iterator[Row]:
@@ -170,7 +171,10 @@ class _Env:
         def new_findings(version: str) -> list[Finding]:
             return beyond(self._findings(row, str(row.current)), self._findings(row, version))
 
-        return replace(row, source=source).judged(newer, new_findings)
+        # The solver says why it holds a package back, as when the newest release needs a newer glibc.
+        held_back = rf"(?<![\w.-]){re.escape(row.name)} \S+ \(not "
+        notes = [remark for remark in self.fresh.remarks if re.search(held_back, remark)]
+        return replace(row, source=source, notes=notes).judged(newer, new_findings)
 
     def _findings(self, row: Row, version: str) -> list[Finding]:
         """What `check` says of an env that pins this version of the package."""
@@ -184,7 +188,7 @@ class _Env:
         return [finding for heir in self.heirs for finding in rule_check.of_env(heir, libraries)]
 
 
-def _conda_versions(pin: EnvironmentPin) -> dict[str, str]:
+def _conda_versions(pin: EnvironmentPin | Solution) -> dict[str, str]:
     return {package.name: package.version for package in map(CondaPackage.parse, pin.conda)}
 
 
