@@ -99,5 +99,5 @@ def _unchanged_roles(link: Ancestor) -> tuple[Path, ...]:
         roles = recipes.load(link.recipe).written.roles
     except BadInput:
         return ()
-    digests = {role: trees.digest_of_data(trees.digest(role)) for role in roles}
-    return tuple(role for role in roles if link.inputs.get(f"your role {role.name}") == digests[role])
+    digests = {role: trees.digest_of_data(trees.digest(role)) for role in roles if role.is_absolute()}
+    return tuple(role for role in digests if link.inputs.get(f"your role {role.name}") == digests[role])

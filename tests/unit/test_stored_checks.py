@@ -139,6 +139,13 @@ def test_such_an_image_is_not_held_to_a_role_that_has_changed(project, recipe, r
     assert "greets" not in names(gate.runnable)
 
 
+def test_nor_is_it_held_to_a_role_that_now_comes_from_galaxy(project, recipe, record):
+    store_earlier_manifest(record, recipe)
+    project.write("recipes/requirements.yml", "- {src: acme.mine, name: mine}")
+    project.recipe("mine", "os: debian13\ngalaxy: ./requirements.yml\nroles: [mine]")
+    assert "greets" in names(stored.for_gate(record, "mine", "1").unavailable)
+
+
 @pytest.mark.parametrize(("gpus", "efas", "excused"), [(8, 4, ()), (0, 1, ("gpu",)), (1, 0, ("efa",))])
 def test_on_aws_a_device_that_the_type_has_is_never_excused(gpus, efas, excused):
     assert node_checks.may_lack(False, gpus, efas) == excused
