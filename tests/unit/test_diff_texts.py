@@ -8,9 +8,13 @@ from bakery.bake import earlier_inputs, image_diff, provenance, spec_record
 from bakery.core import frozen, redact
 from bakery.registry.manifest import GitState
 from bakery.registry.record import Record
+from tests.nccl_logs import log
 from tests.scripted import Refused
 from tests.unit.build_specs import step_of
 from tests.unit.fake_registry import version
+from tests.unit.test_qualify import GATE, nodes
+
+__all__ = ["nodes"]
 
 SECRET = "planted-in-a-file"
 WEB = """
@@ -246,6 +250,17 @@ def test_a_spec_that_may_not_be_read_is_a_note(bakes, edit, registry):
     pair = edit(b"other\n")
     registry.before["GetObject"] = refuse
     assert len(bakes.json(*pair)["notes"]) == 2
+
+
+def test_a_failed_gate_shows_the_start_of_the_changed_text(nodes, bakes, project, registry):
+    project.write("recipes/web.yaml", WEB.replace("{suite: iperf3}", str(GATE)))
+    bakes.count = registry.images_added
+    registry.run("qualify", bakes.add().name, "--promote")
+    project.write("recipes/setup.sh", "export NCCL_PROTO=LL\n" * 500)
+    nodes.logs = [log(10)]
+    printed = registry.run("qualify", bakes.add().name, code=1).out
+    assert "-echo one\n+export NCCL_PROTO=LL\n" in printed
+    assert len(printed.splitlines()) < 100
 
 
 def test_a_brief_diff_is_short_and_says_how_to_see_the_rest(bakes, project):

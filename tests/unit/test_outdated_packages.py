@@ -96,6 +96,7 @@ def test_pip_packages_show_past_exact_pins_and_constraints(team):
     }
 
 
+@pytest.mark.slow
 def test_a_release_that_the_image_cannot_install_is_listed_with_the_reason(team):
     write_wheel(team.wheels, "fast", "1.0")
     write_sdist(team.wheels, "fast", "2.0", runs="gcc")
@@ -131,6 +132,7 @@ def test_a_channel_that_cannot_be_read_is_not_taken_for_up_to_date(team):
     assert "Cannot read the index of the channel" in row["unknown"]
 
 
+@pytest.mark.slow
 def test_a_package_that_is_gone_hides_no_other(team):
     gone = write_wheel(team.wheels, "gone")
     write_wheel(team.wheels, "kept")
