@@ -13,7 +13,7 @@ from tests import packages
 
 pytestmark = pytest.mark.slow
 
-GREETING = "it's {{ 6 * 7 }} $HOME"
+GREETING = '"{{ 6 * 7 }}" in $HOME'
 ENVIRONMENT = """
 name: ours
 channels: [./channel, conda-forge, defaults]
@@ -28,7 +28,7 @@ dependencies:
     - ./wheels/homemade-1.0-py3-none-any.whl
 variables:
   TOKENIZERS_PARALLELISM: false
-  GREETING: "it's {{ 6 * 7 }} $HOME"
+  GREETING: '"{{ 6 * 7 }}" in $HOME'
 """
 REQUIREMENTS = """
 --require-hashes

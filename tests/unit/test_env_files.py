@@ -143,6 +143,7 @@ def test_what_is_not_honoured_is_a_warning_with_its_place(project):
         ("requirements", "torch --index-url https://example.com", "txt:1: .*\nPut it on a line of its own"),
         ("requirements", "--extra-index https://example.com", "txt:1: (?s:.*)Did you mean '--extra-index-url'"),
         ("requirements", "a @ https://me:FAKE01@example.com/a.whl --no-deps", "txt:1: .*the option --no-deps"),
+        ("file", "dependencies: [a]\nvariables: {A: it's}", "yml:2: conda cannot activate an env whose A has"),
         ("file", "name: ours", "environment.yml: the file lists no `dependencies`"),
         ("file", "dependencies:\n\t- zlib", "yml:2: (?s:.*)does not allow tabs"),
         ("file", "dependencies:\n- pip\n  - six", "yml:2: the next line is indented further"),
@@ -203,7 +204,7 @@ def test_a_constraint_and_a_channel_are_part_of_the_request(project):
 
 
 def test_variables_keep_their_spelling_and_move_the_fingerprint_but_not_the_pins(project):
-    specs_of(project, file="dependencies: [zlib]\nvariables: {A: False, B: false, C: 1.10, D: }")
+    specs_of(project, file="dependencies: [zlib]\nvariables: {A: False, B: false, C: 1.10, D: , PATH: /x}")
     before, request = step_of().spec, request_of(load("r"))
     assert before.variables.merged()["conda_variables"] == {"e": {"A": "False", "B": "false", "C": "1.10", "D": ""}}
     specs_of(project, file="dependencies: [zlib]\nvariables: {A: other}")

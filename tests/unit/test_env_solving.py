@@ -85,6 +85,18 @@ def test_a_constraint_limits_a_package_and_installs_none(team):
     assert from_pip(team.solve("-c limits.txt\na")) == ["a-1"]
 
 
+@pytest.mark.parametrize(
+    ("option", "file"), [("--pre", "a-3rc1-py3"), ("--prefer-binary", "a-1-py3"), ("--no-binary a\na==1", "a-1.tar.gz")]
+)
+def test_pips_options_choose_as_they_would_for_pip(team, option, file):
+    for version in ("1", "3rc1"):
+        write_wheel(team.wheels, "a", version)
+    for version in ("1", "2"):
+        write_sdist(team.wheels, "a", version)
+    [pin] = team.solve(f"{option}\na").pip
+    assert f"wheels/{file}" in pin
+
+
 def test_an_export_gives_just_its_builds(team):
     solution = team.solve("", ["tools=70=0", "./channel::pip==25.0=0", f"python={PYTHON}=0"])
     assert [from_conda(solution, name) for name in ("tools", "pip", "python")] == ["70", "25.0", PYTHON]

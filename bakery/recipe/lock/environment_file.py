@@ -150,7 +150,13 @@ class _Parser:
             if text and (secret_signs.is_secret(name, text) or secret_signs.mask(text) != text):
                 cause = f"{where}: {name} looks like a secret, and every user of the image could read it."
                 raise BadInput(cause, "Remove it, and set it when your job starts.")
-            self.found.variables[name] = text
+            if "'" in text:  # conda puts the value between single quotes as it is
+                cause = f"{where}: conda cannot activate an env whose {name} has a single quote."
+                raise BadInput(cause, "Set it under the recipe's `env`.")
+            if name == "PATH":
+                self._caveat(path, "conda does not let an env set PATH.", "Link your programs into /usr/local/bin.")
+            else:
+                self.found.variables[name] = text
 
     def _spelling(self, path: KeyPath, value: Any) -> str:
         """A variable's value as it was written: a program may tell True from true."""
