@@ -43,7 +43,7 @@ case $(cat /dev/shm/commands) in *"$DEPLOY_TOKEN"*) exit 9 ;; esac"""
 
 @pytest.fixture(scope="module")
 def baked(lab):
-    """The lines of the build of `scripted`, each with the time at which it came."""
+    """The lines of the build of `scripted` without their clock, each with the time at which it came."""
     lab.recipe("scripted", RECIPE)
     lab.write("recipes/lib.sh", "broken() {\n    false\n}\n")
     lab.write("recipes/setup.sh", "").write_bytes(SETUP.replace("\n", "\r\n").encode("utf-8-sig"))
@@ -51,7 +51,7 @@ def baked(lab):
     lab.write("recipes/roles/facts/tasks/main.yml", "- shell: echo run >>/opt/team/runs")
     lab.write("recipes/roles/clock/meta/main.yml", "dependencies: [{role: facts}]")
     build = lab.start("build", "scripted", env=TOKEN)
-    lines = {line.strip(): time.monotonic() for line in build.stderr}
+    lines = {line.partition("] ")[2].strip(): time.monotonic() for line in build.stderr}
     assert build.wait() == 0, "\n".join(lines)
     return lines
 
