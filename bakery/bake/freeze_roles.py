@@ -40,7 +40,7 @@ def of(
 
 
 def renamed(tree: FrozenTree, renamings: Mapping[Path, Collection[Renaming]]) -> FrozenTree:
-    """The tree with each path to a role on this machine replaced by the place of the bake's copy."""
+    """The tree with the place of the bake's copy for each path to a role, and with full names for modules."""
     files = []
     for file in tree:
         own = renamings.get(file.source) if file.source else None

@@ -358,3 +358,15 @@ def test_the_keywords_and_redirects_are_those_of_the_installed_ansible():
     for kind in ("modules", "lookup", "filter", "test", "become"):
         for name in list(routes[kind])[:: 40 if kind == "modules" else 1]:
             assert builtin.redirect(kind, name) == routes[kind][name].get("redirect")
+
+
+def test_the_bakes_copy_names_a_collections_module_in_full_as_mitogen_needs(project):
+    project.write(f"{SITE}/plugins/modules/note.py", "")
+    project.write(f"{SITE}/plugins/modules/ping.py", "")
+    project.write(f"{SITE}/roles/motd/tasks/main.yml", "- {name: note, note: {note: 1}}\n- action: note a=1\n- copy:")
+    project.write(META, "dependencies: [acme.site.motd]\ncollections: [ansible.builtin, acme.site]")
+    project.write(TASKS, "- 'note':\n- ping:")
+    folder = workspace_of(project, step_of())
+    of_collection = (folder / "collections/ansible_collections/acme/site/roles/motd/tasks/main.yml").read_text()
+    assert of_collection == "- {name: note, acme.site.note: {note: 1}}\n- action: acme.site.note a=1\n- copy:"
+    assert (folder / "own/app/tasks/main.yml").read_text() == "- 'acme.site.note':\n- ping:"

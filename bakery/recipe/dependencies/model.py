@@ -69,7 +69,7 @@ class Problem:
 
 @dataclass(frozen=True)
 class Renaming:
-    """A role's name or path in a file, and what the bake's copy of the file must say instead."""
+    """A role's path or a module's short name in a file, and what the bake's copy of the file must say instead."""
 
     line: int
     column: int

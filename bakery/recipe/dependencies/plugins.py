@@ -3,14 +3,16 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from pathlib import Path
 
 from bakery.core import trees
+from bakery.core.ansible_yaml import Placed
 from bakery.core.frozen import Reader
 from bakery.recipe.dependencies import builtin, collection, contents, search, tasks
 from bakery.recipe.dependencies.collection import Collection
 from bakery.recipe.dependencies.contents import Contents
-from bakery.recipe.dependencies.model import Dependency, Problem, Reach, Scan, ScannedRole, Spot
+from bakery.recipe.dependencies.model import Dependency, Problem, Reach, Renaming, Scan, ScannedRole, Spot
 from bakery.recipe.dependencies.search import Search
 
 _COLLECTION_NAME = re.compile(r"\w+\.\w+", re.ASCII)
@@ -88,6 +90,7 @@ class Plugins:
             # Ansible looks a module up as it parses the task, unless it stands under `action`.
             is_needed = reach >= (Reach.LOADED if task.module in task.written else Reach.RUNS)
             self._use("modules", task.module, spot, is_needed, task.collections or role.collections)
+            self._spell_out(task.module, spot, task.collections or role.collections)
             if isinstance(method := task.written.get("become_method"), str):
                 self._use("become", method, spot, False)
             self.take_mentioned(_without_titles(task))
@@ -113,6 +116,16 @@ class Plugins:
             missing = [name for name in searched if name not in collection.BUILT_IN and not self.collection(name)]
         for name in missing:
             self.scan.problems.append(missing_collection(name, written, spot, is_needed))
+
+    def _spell_out(self, module: str, spot: Spot, searched: Sequence[str]) -> None:
+        """Have the bake's copy name a collection's module in full, since Mitogen finds none by its short name."""
+        if not isinstance(module, Placed) or "." in module:
+            return
+        if module in builtin.names("modules"):
+            searched = list(takewhile(lambda name: name not in collection.BUILT_IN, searched))
+        if full_name := self._full_name(module, searched):
+            renaming = Renaming(module.line, module.column, str(module), full_name)
+            self.scan.renamings.setdefault(spot.path, set()).add(renaming)
 
     def _full_name(self, name: str, searched: Sequence[str]) -> str | None:
         """What a short name stands for under the keyword `collections`, which holds for modules alone."""
