@@ -89,6 +89,7 @@ CASES = [
     ("plugin-faults", "error", "efa-amzn2", "components.aws_ofi_nccl.version=1.9.0"),
     ("env-cuda", "error", "efa-amzn2", "B.conda.envs.pytorch.pip=[torch==2.9.0+cu130]"),
     ("env-nccl", "error", "efa-amzn2", "B.conda.envs.pytorch.pip=[torch==2.0.1]"),
+    ("env-file", "warning", "efa-amzn2-base", "components.conda.envs.pytorch.conda=[defaults::zlib]"),
     ("plugin-compiler", "error", "efa-amzn2", "components.aws_ofi_nccl.version=1.21.1"),
     ("plugin-compiler", "error", "efa-debian13", "components.aws_ofi_nccl.version=1.16.3"),
     ("unknown-version", "warning", "efa-amzn2023", "components.nccl.version=2.40.1"),
