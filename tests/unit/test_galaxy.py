@@ -7,6 +7,7 @@ import json
 import shutil
 import sys
 
+import ansible_mitogen
 import pytest
 
 from bakery.bake import fingerprint, plan
@@ -313,7 +314,7 @@ def everything(app, hub):
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("everything")
-def test_every_kind_of_source_runs_in_ansible(app):
+def test_every_kind_of_source_runs_in_ansible_with_mitogen(app):
     assert versions() == {
         "role acme.ntp": "1.10",
         "role acme.facts": "1.0",
@@ -328,6 +329,9 @@ def test_every_kind_of_source_runs_in_ansible(app):
     out.mkdir()
     given = {"out": str(out), "ansible_python_interpreter": sys.executable}
     folder = workspace_of(app, step())
+    config = folder / "ansible.cfg"
+    strategy = f"strategy = mitogen_linear\nstrategy_plugins = {ansible_mitogen.__path__[0]}/plugins/strategy"
+    config.write_text(config.read_text().replace("strategy_plugins = plugins/strategy", strategy))
     for role in ("acme.ntp", "acme.site.motd", "app"):
         said = play(app, folder, {"role": f"own/{role}", "vars": given})
         assert "failed=0" in said, said
