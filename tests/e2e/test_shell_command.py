@@ -63,6 +63,7 @@ def test_the_prompt_survives_ctrl_c_and_passes_its_status_on(site):
     assert terminal.status() == 7
 
 
+@pytest.mark.slow
 def test_a_command_has_our_streams_and_its_words_stay_words(site):
     words = ["sh", "-c", 'cat; echo "$1"; echo problem >&2; exit 5', "-", "a  $b"]
     argv = [BIN / "bakery", "shell", "tiny", "--instance-type", "c6i.large", "--", *words]
