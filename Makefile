@@ -38,7 +38,7 @@ lint-rest:
 	$(BIN)/python scripts/shellcheck.py
 	$(BIN)/zizmor --offline --quiet .github
 	$(BIN)/cfn-lint aws/account.yaml
-	PATH="$(CURDIR)/$(BIN):$$PATH" ansible-lint --offline -q ansible </dev/null
+	PATH="$(CURDIR)/$(BIN):$$PATH" ansible-lint --offline -q ansible examples </dev/null
 
 docs: .venv/ready  ## Regenerate the reference tables
 	$(BIN)/python scripts/reference.py
