@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 # A fenced block, with the file's name if the sentence before it ends in one.
-_BLOCK = re.compile(r"(?:`(?P<path>[\w./-]+)`:\n\n)?^```(?P<language>\w*)\n(?P<text>.*?)^```$", re.M | re.S)
+_BLOCK = re.compile(r"(?:`(?P<path>[\w./-]+\.\w+)`:\n\n)?^```(?P<language>\w*)\n(?P<text>.*?)^```$", re.M | re.S)
 _CLOCK = re.compile(r"^\[\d+:\d\d\] ")
 # What differs from run to run: ids and hashes, durations, and any other number.
 _VARYING = re.compile(r"\b[0-9a-f]{8,}\b|\b(?:\d+[dhms])+\b|\d[\d.]*")
