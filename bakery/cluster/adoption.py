@@ -100,11 +100,9 @@ def describe_hosts(
             raise BadInput(f"'{word}' is not a host name, address or user name.", "Correct it.")
     if gpus is not None:
         counts = [gpus] * len(hosts)
-    elif any(slots) or any(private_slots):
-        counts = slots if any(slots) else private_slots
-        progress.note("Each host's slots count as its GPUs. If they are not, give the number of GPUs, which may be 0.")
     else:
-        counts = [0] * len(hosts)
+        counts = private_slots if any(private_slots) and not any(slots) else slots
+        _tell_of_slots(hosts, counts)
     fewest = min(counts, default=0)
     stored: Json = {
         "user": user,
@@ -118,6 +116,15 @@ def describe_hosts(
         stored["more_gpus"] = more
     parsed = _StoredCluster.parse(stored, f"The description of {name}", "Correct it.")
     return _of_document(_folder(settings, name), parsed), stored
+
+
+def _tell_of_slots(hosts: list[str], slots: list[int]) -> None:
+    """Say what is taken from a host file, since its slots may as well count processor cores."""
+    if not any(slots):
+        return
+    progress.note("Each host's slots count as its GPUs. If they are not, give the number of GPUs, which may be 0.")
+    if without := [host for host, count in zip(hosts, slots, strict=True) if not count]:
+        progress.warn(f"These hosts have no slots in the file, and so count as having no GPU: {', '.join(without)}.")
 
 
 def _read(listed: Sequence[str] | Path) -> tuple[list[str], list[int]]:

@@ -28,14 +28,24 @@ def gpus_of(cluster):
         "A\tSlots = 8  # first\n\nb slots= 8\n",
         "a:8\nb:8\n",
         "a:8,b:8",
+        "a max_slots=8\nb max-slots=8",
+        "a\n" * 8 + "b\n" * 8,
+        "a\nb\n" * 8,
     ],
 )
 def test_slots_are_the_hosts_gpus(project, text):
     assert gpus_of(adopt(project, text)) == [("a", 8), ("b", 8)]
 
 
-def test_hosts_may_differ(project):
+def test_hosts_may_differ_and_one_without_slots_is_named(project, caplog):
     assert gpus_of(adopt(project, "a slots=8\nb slots=4\nc\n")) == [("a", 8), ("b", 4), ("c", 0)]
+    assert "count as having no GPU: c." in caplog.text
+
+
+@pytest.mark.parametrize("text", ["a\nb\na\n", "a\n\na\n", "a slots=1\nb slots=1\na slots=1\nb slots=1\n"])
+def test_a_repeat_that_may_be_a_slip_is_refused(project, text):
+    with pytest.raises(BadInput, match="hostfile:3: a is also on line 1"):
+        adopt(project, text)
 
 
 def test_plain_addresses_have_no_gpus(project):
@@ -63,6 +73,8 @@ def test_the_host_file_that_bakery_writes_is_read_back(project):
         ("slots=8", "follows no host"),
         ("b slots=eight", "'eight' is not a number of slots"),
         ("b slots=", "is not a number of slots"),
+        ("b:8 slots=4", "the slots of b are given twice"),
+        ("gpu-[1-4,7]", "a range of hosts"),
         ("b 8", "'8' is not a host name"),
         ("b port=2222", "cannot honour 'port=2222'"),
         ("b:22", "may be a port"),
