@@ -23,6 +23,18 @@ def connect(chosen: settings.Settings) -> aws.Cloud:
     return aws.connect(chosen, endpoint)
 
 
+def locate(image: str | Image, options: dict[str, Any]) -> tuple[str, settings.Settings]:
+    """The name of an image that is given as text or as a function's result, and the settings that lead to it."""
+    if isinstance(image, Image):
+        return image.ami_id, settings.load(**{"region": image.region, **options})
+    return image, settings.load(**options)
+
+
+def overrides(given: str | Sequence[str]) -> Sequence[str]:
+    """The values of `set` as a list. One alone would otherwise be taken letter by letter."""
+    return [given] if isinstance(given, str) else given
+
+
 def resolve(image: str, *, owner: str | None = None, **options: Any) -> Image:
     """The image that `RECIPE`, `RECIPE:CHANNEL`, `RECIPE:VERSION`, an AMI name or an AMI id names."""
     with aws.explained():
@@ -31,7 +43,7 @@ def resolve(image: str, *, owner: str | None = None, **options: Any) -> Image:
 
 def build(
     *recipes: str,
-    set: Sequence[str] = (),
+    set: str | Sequence[str] = (),
     force: bool = False,
     keep_builder: bool = False,
     refresh_base: bool = False,
@@ -54,7 +66,7 @@ def build(
     if channel:
         channels.require_ungated(channel)
     chosen = settings.load(**options)
-    loaded = load_all(recipes, set)
+    loaded = load_all(recipes, overrides(set))
     if kernel:
         loaded = pipeline.with_own_kernels(loaded, chosen)
     flags = pipeline.Options(

@@ -8,6 +8,7 @@ from typing import Any, Self
 from bakery import api, aws
 from bakery.cluster import cluster, model
 from bakery.core import interrupts, settings
+from bakery.registry.images import Image
 
 
 class Cluster(cluster.Cluster):
@@ -18,7 +19,7 @@ class Cluster(cluster.Cluster):
         cls,
         name: str | None = None,
         *,
-        image: str,
+        image: str | Image,
         nodes: int | None = None,
         instance_type: str | None = None,
         groups: Sequence[str] = (),
@@ -33,9 +34,10 @@ class Cluster(cluster.Cluster):
         as_settings = {key: value for key, value in options.items() if key not in own_names}
         if not name:
             name = f"cluster-{secrets.token_hex(3)}"
-        spec = model.ClusterSpec(name, image, model.groups(nodes, instance_type, groups), **own)
+        image_name, chosen = api.locate(image, as_settings)
+        spec = model.ClusterSpec(name, image_name, model.groups(nodes, instance_type, groups), **own)
         with aws.explained(), interrupts.interruptible():
-            return cls.up(api.connect(settings.load(**as_settings)), spec)
+            return cls.up(api.connect(chosen), spec)
 
     @classmethod
     def get(cls, name: str, **options: Any) -> Self:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from bakery import api, aws
-from bakery.core import interrupts, settings
+from bakery.core import interrupts, progress, settings
 from bakery.core.files import Json
 from bakery.registry import inventory, promotion, resolve
 from bakery.registry.channels import MoveResult
@@ -26,10 +26,12 @@ class GateResult:
     image: Image
     verdict: str  # passed, failed or untested
     reasons: tuple[str, ...]
+    warnings: tuple[str, ...]
     value: float | None
     unit: str | None
     proves_efa: bool
     promoted: bool
+    yielded: str | None  # why a pass was not promoted, although that was asked for
     _qualification: "Qualification" = field(repr=False, compare=False)
 
     @property
@@ -58,7 +60,7 @@ def qualify(
     zone: str | None = None,
     spot: bool = False,
     capacity_reservation: str | None = None,
-    set: Sequence[str] = (),
+    set: str | Sequence[str] = (),
     if_needed: bool = False,
     **options: Any,
 ) -> GateResult:
@@ -67,30 +69,35 @@ def qualify(
     from bakery.bench.run import Place
     from bakery.release.qualify import qualify as qualify_image
 
+    name, chosen = api.locate(image, options)
     with aws.explained(), interrupts.interruptible():
-        cloud, name = _locate(image, options)
+        cloud = api.connect(chosen)
         if isinstance(cluster, str):
-            cluster = Cluster.find(cloud.settings, lambda: cloud, cluster)
+            cluster = Cluster.find(chosen, lambda: cloud, cluster)
         place = Place(zone, spot, capacity_reservation)
-        found = qualify_image(cloud, name, set, cluster, place, promote=promote, again=not if_needed)
+        found = qualify_image(cloud, name, api.overrides(set), cluster, place, promote=promote, again=not if_needed)
+    if found.yielded:
+        progress.warn(found.yielded)
     verdict = found.verdict
     return GateResult(
         image=found.image,
         verdict=verdict.verdict,
-        reasons=tuple(verdict.reasons),
+        reasons=tuple(verdict.explanation),
+        warnings=tuple(verdict.warnings),
         value=verdict.value,
         unit=verdict.unit,
         proves_efa=verdict.proves_efa,
         promoted=found.promoted,
+        yielded=found.yielded,
         _qualification=found,
     )
 
 
 def promote(image: str | Image, channel: str, *, force: bool = False, reason: str = "", **options: Any) -> MoveResult:
     """Point a channel at an image. `stable` takes only one that passed its gate, or `force` with a `reason`."""
+    name, chosen = api.locate(image, options)
     with aws.explained(), interrupts.interruptible():
-        cloud, name = _locate(image, options)
-        record, original = resolve.at_home(cloud, name)
+        record, original = resolve.at_home(api.connect(chosen), name)
         if channel == STABLE and not force:
             from bakery.release import checkout
 
@@ -103,10 +110,3 @@ def rollback(recipe: str, channel: str, *, reason: str = "", **options: Any) -> 
     """Return a channel to its previous image, passing over those that are gone or have failed their gate."""
     with aws.explained(), interrupts.interruptible():
         return promotion.rollback(Record(api.connect(settings.load(**options))), recipe, channel, reason)
-
-
-def _locate(image: str | Image, options: dict[str, Any]) -> tuple[aws.Cloud, str]:
-    """The cloud in which to look for the image, and its name there."""
-    if isinstance(image, Image):
-        return api.connect(settings.load(**{"region": image.region, **options})), image.ami_id
-    return api.connect(settings.load(**options)), image

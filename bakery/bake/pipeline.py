@@ -42,7 +42,7 @@ class Options:
     jobs: int = 1
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class BuildResult(Image):
     """An image that a build baked or reused."""
 

@@ -11,7 +11,7 @@ from bakery.core.files import Json
 VERSION = r"\d{8}\.\d+"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Image:
     """One version of a recipe in one region. `raw` is the AMI as EC2 described it."""
 
@@ -22,8 +22,15 @@ class Image:
     region: str
     fingerprint: str
     ssh_user: str
-    raw: Json = field(repr=False, compare=False)
-    _listed_at: datetime = field(default_factory=times.now, kw_only=True, repr=False, compare=False)
+    raw: Json = field(repr=False)
+    _listed_at: datetime = field(default_factory=times.now, kw_only=True, repr=False)
+
+    def __eq__(self, other: object) -> bool:
+        """Whether the two are one AMI, whichever of `build`, `images` and `resolve` gave them."""
+        return isinstance(other, Image) and (self.region, self.ami_id) == (other.region, other.ami_id)
+
+    def __hash__(self) -> int:
+        return hash((self.region, self.ami_id))
 
     @classmethod
     def of(cls, raw: Json, region: str) -> "Image | None":

@@ -9,7 +9,7 @@ from bakery.registry.images import Image
 from bakery.registry.storage_cost import StorageCost
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ListedImage(Image):
     """An image of a listing."""
 

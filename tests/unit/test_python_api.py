@@ -3,6 +3,7 @@
 import pytest
 
 import bakery
+from bakery.bake.pipeline import BuildResult
 from bakery.core.errors import NoCapacity
 from tests.scripted import refuse
 from tests.unit.fake_registry import HOME, version
@@ -49,6 +50,33 @@ def test_a_failed_gate_is_a_false_result_and_bars_stable(registry):
     with pytest.raises(bakery.BakeryError, match="gate"):
         bakery.promote(FIRST, "stable")
     assert registry.pointer("stable") is None
+
+
+def test_one_override_needs_no_list():
+    assert bakery.qualify(FIRST, set="gate.floor=100").verdict == "failed"
+
+
+def test_a_pass_that_leaves_stable_alone_says_why(caplog):
+    bakery.promote(SECOND, "stable", force=True, reason="outage")
+    gate = bakery.qualify(FIRST, promote=True)
+    assert (gate.passed, gate.promoted) == (True, False)
+    assert "which is newer" in gate.yielded
+    assert gate.yielded in caplog.text
+
+
+def test_images_are_equal_whichever_function_gave_them():
+    first, second = bakery.images("web")
+    resolved = bakery.resolve(FIRST)
+    built = BuildResult(**vars(resolved), reused=True, reason="")
+    assert first == resolved == built != second
+    assert len({first, second, resolved, built}) == 2
+
+
+def test_a_cluster_is_launched_from_an_image_that_a_function_gave(monkeypatch):
+    image = bakery.resolve(FIRST, region=HOME)
+    monkeypatch.setenv("BAKERY_REGION", "eu-north-1")
+    with bakery.Cluster.launch(image=image, nodes=1) as cluster:
+        assert cluster.found.ami_id == image.ami_id
 
 
 def test_a_gate_without_capacity_is_untested_and_false(nodes):
