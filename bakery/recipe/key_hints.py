@@ -4,6 +4,9 @@ _SCRIPTS = "Shell steps go under `scripts`, as files or as `run` text: see `bake
 _ENV = "Variables of the image's shells go under `env`, those of your roles under `vars`, and tokens under `secrets`."
 _ROLES = "Ansible goes under `roles`, as a list of role folders: see `bakery docs roles`."
 _BASE = "The image to bake on goes under `base`, as `ami`, as `ssm`, or as `name` with `owner`."
+_PACKAGES = "The system's packages go under `components: {devtools: {packages: [NAME]}}`."
+_PYTHON = "Python packages go into an env of the component `conda`: see `bakery docs python`."
+_SETTING = "What belongs to the account, and not to the image, goes into bakery.toml: see `bakery docs settings`."
 _RUN = "A script's text goes under `run`, as one text. Write `run: |` for several lines."
 _USER = "Say who runs it with `user: root`, which is the default, or `user: login`."
 
@@ -15,6 +18,10 @@ OF_A_RECIPE = {
     **dict.fromkeys((*_VARIABLES, "variables"), _ENV),
     **dict.fromkeys(("ansible", "playbook", "playbook_file", "tasks"), _ROLES),
     **dict.fromkeys(("source_ami", "source_ami_filter"), _BASE),
+    **dict.fromkeys(("packages", "apt", "dnf", "yum"), _PACKAGES),
+    **dict.fromkeys(("pip", "conda", "python", "requirements", "dependencies"), _PYTHON),
+    **dict.fromkeys(("region", "profile", "subnet", "subnet_id", "ami_regions", "kms_key_id"), _SETTING),
+    **dict.fromkeys(("name", "ami_name"), "A recipe is named by its file, and its images by the recipe and a version."),
     "instance_type": "The builder's is `builder.instance_type`, and those that the image is for are `targets`.",
 }
 

@@ -71,6 +71,15 @@ def test_docs_offers_what_there_is(words, remedy):
     assert remedy in run("docs", *words, code=2).stderr
 
 
+@pytest.mark.parametrize(
+    ("key", "words"),
+    [("packages", "devtools"), ("pip", "bakery docs python"), ("region", "bakery.toml"), ("name", "named by its file")],
+)
+def test_a_key_that_belongs_elsewhere_is_told_where(project, key, words):
+    project.recipe("web", f"os: debian13\n{key}: x")
+    assert words in run("check", "web", code=2).stdout
+
+
 def test_every_page_and_section_that_is_cited_exists():
     cited = citations.cited()
     assert {("recipes",), ("local-cloud", "what-it-needs")} <= set(cited)
