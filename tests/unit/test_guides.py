@@ -53,6 +53,16 @@ def test_the_examples_recipe_for_gpus_passes_check(project):
     assert findings("trainer-gpu") == []
 
 
+def test_the_first_role_of_the_manual_is_the_one_that_init_writes(project):
+    shown = files_of(ROOT / "docs/roles.md")
+    project.write("recipes/web.yaml", shown.pop("recipes/web.yaml"))
+    in_process.run("init")
+    assert len(shown) == 3
+    for path, text in shown.items():
+        assert (project.dir / path).read_text().endswith(text)
+    assert findings("web") == []
+
+
 @pytest.mark.parametrize("page", GUIDES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_each_command_that_a_guide_names_exists_with_its_flags(page):
     mentions = re.findall(r"(?:^|^\$ |`)bakery ([^`#\n]+)", "\n".join(code_in(page)), re.MULTILINE)
