@@ -173,10 +173,9 @@ def _require_roles(written: RecipeFile, document: YamlDocument, has_galaxy: bool
             where = document.where((key, index))
             if not (role.is_absolute() or has_galaxy):
                 remedy = "For a role from Galaxy or git, list it in a file, and add `galaxy: ./requirements.yml`."
-                raise BadInput(
-                    f"{where}: {role} is not a role: there is no such folder.", f"{_RELATIVE_PATHS} {remedy}"
-                )
-            if role.is_absolute() and not any((role / part).is_dir() for part in ("tasks", "meta", "checks")):
+                cause = f"{where}: {role} is not a role: there is no folder {role}/tasks."
+                raise BadInput(cause, f"{_RELATIVE_PATHS} {remedy}")
+            if role.is_absolute() and not merge.is_role(role):
                 raise BadInput(f"{where}: {role} is not a role: it has no tasks folder.", _RELATIVE_PATHS)
             if role.name in names:
                 raise BadInput(f"{where}: two roles are named {role.name}.", "Rename or remove one.")

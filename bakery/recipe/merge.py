@@ -24,17 +24,38 @@ _MOST_FILES = 100
 
 def available() -> dict[str, Path]:
     """Recipes by name. The project's own hide shipped ones, and fragments are in subfolders."""
-    return _recipes_in(assets.RECIPES) | _recipes_in(_FOLDER.absolute())
+    return _files_in(assets.RECIPES) | _own_recipes()
 
 
 def of_project() -> list[str]:
     """What --all means: a project that has recipes does not want to pay for the shipped ones too."""
-    own = _recipes_in(_FOLDER.absolute())
+    own = _own_recipes()
     return sorted(own if own else available())
 
 
-def _recipes_in(folder: Path) -> dict[str, Path]:
-    return {path.stem: path for path in sorted(folder.glob("*.y*ml")) if path.suffix in _SUFFIXES}
+def _own_recipes() -> dict[str, Path]:
+    """The project's recipes, without a requirements.yml or an environment.yml that lies beside them."""
+    paths = _yaml_files(_FOLDER.absolute())
+    of_other_tools = [named for path in paths for named in _files_of_other_tools(path)]
+    return {path.stem: path for path in paths if str(path) not in of_other_tools}
+
+
+def _files_of_other_tools(path: Path) -> list[Any]:
+    """What a recipe gives as its `galaxy` and as the `file` of its envs. Its faults are for `load` to report."""
+    try:
+        data = merged(path, ()).data
+    except BadInput:
+        return []
+    named = [data.get("galaxy"), *(env.get("file") for env in _envs(data))]
+    return [file for file in named if file != str(path)]
+
+
+def _files_in(folder: Path) -> dict[str, Path]:
+    return {path.stem: path for path in _yaml_files(folder)}
+
+
+def _yaml_files(folder: Path) -> list[Path]:
+    return [path for path in sorted(folder.glob("*.y*ml")) if path.suffix in _SUFFIXES]
 
 
 def find(name: str, asker: Path | None = None, where: str = "") -> Path:
@@ -47,7 +68,7 @@ def find(name: str, asker: Path | None = None, where: str = "") -> Path:
     found = [Path(os.path.abspath(path)) for path in candidates if os.path.isfile(path)]
     if not found:
         cause = f"There is no recipe '{name}'."
-        remedy = f"{suggest(name, available())} `bakery recipes` lists them."
+        remedy = f"{suggest(name, _files_in(assets.RECIPES) | _files_in(_FOLDER))} `bakery recipes` lists them."
         raise BadInput(f"{where}: {cause}" if where else cause, remedy)
     # A project's recipe may extend the shipped one that it hides.
     others = [path for path in found if path != asker]
@@ -155,15 +176,13 @@ def _make_paths_absolute(document: YamlDocument, folder: Path) -> None:
         return str(absolute_path(path, folder)) if isinstance(path, str) else path
 
     def path_or_name(role: Any) -> Any:
-        """A word that is no folder stays as it is: the name of a role that `galaxy` installs."""
-        is_a_name = isinstance(role, str) and re.fullmatch(r"\w[\w.+-]*", role) and not os.path.lexists(folder / role)
-        return role if is_a_name else absolute(role)
+        """A word that is no role's folder stays as it is: the name of a role that `galaxy` installs."""
+        is_a_word = isinstance(role, str) and re.fullmatch(r"\w[\w.+-]*", role)
+        return role if is_a_word and not is_role(folder / role) else absolute(role)
 
     data = document.data
-    components = _as_map(data.get("components"))
-    _make_urls_absolute(components, folder)
-    envs = _as_map(_as_map(components.get("conda")).get("envs"))
-    for env in map(_as_map, envs.values()):
+    _make_urls_absolute(_as_map(data.get("components")), folder)
+    for env in _envs(data):
         for key in env.keys() & {"file", "requirements"}:
             env[key] = absolute(env[key])
     for key in ("before", "roles"):
@@ -180,6 +199,16 @@ def _make_paths_absolute(document: YamlDocument, folder: Path) -> None:
         for source in data["files"]:
             document.places["files", absolute(source)] = document.where(("files", source))
         data["files"] = {absolute(source): destination for source, destination in data["files"].items()}
+
+
+def is_role(folder: Path) -> bool:
+    """Whether a folder can be listed in `before` or `roles`."""
+    return any(os.path.isdir(folder / part) for part in ("tasks", "meta", "checks"))
+
+
+def _envs(data: Json) -> list[Json]:
+    conda = _as_map(_as_map(data.get("components")).get("conda"))
+    return [_as_map(env) for env in _as_map(conda.get("envs")).values()]
 
 
 def _keep_spellings_of_env(document: YamlDocument) -> None:

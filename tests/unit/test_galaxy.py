@@ -199,6 +199,31 @@ def test_a_child_uses_its_parents_pins_and_a_fragment_gives_its_own_file(app, hu
     assert (step("r").fingerprint == before[0], step("kid").fingerprint == before[1]) == (True, False)
 
 
+@pytest.mark.parametrize("text", ["- src: ./vendor/clock", "roles: [./vendor/clock]"])
+def test_the_files_of_galaxy_and_conda_beside_the_recipes_are_no_recipes(app, hub, text):
+    local_role(app, "clock")
+    app.write("recipes/requirements.yml", text)
+    app.write("recipes/ml.yml", "dependencies: [python]")
+    app.write("recipes/parts/common.yaml", "galaxy: ../requirements.yml")
+    app.write("recipes/ml.yaml", HEAD + "extends: parts/common\ncomponents: {conda: {envs: {ml: {file: ./ml.yml}}}}")
+    app.recipe("r", HEAD)
+    assert [row["recipe"] for row in run_json("check", "--all")] == ["ml", "r"]
+    assert "requirements" not in run("recipes").stdout
+
+
+def test_a_recipe_that_names_itself_or_is_broken_is_still_checked(app, hub):
+    app.recipe("r", HEAD + "galaxy: ./r.yaml")
+    app.recipe("torn", "extends: nothing")
+    assert [row["recipe"] for row in run_json("check", "--all", code=2)] == ["r", "torn"]
+
+
+def test_a_folder_of_settings_does_not_hide_the_role_of_its_name(app, hub):
+    wants(app, roles=[local_role(app, "nginx")])
+    app.write("recipes/nginx/site.conf", "listen 80;")
+    app.recipe("r", RECIPE + "files: {./nginx: /etc/nginx}\nroles: [nginx]")
+    assert [role.name for role in step().spec.roles if role.kind == "own"] == ["nginx"]
+
+
 def test_a_childs_own_file_comes_before_its_parents(app, hub):
     wants(app, roles=[local_role(app, "clock")])
     app.write("recipes/kid.yml.in", f"- {{name: clock, src: {local_role(app, 'newer', 'two')}}}")
