@@ -211,6 +211,24 @@ def test_a_build_that_needs_more_than_gcc_is_refused_unless_the_user_vouches_for
     assert team.solve("--no-binary database\ndatabase").compiled == ("database",)
 
 
+def test_a_packages_build_sees_no_credential_or_secret(team, tmp_path, monkeypatch):
+    hidden = ("AWS_SECRET_ACCESS_KEY", "AWS_PROFILE", "BAKERY_SECRETS", "UV_PUBLISH_TOKEN", "OUR_DATABASE")
+    for name in (*hidden, "no_proxy"):
+        monkeypatch.setenv(name, "{}")
+    seen = tmp_path / "seen"
+    write_sdist(team.wheels, "a", imports=f"os; print(*os.environ, file=open({str(seen)!r}, 'a'))")
+    team.solve("a")
+    builds = [set(line.split()) for line in seen.read_text().splitlines()]
+    assert builds
+    assert all(names & {*hidden, "no_proxy"} == {"no_proxy"} for names in builds)
+
+
+def test_a_build_cannot_count_on_git_which_the_builder_gets_for_checkouts_alone(team):
+    write_sdist(team.wheels, "a", runs="git")
+    with pytest.raises(BadInput, match=r"(?s)a trial build of it failed.*No such file or directory: 'git'"):
+        team.solve("a")
+
+
 def test_a_build_cannot_count_on_a_folder_that_the_builder_lacks(team):
     write_wheel(team.wheels, "helper")
     write_sdist(team.wheels, "a", requires=["helper"])

@@ -17,7 +17,7 @@ from bakery.catalog.systems import MACHINE
 from bakery.catalog.target import Target
 from bakery.core import download, files, process
 from bakery.core.errors import BadInput
-from bakery.recipe.lock import addresses, requirements
+from bakery.recipe.lock import addresses, build_environment, requirements
 from bakery.recipe.lock.requirements import Line, PipSpecs
 
 # The glibc versions for which uv has a platform.
@@ -50,13 +50,17 @@ class Package:
         return self.version is not None and self.version.local == CONDA
 
     @property
+    def is_a_checkout(self) -> bool:
+        return "vcs" in self.entry
+
+    @property
     def is_from_an_index(self) -> bool:
-        return not ("vcs" in self.entry or "archive" in self.entry)
+        return not (self.is_a_checkout or "archive" in self.entry)
 
     @property
     def downloads(self) -> list[files.Json]:
         """The files that the builder may take. Where some are on this machine, it gets one of those."""
-        if "vcs" in self.entry:
+        if self.is_a_checkout:
             return []
         listed = self.entry.get("wheels") or [self.entry.get("archive") or self.entry.get("sdist", {})]
         return [file for file in listed if _local(file)][:1] or listed
@@ -79,7 +83,7 @@ class Package:
 
     def pin(self, allowed_hashes: Collection[str]) -> str:
         """Its line in the lock. `allowed_hashes` are those that the requirements give it, if any."""
-        if "vcs" in self.entry:
+        if self.is_a_checkout:
             return self.requirement
         hashes = sorted(f"sha256:{_sha256(file)}" for file in self.downloads)
         if allowed_hashes:
@@ -221,7 +225,7 @@ class PipSolver:
         (self.folder / "constraints.txt").write_text("\n".join(constraints))
         arguments = ["compile", "-", "--constraints=constraints.txt", f"--output-file={output.name}", *options]
         arguments += [f"--python={python}", f"--python-version={self.python}", f"--python-platform={self.platform}"]
-        done = self.run_uv(arguments, lines, os.environ)
+        done = self.run_uv(arguments, lines, build_environment.variables())
         if done.returncode:
             cause = f"Cannot solve the pip packages for Python {self.python} on {self.platform}."
             without_progress = done.stderr[max(done.stderr.find("error:"), 0) :]
@@ -253,9 +257,7 @@ class PipSolver:
             argv.append("--prerelease=allow")
         for host in self.specs.values_of("--trusted-host"):
             argv.append(f"--allow-insecure-host={addresses.expand(host, self.variables)}")
-        # The builder's pip has none of this machine's indexes or limits, so the solver gets none either.
-        ours = r"UV_.*(INDEX|FIND_LINKS|CONSTRAINT|OVERRIDE|EXCLUDE|RESOLUTION|PRERELEASE|TORCH|BUILD|BINARY)"
-        env = {name: value for name, value in environ.items() if not re.match(ours, name)} | {"UV_NO_WRAP": "1"}
+        env = {**environ, "UV_NO_WRAP": "1"}
         stdin = "\n".join([*self._option_lines(), *lines])
         return process.run(argv, check=False, cwd=self.folder, env=env, stdin=stdin, timeout=timeout)
 

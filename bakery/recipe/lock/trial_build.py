@@ -1,7 +1,6 @@
 """Building a package that has no wheel, here and now, to learn whether the builder could."""
 
 import asyncio
-import os
 import re
 import shutil
 import sys
@@ -12,16 +11,16 @@ from pathlib import Path
 
 from bakery.core import files, process, progress
 from bakery.core.errors import BadInput
-from bakery.recipe.lock import conda_solver
+from bakery.recipe.lock import build_environment, conda_solver
 from bakery.recipe.lock.pip_solver import Package, PipSolver
 
 # A trial's PATH has only what every builder has, so that this machine's cargo or pg_config proves nothing.
 _TOOLS = (
-    "awk basename bash cat chmod cp cut date dirname env expr find git grep gzip head id ln ls mkdir mktemp mv "
-    "readlink realpath rm sed sh sort ssh tail tar touch tr uname wc which xargs"
+    "awk basename bash cat chmod cp cut date dirname env expr find grep gzip head id ln ls mkdir mktemp mv "
+    "readlink realpath rm sed sh sort tail tar touch tr uname wc which xargs"
 )
 _BUILD_TOOLS = "ar as c++ cc clang clang++ cpp g++ gcc ld make nm ranlib strip xz"
-_THIS_MACHINES_SETTINGS = re.compile(r"CC|CXX|\w*FLAGS|\w*(INCLUDE|LIBRARY|CONFIG)_PATH|CPATH|CUDA_\w+|PYTHONPATH")
+_CHECKOUT_TOOLS = "git git-lfs ssh"
 # The libraries that come with the compiler.
 _RUNTIME = re.compile(r"(ld-linux[\w-]*|lib(c|m|dl|rt|util|pthread|gcc_s|gomp|stdc\+\+|python[\d.]+))\.so")
 _LONGEST_SECONDS = 900
@@ -66,9 +65,12 @@ def attempt(solver: PipSolver, package: Package, python: str, with_compiler: boo
     progress.detail(f"Trying to build {package}")
     with tempfile.TemporaryDirectory(dir=solver.folder) as scratch:
         folder = Path(scratch)
-        tools = f"{_TOOLS} {_BUILD_TOOLS}" if with_compiler else _TOOLS
-        env = {name: value for name, value in os.environ.items() if not _THIS_MACHINES_SETTINGS.fullmatch(name)}
-        env["PATH"] = str(_link_tools(folder / "bin", tools.split()))
+        tools = _TOOLS.split()
+        if with_compiler:
+            tools += _BUILD_TOOLS.split()
+        if package.is_a_checkout:
+            tools += _CHECKOUT_TOOLS.split()
+        env = build_environment.variables() | {"PATH": str(_link_tools(folder / "bin", tools))}
         arguments = ["install", "-r", "-", "--no-deps", f"--target={folder / 'site'}", f"--python={python}"]
         # In a cache of its own, since a wheel that an earlier run compiled would pass for one that needs no compiler.
         uncached = solver.as_on_the_builder(cache=folder)
