@@ -12,6 +12,7 @@ from bakery.core.errors import BadInput
 from bakery.recipe import rule_check
 from bakery.recipe.load import load
 from bakery.recipe.lock import solve, specs
+from bakery.recipe.lock.packages import channel_url
 from tests.unit.build_specs import step_of
 
 ENVIRONMENT = """\
@@ -86,7 +87,8 @@ def test_an_environment_file_gives_channels_specs_and_its_pip_part(project):
         ("[pytorch, nvidia]", ["pytorch", "nvidia", "conda-forge"]),
         ("[pytorch, nodefaults]", ["pytorch"]),
         ("[defaults, pytorch]", ["pytorch", "conda-forge"]),
-        ("[https://conda.anaconda.org/conda-forge/, nodefaults]", ["conda-forge"]),
+        (f"[{channel_url('conda-forge')}/, nodefaults]", ["conda-forge"]),
+        ("[pkgs/main, pkgs/free]", ["conda-forge"]),
         ("[https://example.com/ours/, ../mine]", ["https://example.com/ours", "file:mine", "conda-forge"]),
     ],
 )
@@ -94,15 +96,26 @@ def test_channels(project, written, channels):
     assert specs_of(project, file=f"channels: {written}\ndependencies: [zlib]").channels == channels
 
 
+def test_a_spec_that_names_defaults_is_solved_without_it(project):
+    found = specs_of(project, file="dependencies: ['defaults::a', 'pkgs/main/linux-64::b']")
+    assert (found.conda_specs(), found.channels) == (["a", "b"], ["conda-forge"])
+
+
+def test_a_pip_outside_the_dependencies_is_told_where_it_belongs(project):
+    [caveat] = specs_of(project, file="dependencies: [a]\npip: [b]").caveats
+    assert "yml:2: a `pip` outside `dependencies` is not read" in caveat.message
+    assert "`- pip:`" in caveat.remedy
+
+
 @pytest.mark.parametrize(("arch", "conda", "pip"), [("x86_64", "a c e", ["g"]), ("arm64", "a d e", [])])
 def test_selectors_choose_by_the_images_platform(project, arch, conda, pip):
     text = """
         dependencies:
           - a  # [unix]
-          - b  # [win or osx]
+          - b  # [win or osx]  # for laptops
           - c  # [linux and not aarch64]
           - d  # [aarch64]
-          - sel(linux): e
+          - sel(linux): e  # not needed on [win]
           - sel(osx): f
           - pip:
             - g  # [x86_64]
@@ -134,6 +147,9 @@ def test_what_is_not_honoured_is_a_warning_with_its_place(project):
         ("requirements", "six\nnumpy=1.26", r"txt:2: numpy=1.26: (?s:.*)pip needs =="),
         ("requirements", "Package Version\n------- -----", "txt:1: (?s:.*)table of `pip list`"),
         ("requirements", "six @ file:///home/conda/feedstock_root/six_1/work", "txt:1: .*`pip freeze` writes such"),
+        ("requirements", "-i https://example.com/simple ours", "txt:1: .*--index-url takes one address"),
+        ("requirements", "--no-deps", "txt:1: .*\n.*your own pip command in a script"),
+        ("requirements", '[project]\nname = "ours"', "txt:1: (?s:.*)This is TOML"),
         ("requirements", "-e .", "txt:1: .: a folder of this machine"),
         ("requirements", "-e git+git@example.com:us/ours.git", r"txt:1: .*\n.*git\+ssh://"),
         ("requirements", "six \\\n --hash=sha256:00\n-c gone.txt", "txt:3: .*there is no file recipes/gone.txt"),
@@ -183,13 +199,15 @@ def test_tabs_and_continued_lines_ask_for_the_same(project):
 
 
 def test_a_pin_of_the_first_release_holds_whatever_the_spacing(project):
-    project.write("recipes/needs.txt", "tqdm >= 4\nsix==1.17.0 \\\n    --hash=sha256:00\n")
+    project.write("recipes/needs.txt", "--pre --no-index\ntqdm >= 4\nsix==1.17.0 \\\n    --hash=sha256:00\n")
     recipe = recipe_with(project, pip=["einops == 0.3"], requirements="needs.txt")
-    digest = hashlib.sha256(b"einops == 0.3\nsix==1.17.0      --hash=sha256:00\ntqdm >= 4").hexdigest()
+    digest = hashlib.sha256(
+        b"--pre --no-index\neinops == 0.3\nsix==1.17.0      --hash=sha256:00\ntqdm >= 4"
+    ).hexdigest()
     released = f"pip, python=3.12, for x86_64, glibc 2.41, pip {digest[:12]}"
     assert solve.is_current(released, recipe, "envs/e", recipe.environments()["envs/e"])
 
-    project.write("recipes/needs.txt", "tqdm >= 5\nsix==1.17.0 \\\n    --hash=sha256:00\n")
+    project.write("recipes/needs.txt", "--pre --no-index\ntqdm >= 5\nsix==1.17.0 \\\n    --hash=sha256:00\n")
     assert not solve.is_current(released, recipe, "envs/e", load("r").environments()["envs/e"])
 
 

@@ -16,10 +16,11 @@ from bakery.bake import builder_inputs
 from bakery.core import frozen, settings
 from bakery.core.errors import BadInput, BakeryError
 from bakery.recipe.load import load
-from bakery.recipe.lock import solve
+from bakery.recipe.lock import logins, solve
 from bakery.recipe.lock.lockfile import EnvironmentPin, Pins
 from bakery.recipe.lock.packages import CondaPackage, pip_name_and_version
 from bakery.recipe.lock.pinning import Pinner
+from bakery.recipe.lock.requirements import PipSpecs, Reader
 from tests import packages
 from tests.packages import write_sdist, write_wheel
 from tests.unit.build_specs import step_of
@@ -66,6 +67,25 @@ def team(project):
     packages.write_channel(project.dir / "recipes/channel", CHANNEL)
     (project.dir / "recipes/wheels").mkdir()
     return Team(project, project.dir / "recipes/wheels")
+
+
+class Handler(SimpleHTTPRequestHandler):
+    def do_GET(self):
+        if not self.path.startswith("/private"):
+            super().do_GET()
+            return
+        self.send_response(401)
+        self.send_header("WWW-Authenticate", 'Basic realm="ours"')
+        self.end_headers()
+
+
+@pytest.fixture
+def server(tmp_path):
+    """The address of the folder `served`. What is under /private needs a login."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=tmp_path / "served")) as running:
+        threading.Thread(target=running.serve_forever, args=[0.01], daemon=True).start()
+        yield f"http://127.0.0.1:{running.server_port}"
+        running.shutdown()
 
 
 def from_pip(solution):
@@ -166,6 +186,13 @@ def test_only_a_release_that_needs_a_compiler_gives_way_to_an_older_wheel(team):
     ]
 
 
+def test_a_download_that_fails_in_a_trial_build_moves_nothing_back(team, server):
+    write_wheel(team.wheels, "a", "1")
+    write_sdist(team.wheels, "a", "2", requires=[f"helper @ {server}/helper-1-py3-none-any.whl"])
+    with pytest.raises(BakeryError, match="Cannot download what the trial build of a 2 needs"):
+        team.solve("a")
+
+
 def test_a_release_for_a_newer_glibc_gives_way_with_or_without_sources(team):
     for name in ("arrays", "tensors"):
         write_wheel(team.wheels, name, "1", tag=OLD_GLIBC)
@@ -196,6 +223,27 @@ def test_a_package_that_builds_against_torch_is_refused_with_the_ways_out(team, 
     write_sdist(team.wheels, "attention", "2", **build)
     with pytest.raises(BadInput, match=r"needs.txt:4: attention 2 .* builds against torch.*\nName a wheel"):
         team.solve("torch\nattention")
+
+
+def test_a_refused_dependency_is_traced_to_the_package_that_needs_it(team):
+    write_wheel(team.wheels, "engine", "1", ["attention"])
+    write_sdist(team.wheels, "attention", "2", imports="torch")
+    with pytest.raises(BadInput, match=r"attention 2 .* builds against torch.* It is a dependency of engine\."):
+        team.solve("engine")
+
+
+def test_a_setup_that_fails_while_solving_is_not_sent_to_an_option_that_cannot_help(team):
+    texts = packages.sources("a", "1.0", runs="absent-config")
+    del texts["PKG-INFO"]
+    packages.write_archive(
+        team.wheels / "a-1.0.tar.gz", {f"a-1.0/{name}": text for name, text in texts.items()}, "w:gz"
+    )
+    write_wheel(team.wheels, "b", "1", ["a"])
+    with pytest.raises(BadInput, match=r"fails before it tells its dependencies. It is a dependency of b\.") as refusal:
+        team.solve("b")
+    assert "--no-binary" not in refusal.value.remedy
+    assert "No such file or directory: 'absent-config'" in refusal.value.details
+    assert 'File "' not in refusal.value.details
 
 
 def test_a_wheel_for_another_torch_gets_a_warning(team):
@@ -236,30 +284,51 @@ def test_a_build_cannot_count_on_a_folder_that_the_builder_lacks(team):
         team.solve("a")
 
 
-def test_a_channel_on_a_server_is_searched_in_its_turn_or_by_name(project, tmp_path):
+def test_a_channel_on_a_server_is_searched_in_its_turn_or_by_name(project, tmp_path, server):
     packages.write_channel(project.dir / "recipes/first", {"noarch/a-1-0": [], "noarch/b-1-0": []})
     packages.write_channel(tmp_path / "served/ours", {f"noarch/{name}-2-0": [] for name in "abc"})
-    with ThreadingHTTPServer(
-        ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path / "served")
-    ) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        url = f"http://127.0.0.1:{server.server_port}"
-        project.recipe("r", "os: debian13\ncomponents: {conda: {envs: {e: {file: e.yml}}}}")
+    project.recipe("r", "os: debian13\ncomponents: {conda: {envs: {e: {file: e.yml}}}}")
 
-        def solved(channel):
-            text = f"channels: [./first, '{channel}', nodefaults]\ndependencies: [a, '{channel}::b', c]"
-            project.write("recipes/e.yml", text)
-            recipe = load("r")
-            return solve.solve(recipe.environments()["envs/e"], recipe.target, None, tmp_path / "cache").conda
+    def solved(channel):
+        text = f"channels: [./first, '{channel}', nodefaults]\ndependencies: [a, '{channel}::b', c]"
+        project.write("recipes/e.yml", text)
+        recipe = load("r")
+        return solve.solve(recipe.environments()["envs/e"], recipe.target, None, tmp_path / "cache").conda
 
-        assert [CondaPackage.parse(line).url for line in solved(f"{url}/ours")] == [
-            f"file://{project.dir}/recipes/first/noarch/a-1-0.tar.bz2",
-            f"{url}/ours/noarch/b-2-0.tar.bz2",
-            f"{url}/ours/noarch/c-2-0.tar.bz2",
-        ]
-        with pytest.raises(BakeryError, match=f"Cannot read the index of the channel {url}/absent"):
-            solved(f"{url}/absent")
-        server.shutdown()
+    assert [CondaPackage.parse(line).url for line in solved(f"{server}/ours")] == [
+        f"file://{project.dir}/recipes/first/noarch/a-1-0.tar.bz2",
+        f"{server}/ours/noarch/b-2-0.tar.bz2",
+        f"{server}/ours/noarch/c-2-0.tar.bz2",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("spec", "advice"),
+    [
+        ("tools", r"Or remove \S+ and \S+: the env can be solved from file:recipes/channel alone"),
+        ("x", "cannot be solved"),
+    ],
+)
+def test_a_channel_that_cannot_be_read_is_named_with_whether_the_env_needs_it(team, server, spec, advice):
+    channels = f"- {server}/gone\n- {server}/gone-too\n- ./channel\n- nodefaults"
+    team.recipe("")
+    team.project.write("recipes/e.yml", f"channels:\n{channels}\ndependencies: [{spec}, python]")
+    recipe = load("r")
+    said = rf"(?s)e.yml:(2: .* {server}/gone|3: .* {server}/gone-too)\.\n.*{advice}"
+    with pytest.raises(BakeryError, match=said):
+        solve.solve(recipe.environments()["envs/e"], recipe.target, None, team.project.home / "cache")
+
+
+def test_a_login_that_the_builder_lacks_gets_a_remark(server, tmp_path, monkeypatch):
+    (tmp_path / "netrc").write_text("machine index.invalid login me password FAKE01")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    reader = Reader(PipSpecs(), Path.read_text)
+    for number, host in enumerate(["index.invalid", "me:${TOKEN}@index.invalid", "open.invalid"]):
+        reader.add_line(f"--extra-index-url https://{host}/simple", f"line {number}", None)
+    pins = [f"a @ git+{server}/{name}@{'0' * 40}" for name in ("private", "gone")]
+    index, checkout = logins.of_this_machine(reader.specs, pins, {"TOKEN": "FAKE02"})
+    assert index.startswith("line 0: your .netrc has a login for index.invalid")
+    assert checkout.startswith(f"{server}/private needs a login")
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,15 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
+class Unreadable(BakeryError):
+    """The index of one of `channels` cannot be read."""
+
+    def __init__(self, channels: Sequence[str], details: str) -> None:
+        cause = f"Cannot read the index of the channel {' or '.join(channels)}."
+        super().__init__(cause, "Check its name and the network.", details)
+        self.channels = channels
+
+
 def records(
     specs: Sequence[str],
     subdir: str,
@@ -76,9 +85,16 @@ def _read(work: Coroutine[Any, Any, T], channels: Sequence[str]) -> T:
     try:
         return asyncio.run(work)
     except (exceptions.GatewayError, exceptions.FetchRepoDataError) as error:
-        at_fault = [channel for channel in channels if packages.channel_url(channel) in str(error)] or channels
-        cause = f"Cannot read the index of the channel {' or '.join(at_fault)}."
-        raise BakeryError(cause, "Check its name and the network.", str(error)) from None
+        at_fault = [channel for channel in channels if _is_named_in(str(error), channel)]
+        raise Unreadable(at_fault or channels, str(error)) from None
+
+
+def _is_named_in(message: str, channel: str) -> bool:
+    """The address of `pytorch` is the start of that of `pytorch-nightly`, so the subdir has to follow."""
+    return (
+        re.search(rf"{re.escape(packages.channel_url(channel))}(/(noarch|linux-|osx-)|/?(?![\w/.-]))", message)
+        is not None
+    )
 
 
 def require_valid(line: Line) -> None:
@@ -101,9 +117,8 @@ def parse(spec: str) -> "MatchSpec":
 
 def package_of(record: "RepoDataRecord") -> CondaPackage:
     """The pin of a solved package. Old packages are listed with an MD5 alone, and are downloaded to be hashed."""
-    channel = str(record.channel).removesuffix("/")
+    channel = packages.channel_name(str(record.channel))
     if folder := download.local_path(channel):
         channel = f"file:{requirements.shown(folder)}"
-    channel = re.sub(r"^https://conda\.anaconda\.org/", "", channel)
     sha256 = record.sha256.hex() if record.sha256 else download.fetch(record.url)
     return CondaPackage(f"{channel}/{record.subdir}/{record.file_name}", sha256)

@@ -69,7 +69,10 @@ class _Parser:
             where = self.document.where(("dependencies",))
             raise BadInput(f"{where}: the file lists no `dependencies`.", "List the env's packages under that key.")
         for key in data:
-            if key not in _KEYS:
+            if key == "pip":
+                message = "a `pip` outside `dependencies` is not read, so its packages are left out."
+                self._caveat((key,), message, "Make it an item of `dependencies`, as `- pip:`.")
+            elif key not in _KEYS:
                 self._caveat((key,), f"the key `{key}` is not read.", f"Remove it. {suggest(key, _KEYS)}")
             elif key in ("name", "prefix") and data[key]:
                 self.found.own_names.append(Line(key, self.document.where((key,))))

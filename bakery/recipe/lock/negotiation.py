@@ -104,7 +104,7 @@ class Negotiation:
             self._interpreter = self._envs_python
             return self._ask_pip()
         name, _, version = requirement.partition("==")
-        failure = Failure(error.details)
+        failure = Failure(error.details, while_solving=True)
         if version and not failure.missing_module and (older := self._with_wheels_of(name)) and name in older:
             self._wheels_only.add(name)
             self._passed_over.setdefault(name, (Version(version), f"{name} {version} has no wheel and does not build"))
@@ -262,11 +262,17 @@ class Negotiation:
 
     def _refusal(self, failure: Failure, name: str, package: str) -> BadInput:
         error = failure.error(package, f"Python {self.pip.python} with glibc {self.pip.target.system.glibc}")
-        for line in self.specs.pip.requirements:
-            if line.folder and line.name == name:
-                error.message = f"{line.where}: {error.message}"
-                break
+        lines = [line for line in self.specs.pip.requirements if line.name == name]
+        if lines and lines[0].folder:
+            error.message = f"{lines[0].where}: {error.message}"
+        if not lines and (needers := self._needers(name, failure)):
+            error.message += f" It is a dependency of {', '.join(needers)}."
         return error
+
+    def _needers(self, name: str, failure: Failure) -> list[str]:
+        if failure.while_solving:
+            return re.findall(r"was included because `([\w.-]+)", failure.output)
+        return self.pip.needers_of(name, self._terms())
 
     def _note_older(self, before: Answer, after: Answer, reason: str) -> None:
         for name in _older(before, after):

@@ -21,6 +21,11 @@ def channel_url(channel: str) -> str:
     return str(Channel(channel).base_url).removesuffix("/")
 
 
+def channel_name(address: str) -> str:
+    """A channel's name, if the address is a named one's. Any other stays as it is."""
+    return address.removeprefix(channel_url(CHANNEL).removesuffix(CHANNEL)).removesuffix("/")
+
+
 @dataclass(frozen=True)
 class CondaPackage:
     """A conda package, whose line in the lock is `CHANNEL/SUBDIR/NAME-VERSION-BUILD.conda sha256:HASH`."""

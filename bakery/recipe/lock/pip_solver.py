@@ -124,6 +124,17 @@ class Terms:
     interpreter: str = sys.executable  # it runs the setup.py of a package that lists no dependencies otherwise
 
 
+@dataclass(frozen=True)
+class _Question:
+    """The inputs of one run of uv."""
+
+    lines: list[str]
+    options: list[str]
+    constraints: list[str] = field(default_factory=list)
+    preferred: Mapping[str, str] = field(default_factory=dict)
+    interpreter: str = sys.executable
+
+
 class Unsolvable(BadInput):
     """uv has failed. `details` is what it said."""
 
@@ -168,6 +179,16 @@ class PipSolver:
 
     def solve(self, terms: Terms) -> tuple[Answer, set[str]]:
         """The packages, and those of conda's that are asked for with an extra, which a placeholder lacks."""
+        answer, said = self._compile(self._question(terms))
+        return answer, set(re.findall(rf"`([\w.-]+)==[^`]+\+{CONDA}` does not have an extra", said))
+
+    def needers_of(self, name: str, terms: Terms) -> list[str]:
+        """The packages of the answer that depend on this one. A pylock.toml does not tell."""
+        listing = self._ask(self._question(terms), "--annotation-style=line").stdout
+        found = re.search(rf"^{name}(?:==| @ ).*# via (.+)", listing, re.MULTILINE)
+        return [needer for needer in found[1].split(", ") if not needer.startswith("-")] if found else []
+
+    def _question(self, terms: Terms) -> _Question:
         constraints = [self._for_uv(line) for line in self.specs.constraints]
         preferred = {}
         for name, version in terms.installed.items():
@@ -177,8 +198,7 @@ class PipSolver:
         options = [f"--find-links={self._write_placeholders(preferred)}"]
         options += [f"--only-binary={name}" for name in terms.wheels_only]
         lines = [self._for_uv(line) for line in self.specs.requirements]
-        answer, said = self._compile(lines, constraints, preferred, options, terms.interpreter)
-        return answer, set(re.findall(rf"`([\w.-]+)==[^`]+\+{CONDA}` does not have an extra", said))
+        return _Question(lines, options, constraints, preferred, terms.interpreter)
 
     def pin(self, package: Package) -> str:
         """The package's line in the lock."""
@@ -204,7 +224,7 @@ class PipSolver:
         """The same release with its wheels, if it has any for this platform."""
         try:
             options = ["--no-deps", f"--only-binary={package.name}"]
-            return self._compile([package.requirement], [], {}, options, sys.executable)[0][package.name]
+            return self._compile(_Question([package.requirement], options))[0][package.name]
         except Unsolvable as error:
             if error.is_about_packages:
                 return None
@@ -212,20 +232,22 @@ class PipSolver:
 
     def newest(self, wanted: list[str]) -> dict[str, Version]:
         """The newest release for each of these requirements, whatever it needs and whatever the env asks."""
-        answer, _ = self._compile(wanted, [], {}, ["--no-deps"], sys.executable)
+        answer, _ = self._compile(_Question(wanted, ["--no-deps"]))
         return {name: package.version for name, package in answer.items() if package.version}
 
-    def _compile(
-        self, lines: list[str], constraints: list[str], preferred: Mapping[str, str], options: list[str], python: str
-    ) -> tuple[Answer, str]:
+    def _ask(self, question: _Question, output: str) -> CompletedProcess[str]:
+        (self.folder / "constraints.txt").write_text("\n".join(question.constraints))
+        arguments = ["compile", "-", "--constraints=constraints.txt", output, *question.options]
+        arguments.append(f"--python={question.interpreter}")
+        arguments += [f"--python-version={self.python}", f"--python-platform={self.platform}"]
+        return self.run_uv(arguments, question.lines, build_environment.variables())
+
+    def _compile(self, question: _Question) -> tuple[Answer, str]:
         # uv keeps the versions that it finds in its output file, where it can.
-        entries = [f'{{name = "{name}", version = "{version}"}}' for name, version in preferred.items()]
+        entries = [f'{{name = "{name}", version = "{version}"}}' for name, version in question.preferred.items()]
         output = self.folder / "pylock.toml"
         output.write_text(f'lock-version = "1.0"\ncreated-by = "bakery"\npackages = [{", ".join(entries)}]')
-        (self.folder / "constraints.txt").write_text("\n".join(constraints))
-        arguments = ["compile", "-", "--constraints=constraints.txt", f"--output-file={output.name}", *options]
-        arguments += [f"--python={python}", f"--python-version={self.python}", f"--python-platform={self.platform}"]
-        done = self.run_uv(arguments, lines, build_environment.variables())
+        done = self._ask(question, f"--output-file={output.name}")
         if done.returncode:
             cause = f"Cannot solve the pip packages for Python {self.python} on {self.platform}."
             without_progress = done.stderr[max(done.stderr.find("error:"), 0) :]

@@ -19,6 +19,9 @@ _WITH_A_VALUE = (
     "--use-feature",
 )
 _FLAGS = ("--no-index", "--pre", "--prefer-binary", "--require-hashes")
+# pip's command line has these, and its files do not.
+_OF_THE_COMMAND = ("--no-deps", "--no-build-isolation", "--config-settings")
+_OWN_COMMAND = "Remove it, or install the package with your own pip command in a script: see `bakery docs python`."
 _HASH = re.compile(r"--hash[= ](\S+)")
 _NAME_AT = re.compile(r"([\w.-]+) ?(\[[^]]*\])? ?@ ?(?=\S)")
 _ADDRESS = re.compile(r"[\w+]+://|git\+git@|file:|[./~]|\$\{|\S+\.(whl|zip|tar\.gz)$")
@@ -206,11 +209,15 @@ def _options(line: Line) -> Iterator[Option]:
         found = re.fullmatch(r"(--[\w-]+|-\w?)[ =]*(.*)", text)
         assert found
         name = _SHORT.get(found[1], found[1])
+        if name in _OF_THE_COMMAND:
+            raise BadInput(f"{line}: bakery cannot honour the option {name}.", _OWN_COMMAND)
         if name not in (*_WITH_A_VALUE, *_FLAGS):
             known = [*_WITH_A_VALUE, *_FLAGS]
             raise BadInput(f"{line}: bakery cannot honour the option {name}.", f"Remove it. {suggest(name, known)}")
         if bool(found[2]) != (name in _WITH_A_VALUE):
             raise BadInput(f"{line}: {name} takes {'no' if found[2] else 'a'} value.", "Correct that line.")
+        if re.match(r"https?://\S+ ", found[2]):
+            raise BadInput(f"{line}: {name} takes one address.", "Put what follows it on a line of its own.")
         yield Option(name, _unquoted(found[2]), line if text == line.text else replace(line, text=text))
 
 
@@ -227,8 +234,7 @@ def _require_no_own_options(line: Line) -> None:
     option = _SHORT.get(found[1], found[1])
     if option in (*_WITH_A_VALUE, *_FLAGS):
         raise BadInput(f"{line}: {option} cannot hold for one package alone.", "Put it on a line of its own.")
-    remedy = "Remove it, or install this package with your own pip command in a script: see `bakery docs python`."
-    raise BadInput(f"{line}: bakery cannot honour the option {option}.", remedy)
+    raise BadInput(f"{line}: bakery cannot honour the option {option}.", _OWN_COMMAND)
 
 
 def _require_valid(line: Line) -> None:
@@ -244,6 +250,8 @@ def _require_valid(line: Line) -> None:
             remedy = "A single = is conda's way; pip needs ==."
         elif line.text.startswith(("<<<<<<<", "=======", ">>>>>>>")):
             remedy = "The file has a merge conflict; resolve it."
+        elif re.fullmatch(r"\[+[\w.-]+\]+", line.text):
+            remedy = "This is TOML. Export it as a requirements file, as `uv export --no-emit-project` does."
         elif re.fullmatch(r"Package Version.*", line.text):
             remedy = "This is the table of `pip list`. Write the file with `pip list --format=freeze`."
         raise BadInput(f"{line}: this is not a pip requirement.", remedy, str(error).splitlines()[0]) from None

@@ -13,8 +13,8 @@ _KNOWN = _ON_EVERY_IMAGE | _ELSEWHERE | _BY_ARCH["x86_64"] | _BY_ARCH["arm64"]
 
 
 def in_comment(line: str) -> str | None:
-    """The selector at the end of a line. Other words in brackets are a plain comment."""
-    found = re.search(r"\s#.*\[([^][]+)\]\s*$", line)
+    """The selector that is a line's comment. Other words in brackets, or a sentence that has one, select nothing."""
+    found = re.search(r"\s#\s*\[([^][]+)\]\s*(#.*)?$", line)
     if found is None:
         return None
     words = re.findall(r"\w+", found[1])

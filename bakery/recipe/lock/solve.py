@@ -3,9 +3,9 @@
 import hashlib
 import re
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,9 +15,10 @@ from bakery.catalog.target import Target
 from bakery.core import download, redact, secret_signs
 from bakery.core.errors import BadInput
 from bakery.recipe import secret_values
-from bakery.recipe.lock import addresses, conda_solver, installable, specs
+from bakery.recipe.lock import addresses, conda_solver, installable, logins, specs
+from bakery.recipe.lock.conda_solver import Unreadable
 from bakery.recipe.lock.packages import CHANNEL, SUBDIR, CondaPackage
-from bakery.recipe.lock.specs import ANACONDA, DEFAULT_PYTHON, Specs
+from bakery.recipe.lock.specs import DEFAULT_PYTHON, Specs
 from bakery.recipe.model import Recipe
 
 if TYPE_CHECKING:
@@ -61,7 +62,8 @@ def is_current(pinned_request: str, recipe: Recipe, name: str, wanted: Environme
     if pinned_request == request(recipe, name, wanted):
         return True
     found = specs.of(wanted)
-    as_written = [line.written for line in found.pip.lines()]
+    # A line with several options is there once for each.
+    as_written = [written for _, written in dict.fromkeys((line.where, line.written) for line in found.pip.lines())]
     return not found.pip.constraints and pinned_request == _request(recipe, name, found, as_written)
 
 
@@ -90,8 +92,13 @@ def solve(environment: Environment, target: Target, cuda: str | None, cache: Pat
     virtual = {"__unix": "0", "__linux": "5.10", "__glibc": target.system.glibc}
     if cuda:
         virtual["__cuda"] = cuda
-    solve_conda = partial(_solve_conda, found, SUBDIR[target.arch], virtual, cache)
-    records = solve_conda(())
+    solve_from = partial(_solve_conda, SUBDIR[target.arch], virtual, cache)
+    solve_conda = partial(solve_from, found)
+    try:
+        records = solve_conda(())
+    except Unreadable as error:
+        _say_whether_it_is_needed(error, found, solve_from)
+        raise
     if not found.pip.requirements:
         return Solution(tuple(map(str, _packages(records))), remarks=_remarks(found))
 
@@ -104,6 +111,7 @@ def solve(environment: Environment, target: Target, cuda: str | None, cache: Pat
     installable.require_working_pip(found, conda)
     pip = [addresses.for_lock(pin, lines, variables) for pin in pins]
     remarks = [*_remarks(found), *negotiation.remarks, *installable.wheels_for_another_torch(conda, pip)]
+    remarks += logins.of_this_machine(found.pip, pip, variables)
     return Solution(tuple(map(str, conda)), tuple(pip), tuple(sorted(negotiation.compiled)), remarks)
 
 
@@ -148,8 +156,26 @@ def _require_local_channels(found: Specs) -> None:
             raise BadInput(cause, "Paths are relative to the file that has them. `conda index` writes that file.")
 
 
+def _say_whether_it_is_needed(error: Unreadable, found: Specs, solve_from: Callable[[Specs], object]) -> None:
+    """Add the channel's line to the error. It is never left out unasked, since the others' builds may differ."""
+    if place := found.channel_places.get(error.channels[0]):
+        error.message = f"{place}: {error.message}"
+    lost = list(error.channels)
+    while others := [channel for channel in found.channels if channel not in lost]:
+        try:
+            solve_from(replace(found, channels=others))
+        except Unreadable as also:
+            lost += also.channels
+        except BadInput:
+            error.remedy += f" The env cannot be solved from {', '.join(others)} alone."
+            return
+        else:
+            error.remedy += f" Or remove {' and '.join(lost)}: the env can be solved from {', '.join(others)} alone."
+            return
+
+
 def _solve_conda(
-    found: Specs, subdir: str, virtual: dict[str, str], cache: Path, constraints: Sequence[str]
+    subdir: str, virtual: dict[str, str], cache: Path, found: Specs, constraints: Sequence[str] = ()
 ) -> list["RepoDataRecord"]:
     def records(wanted: list[str]) -> list["RepoDataRecord"]:
         return conda_solver.records(wanted, subdir, virtual, cache, found.channels, constraints)
@@ -178,5 +204,5 @@ def _with_places(error: BadInput, found: Specs) -> BadInput:
     elif any(line.text.count("=") == 2 and "==" not in line.text for line in lines):
         remedy = "An export's builds exist only for its platform and channels: try `conda env export --from-history`."
     if found.in_place_of_defaults:
-        remedy += f" {CHANNEL} stands in for `defaults`; to use Anaconda's packages, list {ANACONDA} as a channel."
+        remedy += f" {CHANNEL} stands in for `defaults`; to use Anaconda's packages, list its channel's address."
     return BadInput(error.message, remedy, "\n".join([*map(str, lines[:10]), error.details]))

@@ -10,12 +10,11 @@ from bakery.core.errors import BadInput
 from bakery.recipe import secret_values
 from bakery.recipe.lock import environment_file, requirements
 from bakery.recipe.lock.environment_file import Caveat, EnvironmentFile
-from bakery.recipe.lock.packages import CHANNEL
+from bakery.recipe.lock.packages import CHANNEL, channel_name
 from bakery.recipe.lock.requirements import Line, PipSpecs
 
 DEFAULT_PYTHON = "python=3.12"
-ANACONDA = "https://repo.anaconda.com/pkgs/main"
-_DEFAULTS = ("defaults", "pkgs/main", "pkgs/r")
+_DEFAULTS = ("defaults", "pkgs/main", "pkgs/r", "pkgs/free", "pkgs/msys2")
 _IN_THE_RECIPE = "the recipe"
 
 
@@ -26,6 +25,7 @@ class Specs:
     conda: list[Line] = field(default_factory=list)
     pip: PipSpecs = field(default_factory=PipSpecs)
     channels: list[str] = field(default_factory=list)  # names and URLs; a folder as `file:PATH`
+    channel_places: dict[str, str] = field(default_factory=dict)  # where each that the user names first stands
     file: EnvironmentFile = field(default_factory=EnvironmentFile)
     caveats: list[Caveat] = field(default_factory=list)
     implied: list[str] = field(default_factory=list)  # Python and pip, if it needs them and does not name them
@@ -94,7 +94,9 @@ def _add_channels(specs: Specs) -> None:
 def _replace_defaults(specs: Specs, line: Line) -> None:
     if not specs.in_place_of_defaults:
         message = f"{line.where}: {CHANNEL} is used in place of `defaults`, for which Anaconda may ask a licence."
-        specs.caveats.append(Caveat(message, f"Write {CHANNEL} there, or {ANACONDA} if you have one."))
+        specs.caveats.append(
+            Caveat(message, f"Write {CHANNEL} there, or the address of Anaconda's channel if you have one.")
+        )
     specs.in_place_of_defaults = True
 
 
@@ -102,6 +104,12 @@ def _channel(specs: Specs, written: str, line: Line) -> str:
     if written in _DEFAULTS:
         _replace_defaults(specs, line)
         return CHANNEL
+    channel = _standard_channel(written, line)
+    specs.channel_places.setdefault(channel, line.where)
+    return channel
+
+
+def _standard_channel(written: str, line: Line) -> str:
     if re.search(r"://[^/]*@|/t/|[$?]", written) or secret_signs.mask(written) != written:
         cause = f"{line.where}: bakery cannot honour a channel with credentials or variables in its address."
         raise BadInput(cause, "Use a channel that needs none, or copy its packages to a folder and name that.")
@@ -111,7 +119,7 @@ def _channel(specs: Specs, written: str, line: Line) -> str:
         return f"file:{requirements.shown(folder.resolve())}"
     if not re.fullmatch(r"https?://\S+|[\w.-]+(/[\w.-]+)*/?", written):
         raise BadInput(f"{line.where}: '{written}' is not a channel.", "Give a name, an https:// address or a folder.")
-    return written.removeprefix("https://conda.anaconda.org/").removesuffix("/")
+    return channel_name(written) if "://" in written else written.removesuffix("/")
 
 
 def _add_conda_spec(specs: Specs, line: Line) -> None:
@@ -123,7 +131,8 @@ def _add_conda_spec(specs: Specs, line: Line) -> None:
         cause = f"{line.where}: bakery cannot honour a conda package that is named by its address."
         raise BadInput(cause, "Write it as CHANNEL::NAME=VERSION=BUILD.")
     if separator:
-        channel = _channel(specs, re.sub(r"/(noarch|linux-\w+)$", "", written), line)
+        written = re.sub(r"/(noarch|linux-\w+)$", "", written)
+        channel = _channel(specs, written, line)
         if channel not in specs.channels:
             specs.channels.append(channel)
         if written in _DEFAULTS:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bakery.core import files, process, progress
-from bakery.core.errors import BadInput
+from bakery.core.errors import BadInput, BakeryError
 from bakery.recipe.lock import build_environment, conda_solver
 from bakery.recipe.lock.pip_solver import Package, PipSolver
 
@@ -36,6 +36,13 @@ class Failure:
     """Why a package did not build."""
 
     output: str
+    while_solving: bool = False  # its setup.py did not even tell its dependencies
+
+    @property
+    def gist(self) -> str:
+        """The end of the output, without a traceback's frames and without uv's advice on its own settings."""
+        text = re.split(r"hint: (?:This error likely indicates that `|Build failures usually)", self.output)[0]
+        return process.tail(re.sub(r'(?m)^( *)File ".*\n(\1 +\S.*\n)*', "", text), 15)
 
     @property
     def missing_module(self) -> str | None:
@@ -47,17 +54,20 @@ class Failure:
 
     def error(self, package: str, obstacle: str) -> BadInput:
         """The refusal of a package, as in `numpy 1.19.2`, that has no wheel for `obstacle`."""
-        details = process.tail(self.output, 15)
         if self.missing_module == "torch":
             cause = f"{package} has no wheel for {obstacle} and builds against torch, which pip's isolated build lacks."
             return BadInput(cause, WAYS_OUT_FOR_TORCH)
         ways_out = "Choose a release or a Python that has a wheel, name a wheel, or list conda-forge's under `conda`."
         if self.missing_module:
             cause = f"{package} has no wheel for {obstacle}, and its build imports {self.missing_module} unasked."
-            return BadInput(cause, ways_out, details)
+            remedy = f"{ways_out} Or install it in a script, with `pip install --no-build-isolation`."
+            return BadInput(cause, remedy, self.gist)
+        if self.while_solving:
+            cause = f"{package} has no wheel for {obstacle}, and its setup.py fails before it tells its dependencies."
+            return BadInput(cause, f"{ways_out} Or install it in a script.", self.gist)
         name = package.split()[0]
         remedy = f"{ways_out} If the image has all that its build needs, add the line `--no-binary {name}`."
-        return BadInput(f"{package} has no wheel for {obstacle}, and a trial build of it failed.", remedy, details)
+        return BadInput(f"{package} has no wheel for {obstacle}, and a trial build of it failed.", remedy, self.gist)
 
 
 def attempt(solver: PipSolver, package: Package, python: str, with_compiler: bool) -> Failure | None:
@@ -77,10 +87,18 @@ def attempt(solver: PipSolver, package: Package, python: str, with_compiler: boo
         arguments.append(f"--no-binary={package.name}")
         done = uncached.run_uv(arguments, [solver.requirement_of(package)], env, _LONGEST_SECONDS)
         if done.returncode:
+            _require_downloads(package, done.stderr)
             return Failure(done.stderr)
         if with_compiler and (libraries := _other_libraries(folder / "site")):
             return Failure(f"It links to {', '.join(libraries)}, which this machine has and the image may lack.")
     return None
+
+
+def _require_downloads(package: Package, output: str) -> None:
+    """A download that failed says nothing of the package, and must not move it back to an older release."""
+    if "Failed to fetch" in output and "build backend" not in output:
+        cause = f"Cannot download what the trial build of {package} needs."
+        raise BakeryError(cause, "Check the network, and run the command again.", process.tail(output, 15))
 
 
 def _link_tools(folder: Path, names: list[str]) -> Path:
