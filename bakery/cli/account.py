@@ -13,14 +13,18 @@ from bakery.core.errors import BakeryError
 @command()
 def init(
     folder: Annotated[Path, typer.Argument(help="The project's folder.")] = Path(),
-    name: Annotated[str, typer.Option(help="The first recipe's name.")] = "my-image",
+    name: Annotated[
+        str | None, typer.Option(help="The first recipe's name. Default: my-image, unless the project has a recipe.")
+    ] = None,
     source: Annotated[
         str | None, typer.Option(metavar="URL", help="Where the workflows get bakery: git+https://...")
     ] = None,
 ) -> None:
     """Give a project a first recipe, settings, workflows and the AWS template. Overwrites nothing."""
-    from bakery.project.init import create_project
+    from bakery.project.init import create_project, default_name
 
+    if name is None:
+        name = default_name(folder)
     outcomes = create_project(folder, name, this.flags.get("region"), source)
     lines = [f"{outcome} {path}" for path, outcome in outcomes.items()]
     rows = [{"path": str(path), "outcome": outcome} for path, outcome in outcomes.items()]

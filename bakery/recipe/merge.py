@@ -24,18 +24,18 @@ _MOST_FILES = 100
 
 def available() -> dict[str, Path]:
     """Recipes by name. The project's own hide shipped ones, and fragments are in subfolders."""
-    return _files_in(assets.RECIPES) | _own_recipes()
+    return _files_in(assets.RECIPES) | own_recipes()
 
 
 def of_project() -> list[str]:
     """What --all means: a project that has recipes does not want to pay for the shipped ones too."""
-    own = _own_recipes()
+    own = own_recipes()
     return sorted(own if own else available())
 
 
-def _own_recipes() -> dict[str, Path]:
+def own_recipes(project: Path = Path()) -> dict[str, Path]:
     """The project's recipes, without a requirements.yml or an environment.yml that lies beside them."""
-    paths = _yaml_files(_FOLDER.absolute())
+    paths = _yaml_files((project / _FOLDER).absolute())
     of_other_tools = [named for path in paths for named in _files_of_other_tools(path)]
     return {path.stem: path for path in paths if str(path) not in of_other_tools}
 

@@ -93,6 +93,20 @@ def test_init_overwrites_nothing(project):
     assert mine.read_text() == "# mine"
 
 
+@pytest.mark.parametrize(("file", "flags"), [("trainer.yaml", []), ("trainer.yml", ["--name", "trainer"])])
+def test_init_adds_no_recipe_or_role_to_a_project_that_has_its_own(project, file, flags):
+    mine = project.write(f"recipes/{file}", "os: debian13")
+    assert "Next: bakery build trainer" in run("init", *flags).stdout
+    assert list(project.dir.glob("recipes/**/*.y*ml")) == [mine]
+    assert (project.dir / ".github/workflows/nightly.yml").exists()
+
+
+def test_init_adds_a_recipe_that_is_named(project):
+    project.recipe("trainer", "os: debian13")
+    run("init", "--name", "second")
+    assert run_json("recipes", "second")["os"] == "debian13"
+
+
 def test_the_starter_recipes_hints_work_as_they_are(project):
     run("init")
     recipe = project.dir / "recipes/my-image.yaml"

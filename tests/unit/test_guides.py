@@ -55,8 +55,8 @@ def test_the_examples_recipe_for_gpus_passes_check(project):
 
 def test_the_first_role_of_the_manual_is_the_one_that_init_writes(project):
     shown = files_of(ROOT / "docs/roles.md")
-    project.write("recipes/web.yaml", shown.pop("recipes/web.yaml"))
     in_process.run("init")
+    project.write("recipes/web.yaml", shown.pop("recipes/web.yaml"))
     assert len(shown) == 3
     for path, text in shown.items():
         assert (project.dir / path).read_text().endswith(text)
