@@ -56,6 +56,8 @@ def test_a_file_gives_the_same_however_it_is_saved(project, content):
             ("url", "v1+x", "https://github.com/a/b/archive/v1+x.tar.gz", ""),
         ),
         ("{src: 'file:///srv/ntp.tgz'}", ("path", "ntp", "/srv/ntp.tgz", "")),
+        ("{src: 'https://example.com/a.tgz?id=1,2'}", ("url", "a", "https://example.com/a.tgz?id=1,2", "")),
+        ("{name: acme.ntp, source: 'https://hub.example.com'}", ("galaxy", "acme.ntp", "acme.ntp", "")),
         ("../roles/ntp/", ("path", "ntp", "../roles/ntp/", "")),
     ],
 )
@@ -76,6 +78,7 @@ def test_each_spelling_of_a_role_is_read_in_the_older_format(project, entry, exp
             ("git", "", "git@example.com:site.git", ""),
         ),
         ("https://example.com/acme-site-1.0.0.tar.gz", ("url", "", "https://example.com/acme-site-1.0.0.tar.gz", "")),
+        ("https://example.com/site.git", ("git", "", "https://example.com/site.git", "")),
         ("{source: ./collections, type: subdirs}", ("path", "", "./collections", "")),
     ],
 )
@@ -101,6 +104,10 @@ def test_an_included_list_counts(project):
         ("- {src: acme.ntp, name: ../ntp}", "'../ntp' cannot be a role's name"),
         ("- {src: 'https://example.com/ntp', scm: hg}", "cannot pin a role from 'hg'"),
         ("- acme.ntp,1.0\n- acme.ntp,2.0", ":2: the role acme.ntp is also at requirements.yml:1"),
+        ("- src: git@example.com:ntp.git\n  branch: dev", ":2: there is no key 'branch'.\nDid you mean 'version'?"),
+        ("collections:\n- name: acme.site\n  src: git@example.com:a.git", "no key 'src'.\nDid you mean 'source'?"),
+        ("- src: https://me:one,two@example.com/ntp.git", ":1: the address has a comma in its password"),
+        ("collections:\n- git+https://me:one,two@example.com/a.git", ":2: the address has a comma in its password"),
         ("- include: gone.yml", "gone.yml does not exist"),
         ("collections:\n- acme.site==1.0", "A version goes under `version`"),
         ("collections:\n- {name: acme.site, type: gti}", "Did you mean 'git'?"),

@@ -24,7 +24,11 @@ _ROLE_NAME = re.compile(r"\w[\w.+-]*")
 _ROLE_ON_GALAXY = re.compile(r"[\w.-]+\.[\w-]+", re.ASCII)
 _ARCHIVE = re.compile(r"\.(tar(\.\w+)?|tgz)$")
 _LIMIT = re.compile(r"([=!<>]=|[=<>])?(\d[\w.+-]*|\*)")
+_GIT_ADDRESS = re.compile(r"git[+@]|\w+://[^?#]+\.git([#,]|$)")
 _QUERY = re.compile(r"(?<=\?)[^#]+")
+_COMMA_IN_A_PASSWORD = re.compile(r"://[^/@]*,[^/@]*@")
+# What other tools call `version`.
+_WORDS_FOR_A_VERSION = ("branch", "tag", "ref", "rev", "revision", "commit")
 _ROLE_KEYS = ("name", "role", "src", "scm", "version", "include")
 _COLLECTION_KEYS = ("name", "source", "type", "version", "signatures")
 _ORIGIN_OF_TYPE: dict[str, Origin] = {
@@ -112,9 +116,20 @@ def _refuse_misspelt_keys(entry: files.Json, known: Sequence[str], document: Yam
     """Ansible passes over any other key, and real files have some. But `verison` would silently give the newest."""
     for key in entry:
         near = difflib.get_close_matches(key.lower().partition(":")[0], known, n=1, cutoff=0.75)
-        if near and key not in known:
+        meant = near[0] if near else _key_of_another_tool(entry, key, known)
+        if meant and key not in known:
             shown = key.partition("//")[0]
-            raise BadInput(f"{document.where((*keys, key))}: there is no key '{shown}'.", f"Did you mean '{near[0]}'?")
+            raise BadInput(f"{document.where((*keys, key))}: there is no key '{shown}'.", f"Did you mean '{meant}'?")
+
+
+def _key_of_another_tool(entry: files.Json, key: str, known: Sequence[str]) -> str | None:
+    """The key that this one stands for, if the entry would silently give something else without it."""
+    if key in _WORDS_FOR_A_VERSION and "version" not in entry:
+        return "version"
+    own = "src" if "src" in known else "source"
+    address = str(entry[key])
+    is_no_galaxy = _origin_of_role(address) == "git" or _ARCHIVE.search(address)
+    return own if key in ("src", "source") and own not in entry and is_no_galaxy else None
 
 
 def _roles(document: YamlDocument, keys: KeyPath, path: Path, may_include: bool = True) -> Iterator[Requirement]:
@@ -147,7 +162,7 @@ def role(entry: str | files.Json, where: str, folder: Path) -> Requirement:
     name = _text(entry, "role", where) or _text(entry, "name", where)
     written = _text(entry, "src", where) or name
     _remember_secrets(written)
-    source, _, rest = written.partition(",")
+    source, rest = _split_at_comma(written, where)
     version, _, short_name = rest.partition(",")
     scm = _text(entry, "scm", where).lower()
     if source.startswith(("git+", "hg+")):
@@ -161,6 +176,15 @@ def role(entry: str | files.Json, where: str, folder: Path) -> Requirement:
     if origin == "path":
         source = source.removeprefix("file://")
     return Requirement("role", origin, name, source, version, where, folder)
+
+
+def _split_at_comma(written: str, where: str) -> tuple[str, str]:
+    """A source, and the version that may follow it. No part of a secret may end up in the version, which is public."""
+    if _COMMA_IN_A_PASSWORD.search(written):
+        cause = f"{where}: the address has a comma in its password, where `ansible-galaxy` would end it."
+        raise BadInput(cause, "Write the comma as %2C.")
+    source, _, rest = written.partition(",")
+    return (written, "") if "?" in source else (source, rest)
 
 
 def _name_in(source: str) -> str:
@@ -226,7 +250,7 @@ def collection(entry: str | files.Json, where: str, folder: Path) -> Requirement
         return Requirement("collection", origin, name, source, version, where, folder, signatures)
     source = source or name
     if origin == "git":
-        source, _, revision = source.removeprefix("git+").partition(",")
+        source, revision = _split_at_comma(source.removeprefix("git+"), where)
         version = revision or version
     elif origin == "path":
         source = source.removeprefix("file://")
@@ -234,7 +258,7 @@ def collection(entry: str | files.Json, where: str, folder: Path) -> Requirement
 
 
 def _origin_of_collection(name: str, source: str) -> Origin:
-    if source.startswith(("git+", "git@")) or name.startswith(("git+", "git@")):
+    if _GIT_ADDRESS.match(source) or _GIT_ADDRESS.match(name):
         return "git"
     address = name or source
     if address.startswith(("http://", "https://")):
