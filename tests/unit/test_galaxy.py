@@ -14,7 +14,6 @@ from bakery.bake import fingerprint, plan
 from bakery.core import frozen, settings
 from bakery.core.errors import BadInput
 from bakery.recipe.base_image import BaseImage
-from bakery.recipe.galaxy import newer
 from bakery.recipe.load import load
 from bakery.recipe.lock import lockfile
 from bakery.recipe.lock.pinning import Pinner
@@ -378,10 +377,12 @@ def test_new_releases_move_nothing_until_an_update_which_names_them(app, hub):
     assert lock() == []
     assert (step().fingerprint, lockfile.FILE.read_text()) == before
 
-    found = newer.than(pins(), app.dir / "recipes/requirements.yml", app.home / "cache")
-    assert {("role clock", "v1.0", "v1.1"), ("role acme.facts", "1.0", "2.0")} < set(found)
+    rows = {f"{row['kind']} {row['name']}": row for row in run_json("outdated", "r") if row["newest"]}
+    found = {(label, row["current"], row["newest"]) for label, row in rows.items()}
+    assert {("role clock", "v1.0", "v1.1"), ("role acme.facts", "1.0", "2.0")} < found
     moved = {"role acme.facts", "role deep", "collection acme.base", "collection acme.inner"}
-    assert {each.name for each in found} == moved | {"role clock"}
+    assert rows.keys() == moved | {"role clock"}
+    assert {label for label, row in rows.items() if row["update"]} == moved
     assert {move.partition(":")[0] for move in lock("--update")} == moved
     assert versions()["collection acme.base"] == "1.1.0"
 

@@ -9,6 +9,8 @@ from bakery.cli.app import this
 from bakery.core.versions import at_least
 from bakery.recipe import base_image
 from bakery.recipe.base_image import BaseImage
+from bakery.recipe.galaxy import client, newer, requirements
+from bakery.recipe.lock.lockfile import GalaxyPin
 from tests.in_process import run, run_json
 from tests.scripted import Refused
 from tests.standins import galaxy
@@ -193,3 +195,45 @@ def test_roles_and_collections_are_listed_and_a_galaxy_that_is_down_is_said_to_b
     assert [found["acme.facts"][key] for key in keys] == ["role", "1.0", "2.0", None]
     assert [found["acme.base"][key] for key in keys] == ["collection", "1.0.0", "1.1.0", "1.1.0"]
     assert rows("r", code=3)["requirements.yml"]["unknown"]
+
+
+@pytest.mark.slow
+def test_each_source_of_galaxy_is_asked_by_itself(project, monkeypatch):
+    monkeypatch.setenv("BAKERY_CACHE", str(project.home / "cache"))
+    project.write("recipes/r.yaml", f"{AMI}os: debian13\ngalaxy: ./requirements.yml\n")
+    first = galaxy.commit(project.home / "clock.git", galaxy.role_files("one"))
+    with galaxy.serving() as hub:
+        monkeypatch.setenv("ANSIBLE_GALAXY_SERVER", f"{hub.url}/api/")
+        hub.pages["/web.tar.gz"] = galaxy.archive(galaxy.role_files("one"))
+        hub.publish_collection("acme.site", "1.0.0", {}, {"acme.base": "<2"})
+        for version in ("1.0.0", "2.0.0"):
+            hub.publish_collection("acme.base", version, {})
+        for version in ("1.0.0", "2.0.0-beta.1"):
+            hub.publish_collection("acme.early", version, {})
+        roles = [f"{hub.url}/web.tar.gz", f"{project.home}/clock.git,{first},fixed", f"{project.home}/clock.git,main"]
+        collections = ["acme.site", "acme.base", {"name": "acme.early", "version": "2.0.0-beta.1"}]
+        project.write("recipes/requirements.yml", json.dumps({"roles": roles, "collections": collections}))
+        assert f"role fixed: none -> {first[:12]} sha256:" in run("lock", "r").stdout
+        second = galaxy.commit(project.home / "clock.git", galaxy.role_files("two"))
+        found = rows("r")
+        del hub.pages["/web.tar.gz"]
+        assert rows("r", code=3)["acme.base"]["newest"] == "2.0.0"
+    assert {name: (row["current"], row["newest"], row["update"]) for name, row in found.items() if row["newest"]} == {
+        "acme.base": ("1.0.0", "2.0.0", None),
+        "clock": (f"main {first[:12]}", f"main {second[:12]}", f"main {second[:12]}"),
+        "fixed": (first[:12], second[:12], None),
+    }
+    assert found["web"]["unknown"] == "It comes from an address, which lists no releases."
+
+
+def test_a_tag_gives_way_to_the_highest_release_of_its_series(project):
+    repository = project.home / "clock.git"
+    commit = galaxy.commit(repository, galaxy.role_files("one"))
+    expected = {"part-v1": "part-v2", "1.9": "v1.10", "v1.10": None, "v2.0-rc1": None, "stable": None}
+    expected |= {"site-3.0-rc1": "site-3.0", "site-3.0": None, "release_2025.01": "release_2026.02"}
+    for tag in [*expected, "release_2026.02", "part-v2", "20250101"]:
+        galaxy.git(repository, "tag", tag)
+    pin = GalaxyPin(origin="git", commit=commit, sha256="0" * 64)
+    with client.client() as tool:
+        wanted = [requirements.role(f"{repository},{tag}", "here", project.dir) for tag in expected]
+        assert {each.version: newer.in_git(each, pin, tool) for each in wanted} == expected

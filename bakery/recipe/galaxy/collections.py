@@ -72,19 +72,23 @@ def _fetch_direct(run: Resolver, wanted: Requirement, kept: Pinned) -> Pinned:
         folders = run.client.install_collections([exact])
     pins = {}
     for name, folder in folders.items():
-        version = _simplify_manifest(folder)
-        pins[name] = resolver.pin_of(wanted, exact, version, run.store.add("collection", name, folder))
+        _simplify_manifest(folder)
+        sha256 = run.store.add("collection", name, folder)
+        pins[name] = resolver.pin_of(wanted, exact, installed_version(folder), sha256)
     run.require_same(wanted, kept, pins)
     return pins
 
 
-def _simplify_manifest(folder: Path) -> str:
-    """Drop what `ansible-galaxy` writes in the order of this machine's disk, and give the collection's version."""
+def _simplify_manifest(folder: Path) -> None:
+    """Drop what `ansible-galaxy` writes in the order of this machine's disk."""
     about = _about(folder)
     manifest = {"collection_info": {key: about.get(key) for key in _DESCRIBING}, "format": 1}
     files.write_atomic(folder / _MANIFEST, json.dumps(manifest, sort_keys=True))
     (folder / "FILES.json").unlink(missing_ok=True)
-    return str(about["version"])
+
+
+def installed_version(folder: Path) -> str:
+    return str(_about(folder)["version"])
 
 
 def _about(folder: Path) -> files.Json:
@@ -154,4 +158,4 @@ def _outline(run: Resolver, name: str, pin: GalaxyPin) -> Requirement:
 
 def _pin_from_galaxy(run: Resolver, wanted: Requirement, folder: Path) -> GalaxyPin:
     sha256 = run.store.add("collection", wanted.name, folder)
-    return resolver.pin_of(wanted, wanted, str(_about(folder)["version"]), sha256)
+    return resolver.pin_of(wanted, wanted, installed_version(folder), sha256)

@@ -1,49 +1,51 @@
-"""Newer releases of the pinned roles and collections, for `bakery outdated`."""
+"""The newest release of a role or a collection, for `bakery outdated`. Each source is asked by itself."""
 
 import re
 from dataclasses import replace
-from pathlib import Path
-from typing import NamedTuple
 
-from bakery.recipe.galaxy import client, pinning, requirements
+from bakery.core.versions import before, release
+from bakery.recipe.galaxy import collections, roles
 from bakery.recipe.galaxy.client import Client
 from bakery.recipe.galaxy.requirements import Requirement
-from bakery.recipe.lock.lockfile import GalaxyPins
+from bakery.recipe.lock.lockfile import GalaxyPin
 
-_RELEASE = re.compile(r"v?\d+(\.\d+)+")
-
-
-class Newer(NamedTuple):
-    """A role or a collection of which there is another release than the pinned one."""
-
-    name: str  # as in `role geerlingguy.ntp`
-    pinned: str
-    newest: str
+# A tag such as 1.2, v3, site-1.2.0 or v2.0-rc1. Those with the same prefix are one series.
+_TAG = re.compile(r"(?P<prefix>\D*?)v?\d+(?P<dotted>\.\d+)*(?P<prerelease>[-.]?[a-zA-Z].*)?")
 
 
-def than(pins: GalaxyPins, file: Path, cache: Path) -> list[Newer]:
-    """What a requirements file would get today without its limits on versions, where that is not what is pinned."""
-    with client.client() as tool:
-        unlimited = [_at_newest(each, tool) for each in requirements.read(file)]
-    newest = pinning.pin(unlimited, None, cache).by_label()
-    found = []
-    for label, pin in pins.by_label().items():
-        other = newest.get(label)
-        if other is None or other.sha256 == pin.sha256 or pin.origin == "path":
-            continue
-        if pin.version and other.version and pin.version != other.version:
-            found.append(Newer(label, pin.version, other.version))
-        else:  # a branch that has moved, or an archive that was replaced
-            found.append(Newer(label, pin.revision(), other.revision()))
-    return found
+def on_galaxy(wanted: Requirement, pin: GalaxyPin, tool: Client) -> str | None:
+    """The newest version, if it is after the pinned one. What others require of it does not count."""
+    unlimited = replace(wanted, version="")
+    if wanted.kind == "role":
+        newest = roles.installed_version(tool.install_roles([unlimited]) / wanted.name)
+    else:
+        newest = collections.installed_version(tool.install_collections([unlimited])[wanted.name])
+    # A pinned prerelease may be ahead of every release.
+    return None if newest == pin.version or before(newest, pin.version) else newest
 
 
-def _at_newest(wanted: Requirement, tool: Client) -> Requirement:
-    """A branch stays, and a tag that is a version number gives way to the highest such tag."""
-    if wanted.origin == "galaxy":
-        return replace(wanted, version="")
-    if wanted.origin != "git" or not _RELEASE.fullmatch(wanted.version):
-        return wanted
-    tags = [name.removeprefix("refs/tags/") for name in tool.refs(wanted)]
-    releases = [wanted.version, *filter(_RELEASE.fullmatch, tags)]
-    return replace(wanted, version=max(releases, key=lambda tag: list(map(int, re.findall(r"\d+", tag)))))
+def in_git(wanted: Requirement, pin: GalaxyPin, tool: Client) -> str | None:
+    """For a tag, the highest later one of its series. For a commit, the default branch's, if that is another.
+
+    A branch has no releases: it moves with `lock --update`.
+    """
+    refs = tool.refs(wanted)
+    tags = [name.removeprefix("refs/tags/") for name in refs if name.startswith("refs/tags/")]
+    if wanted.version in tags:
+        return _highest_after(wanted.version, tags)
+    is_a_commit = wanted.version.lower() == pin.commit
+    head = refs.get("HEAD", pin.commit)
+    return head[:12] if is_a_commit and not head.startswith(pin.commit) else None
+
+
+def _highest_after(current: str, tags: list[str]) -> str | None:
+    own = _TAG.fullmatch(current)
+    if own is None:
+        return None
+    series = [tag for tag in map(_TAG.fullmatch, tags) if tag and tag["prefix"] == own["prefix"]]
+    if own["dotted"]:  # a date such as 20250101 is no later release of 1.2
+        series = [tag for tag in series if tag["dotted"]]
+    highest = max((tag[0] for tag in series if not tag["prerelease"]), key=release, default=None)
+    if own["prerelease"] and not before(highest, current):
+        return highest
+    return highest if before(current, highest) else None

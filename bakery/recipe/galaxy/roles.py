@@ -43,7 +43,7 @@ def _pin_level(run: Resolver, level: Sequence[Requirement], old: Mapping[str, Ga
     pins = dict(kept)
     for each in missing:
         folder = folders[each.name]
-        version = _installed_version(folder) if each.origin == "galaxy" else each.version
+        version = installed_version(folder) if each.origin == "galaxy" else each.version
         pins[each.name] = resolver.pin_of(each, exact[each.name], version, run.store.add("role", each.name, folder))
         run.require_same(each, _only(kept, each.name), _only(pins, each.name))
     return pins
@@ -69,7 +69,8 @@ def _role_folder(wanted: Requirement) -> Path:
     return wanted.path
 
 
-def _installed_version(folder: Path) -> str:
+def installed_version(folder: Path) -> str:
+    """The version of a role that `ansible-galaxy` has just installed from Galaxy."""
     about = tasks.as_map(tasks.data_of((folder / "meta/.galaxy_install_info").read_bytes()))
     return str(about["version"])
 

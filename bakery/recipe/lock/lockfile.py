@@ -85,10 +85,15 @@ class GalaxyPin(_Entry):
     commit: Annotated[str, matching(r"[0-9a-f]*", "a git commit")] = ""
     sha256: Sha256
 
+    def short_version(self) -> str:
+        """Its version. One that is a commit is cut as commits are shown."""
+        return self.commit[:12] if self.version.lower() == self.commit else self.version
+
     def revision(self) -> str:
         """Its version, with what tells two sets of files of one version apart."""
-        commit = f"commit {self.commit[:12]}" if self.commit else ""
-        return " ".join(filter(None, [self.version, commit, f"sha256:{self.sha256[:12]}"]))
+        version = self.short_version()
+        commit = f"commit {self.commit[:12]}" if self.commit[:12] not in ("", version) else ""
+        return " ".join(filter(None, [version, commit, f"sha256:{self.sha256[:12]}"]))
 
 
 class GalaxyPins(_Entry):
