@@ -68,6 +68,8 @@ def _against_stable(gate: Gate, value: float, unit: str, stable: Baseline | None
         return _Criterion(True, f"Stable has no comparable result, so {decides}.")
     change = f"{value / stable.value - 1:+.1%} against stable {stable.version} ({stable.value:.4g} {unit})"
     margin = f"the margin of {gate.max_regression:.1%}"
+    if value > stable.value * (1 + gate.max_regression):
+        return _Criterion(True, f"That is {change}, so there is no regression.")
     if _is_within_margin(gate, value, stable):
         return _Criterion(True, f"That is {change}, within {margin}.")
     return _Criterion(False, f"There is a regression beyond {margin}: {value:.4g} {unit} is {change}.")

@@ -54,6 +54,7 @@ def test_the_proof_of_efa_goes_with_the_suite_and_not_with_its_name(monkeypatch)
         ({}, "passed", "the floor alone decides"),
         ({"value": 25.9}, "failed", "below the floor of 26"),
         ({"value": 57, "stable": 60}, "passed", "-5.0% against stable old"),
+        ({"value": 90, "stable": 60}, "passed", "+50.0% against stable old (60 GB/s), so there is no regression"),
         ({"value": 56.9, "stable": 60}, "failed", "a regression beyond"),
         ({"suite": "fabric", "transport": "tcp"}, "failed", "went over tcp"),
         ({"suite": "fabric", "repeats": [{"transport": "tcp"}, {"transport": "efa"}]}, "failed", "went over tcp"),
