@@ -1,31 +1,17 @@
 """An image's BuildSpec in its record, as `spec.json`: without secrets, and with big and binary files by digest."""
 
-import re
 import stat
 from dataclasses import replace
 
 from pydantic import Field
 
-from bakery.bake import fingerprint
+from bakery.bake import fingerprint, secret_hints
 from bakery.bake.spec import BuildSpec, Download, FrozenDependency, PinnedEnvironment, Variables
 from bakery.checks.sources import CheckSources
 from bakery.core import frozen, redact
 from bakery.core.frozen import FrozenFile, FrozenTree
 from bakery.registry.document import Document
 from bakery.registry.record import Record, folder
-
-# A value that comes from elsewhere: Jinja's, or a shell variable.
-_REFERENCE = re.compile(r"\{\{[^{}]*\}\}|\$\{?[A-Za-z_]\w*\}?")
-_SECRET_WORD = (
-    r"passw(?:or)?d|passphrase|pass\b|_pwd|secret|token|bearer|credential|auth(?!ors?\b)"
-    r"|(?:api|access|private|license)[_-]?key"
-)
-_SEPARATOR = r"""[ \t]*[=:>][ \t]*(?:\r?\n[ \t]+)?|[ \t]+"""
-# Such a word anywhere in a name, and then a value of any length, on its line or the next.
-_SECRET_SETTING = re.compile(
-    rf"""(?:{_SECRET_WORD})[\w.-]{{0,40}}["']?(?:{_SEPARATOR})["']?[^\s\0"'=:>]""", re.IGNORECASE
-)
-_OTHER_SIGNS = re.compile(r"\bno_log\b|\s(-u|--user)[ =]?[^\s:]+:[^\s\0]")
 
 
 class StoredSpec(Document):
@@ -154,7 +140,7 @@ def _users(tree: FrozenTree, destination: str = "") -> FrozenTree:
 def _users_file(file: FrozenFile, destination: str) -> FrozenFile:
     text = _text(file)
     is_private = not file.mode & stat.S_IROTH
-    if text is None or is_private or _has_secret_name(file, destination) or _may_hold_secret(text):
+    if text is None or is_private or _has_secret_name(file, destination) or secret_hints.may_hold_secret(text):
         return _by_digest(file)
     return replace(file, source=None)
 
@@ -165,9 +151,3 @@ def _has_secret_name(file: FrozenFile, destination: str) -> bool:
     if file.source:
         paths.append(file.source.name)
     return any(map(redact.is_secret_file, paths))
-
-
-def _may_hold_secret(text: str) -> bool:
-    """Whether anything hints at a secret. A false alarm costs only a text that is not kept, so this errs that way."""
-    written_out = _REFERENCE.sub("\0", text)
-    return redact.holds_secret(text) or bool(_SECRET_SETTING.search(written_out) or _OTHER_SIGNS.search(written_out))

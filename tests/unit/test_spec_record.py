@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from bakery.bake import fingerprint, spec_record
+from bakery.bake import fingerprint, secret_hints, spec_record
 from bakery.checks import load as load_checks
 from bakery.core import frozen
 from bakery.recipe.lock.lockfile import ArchivePin, Pins
@@ -89,6 +89,54 @@ def test_no_secret_in_a_file_is_kept(scripted, project, name, text):
     project.write(f"recipes/{name}", text)
     stored(scripted, step_of())
     assert SECRET not in scripted.objects[KEY].decode()
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        'echo "deploy:{}" | sudo chpasswd',
+        "echo {} | docker login --password-stdin",
+        "docker login registry.example.com \\\n  -u ada -p {}",
+        "mysql -uroot -p{} app",
+        "redis-cli -h cache -a '{}' ping",
+        "wandb login --relogin {}",
+        "pro attach {}",
+        "echo {} >/etc/app/token",
+        "subscription-manager register --activationkey {}",
+    ],
+)
+def test_a_value_that_a_command_takes_as_a_secret_is_one_unless_it_is_a_variable(command):
+    assert secret_hints.may_hold_secret(command.format("Hunter2xyz") + "\n")
+    assert not secret_hints.may_hold_secret(command.format("$FROM_ELSEWHERE") + "\n")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "ada:$6$salt$" + "x" * 20,
+        "eyJ" + "x" * 20 + ".eyJ" + "x" * 20,
+        "Client('sk-" + "x" * 30 + "')",
+        "curl https://hooks.example.com/services/T0/B0/" + "x" * 24,
+    ],
+)
+def test_a_secret_is_known_by_its_shape(text):
+    assert secret_hints.may_hold_secret(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "pip install tokenizers datasets",
+        "export TOKENIZERS_PARALLELISM=false",
+        "apt-get install xauth jq",
+        "PasswordAuthentication no\nPort 22",
+        "- authorized_key: {user: ada}",
+        "proxy_pass http://app;",
+        "mkdir -p /opt/app  # bypass the cache",
+    ],
+)
+def test_what_only_sounds_like_a_secret_is_none(text):
+    assert not secret_hints.may_hold_secret(text)
 
 
 def test_a_file_that_others_may_not_read_is_kept_by_digest(scripted, project):
