@@ -451,6 +451,18 @@ def test_what_galaxy_lacks_is_bad_input_with_its_line(app, hub, lists, cause):
     wants(app, **lists)
     assert "recipes/requirements.yml:3: " in (message := refusal())
     assert cause in message
+    assert "--pre" not in message
+
+
+@pytest.mark.slow
+def test_a_role_without_meta_and_a_dependency_that_galaxy_lacks_get_their_own_remedies(app, hub):
+    commit(app.home / "bare.git", {"tasks/main.yml": "- ping:"})
+    wants(app, roles=[f"{app.home}/bare.git"])
+    assert "Add a meta/main.yml" in refusal()
+    wants(app, roles=[local_role(app, "clock", dependencies=["acme.common"])])
+    assert "List it in that file with its `src`" in refusal()
+    wants(app, roles=["./vendor/clock", local_role(app, "acme.common")])
+    assert len(lock()) == 2
 
 
 @pytest.mark.slow

@@ -23,6 +23,7 @@ _NO_SUCH_THING = re.compile(
     r"was not found|Failed to resolve the requested|does not appear to|HTTP Error 404"
     r"|git checkout \S+ failed|Failed to switch a cloned"
 )
+_ADVICE_ON_ITS_FLAGS = re.compile(r"--ignore-errors|^Hint: Pre-releases")
 
 
 @dataclass(frozen=True)
@@ -145,8 +146,13 @@ def _failure(wanted: Sequence[Requirement], output: str) -> BakeryError:
     cause = f"{blamed[0].where}: ansible-galaxy cannot install {blamed[0]}."
     if len(blamed) > 1:
         cause = f"ansible-galaxy cannot install the {wanted[0].kind}s of `galaxy`."
-    lines = [line for line in output.splitlines() if line.strip() and "--ignore-errors" not in line]
+    lines = [line for line in output.splitlines() if line.strip() and not _ADVICE_ON_ITS_FLAGS.search(line)]
     details = redact.text(process.tail("\n".join(lines)))
+    if "does not appear to have a meta/main.yml" in output:
+        return BadInput(cause, "Add a meta/main.yml at the role's top. `dependencies: []` in it will do.", details)
+    if "was not found" in output and blamed[0].is_a_dependency:
+        remedy = "List it in that file with its `src`: a git address, an archive, or the path of a role of your own."
+        return BadInput(cause, remedy, details)
     if _NO_SUCH_THING.search(output):
         return BadInput(cause, "Correct the name, the address or the version.", details)
     return BakeryError(cause, "Check the address, the network and your access to the server.", details)

@@ -54,6 +54,7 @@ class Requirement:
     where: str = field(compare=False)  # who asks, for messages
     folder: Path = field(compare=False)  # where a relative path starts
     signatures: tuple[str, ...] = ()
+    is_a_dependency: bool = field(default=False, compare=False)  # a role asks for it, and not the file
 
     def __str__(self) -> str:
         return f"the {self.kind} {self.name or self.public_source}"

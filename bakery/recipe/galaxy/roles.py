@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from bakery.core import progress, trees
@@ -87,7 +88,7 @@ def _dependencies(user: Requirement, folder: Path) -> Iterator[Requirement]:
         if isinstance(entry, str | dict):
             needed = requirements.role(entry, f"{user.where}, through {user.name}", user.folder)
             if _can_be_fetched(needed):
-                yield needed
+                yield replace(needed, is_a_dependency=True)
 
 
 def _can_be_fetched(needed: Requirement) -> bool:
