@@ -1,10 +1,12 @@
 """What changed between two images: all that their manifests show, with the texts that their records keep."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from bakery import aws
 from bakery.bake import earlier_inputs, spec_diff, spec_record
 from bakery.bake.spec_record import StoredSpec
+from bakery.core import redact
 from bakery.registry import manifest_diff
 from bakery.registry.diff import Commits, Diff
 from bakery.registry.manifest import Ancestor, GitState, Manifest
@@ -25,7 +27,7 @@ def compare(old_record: Record, old: Manifest, new_record: Record, new: Manifest
     """The diff of two images, each with the record that holds it. What a record lacks becomes a note."""
     commits = []
     files = []
-    notes = []
+    notes: list[str] = []
     for layer in reversed(manifest_diff.layers(old, new)):
         if layer.old is None or layer.new is None or layer.old == layer.new:
             continue
@@ -35,6 +37,7 @@ def compare(old_record: Record, old: Manifest, new_record: Record, new: Manifest
             commits.append(Commits(before.git, after.git, layer.parent))
         if before.stored and after.stored:
             files += spec_diff.changes(before.stored, after.stored, layer.parent)
+            notes += map(layer.named, _masked_changes(before.stored, after.stored))
             continue
         old = _comparable(old, before, after.link)
         new = _comparable(new, after, before.link)
@@ -52,6 +55,21 @@ def _read(record: Record, link: Ancestor) -> _Bake:
         return _Bake(link, manifest.git, spec_record.load(record, link.recipe, link.version))
     except aws.FAILURES as error:
         return _Bake(link, trouble=aws.explain(error).message)
+
+
+def _masked_changes(old: StoredSpec, new: StoredSpec) -> Iterator[str]:
+    """What only the digests tell. A secret's digest is salted with the base, so on another base it always differs."""
+    if old.spec.base_id != new.spec.base_id:
+        return
+    before = _variables(old)
+    after = _variables(new)
+    for key, masked in before.items():
+        if masked == after[key] and redact.MASK in str(masked) and old.inputs.get(key) != new.inputs.get(key):
+            yield f"A masked value of `{key}` has changed."
+
+
+def _variables(stored: StoredSpec) -> dict[str, object]:
+    return {"vars": stored.spec.variables.own, "env": stored.spec.variables.derived.get("bakery_env")}
 
 
 def _why_no_text(bake: _Bake) -> str:

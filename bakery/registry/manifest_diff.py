@@ -160,12 +160,14 @@ def _script(script: Json) -> str:
 
 
 def _flatten(value: Any, path: str) -> Iterator[tuple[str, str]]:
-    """Each value that is not empty as text, under a dotted path such as `components.cuda.version`."""
+    """Each value as text, under a dotted path such as `components.cuda.version`. Only a variable counts if empty."""
     if isinstance(value, dict):
         for key, item in value.items():
             yield from _flatten(item, f"{path}.{key}" if path else key)
     elif value not in ([], "", None):
         yield path, value if isinstance(value, str) else json.dumps(value)
+    elif path.startswith(("env.", "vars.")):
+        yield path, json.dumps(value)
 
 
 def _system_packages(manifest: Manifest) -> dict[str, str]:

@@ -109,6 +109,21 @@ def test_a_scripts_user_order_and_inline_text_and_the_env_show(bakes):
     assert "-echo a\n+echo b\n" in text
 
 
+def test_an_empty_variable_is_not_a_missing_one(bakes):
+    text = bakes.text(bakes.add(sets=["vars.hosts=[a]"]), bakes.add(sets=["env.GPUS=''", "vars.hosts=[]"]))
+    assert '+ env.GPUS ""' in text
+    assert '~ vars.hosts ["a"] -> []' in text
+
+
+def test_a_masked_variable_that_changed_is_named_beside_other_changes(bakes, project):
+    old = bakes.add(sets=[f"vars.db_password={SECRET}-1"])
+    project.write("recipes/setup.sh", "echo two\n")
+    assert bakes.diff(old, bakes.add(sets=[f"vars.db_password={SECRET}-1"])).notes == []
+    text = bakes.text(old, bakes.add(sets=[f"vars.db_password={SECRET}-2"]))
+    assert "A masked value of `vars` has changed." in text
+    assert SECRET not in text
+
+
 def test_the_json_has_each_file(bakes, edit):
     patch = "--- /dev/null\n+++ /opt/data/new\n@@ -0,0 +1 @@\n+x\n\\ No newline at end of file\n"
     expected = {"name": "/opt/data/new", "parent": None, "change": "added", "diff": patch, "note": None}
