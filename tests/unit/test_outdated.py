@@ -176,6 +176,11 @@ def test_a_refusal_by_aws_is_a_failed_lookup(scripted, monkeypatch):
     assert found["efa"]["newest"]
 
 
+def test_a_version_that_is_not_the_components_own_is_named(project):
+    recipe(project, "docker: {toolkit_version: 1.19.1}, nvidia_driver: {version: 570.195.03}")
+    assert rows("r")["docker"]["notes"] == ["These are versions of its `toolkit_version`."]
+
+
 @pytest.mark.slow
 def test_roles_and_collections_are_listed_and_a_galaxy_that_is_down_is_said_to_be(project, monkeypatch):
     monkeypatch.setenv("BAKERY_CACHE", str(project.home / "cache"))

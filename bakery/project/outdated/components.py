@@ -87,6 +87,8 @@ def _known(component: Component, recipe: Recipe, cache_folder: Path) -> tuple[Se
 
 
 def _notes(component: Component, table: Releases, newest: str) -> Iterator[str]:
+    if table.option != "version":
+        yield f"These are versions of its `{table.option}`."
     if table.newest_known and before(newest, table.newest_known):
         yield f"There is also a series {table.newest_known}, of which no release is listed."
     tied = [f"`{key}`" for key in ("url", "tag", "sha256") if component.option(key)]
