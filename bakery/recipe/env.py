@@ -4,6 +4,7 @@ A value is text. The one exception is a list such as `/opt/tool/bin:$PATH`, in w
 for the entries that it would have had.
 """
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Annotated
 
@@ -39,12 +40,19 @@ EnvValue = Annotated[Text, AfterValidator(_require_value)]
 
 def around_itself(name: str, value: str) -> tuple[list[str], list[str]] | None:
     """The entries before and after the variable's own name, or None for a value that is plain text."""
-    entries = value.split(":")
-    own = (f"${name}", f"${{{name}}}")
-    for index, entry in enumerate(entries):
-        if entry in own:
-            return entries[:index], [later for later in entries[index + 1 :] if later not in own]
-    return None
+    own = f"${name}"
+    entries = _spelt_plainly(name, value).split(":")
+    if own not in entries:
+        return None
+    index = entries.index(own)
+    return entries[:index], [later for later in entries[index + 1 :] if later != own]
+
+
+def _spelt_plainly(name: str, value: str) -> str:
+    """The value with `$NAME` for each form that profiles use to leave no empty entry, such as `${NAME:+:$NAME}`."""
+    value = value.replace(f"${{{name}}}", f"${name}")
+    value = re.sub(rf"\$\{{{name}:?-\}}", f"${name}", value)
+    return re.sub(rf"\$\{{{name}:?\+(:?\${name}:?)\}}", r"\1", value)
 
 
 def inherited(layers: Iterable[Mapping[str, str]]) -> dict[str, str]:

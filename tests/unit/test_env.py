@@ -56,6 +56,14 @@ def test_a_child_inherits_overrides_and_extends(project):
     assert load("child").env == {"KEPT": "a", "OWN": "b", "PATH": "/b:/a:$PATH:/z", "LIST": "/a:/b"}
 
 
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [("/a${L:+:${L}}", "/a:$L"), ("/a${L:+:$L}", "/a:$L"), ("${L:+$L:}/a", "$L:/a"), ("/a:${L:-}", "/a:$L")],
+)
+def test_a_list_may_be_extended_as_profiles_do_it(project, written, meant):
+    assert env_of(project, f"{{L: '{written}'}}") == {"L": meant}
+
+
 def test_a_plan_names_env_and_minds_no_order(project):
     env_of(project, "{A: 1, B: 2}")
     assert changed_by(lambda: env_of(project, "{B: '2', A: 1}")) == []
@@ -81,10 +89,13 @@ def test_what_cannot_be_a_variable_is_refused(project, text, words):
     [
         ("{HF_TOKEN: abc123def456ghi}", ["error secret-env"]),
         ("{INDEX: 'https://me:abc123def456@example.com/'}", ["error secret-env"]),
+        ("{DB_PASSWORD: x$abc123def456}", ["error secret-env"]),
         ("{DEPLOY: x}\nsecrets: [DEPLOY]", ["error secret-env"]),
-        ("{HEADER: 'x ${DEPLOY}'}\nsecrets: [DEPLOY]", ["error secret-env"]),
+        ("{HEADER: 'x ${DEPLOY}'}\nsecrets: [DEPLOY]", ["error secret-env", "warning env-text"]),
         ("{PATH: /opt/bin}", ["error env-path"]),
         ("{HF_HOME: ~/cache, PATH: '$CUDA_HOME/bin:$PATH'}", ["warning env-text"] * 2),
+        ("{A: /scratch/$USER, B: $(nproc), C: $C -O2, D: '${E:-1}'}", ["warning env-text"] * 4),
+        ("{PATH: '/a${PATH:+:${PATH}}', PRICE: $5, ENDS: a$, BACKUP: a~/b}", []),
         ("{FI_PROVIDER: tcp, NCCL_NET: Socket}", ["warning env-efa"] * 2),
         ("{FI_PROVIDER: efa, TOKENIZERS_PARALLELISM: false, HF_HUB_DISABLE_IMPLICIT_TOKEN: 1, PATH: '/a:$PATH'}", []),
     ],

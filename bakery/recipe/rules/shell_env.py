@@ -10,8 +10,8 @@ from bakery.recipe.rules.stack import Stack
 
 RULES = Rules()
 
-# A value that is only a variable, or a path of a list that starts with one or with ~.
-_MEANT_TO_EXPAND = re.compile(r"(?:^|:)(\$\w+|\$\{\w+\}|~)(?=[/:]|$)")
+# A variable, a command's output, or a path that starts with ~.
+_MEANT_TO_EXPAND = re.compile(r"\$[A-Za-z_]\w*|\$\{[^}]*\}|\$\([^)]*\)|(?<![^:])~(?=[/:]|$)")
 
 
 @RULES.add("")
@@ -32,12 +32,11 @@ def secret_env(stack: Stack) -> Iterator[Problem]:
 @RULES.add("")
 def env_text(stack: Stack) -> Iterator[Problem]:
     """No value of `env` counts on `$OTHER` or `~` being expanded."""
-    for name, value in stack.recipe.written.env.items():
-        for word in _MEANT_TO_EXPAND.findall(value):
-            if word.strip("${}") != name:
-                cause = f"env.{name} holds {word}, which stays as it is: a value is text."
-                yield Problem(cause, f"Write the value out. Only ${name} between colons is expanded.", warning=True)
-                break
+    for name, value in redact.data(stack.recipe.written.env).items():  # a password may hold a $
+        before, after = env.around_itself(name, value) or ([value], [])
+        if found := _MEANT_TO_EXPAND.search(":".join([*before, *after])):
+            cause = f"env.{name} holds {found[0]}, which stays as it is: a value is text."
+            yield Problem(cause, f"Write the value out. Only ${name} between colons is expanded.", warning=True)
 
 
 @RULES.add("")
