@@ -176,7 +176,10 @@ def _reuse(cloud: aws.Cloud, step: Step, image: Image, targets: list[str], is_as
 def _bake(cloud: aws.Cloud, job: Job, keep_builder: bool, targets: list[str]) -> BuildResult:
     from bakery.bake import wandb_run
     from bakery.bake.ami.attempt import begin
+    from bakery.bake.resume import kept
 
+    if job.resumption is None:
+        kept.remind_of(cloud, job.step.recipe.name)
     _say_what_is_left_out(job.step.recipe)
     with _holding_base(cloud, job.step), begin(cloud, job, keep_builder) as attempt:
         ami = attempt.bake()
@@ -189,7 +192,7 @@ def _bake(cloud: aws.Cloud, job: Job, keep_builder: bool, targets: list[str]) ->
     if image.resumed:
         progress.note(
             f"{image.name} is a resumed image: it may hold what the failed bake left, so no build reuses it. "
-            f"To release the recipe, run `bakery build {image.recipe}`."
+            f"`bakery shell {image.name}` opens it. To release the recipe, run `bakery build {image.recipe}`."
         )
     seconds = manifest.timings.total
     return BuildResult(**vars(image), reused=False, reason=manifest.reason, seconds=seconds, cost=manifest.cost)

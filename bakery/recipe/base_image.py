@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 from bakery import aws
+from bakery.aws import tags
 from bakery.catalog.systems import AMAZON, CANONICAL, DEBIAN
 from bakery.core.errors import BadInput
 from bakery.core.files import Json
@@ -59,6 +60,8 @@ def _newest(cloud: aws.Cloud, recipe: Recipe, owner: str, pattern: str, **option
     images = list(cloud.pages("ec2", "describe_images", "Images", Owners=[owner], **arguments))
     if not images and _is_amazon(recipe, owner):
         images = list(cloud.pages("ec2", "describe_images", "Images", Owners=["amazon"], **arguments))
+    # A pattern such as `trainer-*` must not pick up what somebody's `build --resume` has just left.
+    images = [image for image in images if tags.RESUMED not in tags.of(image) or image["Name"] == pattern]
     return max(images, key=lambda image: (image["CreationDate"], image["Name"]), default=None)
 
 

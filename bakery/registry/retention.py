@@ -62,13 +62,15 @@ def choose(facts: Facts, policy: Policy) -> list[Decision]:
     lasting = facts.lasting_versions()
     held = held_by_ledger(facts.ledger, lasting, facts.judged)
     decisions = []
-    newer = 0
+    newer: list[Image] = []
     for image in reversed(facts.images):
         reasons = list(held.get(image.version, []))
-        if newer < policy.keep:
+        # A resumed image is a draft, and takes the place of no image that could be released.
+        rivals = [other for other in newer if image.resumed or not other.resumed]
+        if len(rivals) < policy.keep:
             reasons.append(f"among the newest {policy.keep}")
         if image.version in lasting:
-            newer += 1
+            newer.append(image)
         if policy.before and image.created >= policy.before:
             reasons.append("not old enough")
         decisions.append(decide(image, reasons, facts, policy))

@@ -157,7 +157,7 @@ def _begin_runs(cloud: aws.Cloud, recipes: Sequence[Recipe], nights: dict[str, R
 
 def _build(cloud: aws.Cloud, recipe: Recipe, night: RecipeNight) -> BuildResult:
     record = Record(cloud)
-    earlier = listing.ready(cloud, recipe.name)
+    earlier = [image for image in listing.ready(cloud, recipe.name) if not image.resumed]
     # A parent has had its turn, and its base must not move again under its children.
     with _noticing_new_pins(night):
         image = pipeline.build(lambda: cloud, [recipe], pipeline.Options(refresh_base=recipe.parent is None))[-1]

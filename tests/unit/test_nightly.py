@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from bakery.aws import tags
 from bakery.bake.pipeline import BuildResult
 from bakery.cli import ci
 from bakery.core.errors import BakeryError
@@ -85,6 +86,15 @@ def test_no_gate_runs_unless_that_is_asked_for(registry, builds):
 def test_the_summary_has_the_changes_since_the_image_before(registry, builds):
     registry.add(1)
     assert "| kernel |  | 6.12 |" in registry.run("ci", "nightly", "web").out
+
+
+def test_a_resumed_image_hides_no_change_and_takes_no_place_among_those_that_are_kept(registry, builds):
+    registry.add(1)
+    for number in (2, 3):
+        registry.add(number, marks={tags.RESUMED: "true"}, manifest={"kernel": "6.12"})
+    summary = registry.run("ci", "nightly", "web", "--keep", "2").out
+    assert "| kernel |  | 6.12 |" in summary
+    assert [row["version"] for row in registry.json("images")] == [version(1), version(3), version(9)]
 
 
 def test_a_damaged_manifest_of_the_image_before_does_not_keep_the_new_one_from_stable(registry, builds):

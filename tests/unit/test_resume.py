@@ -10,6 +10,8 @@ from bakery.bake import fingerprint, plan
 from bakery.bake.resume import choice, kept, resumption, steps
 from bakery.bake.resume.journal import Journal
 from bakery.core.errors import BadInput, BakeryError
+from bakery.recipe import base_image
+from bakery.recipe.load import load
 from bakery.recipe.lock.lockfile import EnvironmentPin, Pins
 from tests.unit.build_specs import step_of
 
@@ -180,6 +182,13 @@ def test_a_second_resume_is_refused_while_the_first_runs(scripted, builder):
         resumption.claim(scripted.cloud, builder).__enter__()
 
 
+def test_a_bake_from_the_start_says_that_the_kept_builder_still_runs(scripted, builder, caplog):
+    kept.remind_of(scripted.cloud, "other")
+    assert caplog.text == ""
+    kept.remind_of(scripted.cloud, "r")
+    assert "`bakery sweep --run first-run --yes` ends it" in caplog.text
+
+
 class TestInAFamily:
     @pytest.fixture(autouse=True)
     def family(self, project, registry, monkeypatch):
@@ -235,6 +244,15 @@ class TestAResumedImage:
         step = plan.decide(registry.cloud, step_of("web"), None)
         assert step.reason == "20260101.1 was resumed, and such an image is never reused"
         assert plan.estimate(registry.cloud, step)["seconds"] is None
+
+    @pytest.mark.parametrize(("pattern", "chosen"), [("web-*", "web-20260101.2"), ("web-20260101.3", "web-20260101.3")])
+    def test_it_is_another_recipes_base_only_by_its_whole_name(self, project, registry, pattern, chosen):
+        fields = {"Architecture": "x86_64", "RootDeviceType": "ebs", "RootDeviceName": "/dev/xvda", "OwnerId": "1"}
+        raws = [registry.amis["us-east-1"][registry.add(n, **fields)] for n in (2, 3)]
+        raws[1]["Tags"].append({"Key": tags.RESUMED, "Value": "true"})
+        registry.scripted.answers["DescribeImages"] = lambda **asked: {"Images": raws}
+        project.recipe("other", f"os: debian13\nbase: {{name: {pattern}, owner: self}}")
+        assert base_image.newest(registry.scripted.cloud, load("other")).name == chosen
 
     def test_it_becomes_stable_only_by_force(self, registry):
         assert "is a resumed image" in registry.run("promote", "web:20260101.1", "stable", code=1).err

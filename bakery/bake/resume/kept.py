@@ -4,7 +4,7 @@ from pathlib import Path
 
 from bakery import aws
 from bakery.aws import lease, notes
-from bakery.core import files, progress
+from bakery.core import files, progress, times
 from bakery.core.errors import BakeryError
 from bakery.registry.document import Document, Instant
 
@@ -80,6 +80,16 @@ def newest_first(cloud: aws.Cloud) -> list[KeptBuilder]:
             progress.warn(f"{error.message} Its builder cannot be resumed.")
     here = [builder for builder in found if builder.place == notes.place(cloud)]
     return sorted(here, key=lambda builder: builder.failed, reverse=True)
+
+
+def remind_of(cloud: aws.Cloud, recipe: str) -> None:
+    """Warn of the builders that a bake from the start leaves running."""
+    for builder in newest_first(cloud):
+        if builder.recipe == recipe and builder.expires > times.iso():
+            progress.warn(
+                f"{builder.instance_id} was kept after {builder.image_name}, until {builder.expires}. "
+                f"Only --resume uses it, and {builder.sweep_command} ends it sooner."
+            )
 
 
 def _read(path: Path) -> KeptBuilder:
