@@ -30,8 +30,7 @@ def run(cloud: aws.Cloud, spec: ClusterSpec, words: Sequence[str]) -> int:
     try:
         [node] = cluster.nodes
         progress.note(f"{node.id} ({node.instance_type}) ends when you leave, or else at {cluster.found.expires}.")
-        has_terminal = sys.stdin.isatty() and sys.stdout.isatty()
-        return process.attach(ssh_command(node.require_host(), command, has_terminal))
+        return process.attach(ssh_command(node.require_host(), command))
     finally:
         with interrupts.shielded():  # a terminal that is closed sends several hang-ups
             _stop_the_bill(cluster)
@@ -46,8 +45,10 @@ def _with_cheap_type(cloud: aws.Cloud, spec: ClusterSpec) -> ClusterSpec:
     return replace(spec, groups=(replace(group, instance_type=_CHEAP_TYPES[image.raw["Architecture"]]),))
 
 
-def ssh_command(host: Host, command: str | None, has_terminal: bool) -> list[str]:
+def ssh_command(host: Host, command: str | None) -> list[str]:
     """The `ssh` command for a prompt, or for a command that has our standard input and output."""
+    # A terminal would garble a command's piped output. A prompt needs one even then, as in `bakery shell | tee log`.
+    has_terminal = sys.stdin.isatty() and (command is None or sys.stdout.isatty())
     program, *arguments = host.command()
     argv = [program, "-o", "LogLevel=ERROR", "-t" if has_terminal else "-T", *arguments]
     if command is not None:
