@@ -56,7 +56,8 @@ has_not_failed() {
 
 # Checks run side by side, and an mpirun that ends removes the session folder that one that starts has just made.
 own_mpi_session() {
-    TMPDIR=$(mktemp -d)
+    # The image's `env` may name a TMPDIR on a disk that this instance lacks.
+    TMPDIR=$(TMPDIR=/tmp mktemp -d)
     export TMPDIR
     # The image's `env` may demand EFA, which the instance of a boot test need not have.
     unset FI_PROVIDER OMPI_MCA_pml OMPI_MCA_mtl

@@ -79,7 +79,7 @@ _bakery_enter_subshell() {
     fi
     case $_bakery_command in '['* | 'test '* | '(('*) _bakery_asks=true ;; esac
     if $_bakery_asks && ((levels <= 1)); then
-        _bakery_errors=$(command -p mktemp)
+        _bakery_errors=$(TMPDIR=/tmp command -p mktemp)
         exec {_bakery_stderr}>&2 2>"$_bakery_errors"
     fi
     # In a bare test, `set -e` would cut the output short at the first "none".

@@ -11,6 +11,7 @@ import pytest
 import yaml
 
 from bakery.bench.suites import nccl
+from bakery.checks import watch
 from bakery.core import assets, shell
 from bakery.core.errors import BadInput
 from bakery.recipe import rule_check
@@ -116,6 +117,12 @@ def test_a_value_stays_text_and_a_list_is_extended_once(in_shell, program):
 
 def test_a_shell_inside_a_job_keeps_the_jobs_own_value(in_shell):
     assert in_shell({"A": "image"}, "A=job bash -c '. ./env.sh; printenv A'", A="other") == "job\n"
+
+
+def test_checks_work_where_the_images_tmpdir_is_missing(in_shell):
+    functions = shlex.quote(str(assets.ANSIBLE / "checks/functions.sh"))
+    check = f'[ "$(test 1 = 1 && echo a)" = a ]; . {functions}; own_mpi_session; rmdir "$TMPDIR"; echo passed'
+    assert in_shell({"TMPDIR": "/scratch/missing"}, f"exec 2>&1; {watch.watched(check)}") == "passed\n"
 
 
 def test_a_container_gets_the_values_but_not_the_nodes_search_paths(in_shell):
