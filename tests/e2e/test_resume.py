@@ -115,6 +115,7 @@ def test_a_child_of_a_resumed_parent_is_resumed_too_and_can_go_on_itself(cloud):
 def test_a_second_resume_is_refused_and_an_interrupt_ends_the_builder(cloud):
     cloud.recipe("slow", shell="false")
     fail(cloud, "slow", "--keep-builder")
+    assert "Only --resume uses it" in cloud.run("build", "slow", code=1).stderr
     cloud.recipe("slow", shell="sleep 600")
     build = cloud.start("build", "slow", "--resume", env={"BAKERY_MITOGEN": "false"})
     next(line for line in build.stderr if "slow: Script of slow" in line)
