@@ -9,6 +9,7 @@ from bakery.bake import shebang
 from bakery.bake.spec import BuildSpec, FrozenRole, FrozenScript
 from bakery.core.files import Json
 from bakery.recipe import role_order
+from bakery.recipe.dependencies import package_use
 
 # The playbook names these itself.
 _ALWAYS_RUN = ("roles/prepare", "roles/cleanup")
@@ -85,7 +86,8 @@ def _component_steps(spec: BuildSpec) -> list[Json]:
             steps.append(_playbook_step("download") | {"download": role.name, "path": _archive_path(spec, role)})
         steps += _package_lists_for(spec, role)
         if folder_of(role) == _SCRIPTS:
-            steps += [_role_step(role) | _of_script(spec, script) for script in spec.scripts]
+            for script in spec.scripts:
+                steps += [*_package_lists_for_script(spec, script), _role_step(role) | _of_script(spec, script)]
         else:
             steps.append(_role_step(role))
     return steps
@@ -117,11 +119,24 @@ def _users_steps(spec: BuildSpec, kind: role_order.Kind) -> list[Json]:
 
 
 def _package_lists_for(spec: BuildSpec, role: FrozenRole) -> list[Json]:
-    """The step that refreshes apt's lists, if the role needs it. dnf and yum refresh theirs by themselves."""
-    if not role.needs_package_lists or spec.variables.derived["bakery_packager"] != "apt":
+    if not role.needs_package_lists:
         return []
     # Ahead of a `before` role, the mirror may not be in reach yet.
-    return [_playbook_step("package_lists") | {"seconds": 60 if role.kind == "before" else 900}]
+    return _refresh_of_lists(spec, seconds=60 if role.kind == "before" else 900)
+
+
+def _package_lists_for_script(spec: BuildSpec, script: FrozenScript) -> list[Json]:
+    if not package_use.script_needs_lists(script.file.read().decode()):
+        return []
+    # The mirror may be in reach only through a proxy that the script or `env` sets.
+    return _refresh_of_lists(spec, seconds=120)
+
+
+def _refresh_of_lists(spec: BuildSpec, seconds: int) -> list[Json]:
+    """The step that refreshes apt's lists. dnf and yum refresh theirs by themselves."""
+    if spec.variables.derived["bakery_packager"] != "apt":
+        return []
+    return [_playbook_step("package_lists") | {"seconds": seconds}]
 
 
 def _role_step(role: FrozenRole) -> Json:

@@ -18,6 +18,9 @@ _PARSE_ONLY = ("bash", "--norc", "-O", "extglob", "-n")
 _COMPLAINT = re.compile(r"line (\d+): (.*)")
 _OWN_FOLDER = r"\$\{?0\b|BASH_SOURCE"
 _SOURCING = re.compile(r"\s*(\.|source)\s")
+_SUDO = re.compile(r"(?<![\w/.-])sudo\s")
+_OF_THE_USER = re.compile(r"(?<![^\s=>:])~/|\$\{?(?:HOME|USER)\b\}?|\$\(whoami\)")
+_REBOOT = re.compile(r"^(sudo\s+)?(systemctl\s+|/sbin/)?(reboot|shutdown\s+-r)(\s|$)")
 
 
 def findings(recipe: Recipe) -> Iterator[Finding]:
@@ -32,6 +35,8 @@ def findings(recipe: Recipe) -> Iterator[Finding]:
         elif shebang.interpreter(text)[0] == shebang.BASH:
             yield from _of_syntax(text, place)
             yield from _of_neighbours(script, text, place, earlier)
+            yield from _of_its_user(script, text, place)
+            yield from _of_reboots(text, place)
         earlier.append(name)
 
 
@@ -57,9 +62,7 @@ def _of_neighbours(script: Script, text: str, place: str, earlier: Collection[st
         return
     variables = re.findall(rf"(\w+)=.*(?:{_OWN_FOLDER})", text)
     own_folder = "|".join([_OWN_FOLDER, *(rf"\$\{{?{variable}\b" for variable in variables)])
-    for number, line in enumerate(text.split("\n"), start=1):
-        if line.lstrip().startswith("#"):
-            continue
+    for number, line in _lines_of_code(text):
         from_own_folder = re.findall(rf"(?:{own_folder})[^\s/]*(?:/\*\}}\"?)?/([\w.+-][\w./+-]*)", line)
         from_working_folder = re.findall(r"(?:^\s*(?:\.|source)\s+[\"']?|(?<![\w./])\./)([\w.+-][\w./+-]*)", line)
         for name in [*(name for name in from_own_folder if name not in earlier), *from_working_folder]:
@@ -70,3 +73,27 @@ def _of_neighbours(script: Script, text: str, place: str, earlier: Collection[st
             # The script may well change its working folder, or ask whether a file exists.
             is_certain = name in from_own_folder and _SOURCING.match(line)
             yield Finding(_RULE, "error" if is_certain else "warning", cause, remedy)
+
+
+def _of_its_user(script: Script, text: str, place: str) -> Iterator[Finding]:
+    """Packer runs a script as the login user. As root, one that was written for that would set up the wrong home."""
+    lines = _lines_of_code(text)
+    if "user" in script.model_fields_set or not any(_SUDO.search(line) for _, line in lines):
+        return
+    for number, line in lines:
+        if found := _OF_THE_USER.search(line):
+            cause = f"{place}:{number}: {found[0]} will be root's, but a script that calls sudo expects another user."
+            yield Finding(_RULE, "warning", cause, "Give the script `user: login`, or `user: root` if that is meant.")
+            return
+
+
+def _of_reboots(text: str, place: str) -> Iterator[Finding]:
+    for number, line in _lines_of_code(text):
+        if _REBOOT.match(line):
+            cause = f"{place}:{number}: a script cannot reboot the builder."
+            yield Finding(_RULE, "warning", cause, "Remove the line. For a reboot, use Ansible's `reboot` in a role.")
+
+
+def _lines_of_code(text: str) -> list[tuple[int, str]]:
+    """The lines that are not comments, each with its number."""
+    return [(number, line) for number, line in enumerate(text.split("\n"), 1) if not line.lstrip().startswith("#")]

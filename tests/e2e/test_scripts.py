@@ -113,6 +113,20 @@ def test_a_failure_names_the_script_and_the_line(lab, baked, mitogen):
     assert "called from fails.sh:3" in said and "so far" in said and "too far" not in said
 
 
+def test_a_script_for_packer_installs_through_sudo_which_logs_no_secret(lab):
+    text = """
+        sudo apt-get install -y tree
+        sudo printenv DEBIAN_FRONTEND
+        sudo true "header: $DEPLOY_TOKEN"
+        sudo journalctl --sync
+        echo "logged in $(sudo grep -rl 'heade[r]:' /var/log | wc -l) files"
+        """
+    lab.write("recipes/packers.sh", text)
+    keys = "secrets: [DEPLOY_TOKEN]\nscripts: [{file: ./packers.sh, user: login}]"
+    lab.recipe("packers", f"os: debian13\n{keys}", shell="! grep -r DEBIAN_FRONTEND /etc/sudoers.d")
+    assert "logged in 0 files" in lab.run("build", "packers", env=TOKEN).stderr
+
+
 def test_conda_and_env_work_where_bash_reads_no_file_of_the_system(lab):
     """As on Amazon Linux, after the user's ~/.bashrc has been replaced."""
     lab.write("recipes/roles/bare/tasks/main.yml", "- file: {path: /etc/bash.bashrc, state: absent}")

@@ -1,4 +1,4 @@
-"""apt's lists are refreshed ahead of the roles that would find none, and of no others."""
+"""apt's lists are refreshed ahead of the roles and scripts that would find none, and of no others."""
 
 import pytest
 
@@ -44,6 +44,23 @@ def test_a_role_that_installs_without_a_refresh_gets_one(app, tasks):
 def test_any_other_role_does_not_wait_for_one(app, tasks):
     app.write(TASKS, tasks)
     assert steps() == ["facts", "own/app"]
+
+
+@pytest.mark.parametrize(
+    ("text", "refreshes"),
+    [
+        ("apt-get install -y tree", 1),
+        ("#!/bin/sh\n# apt-get update\nsudo DEBIAN_FRONTEND=noninteractive apt-get -y \\\n  install tree", 1),
+        ("if [ -e /x ]; then\n  apt update\nfi\nsudo apt -y upgrade", 1),
+        ("sudo apt-get update\nsudo apt-get install -y tree", 0),
+        ("apt-get update && apt-get install -y tree", 0),
+        ("# apt-get install tree\npip install tree", 0),
+    ],
+)
+def test_a_script_gets_a_refresh_if_it_installs_without_one(app, text, refreshes):
+    app.write("recipes/setup.sh", text)
+    app.recipe("r", "os: debian13\nscripts: [{run: echo}, ./setup.sh]")
+    assert steps("component") == ["roles/recipe_scripts", *["package_lists"] * refreshes, "roles/recipe_scripts"]
 
 
 def test_dnf_needs_none(app):

@@ -54,6 +54,7 @@ def run(tmp_path, plugin):
         ("IFS=$'\\n'\ntrap true INT ERR\nfalse", 1, "at line 3,"),
         ("trap 'echo oops $?' ERR\n\nfalse", 1, "at line 3,"),
         ("set -o pipefail\nfalse | cat", 1, "at line 2,"),
+        ("echo E: Unable to locate package tree; exit 100", 100, "run `apt-get update` first"),
         ("\nread -r answer", 1, "A script gets no input"),
     ],
 )
@@ -78,6 +79,13 @@ def test_the_watch_changes_nothing_that_a_script_sees(run):
     code, output, _ = run(text)
     assert code == 0
     assert output.splitlines() == ["trapped 5 at 2", "y", "status 1", "s.sh s.sh 0 unset", "a child goes on"]
+
+
+@pytest.mark.parametrize("program", ["/bin/sh", "/usr/bin/env sh", "/bin/bash"])
+def test_echo_reads_backslashes_as_the_scripts_own_shell_does(run, program):
+    command = 'echo "a\\nb"'
+    own = subprocess.run([*program.split(), "-c", command], capture_output=True, text=True)
+    assert run(f"#!{program}\n{command}\n")[1] == own.stdout
 
 
 def test_the_watch_stays_out_of_a_trace(run):

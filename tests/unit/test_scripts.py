@@ -119,6 +119,9 @@ def test_a_wrong_entry_or_a_key_of_packers_leads_to_the_right_one(project, scrip
         (b'source "$(dirname "$0")/lib.sh"', "error", "setup.sh:1: lib.sh lies beside the script here"),
         (b'HERE=$(cd "${BASH_SOURCE%/*}"; pwd)\n. "${HERE}/lib.sh"', "error", "setup.sh:2: lib.sh lies beside"),
         (b"bash ./lib.sh", "warning", "lib.sh lies beside"),
+        (b"sudo apt-get update\necho x >>~/.bashrc", "warning", "setup.sh:2: ~/ will be root's"),
+        (b'sudo usermod -aG docker "${USER}"', "warning", "setup.sh:1: ${USER} will be root's"),
+        (b"true\nsudo reboot", "warning", "setup.sh:2: a script cannot reboot"),
     ],
 )
 def test_check_finds_what_would_stop_a_script(project, script, content, severity, words):
@@ -134,6 +137,12 @@ def test_check_finds_what_would_stop_a_script(project, script, content, severity
 def test_check_passes_a_sound_script(project, script, text):
     project.write("recipes/lib.sh", "")
     script.write_text(text)
+    assert input_lint.findings(load("r")) == []
+
+
+@pytest.mark.parametrize("user", ["root", "login"])
+def test_a_script_whose_user_is_given_may_use_sudo_and_its_home(project, user):
+    project.recipe("r", f"os: debian13\nscripts: [{{run: sudo ls ~/, user: {user}}}]")
     assert input_lint.findings(load("r")) == []
 
 

@@ -1,4 +1,4 @@
-"""Which roles need apt's package lists. A base image has none, and neither has a parent, whose clean-up drops them."""
+"""Which roles and scripts need apt's package lists. A base image has none, and a parent's clean-up has dropped them."""
 
 import re
 from collections.abc import Iterable
@@ -21,6 +21,18 @@ def places(scan: Scan) -> set[str]:
     for role in needy:
         needy += [user for user in role.users if user not in needy]
     return {role.place for role in needy}
+
+
+def script_needs_lists(text: str) -> bool:
+    """Whether a script may install a package before it refreshes the lists. An indented refresh may never run."""
+    for line in text.replace("\\\n", " ").splitlines():
+        if line.lstrip().startswith("#"):
+            continue
+        if _UPDATES.search(line) and not line[0].isspace():
+            return False
+        if _INSTALLS.search(line):
+            return True
+    return False
 
 
 def _needs_lists(role: ScannedRole) -> bool:

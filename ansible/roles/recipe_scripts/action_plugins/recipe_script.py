@@ -22,6 +22,7 @@ _TRIES = 6
 _LINES_FOR_THE_ERROR = 15
 _CONTROLS = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\(B|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _QUESTION = re.compile(r"\[y/n\]|\(y/n\)|\(\[y\]/n\)|\[yes\|no\]|EOF when reading a line|/dev/tty", re.IGNORECASE)
+_NO_SUCH_PACKAGE = re.compile(r"^E(rror)?: (Unable to locate package|Package .* has no installation candidate)", re.M)
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,8 @@ def _explanation(path: str, code: int, notes: str, last_lines: list[str]) -> str
     lines += [f"  called from {caller}" for caller in callers[:5]]
     if re.match(r"(\w+=\S* )*read\b", command) or _QUESTION.search("\n".join(last_lines[-3:])):
         lines.append("A script gets no input, so nothing can answer a question. Pass the answer, or an option like -y.")
+    if _NO_SUCH_PACKAGE.search("\n".join(last_lines)):
+        lines.append("If the package's name is right, run `apt-get update` first. An image keeps no package lists.")
     return "\n".join(lines)
 
 

@@ -23,6 +23,14 @@ printf %s "$watcher" >"$folder/watch.sh"
 touch "$folder/output" "$folder/failures"
 chown -R "$user" "$folder"
 
+# While the script runs, sudo keeps apt from asking, and does not log its command lines, which may hold a secret.
+sudoers=/etc/sudoers.d/zz-bakery-script
+if [ -d "${sudoers%/*}" ]; then
+    printf 'Defaults %s\n' 'env_keep += "DEBIAN_FRONTEND"' '!syslog' '!logfile' | install -m 440 /dev/stdin "$sudoers"
+fi
+# The journal adds the sender's command line to any message, so it stays in memory from here on. Amazon Linux 2's cannot.
+journalctl --relinquish-var 2>/dev/null || :
+
 # The login shell has read its profile before it gets to this.
 printf -v launch '. %q; rm %q; ' "$folder/exports" "$folder/exports"
 if [ -n "$watcher" ]; then
@@ -38,7 +46,9 @@ setsid bash -c '
     {
         chown "$2" /dev/stdout
         su -l -s /bin/bash -c "$3" "$2"
-        echo "$4 $?"
+        code=$?
+        rm -f "$5"
+        echo "$4 $code"
     } 2>&1 | cat >>"$1/output"
-' - "$folder" "$user" "$launch" "$end" </dev/null >/dev/null 2>&1 &
+' - "$folder" "$user" "$launch" "$end" "$sudoers" </dev/null >/dev/null 2>&1 &
 until [ -s "$folder/group" ]; do sleep 0.01; done

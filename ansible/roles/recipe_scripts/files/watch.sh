@@ -11,6 +11,11 @@ if [ -r /etc/profile.d/conda.sh ]; then
     . /etc/profile.d/conda.sh
 fi
 
+# Bash stands in for sh. Where that is dash, a script for it counts on `echo "a\nb"` printing two lines.
+if [ ! /bin/sh -ef "$BASH" ] && head -n 1 "$0" | grep -qE '^#!.*[/ ](da)?sh( |$)'; then
+    shopt -s xpg_echo
+fi
+
 # __bakery_note CODE COMMAND OPTIONS FRAME: returns CODE. The places start with the caller of that frame.
 __bakery_note() {
     local shell=subshell outcome=passed places="" frame
