@@ -32,10 +32,12 @@ def play(project):
         # `su -l -s SHELL -c COMMAND USER` and `chown` need root.
         project.write("bin/su", '#!/bin/sh\nexec env -i PATH="$PATH" "$3" -c "$5"\n').chmod(0o755)
         project.write("bin/chown", "#!/bin/sh\n").chmod(0o755)
+        project.write("bin/journalctl", "#!/bin/sh\n").chmod(0o755)  # this machine's journal is left alone
         here = {
             "ansible_become": False,
             "bakery_inputs": str(project.home),
             "__recipe_scripts_folder": str(folder / "run"),
+            "__recipe_scripts_sudoers": str(project.home / "sudoers"),
         }
         (folder / "variables.yml").write_text(workspace.as_yaml(playbook.variables(step.spec) | here))
         env = project.env | {"PATH": f"{project.dir}/bin:{os.environ['PATH']}", "LC_ALL": "C.UTF-8"}
@@ -82,7 +84,8 @@ def test_scripts_get_secrets_show_their_output_masked_and_stop_at_a_failure(proj
     first = """(sleep 3; echo a daemon) &
         echo "token: $DEPLOY_TOKEN" >/dev/stderr
         echo '##bakery {{ text }}'; cat; printf unfinished"""
-    entries = [{"run": first}, {"name": "fails", "run": "echo so far\nfalse"}, {"run": "echo too far"}]
+    fails = f"grep -q '!syslog' {project.home}/sudoers && echo so far\nfalse"
+    entries = [{"run": first}, {"name": "fails", "run": fails}, {"run": "echo too far"}]
     project.recipe("r", f"os: debian13\nscripts: {json.dumps(entries)}")
     caplog.set_level("INFO", "bakery")
     transcript = play()
@@ -92,3 +95,4 @@ def test_scripts_get_secrets_show_their_output_masked_and_stop_at_a_failure(proj
     error = failures.of(transcript)
     assert error.message == "The script fails failed at line 2, with exit code 1.\n  fails:2: false"
     assert error.details == "so far\n"
+    assert not (project.home / "sudoers").exists()

@@ -104,7 +104,7 @@ def _as_shown(line: bytes) -> str:
 class ActionModule(ActionBase):  # type: ignore[misc]
     """The action `recipe_script`. Secrets go to the builder by standard input, and are no argument of the task."""
 
-    _VALID_ARGS = frozenset(("source", "destination", "user", "interpreter", "folder"))
+    _VALID_ARGS = frozenset(("source", "destination", "user", "interpreter", "folder", "sudoers"))
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
@@ -136,6 +136,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
             path=arguments["destination"],
             text=Path(arguments["source"]).read_text("utf-8"),
             user=arguments["user"],
+            sudoers=arguments["sudoers"],
             exports="".join(f"export {name}={shlex.quote(value)}\n" for name, value in variables.items()),
             watcher=(_FILES / "watch.sh").read_text("utf-8") if interpreter[0] == "bash" else "",
             end=end,

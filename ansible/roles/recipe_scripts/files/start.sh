@@ -1,6 +1,7 @@
 #!/bin/bash
 # Starts one of the recipe's scripts in the background, so that it outlasts a lost connection.
 #   folder       for its output and its failures. It is in memory, since a snapshot keeps a deleted file's blocks.
+#   sudoers      the file for sudo's settings, which is there while the script runs
 #   path, text   where the script is to lie, and what it holds
 #   user         who runs it
 #   interpreter  the program that runs it, with its options
@@ -8,6 +9,7 @@
 #   watcher      the text of watch.sh, or nothing if the script is not for bash
 #   end          the word that follows the last of the output, with the exit code
 : "${folder:?}" "${path:?}" "${text?}" "${user:?}" "${interpreter:?}" "${exports:?}" "${watcher?}" "${end:?}"
+: "${sudoers:?}"
 set -e
 umask 022
 
@@ -24,7 +26,6 @@ touch "$folder/output" "$folder/failures"
 chown -R "$user" "$folder"
 
 # While the script runs, sudo keeps apt from asking, and does not log its command lines, which may hold a secret.
-sudoers=/etc/sudoers.d/zz-bakery-script
 if [ -d "${sudoers%/*}" ]; then
     printf 'Defaults %s\n' 'env_keep += "DEBIAN_FRONTEND"' '!syslog' '!logfile' | install -m 440 /dev/stdin "$sudoers"
 fi

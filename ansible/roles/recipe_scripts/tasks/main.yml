@@ -7,3 +7,4 @@
     user: "{{ bakery_step.user }}"
     interpreter: "{{ bakery_step.interpreter }}"
     folder: "{{ __recipe_scripts_folder }}"
+    sudoers: "{{ __recipe_scripts_sudoers }}"
