@@ -194,6 +194,9 @@ def test_what_only_resembles_a_secret_passes(image):
     image.write("/etc/yum.repos.d/own.repo", "password=\n#password=example\nbaseurl=https://a.example:443/b@c")
     image.write("/opt/app/README", "Use scheme://user:pass@host or ssh://git@host:22/repo.")
     image.write("/opt/app/reader", b"\x7fELF\0-----BEGIN " + b"PRIVATE KEY-----\0")
+    # shared-mime-info makes this table on the image, so no package owns it.
+    rule = b">0=\0%-----BEGIN " + b"PGP PRIVATE KEY BLOCK-----\n"
+    image.write("/usr/share/mime/magic", rule + b">0=\0\2\x95\1\n" + rule + b"[50:application/pgp-signature]\n")
     image.write("/etc/ssh/ssh_host_ed25519_key", KEY)
     (image.root / "circle").symlink_to(image.root)
     os.mkfifo(image.root / "pipe")

@@ -5,8 +5,10 @@ from __future__ import annotations
 import re
 
 _PEM_HEADER = rb"-----BEGIN [A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----"
-# The header ends its line, or the key follows on the same one, as in JSON. Programs that read keys hold it bare.
-_PRIVATE_KEY = re.compile(_PEM_HEADER + rb"(?:[ \t]*\r?\n(?!\0)|(?:\\+[rn]| )+(?:[A-Za-z0-9+/]{60}|Proc-Type))")
+# The key must follow, since programs that read keys and tables of file types hold the header alone.
+_KEY_ON_NEXT_LINE = rb"[ \t]*\r?\n[^A-Za-z0-9+/\0]{0,80}(?:[A-Za-z0-9+/]{16}|[A-Za-z-]+: )"
+_KEY_ON_SAME_LINE = rb"(?:\\+[rn]| )+(?:[A-Za-z0-9+/]{60}|Proc-Type)"  # as in JSON
+_PRIVATE_KEY = re.compile(_PEM_HEADER + b"(?:" + _KEY_ON_NEXT_LINE + b"|" + _KEY_ON_SAME_LINE + b")")
 # Each pattern starts with fixed text, which makes the search many times faster.
 _CONTENTS = (
     ("a private key", _PRIVATE_KEY),
@@ -39,7 +41,7 @@ _BY_PATH = {
     r"/huggingface/token": rb"\S",
     r"/\.pgpass": rb"(?m)^[^#\n]*:\S",
     r"/(\.my\.cnf|\.s3cfg|yum\.conf|dnf\.conf|[^/]+\.repo)": rb"(?m)^[ \t]*(\w*password|secret_key)[ \t]*=" + _VALUE,
-    # A token in place of the user's name, or in the path as anaconda.org takes it.
+    # A token in place of the user's name, or in the path as conda's channels take it.
     r"/(pip\.conf|uv\.toml|\.?condarc|\.?mambarc)": rb"(?m)^[^#;\n]*(://[\w.~%+=-]{20,}:?@|/t/[\w-]{16,}/)",
     r"/(\.git/config|\.gitconfig|etc/gitconfig)": rb"(?m)^[^#;\n]*https?://(gl[a-z]+-[\w.-]{16,}|[a-z0-9]{40,}):?@",
     f"({_PROFILES})": rb"(?m)^[ \t]*(export[ \t]+)?" + _ASSIGNED,
