@@ -206,7 +206,9 @@ def _verdict(findings: _Findings, chosen: ChosenGate, who: str) -> Verdict:
 def _diff_against_stable(record: Record, image: Image) -> Diff | None:
     with suppress(BakeryError):  # there may be no `stable` yet
         stable = details.find_manifest(record.cloud, f"{image.recipe}:{STABLE}")
-        return image_diff.compare(stable.record, stable.manifest, record, record.manifest(image.recipe, image.version))
+        if stable.manifest.version != image.version:
+            failed = record.manifest(image.recipe, image.version)
+            return image_diff.compare(stable.record, stable.manifest, record, failed)
     return None
 
 

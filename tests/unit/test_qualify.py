@@ -164,6 +164,11 @@ def test_a_slower_image_is_refused_with_the_diff_and_stable_stays(registry, node
     assert registry.pointer("stable") == stable_at_60
 
 
+def test_a_stable_image_that_fails_is_not_compared_with_itself(registry, nodes, stable_at_60):
+    nodes.logs = [log(20)]
+    assert registry.json("qualify", FIRST, code=1)["diff"] is None
+
+
 def test_a_failure_raises_an_alert_in_wandb(registry, nodes):
     nodes.logs = [log(10)]
     registry.run("qualify", FIRST, code=1)
