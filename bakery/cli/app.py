@@ -109,6 +109,9 @@ def _shared_options() -> list[Any]:
 
 class _Command(TyperCommand):
     def __init__(self, *, params: list[Any], **attributes: Any) -> None:
+        for parameter in params:
+            if "Default:" in (parameter.help or ""):  # which the manual's tables show too
+                parameter.show_default = False
         super().__init__(params=params + _shared_options(), **attributes)
 
     def invoke(self, ctx: Any) -> Any:
