@@ -19,7 +19,8 @@ from bakery.core import process
 from bakery.core.errors import BadInput
 from bakery.recipe.lock import installed, trial_build
 from bakery.recipe.lock.installed import Installed
-from bakery.recipe.lock.pip_solver import Answer, Package, PipSolver, Terms, Unsolvable
+from bakery.recipe.lock.pip_package import Answer, Package
+from bakery.recipe.lock.pip_solver import PipSolver, Terms, Unsolvable
 from bakery.recipe.lock.requirements import Line, standard_name
 from bakery.recipe.lock.specs import Specs, conda_name
 from bakery.recipe.lock.trial_build import Failure

@@ -12,7 +12,8 @@ from pathlib import Path
 from bakery.core import files, process, progress
 from bakery.core.errors import BadInput, BakeryError
 from bakery.recipe.lock import build_environment, conda_solver
-from bakery.recipe.lock.pip_solver import Package, PipSolver
+from bakery.recipe.lock.pip_package import Package
+from bakery.recipe.lock.pip_solver import PipSolver
 
 # A trial's PATH has only what every builder has, so that this machine's cargo or pg_config proves nothing.
 _TOOLS = (
