@@ -111,6 +111,17 @@ def test_pytorch_must_suit_the_driver_and_the_targets(project, torch, more, expe
     assert found(write(project, {"pip": [torch]}, **more)) == expected
 
 
+@pytest.mark.parametrize(
+    ("cuda", "expected"), [({}, set()), ({"cuda": {"version": "12.6"}}, {("env-cuda", "warning")})]
+)
+def test_a_cpu_build_is_reported_without_targets_if_the_image_has_cuda(project, cuda, expected):
+    components = {"conda": {"envs": {"e": {"conda": ["pytorch=2.4"]}}}, **cuda}
+    project.recipe("r", json.dumps({"os": "ubuntu2204", "components": components}))
+    recipe = load("r")
+    lock(recipe, conda=["pytorch-2.4.1-cpu_mkl_py310_0"])
+    assert found(recipe) == expected
+
+
 def test_a_requirements_file_counts_as_specs(project):
     project.write("recipes/needs.txt", f"-i {WHEELS}/cu130  # for Blackwell\ntorch\n")
     assert found(write(project, {"requirements": "needs.txt"})) == {("env-cuda", "error")}

@@ -130,6 +130,35 @@ def test_condas_unnamed_package_moves_rather_than_pips_going_back(team):
     assert (from_pip(solution), from_conda(solution, "tools"), solution.remarks) == (["trainer-2"], "81", [])
 
 
+@pytest.mark.parametrize(
+    ("conda", "locked", "tools", "remarks"),
+    [
+        ([], "plots-2", "81", []),
+        (["tools=84"], "plots-1", "84", ["Locked plots 1 (not 2), since conda has tools 84, as `tools=84`"]),
+    ],
+)
+def test_a_package_that_is_chosen_after_condas_is_not_held_back_in_silence(team, conda, locked, tools, remarks):
+    write_wheel(team.wheels, "trainer", "1", ["tools", "viewer"])
+    write_wheel(team.wheels, "viewer", "1", ["plots"])
+    write_wheel(team.wheels, "plots", "1")
+    write_wheel(team.wheels, "plots", "2", ["tools<83"])
+    write_wheel(team.wheels, "tools", "81")
+    solution = team.solve("trainer", conda)
+    assert (from_pip(solution)[0], from_conda(solution, "tools")) == (locked, tools)
+    assert [remark.partition(" in recipes")[0] for remark in solution.remarks] == remarks
+
+
+def test_packages_at_odds_over_one_of_condas_hold_back_no_third(team):
+    write_wheel(team.wheels, "trainer", "1", ["tools>=80", "viewer"])
+    write_wheel(team.wheels, "viewer", "1", ["plots", "tables"])
+    for name, need in (("plots", "tools<83"), ("tables", "tools<80")):
+        write_wheel(team.wheels, name, "1")
+        write_wheel(team.wheels, name, "2", [need])
+    for version in ("70", "81"):
+        write_wheel(team.wheels, "tools", version)
+    assert from_pip(team.solve("trainer"))[:2] == ["plots-2", "tables-1"]
+
+
 def test_pips_copy_replaces_condas_only_if_the_channel_lacks_that_version(team):
     write_wheel(team.wheels, "tools", "75")
     solution = team.solve("tools==75")

@@ -19,7 +19,7 @@ from bakery.core import process
 from bakery.core.errors import BadInput
 from bakery.recipe.lock import installed, trial_build
 from bakery.recipe.lock.installed import Installed
-from bakery.recipe.lock.pip_package import Answer, Package
+from bakery.recipe.lock.pip_package import Answer, Package, older_in
 from bakery.recipe.lock.pip_solver import PipSolver, Terms, Unsolvable
 from bakery.recipe.lock.requirements import Line, standard_name
 from bakery.recipe.lock.specs import Specs, conda_name
@@ -209,7 +209,7 @@ class Negotiation:
             raise self._refusal(failure, package.name, str(package))
         # Other packages stay: one could go back for years, until it no longer depends on this one.
         older = self._with_wheels_of(package.name) if package.is_from_an_index else None
-        if older and _older(answer, older) == [package.name]:
+        if older and older_in(answer, older) == [package.name]:
             need = "needs a compiler" if failure else "--prefer-binary is set"
             return self._move_back(package, answer, f"{package} has no wheel for the image, and {need}")
         if failure:
@@ -276,8 +276,8 @@ class Negotiation:
         return self.pip.needers_of(name, self._terms())
 
     def _note_older(self, before: Answer, after: Answer, reason: str) -> None:
-        for name in _older(before, after):
-            self._passed_over.setdefault(name, (_version(before[name]), reason))
+        for name in older_in(before, after):
+            self._passed_over.setdefault(name, (before[name].release, reason))
 
     def _explain(self, answer: Answer) -> None:
         """Say which packages are older than pip would have them on a new system with a compiler, and why."""
@@ -288,21 +288,13 @@ class Negotiation:
         by_reason: dict[str, list[str]] = {}
         for package in self._for_pip(answer):
             newer, reason = self._passed_over.get(package.name, (None, ""))
-            if newer and _version(package) < newer:
+            if newer and package.release < newer:
                 by_reason.setdefault(reason, []).append(f"{package} (not {newer})")
         for reason, packages in by_reason.items():
             self.remarks.append(f"Locked {', '.join(packages)}, since {reason}.")
         self.compiled &= answer.keys()
         if self.compiled:
             self.remarks.append(f"The builder will install gcc and compile {', '.join(sorted(self.compiled))}.")
-
-
-def _version(package: Package) -> Version:
-    return Version(package.version.public if package.version else "0")
-
-
-def _older(before: Answer, after: Answer) -> list[str]:
-    return [name for name in before if name in after and _version(after[name]) < _version(before[name])]
 
 
 def _oldest_glibc(wheel: str) -> int:

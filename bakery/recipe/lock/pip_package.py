@@ -30,6 +30,11 @@ class Package:
         """A checkout may have none."""
         return Version(self.entry["version"]) if "version" in self.entry else None
 
+    @property
+    def release(self) -> Version:
+        """The version by which two answers are compared, without a local part such as +cu126."""
+        return Version(self.version.public if self.version else "0")
+
     def __str__(self) -> str:
         return f"{self.name} {self.version}" if self.version else self.name
 
@@ -86,6 +91,11 @@ class Package:
 
 
 Answer = dict[str, Package]
+
+
+def older_in(before: Answer, after: Answer) -> list[str]:
+    """The packages that have an older release in the second answer."""
+    return [name for name in before if name in after and after[name].release < before[name].release]
 
 
 def _address(file: files.Json) -> str:

@@ -6,6 +6,7 @@ import sys
 import tomllib
 import zipfile
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from subprocess import CompletedProcess
@@ -17,7 +18,7 @@ from bakery.catalog.target import Target
 from bakery.core import files, process
 from bakery.core.errors import BadInput
 from bakery.recipe.lock import addresses, build_environment, requirements
-from bakery.recipe.lock.pip_package import CONDA, Answer, Package, local_file
+from bakery.recipe.lock.pip_package import CONDA, Answer, Package, local_file, older_in
 from bakery.recipe.lock.requirements import Line, PipSpecs
 
 # The glibc versions for which uv has a platform.
@@ -91,8 +92,39 @@ class PipSolver:
 
     def solve(self, terms: Terms) -> tuple[Answer, set[str]]:
         """The packages, and those of conda's that are asked for with an extra, which a placeholder lacks."""
-        answer, said = self._compile(self._question(terms))
+        question = self._question(terms)
+        answer, said = self._compile(question)
+        # uv takes an older release of one package to keep the installed version of another. pip upgrades that one.
+        if floors := self._floors(question, terms, answer):
+            answer, said = self._with_floors(question, terms, floors, answer) or (answer, said)
         return answer, set(re.findall(rf"`([\w.-]+)==[^`]+\+{CONDA}` does not have an extra", said))
+
+    def _floors(self, question: _Question, terms: Terms, answer: Answer) -> list[str]:
+        """A constraint for each package of the answer that would be newer if conda's packages had no say."""
+        limited = {line.name for line in self.specs.requirements + self.specs.constraints if line.text != line.name}
+        movable = terms.installed.keys() - set(terms.held) - limited
+        if not movable & answer.keys():
+            return []
+        (self.folder / "excludes.txt").write_text("\n".join(sorted(movable)))
+        try:
+            free, _ = self._compile(replace(question, options=[*question.options, "--excludes=excludes.txt"]))
+        except Unsolvable:
+            return []
+        return [f"{name}>={free[name].release}" for name in older_in(free, answer) if name not in terms.installed]
+
+    def _with_floors(
+        self, question: _Question, terms: Terms, floors: list[str], answer: Answer
+    ) -> tuple[Answer, str] | None:
+        """The answer with all of the floors, or else with those that take no other package back. None if none does."""
+        with suppress(Unsolvable):
+            return self._compile(replace(question, constraints=[*question.constraints, *floors]))
+        kept = [f"{name}>={package.release}" for name, package in answer.items() if name not in terms.installed]
+        best = None
+        for floor in floors:
+            with suppress(Unsolvable):
+                best = self._compile(replace(question, constraints=[*question.constraints, *kept, floor]))
+                kept.append(floor)
+        return best
 
     def needers_of(self, name: str, terms: Terms) -> list[str]:
         """The packages of the answer that depend on this one. A pylock.toml does not tell."""

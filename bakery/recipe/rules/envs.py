@@ -33,9 +33,9 @@ def env_cuda(stack: Stack) -> Iterator[Problem]:
 
 
 def _cuda_problems(stack: Stack, env: EnvLibraries) -> Iterator[Problem]:
-    if env.cpu_only and stack.gpus:
-        cause = f"The PyTorch of env {env.name} is a CPU build, which cannot use the targets' GPUs."
-        yield Problem(cause, "Ask for a CUDA build of it.", warning=True)
+    if env.cpu_only and (stack.gpus or stack.has("cuda")):
+        cause = f"The PyTorch of env {env.name} is a CPU build, which cannot use a GPU."
+        yield Problem(cause, "Ask for a CUDA build of it: on conda-forge, `pytorch-gpu`.", warning=True)
     if not env.cuda:
         return
     major, minor, _ = numbers(env.cuda)
