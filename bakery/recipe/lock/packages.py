@@ -23,7 +23,10 @@ def channel_url(channel: str) -> str:
 
 def channel_name(address: str) -> str:
     """A channel's name, if the address is a named one's. Any other stays as it is."""
-    return address.removeprefix(channel_url(CHANNEL).removesuffix(CHANNEL)).removesuffix("/")
+    from rattler import Channel
+
+    home_of_named = str(Channel(CHANNEL).base_url).removesuffix(f"{CHANNEL}/")
+    return address.removeprefix(home_of_named).removesuffix("/")
 
 
 @dataclass(frozen=True)
