@@ -20,7 +20,17 @@ settings.load_profile("seeded")
 SHARED = ("lab", "site")
 # The unit tests start at once, while the other workers wait for the base image. Then come the longest groups, so that
 # no worker is left to finish one alone.
-FIRST = ["test_stack", "lab", "unit", "site", "test_build", "test_registry", "test_account"]
+FIRST = [
+    "test_stack",
+    "lab",
+    "unit",
+    "site",
+    "test_build",
+    "test_registry",
+    "test_account",
+    "test_tutorial",
+    "test_example",
+]
 
 
 @pytest.hookimpl(tryfirst=True)
