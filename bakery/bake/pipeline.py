@@ -175,7 +175,7 @@ def _reuse(cloud: aws.Cloud, step: Step, image: Image, targets: list[str], is_as
 
 def _bake(cloud: aws.Cloud, job: Job, keep_builder: bool, targets: list[str]) -> BuildResult:
     from bakery.bake import wandb_run
-    from bakery.bake.ami.attempt import begin
+    from bakery.bake.ami.start import begin
     from bakery.bake.resume import kept
 
     if job.resumption is None:

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 import pytest
 
 from bakery.aws import tags
-from bakery.bake.ami import attempt
+from bakery.bake.ami import start
 from bakery.core import times
 from bakery.core.errors import BakeryError
 from tests.scripted import ACCOUNT, ami
@@ -51,7 +51,7 @@ def instead_of_a_bake(monkeypatch):
             raise BakeryError("no builder")
             yield
 
-        monkeypatch.setattr(attempt, "begin", begin)
+        monkeypatch.setattr(start, "begin", begin)
 
     return replace_bake
 

@@ -6,7 +6,7 @@ import pytest
 
 from bakery.aws import tags
 from bakery.bake import family, fingerprint, pipeline, plan
-from bakery.bake.ami import attempt
+from bakery.bake.ami import start
 from bakery.core import trees
 from bakery.core.errors import BadInput, BakeryError
 from bakery.recipe.base_image import BaseImage
@@ -197,5 +197,5 @@ def test_a_parent_with_a_damaged_manifest_is_named_with_the_way_to_replace_it(sc
     scripted.store("images/r/20260101.1/manifest.json", {"schema": 1, "recipe": []})
     child = planned(scripted, "child")[-1]
     with pytest.raises(BakeryError, match="is damaged") as raised:
-        attempt._manifest_of_parent(Record(scripted.cloud), child.parent)
+        start._manifest_of_parent(Record(scripted.cloud), child.parent)
     assert "`bakery build r --force`" in raised.value.remedy

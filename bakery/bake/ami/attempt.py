@@ -1,10 +1,8 @@
 """One attempt at an AMI, from the launch of its builder to a registered image. Nothing temporary outlives it."""
 
 import shutil
-import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
@@ -13,11 +11,10 @@ from bakery import aws
 from bakery.aws import amis, instances, network, prices, tags
 from bakery.aws.lease import Lease
 from bakery.aws.leftovers import Leftover
-from bakery.bake import plan, playbook, provenance, role_syntax, spec_record, wandb_run
+from bakery.bake import playbook, provenance, role_syntax, spec_record, wandb_run
 from bakery.bake.ami import (
     boot_instance,
     boot_test,
-    expiry,
     failures,
     keeping,
     kept_builder,
@@ -31,7 +28,6 @@ from bakery.bake.job import Job
 from bakery.bake.resume import kept, resumption
 from bakery.bake.resume.journal import Journal
 from bakery.bake.resume.resumption import Resumption
-from bakery.catalog.systems import DEBIAN
 from bakery.checks import stored as stored_checks
 from bakery.checks.model import count_by_status
 from bakery.core import progress, times, waiting
@@ -46,95 +42,14 @@ from bakery.registry.record import Record, log_key
 from bakery.remote import ssh
 
 
-@contextmanager
-def begin(cloud: aws.Cloud, job: Job, keep_builder: bool) -> Iterator["Attempt"]:
-    """Refuse what can be refused for free, and reserve a version. However the block ends, it is cleaned up after."""
-    step = job.step
-    assert step.base
-    started = time.monotonic()
-    _require_access(cloud, step.recipe, step.base)
-    subnets = network.offering(cloud, _subnets(cloud, job.resumption), step.recipe.instance_type)
-    tool = packer.find(cloud.settings, cloud.is_local)
-    record = Record(cloud)
-    record.ensure()
-    parent = _manifest_of_parent(record, step.parent) if step.parent else None
-    version = record.reserve_version(step.recipe.name)
-    draft = provenance.draft(provenance.recipe_facts(step, version, step.base, parent, job.git), cloud, tool.version)
-    if job.is_resumed:
-        draft = resumption.as_resumed(draft, by_its_parent=job.resumption is None)
-    if job.resumption:
-        lease = resumption.lease_of(cloud, job.resumption.builder)
-    else:
-        lease = Lease(cloud, _deadline(cloud), is_registered=admission.is_recorded)
-
-    log_path = _log_path(cloud, draft.name)
-    log_path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix="bakery-") as folder, log_path.open("w") as log:
-        attempt = Attempt(
-            cloud=cloud,
-            job=job,
-            base=step.base,
-            draft=draft,
-            record=record,
-            tool=tool,
-            folder=Path(folder),
-            log_path=log_path,
-            transcript=Transcript(log),
-            started=started,
-            keep_builder=keep_builder,
-            subnets=subnets,
-            lease=lease,
-        )
-        try:
-            yield attempt
-        except BaseException as error:
-            failure = attempt.fail(error)
-            if failure is error:
-                raise
-            raise failure from error
-        attempt.finish()
-
-
-def _require_access(cloud: aws.Cloud, recipe: Recipe, base: BaseImage) -> None:
-    """Refuse a bake that could not reach its builder, or would outlast its credentials."""
-    ssh.require_route(cloud)
-    expiry.require_time(cloud, lambda: plan.last_bake_seconds(cloud, recipe))
-    if network.route(cloud) == "session_manager" and base.owner == DEBIAN:
-        remedy = 'Set ssh = "private", or bake on a base of your own that has the agent.'
-        raise BadInput("Session Manager needs the SSM agent, which Debian's images lack.", remedy)
-
-
-def _subnets(cloud: aws.Cloud, going_on: Resumption | None) -> list[network.Subnet]:
-    """Those of the settings, unless a kept builder's security group is in another VPC."""
-    subnets = network.require_subnets(cloud)
-    if going_on and subnets[0].vpc_id != going_on.instance["VpcId"]:
-        return network.find_subnets(cloud, {"subnet-id": going_on.instance["SubnetId"]})
-    return subnets
-
-
-def _manifest_of_parent(record: Record, parent: Image) -> Manifest:
-    try:
-        return record.manifest(parent.recipe, parent.version)
-    except BakeryError as error:
-        force = f"`bakery build {parent.recipe} --force`"
-        if force not in error.remedy:
-            error.remedy += f" Or bake the parent again with {force}."
-        raise
-
-
-def _log_path(cloud: aws.Cloud, name: str) -> Path:
-    if cloud.is_local:  # it counts versions of its own, so its logs stay apart
-        return cloud.settings.home / "local" / "logs" / f"{name}.log"
-    return cloud.settings.home / "logs" / f"{cloud.account}-{cloud.region}" / f"{name}.log"
-
-
-def _deadline(cloud: aws.Cloud) -> datetime:
+def new_deadline(cloud: aws.Cloud) -> datetime:
+    """When a builder that is launched now ends itself."""
     return times.now() + times.parse_duration(cloud.settings.bake_timeout)
 
 
 @dataclass
 class Attempt:
-    """The three stages of a bake, and the clean-up after them. `begin` makes one."""
+    """The three stages of a bake, and the clean-up after them. `start.begin` makes one."""
 
     cloud: aws.Cloud
     job: Job
@@ -362,7 +277,7 @@ class Attempt:
                 if not retries.prepare(failure):
                     raise
             self.subnets = retries.subnets
-            self.lease = replace(self.lease, expires=_deadline(self.cloud))  # the wait is not the builder's time
+            self.lease = replace(self.lease, expires=new_deadline(self.cloud))  # the wait is not the builder's time
             template.write(self.folder, self.job.step, self.cloud.settings, self._launch(key_pair))
 
     def _note_launch(self, instance_id: str) -> None:
