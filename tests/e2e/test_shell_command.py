@@ -19,7 +19,8 @@ class Terminal:
         self.ours, theirs = pty.openpty()
         self.screen = b""
         self.process = subprocess.Popen(
-            ["setsid", "--ctty", BIN / "bakery", "shell", "tiny", *arguments],
+            # Under nohup, bakery would inherit the order to ignore a hang-up.
+            ["env", "--default-signal=HUP", "setsid", "--ctty", BIN / "bakery", "shell", "tiny", *arguments],
             cwd=site.dir,
             env=site.env | {"CI": "", "TERM": "xterm"},
             stdin=theirs,
