@@ -52,11 +52,13 @@ def nothing_is_left(site, tiny):
     assert site.leftovers() == before
 
 
+@pytest.mark.slow
 def test_the_prompt_survives_ctrl_c_and_passes_its_status_on(site):
     terminal = Terminal(site)
     terminal.expect(rb"admin@\S+\$ ")
     assert "t3.medium" in [instance["InstanceType"] for instance in site.instances(["running"])]
-    terminal.type(b"echo sleeping-$((6 * 7)); sleep 600\n")
+    # One program prints and sleeps, since bash can lose a Ctrl-C that comes between two.
+    terminal.type(b"""perl -le 'print "sleeping-", 6 * 7; sleep 600'\n""")
     terminal.expect(rb"sleeping-42")
     terminal.type(b"\x03")
     terminal.expect(rb"admin@\S+\$ ")
