@@ -19,7 +19,8 @@ def _plain(project: Project, recipe: str) -> float:
     out = project.folder / f"plain-{recipe}"
     project.bakery("render", recipe, "--out", out)
     defaults = (
-        "[defaults]\nhost_key_checking = false\n[ssh_connection]\nssh_common_args = -o UserKnownHostsFile=/dev/null\n"
+        "[defaults]\nhost_key_checking = false\nroles_path = own:components\n"
+        "[ssh_connection]\nssh_common_args = -o UserKnownHostsFile=/dev/null\n"
     )
     (out / "ansible/ansible.cfg").write_text(defaults)
     return timed(lambda: project.run(packer.default_path(settings.load()), "build", ".", cwd=out))
