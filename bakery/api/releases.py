@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from bakery import api, aws
-from bakery.core import interrupts, progress, settings
+from bakery.core import interrupts, settings
 from bakery.core.files import Json
 from bakery.registry import inventory, promotion, resolve
 from bakery.registry.channels import MoveResult
@@ -76,8 +76,6 @@ def qualify(
             cluster = Cluster.find(chosen, lambda: cloud, cluster)
         place = Place(zone, spot, capacity_reservation)
         found = qualify_image(cloud, name, api.overrides(set), cluster, place, promote=promote, again=not if_needed)
-    if found.yielded:
-        progress.warn(found.yielded)
     verdict = found.verdict
     return GateResult(
         image=found.image,

@@ -116,14 +116,11 @@ def qualify(
 ) -> None:
     """Run the recipe's gate on an image. Exits 0 if it passed, 1 if it failed, 3 if it could not be tested."""
     from bakery.bench.run import Place
-    from bakery.core import progress
     from bakery.release.qualify import qualify as qualify_image
 
     place = Place(zone, spot, capacity_reservation)
     nodes = clusters.find(cluster) if cluster else None
     qualification = qualify_image(this.cloud(), image, sets or (), nodes, place, promote=promote, again=not if_needed)
-    if qualification.yielded:
-        progress.warn(qualification.yielded)
     this.show(qualification.summary(), _qualification_text(qualification))
     raise typer.Exit(_EXIT_CODES[qualification.verdict.verdict])
 

@@ -89,7 +89,10 @@ def qualify(
         checkout.require_baked_here(record, image)
     elif not is_named:
         checkout.warn_unless_baked_here(record, image)
-    return qualify_in_run(cloud, image, gates.recipe_at_hand(image.recipe), run, sets, cluster, place, again=again)
+    found = qualify_in_run(cloud, image, gates.recipe_at_hand(image.recipe), run, sets, cluster, place, again=again)
+    if found.yielded:
+        progress.warn(found.yielded)
+    return found
 
 
 def qualify_in_run(
