@@ -16,7 +16,7 @@ from bakery.registry.record import Record
 
 if TYPE_CHECKING:
     from bakery.api.cluster import Cluster
-    from bakery.release.qualify import Qualification
+    from bakery.release.gate_run import Qualification
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from bakery.core.errors import BadInput, BakeryError, NoCapacity
 
 if TYPE_CHECKING:
     from bakery.registry.verdicts import NodeCheck
-    from bakery.release.qualify import Qualification
+    from bakery.release.gate_run import Qualification
 
 bench = group("Run benchmarks and read their logs.", app, "bench")
 

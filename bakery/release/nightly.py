@@ -22,7 +22,8 @@ from bakery.registry.record import Record
 from bakery.registry.retention import Policy
 from bakery.registry.stable_policy import Run
 from bakery.registry.verdicts import Verdict
-from bakery.release.qualify import Qualification, qualify_in_run
+from bakery.release.gate_run import Qualification
+from bakery.release.qualify import qualify_in_run
 
 
 def families(names: Sequence[str], rehearsal: bool = False) -> list[Json]:

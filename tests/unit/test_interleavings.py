@@ -21,7 +21,7 @@ from bakery.registry import channels, claims, gates, promotion, protection, prun
 from bakery.registry.recency import Recency
 from bakery.registry.record import Record
 from bakery.registry.retention import Policy
-from bakery.release import qualify
+from bakery.release import gate_run, qualify
 from bakery.release.judge import Judgement
 from tests.scripted import instance, reservations
 from tests.unit import interleaving
@@ -250,7 +250,7 @@ class World:
         command.pause()
         self.findings[command] = self.random.random() < 0.65
         status = "passed" if self.findings[command] else "failed"
-        return qualify._Findings(Judgement(status, [f"Run {len(self.findings)} {status}."]))
+        return gate_run._Findings(Judgement(status, [f"Run {len(self.findings)} {status}."]))
 
     def answer(self, operation, region, arguments):
         """Give the command's turn away if it is over, and tell the model what then lands."""
@@ -337,9 +337,9 @@ def run_world(project, registry, monkeypatch):
         # Other regions are written on the command's own thread, so that those calls take turns too.
         monkeypatch.setattr(spread, "ThreadPoolExecutor", lambda _: nullcontext(SimpleNamespace(map=map)))
         monkeypatch.setattr(gates, "recipe_at_hand", world.recipe_at_hand)
-        monkeypatch.setattr(qualify.benchmark, "own_cluster", world.own_cluster)
-        monkeypatch.setattr(qualify.stored, "for_gate", lambda *_: None)
-        monkeypatch.setattr(qualify, "_examine", world.examine)
+        monkeypatch.setattr(gate_run.benchmark, "own_cluster", world.own_cluster)
+        monkeypatch.setattr(gate_run.stored, "for_gate", lambda *_: None)
+        monkeypatch.setattr(gate_run, "_examine", world.examine)
         reading = Recency.reading
 
         def watched_reading(recency):

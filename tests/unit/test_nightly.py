@@ -13,7 +13,7 @@ from bakery.recipe.lock.lockfile import ArchivePin, BasePin, Pins
 from bakery.registry import resolve
 from bakery.registry.verdicts import Verdict
 from bakery.release import nightly
-from bakery.release.qualify import Qualification
+from bakery.release.gate_run import Qualification
 from tests.unit import documents
 from tests.unit.fake_registry import HOME, WEST, version
 from tests.unit.test_stable import force

@@ -13,7 +13,7 @@ from bakery.core.errors import NoCapacity
 from bakery.recipe.gate import Gate
 from bakery.registry import resolve
 from bakery.registry.verdicts import NodeCheck
-from bakery.release import qualify
+from bakery.release import gate_run
 from bakery.remote.fleet import NodeFailure
 from tests.nccl_logs import log
 from tests.unit import documents
@@ -79,9 +79,9 @@ def nodes(project, registry, monkeypatch):
     registry.add(2, manifest={"components": {"hello": {"version": "2"}}})
     monkeypatch.setattr(Cluster, "up", fake.up)
     monkeypatch.setattr(Trial, "run", fake.run)
-    monkeypatch.setattr(qualify, "_efa_devices_per_node", lambda cluster: 4)
-    monkeypatch.setattr(qualify.stored, "for_gate", lambda *_: None)
-    monkeypatch.setattr(qualify.node_checks, "run", lambda *_: fake.checks)
+    monkeypatch.setattr(gate_run, "_efa_devices_per_node", lambda cluster: 4)
+    monkeypatch.setattr(gate_run.stored, "for_gate", lambda *_: None)
+    monkeypatch.setattr(gate_run.node_checks, "run", lambda *_: fake.checks)
     return fake
 
 

@@ -315,7 +315,7 @@ def a_cluster_of(monkeypatch, registry, instance_type):
     )
     monkeypatch.setattr("bakery.cluster.directory.cost", lambda *_: None)
     monkeypatch.setattr(bench_command.clusters, "find", lambda name: cluster)
-    monkeypatch.setattr("bakery.release.qualify._await_usable", lambda cluster: None)
+    monkeypatch.setattr("bakery.release.gate_run._await_usable", lambda cluster: None)
 
 
 def test_a_gate_without_a_type_refuses_a_cluster_that_is_not_of_the_first_target(project, registry, ids, monkeypatch):
