@@ -53,6 +53,10 @@ class Gate(Benchmark):
 
     floor: float | None = Field(None, gt=0, description="In Gbit/s for iperf3, else GB/s.")
     max_regression: float = Field(0.05, ge=0, lt=1, description="Against `stable`, as a fraction.")
+    compare: Literal["confirm", "paired", "stored"] = Field(
+        "confirm", description="When `stable` is measured on the same nodes: before a failure, always, or never."
+    )
+    max_pairs: int = Field(10, ge=3, le=50, description="After so many pairs, a comparison is too noisy to tell.")
 
     @field_validator("suite")
     @classmethod

@@ -1,6 +1,7 @@
 """Verdicts: what gates found about an image. `stable_policy` says which of them counts."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 from pydantic import Field
 
@@ -15,6 +16,42 @@ class NodeCheck(CheckEntry):
     """How one of the image's checks ended on one node of the gate."""
 
     rank: int = Field(description="The node that it ran on.")
+
+
+class Pair(Document):
+    """The figures of both images, one after the other on the same nodes."""
+
+    candidate: float = Field(description="The median of the image's repeats.")
+    stable: float = Field(description="The median of `stable`'s repeats.")
+
+
+class Comparison(Document):
+    """An image's figure as a fraction of `stable`'s."""
+
+    kind: Literal["paired", "stored"] = Field(
+        description="`paired` if `stable` was measured on the same nodes, and `stored` if its figure is an earlier one."
+    )
+    ratio: float = Field(description="The image's figure divided by `stable`'s. Below 1 it is slower.")
+    low: float = Field(description="The lower end of the ratio's interval. For `stored`, the slowest repeat's ratio.")
+    high: float = Field(description="The upper end of the ratio's interval. For `stored`, the fastest repeat's ratio.")
+    against: str = Field(description="The version that was `stable`.")
+    stable_value: float = Field(description="The figure of that version.")
+    pairs: list[Pair] = Field([], description="For `paired`, each pair in its order.")
+
+
+class NodeHealth(Document):
+    """What the health checks found on one node of the gate."""
+
+    rank: int = Field(description="The node's number in the cluster.")
+    id: str = Field(description="The node's instance id.")
+    healthy: bool = Field(description="Whether there are no findings.")
+    findings: list[str] = Field(description="Its faults under the image, in sentences.")
+    warnings: list[str] = Field([], description="What needs attention although it is no fault.")
+    under_stable: list[str] | None = Field(None, description="Its faults under `stable`, if that was tried.")
+
+
+# What a verdict other than a pass is due to.
+Cause = Literal["image", "node", "noise", "capacity"]
 
 
 class Verdict(Document):
@@ -36,6 +73,11 @@ class Verdict(Document):
     result: str | None = Field(description="The `id` of the benchmark's result, or null if nothing was measured.")
     overridden: bool = Field(description="Whether `--set` changed the gate.")
     checks: list[NodeCheck] = Field([], description="The image's checks on each node. Older verdicts lack them.")
+    comparison: Comparison | None = Field(None, description="The comparison with `stable`, where there was one.")
+    health: list[NodeHealth] = Field([], description="Each node's health. Older verdicts lack it.")
+    cause: Cause | None = Field(
+        None, description="`image` for a failure; `node`, `noise` or `capacity` for `untested`. Older verdicts lack it."
+    )
 
     @property
     def passed(self) -> bool:
