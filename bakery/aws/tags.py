@@ -20,6 +20,9 @@ TARGET = "bakery:target"  # the first, as a cluster's default type
 BUCKET = "bakery:bucket"
 PARENT = "bakery:parent"
 RESUMED = "bakery:resumed"  # `true` on an image of `build --resume`
+# On a trial image: the bisection that baked it, and which mix of two images it is.
+BISECTION = "bakery:bisection"
+MIX = "bakery:mix"
 # On a copy: the region and id of its original.
 HOME = "bakery:home"
 SOURCE = "bakery:source"
@@ -47,6 +50,7 @@ OPTION = "bakery:option:"  # followed by the name of an option of the launch
 BUILDING = "building"
 COPYING = "copying"
 READY = "ready"
+TRIAL = "trial"
 
 
 def of(resource: Json) -> dict[str, str]:

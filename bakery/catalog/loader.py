@@ -52,13 +52,18 @@ def folders() -> dict[str, Path]:
 
 def load(role: Path) -> type[Component]:
     """The model of a component's options. Its `definition` has the rest of the folder's data."""
-    kind = _load(_read(role))
+    kind = load_alone(role)
     for index, name in enumerate(kind.definition.meta.requires):
         # Only the name is looked for, so that what no recipe uses is never parsed.
         if not (FOLDER / name).is_dir() and not role_files.find(assets.ROLES / name, _META):
             cause = f"requires: there is no component '{name}'. {suggest(name, folders())}"
             raise BadInput(f"{kind.definition.where(('requires', index))}: {cause}", REMEDY)
     return kind
+
+
+def load_alone(role: Path) -> type[Component]:
+    """As `load`, without looking in the project for the components that it requires."""
+    return _load(_read(role))
 
 
 def with_requirements(name: str) -> list[Definition]:

@@ -62,6 +62,7 @@ def _newest(cloud: aws.Cloud, recipe: Recipe, owner: str, pattern: str, **option
         images = list(cloud.pages("ec2", "describe_images", "Images", Owners=["amazon"], **arguments))
     # A pattern such as `trainer-*` must not pick up what somebody's `build --resume` has just left.
     images = [image for image in images if tags.RESUMED not in tags.of(image) or image["Name"] == pattern]
+    images = [image for image in images if tags.BISECTION not in tags.of(image)]
     return max(images, key=lambda image: (image["CreationDate"], image["Name"]), default=None)
 
 
@@ -108,6 +109,9 @@ def newest(cloud: aws.Cloud, recipe: Recipe) -> BaseImage:
         place = "the local cloud, which has only each system's own image" if cloud.is_local else cloud.region
         cause = f"{recipe.name}: found no base image by {request(recipe)} in {place}."
         raise BadInput(cause, "Correct `base` or the region; --set base=null takes the system's own image.")
+    if tags.BISECTION in tags.of(image):
+        cause = f"{recipe.name}: the base {image['ImageId']} is a trial image of `bakery bisect`, and will be removed."
+        raise BadInput(cause, "Choose another `base`.")
     for field, needed in (("Architecture", arch), ("State", "available"), ("RootDeviceType", "ebs")):
         if image[field] != needed:
             cause = f"{recipe.name}: the base {image['ImageId']} has {field} {image[field]}, not {needed}."

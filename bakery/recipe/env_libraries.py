@@ -52,7 +52,7 @@ def of(recipe: Recipe, pins: Mapping[str, Pins]) -> list[EnvLibraries]:
             name = key.removeprefix("envs/")
             pin = pins[link.name].environments.get(key) if link.name in pins else None
             if pin and solve.is_current(pin.request, link, key, wanted):
-                found.append(_from_pin(name, pin))
+                found.append(from_pin(name, pin))
             else:
                 found.append(from_specs(name, asked.conda_specs(), _pip_lines(asked), link.target))
     return found
@@ -65,7 +65,8 @@ def _pip_lines(asked: specs.Specs) -> list[str]:
     return lines + [limits.get(line.text, line.text) for line in asked.pip.requirements]
 
 
-def _from_pin(name: str, pin: EnvironmentPin) -> EnvLibraries:
+def from_pin(name: str, pin: EnvironmentPin) -> EnvLibraries:
+    """What an env with these packages brings."""
     conda = {package.name: package for package in map(CondaPackage.parse, pin.conda)}
     pip = dict(map(pip_name_and_version, pin.pip))
 

@@ -85,7 +85,7 @@ def _load(path: Path, overrides: Sequence[Override], children: tuple[Path, ...])
     has_galaxy = bool(written.galaxy or (parent and parent.galaxy.is_wanted))
     _require_roles(written, document, has_galaxy)
     target = _target(written, parent, document)
-    own, components = _inherit(written.components, parent, document)
+    own, components = inherit(written.components, parent, document)
     return Recipe(
         name=path.stem,
         path=path,
@@ -203,7 +203,7 @@ def _target(written: RecipeFile, parent: Recipe | None, document: YamlDocument) 
     return known.target(parent.system.name, parent.target.arch, written.targets)
 
 
-def _inherit(written: Components, parent: Recipe | None, document: YamlDocument) -> tuple[Components, Components]:
+def inherit(written: Components, parent: Recipe | None, document: YamlDocument) -> tuple[Components, Components]:
     """What this recipe installs, and what its image then holds."""
     if parent is None:
         return written, written

@@ -51,6 +51,15 @@ def of_bake(recipe: Recipe) -> list[Role]:
 
 def of_image(recipe: Recipe) -> list[tuple[Role, Recipe]]:
     """The roles whose checks the image must pass, parents' included, each with the recipe whose `vars` it got."""
+    roles = of_system(recipe)
+    for link in recipe.chain:
+        listed = _users(link, "before") + _users(link, "own")
+        roles += [(role, link) for role in _dependencies_with_checks(link) + listed]
+    return roles
+
+
+def of_system(recipe: Recipe) -> list[tuple[Role, Recipe]]:
+    """The start of `of_image`: bakery's own roles and the components."""
     roles = [(_shipped("prepare"), recipe)]
     components = recipe.components.present()
     for role in _of_components(components):
@@ -58,9 +67,6 @@ def of_image(recipe: Recipe) -> list[tuple[Role, Recipe]]:
     if recipe.env:
         roles.append((_shipped("recipe_env"), recipe))
     roles.append((_shipped("cleanup"), recipe))
-    for link in recipe.chain:
-        listed = _users(link, "before") + _users(link, "own")
-        roles += [(role, link) for role in _dependencies_with_checks(link) + listed]
     return roles
 
 

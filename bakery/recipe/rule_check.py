@@ -41,6 +41,18 @@ def findings(recipe: Recipe) -> list[Finding]:
     return _misnamed_catalog() + _misspelt_waivers(recipe, applicable) + _apply(applicable, recipe, _locked(recipe))
 
 
+def errors(recipe: Recipe, libraries: list[env_libraries.EnvLibraries]) -> list[Finding]:
+    """What the rules refuse in this one recipe, if its image's envs have these libraries. The lock is not read."""
+    waived = _waived(recipe)
+    stack = Stack(recipe, libraries)
+    return [
+        Finding(rule.name, "error", problem.message, problem.fix, rule.source)
+        for rule in rules.with_those_of(component.definition for component in recipe.components.in_order)
+        for problem in rule.test(stack)
+        if _severity(problem, rule.name in waived) == "error"
+    ]
+
+
 def of_env(recipe: Recipe, env: env_libraries.EnvLibraries) -> list[Finding]:
     """What the rules would find in an env with these libraries, on the recipe's image."""
     waived = _waived(recipe)

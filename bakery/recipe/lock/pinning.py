@@ -100,7 +100,7 @@ class Pinner:
         if old and old.source == archive.alternative and not self.update:
             return old
         source = _source_of(archive)
-        query = _digest_of_query(archive.url)
+        query = digest_of_query(archive.url)
         sha256 = archive.sha256
         if sha256 is None and old and old.source == source and not self.update:
             sha256 = old.sha256
@@ -202,7 +202,7 @@ def _source_of(archive: Archive) -> str:
     return redact.text(f"{address}?{archive.query}" if archive.query else address)
 
 
-def _digest_of_query(url: str) -> str:
+def digest_of_query(url: str) -> str:
     """A digest of the parameters that may choose a file, such as `versionId`. Empty if there are none."""
     if download.local_path(url):
         return ""
