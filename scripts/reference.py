@@ -23,6 +23,7 @@ from bakery.cli.app import app
 from bakery.core.settings import Settings
 from bakery.experiment.definition import Experiment
 from bakery.recipe import rules, schema
+from bakery.registry.bisections import Bisection
 from bakery.registry.claims import ClaimFile
 from bakery.registry.copies import CopyFile
 from bakery.registry.document import Document
@@ -174,6 +175,7 @@ PARTS: dict[str, Callable[[], str]] = {
     "manifest keys": lambda: stored_table(Manifest),
     "result keys": lambda: stored_table(Result),
     "verdict keys": lambda: stored_table(Verdict),
+    "bisection keys": lambda: stored_table(Bisection),
     "ledger keys": lambda: stored_table(Ledger),
     "copies keys": lambda: stored_table(CopyFile),
     "claims keys": lambda: stored_table(ClaimFile),

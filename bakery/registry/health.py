@@ -7,7 +7,7 @@ from bakery import aws
 from bakery.aws import lag
 from bakery.core import progress
 from bakery.core.errors import BakeryError, Damaged
-from bakery.registry import channels, claims, copies, ledger, listing, pointers, verdicts
+from bakery.registry import bisections, channels, claims, copies, ledger, listing, pointers, verdicts
 from bakery.registry.images import Image
 from bakery.registry.ledger import Move
 from bakery.registry.record import Record, manifest_key
@@ -58,7 +58,7 @@ def _of_recipe(record: Record, recipe: str) -> Iterator[BakeryError]:
 
 
 def _of_images(record: Record, recipe: str) -> Iterator[BakeryError]:
-    """The damaged manifests and verdicts of the newest image and of each channel's."""
+    """The damaged manifests, verdicts and bisections of the newest image and of each channel's."""
     versions = {target.version for target in ledger.read(record, recipe).targets().values()}
     baked_here = [image for image in listing.ready(record.cloud, recipe) if image.home == record.cloud.region]
     if baked_here:
@@ -68,6 +68,7 @@ def _of_images(record: Record, recipe: str) -> Iterator[BakeryError]:
             if record.text(manifest_key(recipe, version)) is not None:
                 record.manifest(recipe, version)
             verdicts.read(record, recipe, version)
+            bisections.read(record, recipe, version)
         except Damaged as damage:
             yield damage
 

@@ -97,6 +97,54 @@ def verdict(status="passed", **changes):
     } | changes
 
 
+def bisection(**changes):
+    """Of web's versions 1 to 3, the third is bad because of one of its two changes."""
+
+    def step(purpose, number, outcome, mixed=None):
+        return {
+            "purpose": purpose,
+            "version": f"20260101.{number}",
+            "changes": mixed,
+            "outcome": outcome,
+            "detail": f"The command exited {int(outcome == 'bad')}.",
+            "nodes": ["i-00000001"],
+            "when": "2026-01-01T12:00:00Z",
+            "seconds": 30.0,
+        }
+
+    mtu = {"name": "variable mtu", "good": "9001", "bad": "1500"}
+    return {
+        "id": "20260101T120000-00aa",
+        "recipe": "web",
+        "good": "20260101.1",
+        "bad": "20260101.3",
+        "command": "./check.sh",
+        "gate_name": None,
+        "gate": None,
+        "last_good": "20260101.2",
+        "first_bad": "20260101.3",
+        "suspects": ["20260101.3"],
+        "left_out": [],
+        "changes": [mtu, {"name": "file /etc/motd", "good": None, "bad": "0a1b2c3d"}],
+        "cause": [mtu],
+        "cause_kind": "single",
+        "failing_sets": [["variable mtu"]],
+        "conclusion": "The first bad version is 20260101.3. The cause is variable mtu.",
+        "notes": [],
+        "steps": [
+            step("end", 1, "good"),
+            step("end", 3, "bad"),
+            step("version", 2, "good"),
+            step("mix", 2, "bad", ["variable mtu"]),
+            step("mix", 2, "good", ["file /etc/motd"]),
+        ],
+        "instance_type": "c5n.9xlarge",
+        "cost": None,
+        "when": "2026-01-01T12:00:00Z",
+        "who": ARN,
+    } | changes
+
+
 def move(version="20260101.1", ami_id="ami-00000001", action="promote", **changes):
     return {
         "action": action,

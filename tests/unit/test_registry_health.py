@@ -88,7 +88,7 @@ def test_a_damaged_document_is_named_and_stops_no_other_recipe(registry, target,
     registry.run("prune", "web", "--keep", "1", "--yes")
 
 
-@pytest.mark.parametrize("name", ["manifest.json", "verdicts.json"])
+@pytest.mark.parametrize("name", ["manifest.json", "verdicts.json", "bisections/1.json"])
 @pytest.mark.parametrize("number", [1, 2], ids=["a channel's", "the newest"])
 def test_damage_to_the_documents_of_an_image_in_use_is_found(registry, target, number, name):
     registry.add(2)
