@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from pydantic import Field
 
-from bakery.bake import fingerprint, secret_hints
+from bakery.bake import fingerprint
 from bakery.bake.spec import BuildSpec, Download, FrozenDependency, PinnedEnvironment, Variables
 from bakery.checks.sources import CheckSources
-from bakery.core import frozen, redact
+from bakery.core import frozen, redact, secret_hints
 from bakery.core.frozen import FrozenFile, FrozenTree
 from bakery.registry.document import Document
 from bakery.registry.record import Record, folder

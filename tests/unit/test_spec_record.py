@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from bakery.bake import fingerprint, secret_hints, spec_record
+from bakery.bake import fingerprint, spec_record
 from bakery.checks import load as load_checks
-from bakery.core import frozen
+from bakery.core import frozen, secret_hints
 from bakery.recipe.lock.lockfile import ArchivePin, Pins
 from bakery.registry.record import Record
 from tests.unit.build_specs import step_of
