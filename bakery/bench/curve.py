@@ -36,9 +36,10 @@ def of_result(result: Result) -> str:
     if result.transport:
         where += f" over {result.transport}"
     if result.value is None:
-        figure = "failed"
+        figure = "failed" if result.problems else "no figure"
     else:
-        figure = f"{result.value:.4g} {result.unit}, the median of {len(result.values)}"
+        amount = f"{result.value:.4g} {result.unit}".rstrip()  # a command's figure has no unit
+        figure = f"{amount}, the median of {len(result.values)}"
     summary = f"{result.suite}, {where}: {figure}. Cost: {units.dollars(result.cost)}"
     if not result.points:
         return summary

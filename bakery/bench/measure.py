@@ -49,7 +49,7 @@ def measure(settings: Settings, cluster: Cluster, options: Benchmark, own: bool 
     repeats = _repeat(cluster, suite, options, log)
     # The last point, because nccl-tests rounds a size down to what divides among the ranks.
     values = [repeat.points[-1]["bandwidth"] for repeat in repeats if repeat.points and not repeat.problems]
-    problems = _problems(repeats, values)
+    problems = _problems(suite, repeats, values)
 
     state = cluster.found
     is_launched = state.lease is not None  # and not adopted
@@ -72,7 +72,7 @@ def measure(settings: Settings, cluster: Cluster, options: Benchmark, own: bool 
         settings=_settings(suite, options),
         transport=repeats[-1].facts.get("transport"),
         unit=suite.unit,
-        value=None if problems else statistics.median(values),
+        value=statistics.median(values) if values and not problems else None,
         values=values,
         points=_median_points(repeats),
         repeats=[Repeat.model_validate(repeat.facts) for repeat in repeats],
@@ -105,9 +105,13 @@ def _repeat(cluster: Cluster, suite: Suite, options: Benchmark, log: Path) -> li
     return repeats
 
 
-def _problems(repeats: list[Measurement], values: list[float | None]) -> list[str]:
+def _problems(suite: Suite, repeats: list[Measurement], values: list[float | None]) -> list[str]:
     if repeats[-1].problems:
         return repeats[-1].problems
+    if suite.figure_is_optional and not values:
+        return []
+    if suite.figure_is_optional and len(values) < len(repeats):
+        return [f"The command printed a figure in only {len(values)} of its {len(repeats)} runs."]
     if len(values) < len(repeats) or any(value is None or value < 0 for value in values):
         return ["The suite printed no figure."]
     return []

@@ -68,6 +68,7 @@ class Suite:
     least_nodes: int = 1
     needs_gpu: bool = False
     proves_efa: bool = False  # its log names each node's EFA devices, so a gate demands them all
+    figure_is_optional: bool = False  # a clean run may have no value, and then passes a gate that has no floor
 
 
 def failures(outcomes: list[Outcome]) -> list[str]:

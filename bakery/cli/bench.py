@@ -25,7 +25,7 @@ _EXIT_CODES = {"passed": 0, "failed": BakeryError.exit_code, "untested": NoCapac
 
 @command(bench, "run")
 def run_suite(
-    suite: Annotated[str, typer.Argument(help="nccl, iperf3, mpi, fabric or torch.")],
+    suite: Annotated[str, typer.Argument(help="nccl, iperf3, mpi, fabric, torch or command.")],
     image: Annotated[
         str | None, typer.Option("--image", metavar="IMAGE", help="Launch a cluster of it, then end it.")
     ] = None,
@@ -44,7 +44,11 @@ def run_suite(
     streams: Annotated[int | None, typer.Option(metavar="N", help="For iperf3. Default: 4.")] = None,
     seconds: Annotated[int | None, typer.Option(metavar="N", help="For iperf3. Default: 5.")] = None,
     bandwidth: Annotated[str | None, typer.Option(metavar="RATE", help="Cap each node, such as 200mbit.")] = None,
-    env: Annotated[str | None, typer.Option(metavar="NAME", help="For torch: its conda env.")] = None,
+    env: Annotated[str | None, typer.Option(metavar="NAME", help="For torch and command: a conda env.")] = None,
+    command: Annotated[str | None, typer.Option(metavar="CMD", help="For command: a script here, or shell.")] = None,
+    timeout: Annotated[
+        str | None, typer.Option(metavar="TIME", help="For command: the limit of one run. Default: 30m.")
+    ] = None,
     zone: Zone = None,
     spot: Spot = False,
     capacity_reservation: Reservation = None,
@@ -69,6 +73,8 @@ def run_suite(
         "seconds": seconds,
         "bandwidth": bandwidth,
         "env": env,
+        "command": command,
+        "timeout": timeout,
     }
     given = {name: value for name, value in flags.items() if value is not None}
     options = with_defaults(validate(Benchmark, given, lambda path: "", "Correct that option."))

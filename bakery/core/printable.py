@@ -1,5 +1,14 @@
 """Users' text in a form that a terminal only prints. A newline or an escape code in it could fake a line of ours."""
 
+import re
+
+_COLOUR = re.compile(r"\x1b\[[\d;?]*[A-Za-z]|\x1b\(B")
+
+
+def without_colours(text: str) -> str:
+    """A program's output without the codes that colour it or move the cursor."""
+    return _COLOUR.sub("", text)
+
 
 def printable(text: str, spared: str = "") -> str:
     """The text with each character that has no shape written as its escape, such as `\\x1b`, unless it is `spared`."""

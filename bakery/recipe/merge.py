@@ -13,6 +13,7 @@ from bakery.core.errors import BadInput, suggest
 from bakery.core.files import Json
 from bakery.core.validation import KeyPath
 from bakery.core.yamlfile import YamlDocument
+from bakery.recipe.command import WrittenCommand
 from bakery.recipe.model import URL_KEYS, RecipeFile
 
 _FOLDER = Path("recipes")
@@ -195,10 +196,21 @@ def _make_paths_absolute(document: YamlDocument, folder: Path) -> None:
         for script in map(_as_map, data["scripts"]):
             if "file" in script:
                 script["file"] = absolute(script["file"])
+    place_commands(data, folder)
     if isinstance(data.get("files"), dict):
         for source in data["files"]:
             document.places["files", absolute(source)] = document.where(("files", source))
         data["files"] = {absolute(source): destination for source, destination in data["files"].items()}
+
+
+def place_commands(data: Json, folder: Path) -> None:
+    """Note with each gate's command the folder in which its files are looked for."""
+    for gate in map(_as_map, [data.get("gate"), *_as_map(data.get("gates")).values()]):
+        line = gate.get("command")
+        if isinstance(line, bool):  # the programs `true` and `false`
+            line = str(line).lower()
+        if isinstance(line, str):
+            gate["command"] = WrittenCommand(line, folder)
 
 
 def is_role(folder: Path) -> bool:

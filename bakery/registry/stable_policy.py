@@ -88,7 +88,7 @@ def verdict_of(gate: Gate | None, verdicts: Sequence[Verdict]) -> Verdict | None
         elif gate is None:
             counts = verdict.overridden
         else:
-            counts = giver == gate
+            counts = giver.is_same_gate(gate)
         if counts:
             counting.append(verdict)
     return standing(counting)

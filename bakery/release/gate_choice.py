@@ -65,7 +65,7 @@ def _warn_of_another_gate(record: Record, image: Image, own: Gate, known: Sequen
     """Say so if this folder's gate is not the image's last known one: it may be another project's or a branch's."""
     with suppress(BakeryError):  # the gate at hand needs no manifest
         earlier = gates.written(record, image, None, known)
-        if earlier and earlier != own:
+        if earlier and not earlier.is_same_gate(own):
             changes = ", ".join(own.changes_since(earlier))
             progress.warn(f"This folder's gate is not the last known one of {image.name}: {changes}.")
 

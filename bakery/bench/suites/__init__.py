@@ -1,10 +1,17 @@
 """The benchmark suites. Their options, and the names that a recipe may give, are in `bakery.recipe.gate`."""
 
-from bakery.bench.suites import fabric, iperf3, mpi, nccl, torch
+from bakery.bench.suites import command, fabric, iperf3, mpi, nccl, torch
 from bakery.bench.trial import Suite
 from bakery.core.errors import BadInput, suggest
 
-SUITES = {"fabric": fabric.SUITE, "iperf3": iperf3.SUITE, "mpi": mpi.SUITE, "nccl": nccl.SUITE, "torch": torch.SUITE}
+SUITES = {
+    "command": command.SUITE,
+    "fabric": fabric.SUITE,
+    "iperf3": iperf3.SUITE,
+    "mpi": mpi.SUITE,
+    "nccl": nccl.SUITE,
+    "torch": torch.SUITE,
+}
 
 
 def find(name: str) -> Suite:
