@@ -3,19 +3,17 @@
 import secrets
 import statistics
 import time
-from collections import defaultdict
 from pathlib import Path
 
-from bakery.bench import caps, suites
+from bakery.bench import caps, merging, suites
 from bakery.bench.trial import Measurement, NodeLost, Suite, Trial
 from bakery.cluster import directory
 from bakery.cluster.cluster import Cluster
 from bakery.core import progress, redact, times
 from bakery.core.errors import BadInput, NoCapacity
-from bakery.core.files import Json
 from bakery.core.settings import Settings
 from bakery.recipe.gate import Benchmark
-from bakery.registry.results import Point, Repeat, Result, SuiteSettings
+from bakery.registry.results import Repeat, Result, SuiteSettings
 
 
 def with_defaults(options: Benchmark) -> Benchmark:
@@ -74,7 +72,7 @@ def measure(settings: Settings, cluster: Cluster, options: Benchmark, own: bool 
         unit=suite.unit,
         value=statistics.median(values) if values and not problems else None,
         values=values,
-        points=_median_points(repeats),
+        points=merging.median_points(point for repeat in repeats for point in repeat.points),
         repeats=[Repeat.model_validate(repeat.facts) for repeat in repeats],
         problems=problems,
         cost=cost,
@@ -123,18 +121,3 @@ def _settings(suite: Suite, options: Benchmark) -> SuiteSettings:
     if options.transport == "socket":  # asking for EFA is the same as leaving NCCL to choose it
         settings["transport"] = "socket"
     return SuiteSettings.model_validate(settings)
-
-
-def _median_points(repeats: list[Measurement]) -> list[Point]:
-    """One point for each size, with the median of each of its figures."""
-    by_size: dict[int | None, list[Json]] = defaultdict(list)
-    for repeat in repeats:
-        for point in repeat.points:
-            if point["bandwidth"] is not None:
-                by_size[point["size"]].append(point)
-    medians = []
-    for size, points in by_size.items():
-        figures = [name for name in points[0] if name != "size"]
-        median = {name: statistics.median(point[name] or 0 for point in points) for name in figures}
-        medians.append(Point.model_validate({"size": size, **median}))
-    return medians

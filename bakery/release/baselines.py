@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from bakery.core import progress
 from bakery.core.errors import BakeryError
 from bakery.registry import ledger, results, verdicts
+from bakery.registry.images import Image
 from bakery.registry.pointers import STABLE
 from bakery.registry.record import Record
 from bakery.registry.results import Result
@@ -24,6 +25,7 @@ class Baselines:
 
     stable: Baseline | None = None
     best: Baseline | None = None
+    image_is_stable: bool = False  # so its figure is the image's own earlier one
 
 
 def require_readable(record: Record, recipe: str) -> None:
@@ -34,8 +36,9 @@ def require_readable(record: Record, recipe: str) -> None:
         verdicts.read(record, recipe, target.version)
 
 
-def read(record: Record, recipe: str, result: Result) -> Baselines:
-    """The baselines for a result. Damage to `stable`'s is an error: without it, a regression would pass."""
+def read(record: Record, image: Image, result: Result) -> Baselines:
+    """The baselines for an image's result. Damage to `stable`'s is an error: without it, a regression would pass."""
+    recipe = image.recipe
     stack = ledger.read(record, recipe).stack(STABLE)
     if not stack:
         return Baselines()
@@ -52,7 +55,7 @@ def read(record: Record, recipe: str, result: Result) -> Baselines:
         if baseline:
             found[version] = baseline
     best = max(found.values(), key=lambda baseline: baseline.value, default=None)
-    return Baselines(found.get(stable_version), best)
+    return Baselines(found.get(stable_version), best, image_is_stable=stable_version == image.version)
 
 
 def _of_version(record: Record, recipe: str, version: str, result: Result) -> Baseline | None:

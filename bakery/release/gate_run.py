@@ -82,7 +82,7 @@ def run(
                     nodes = teardown.enter_context(benchmark.own_cluster(cloud, image, options, place))
                 findings = _examine(record, image, gate, checks, nodes, own=cluster is None)
         except NoCapacity as error:
-            findings = _Findings(Judgement("untested", [error.message]))
+            findings = _Findings(Judgement("untested", [error.message], untested_by="capacity"))
         except NodeFailure as error:
             findings = _Findings(Judgement("failed", [error.message]))
         verdict = _verdict(findings, chosen, cloud.caller)
@@ -104,10 +104,10 @@ def _examine(record: Record, image: Image, gate: Gate, checks: GateChecks, clust
     efa_devices = _efa_devices_per_node(cluster)
     checked = node_checks.run(cluster, checks, efa_devices)
     if failures := node_checks.failures(checked):
-        return _Findings(Judgement("failed", failures), checked)
+        return _Findings(Judgement("failed", list(failures.values())), checked)
     result = measure(cluster.cloud.settings, cluster, gate, own)
     benchmark.keep(record, result)
-    judgement = judge(gate, result, efa_devices, baselines.read(record, image.recipe, result))
+    judgement = judge(gate, result, efa_devices, baselines.read(record, image, result))
     return _Findings(judgement, checked, result)
 
 
@@ -137,6 +137,8 @@ def _verdict(findings: _Findings, chosen: ChosenGate, who: str) -> Verdict:
         result=result.id if result else None,
         overridden=bool(chosen.sets),
         checks=findings.checks,
+        comparison=judgement.comparison,
+        cause=judgement.cause,
     )
     if chosen.gate.instance_type is None and chosen.default_type:
         return verdict.model_copy(update={"target": chosen.default_type})

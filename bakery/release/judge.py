@@ -6,8 +6,9 @@ from bakery.bench import suites
 from bakery.recipe.gate import Gate
 from bakery.registry.document import Status
 from bakery.registry.results import Result
-from bakery.release import network_proof
-from bakery.release.baselines import Baseline, Baselines
+from bakery.registry.verdicts import Cause, Comparison
+from bakery.release import network_proof, ratio
+from bakery.release.baselines import Baselines
 
 
 @dataclass(frozen=True)
@@ -18,70 +19,120 @@ class Judgement:
     reasons: list[str]
     warnings: list[str] = field(default_factory=list)
     proves_efa: bool = False
+    comparison: Comparison | None = None
+    untested_by: Cause | None = None
+
+    @property
+    def cause(self) -> Cause | None:
+        """What it is due to, unless it is a pass."""
+        return "image" if self.status == "failed" else self.untested_by
 
 
-@dataclass(frozen=True)
-class _Criterion:
-    is_met: bool
-    sentence: str
-
-
-def judge(gate: Gate, result: Result, efa_devices: int, baselines: Baselines) -> Judgement:
-    """Whether a result passes the gate. `efa_devices` is the number that each node's instance type has."""
-    suite = suites.find(result.suite)
+def problems(result: Result, efa_devices: int) -> list[str]:
+    """Why a result's figure cannot be judged. `efa_devices` is the number that each node's instance type has."""
     if result.problems:
-        return Judgement("failed", result.problems)
+        return result.problems
     if result.value is None:
-        return Judgement("failed", ["The suite printed no figure."])
-    if problems := network_proof.problems(suite, result, efa_devices):
-        return Judgement("failed", problems)
+        return ["The suite printed no figure."]
+    return network_proof.problems(suites.find(result.suite), result, efa_devices)
 
-    criteria = [
-        _against_floor(gate, result, result.value),
-        _against_stable(gate, result.value, result.unit, baselines.stable),
-    ]
-    causes = [criterion.sentence for criterion in criteria if not criterion.is_met]
-    met = [criterion.sentence for criterion in criteria if criterion.is_met]
+
+def judge(
+    gate: Gate, result: Result, efa_devices: int, baselines: Baselines, paired: Comparison | None = None
+) -> Judgement:
+    """Whether a result passes the gate. Without a `paired` comparison, `stable`'s stored figure is the measure."""
+    if found := problems(result, efa_devices):
+        return Judgement("failed", found)
+    assert result.value is not None
+    suite = suites.find(result.suite)
+
+    comparison = paired
+    if comparison is None and baselines.stable:
+        comparison = ratio.of_stored(result, result.value, baselines.stable)
+    outcome = ratio.outcome(comparison, gate.max_regression) if comparison else "within the margin"
+    figure = _figure_in_words(gate, result, result.value)
+    change = _comparison_in_words(gate, result, comparison)
     warnings = _drift_warnings(gate, result.value, baselines)
-    if causes:
-        return Judgement("failed", [*causes, *met], warnings)
-    reasons = [*met, network_proof.statement(suite, result, efa_devices)]
-    return Judgement("passed", reasons, warnings, network_proof.proves_efa(suite, result))
+
+    if not reaches_floor(gate, result.value):
+        if paired and outcome != "regression" and _nodes_are_slow(gate, paired, baselines):
+            reasons = [_slow_nodes_in_words(result, paired, baselines), figure, change]
+            return Judgement("untested", reasons, comparison=paired, untested_by="node")
+        return Judgement("failed", [figure, change], warnings, comparison=comparison)
+    if outcome == "regression":
+        return Judgement("failed", [change, figure], warnings, comparison=comparison)
+    if outcome == "unclear":
+        remedy = "Run it again, or raise the gate's `repeats`, `max_pairs` or `max_regression`."
+        return Judgement("untested", [change, figure, remedy], comparison=comparison, untested_by="noise")
+    reasons = [figure, change, network_proof.statement(suite, result, efa_devices)]
+    return Judgement("passed", reasons, warnings, network_proof.proves_efa(suite, result), comparison)
 
 
-def _against_floor(gate: Gate, result: Result, value: float) -> _Criterion:
-    figure = f"The median of {len(result.values)} is {value:.4g} {result.unit}"
+def reaches_floor(gate: Gate, value: float) -> bool:
+    """Whether a figure is high enough by itself. Without a floor, any above zero is."""
+    if gate.floor is None:
+        return value > 0
+    return value >= gate.floor
+
+
+def floor_was_reached(gate: Gate, baselines: Baselines) -> bool:
+    """Whether another image, which is `stable`, has reached the floor on other nodes of this type."""
+    if baselines.stable is None or baselines.image_is_stable:
+        return False
+    return reaches_floor(gate, baselines.stable.value)
+
+
+def _nodes_are_slow(gate: Gate, paired: Comparison, baselines: Baselines) -> bool:
+    return floor_was_reached(gate, baselines) and not reaches_floor(gate, paired.stable_value)
+
+
+def _slow_nodes_in_words(result: Result, paired: Comparison, baselines: Baselines) -> str:
+    assert baselines.stable
+    return (
+        f"These nodes are slow, and the image is not blamed: stable {paired.against} misses the floor on them too, "
+        f"with {_amount(paired.stable_value, result)}, and has reached {_amount(baselines.stable.value, result)} "
+        "on others."
+    )
+
+
+def _amount(value: float, result: Result) -> str:
+    return f"{value:.4g} {result.unit}".rstrip()
+
+
+def _figure_in_words(gate: Gate, result: Result, value: float) -> str:
+    figure = f"The median of {len(result.values)} is {_amount(value, result)}"
     if result.settings.size:
         figure += f" at {result.settings.size}"
-    if gate.floor is None and value <= 0:
-        return _Criterion(False, f"{figure}, and a gate needs a figure above zero.")
     if gate.floor is None:
-        return _Criterion(True, f"{figure}.")
-    if value >= gate.floor:
-        return _Criterion(True, f"{figure}, above the floor of {gate.floor:g}.")
-    return _Criterion(False, f"{figure}, below the floor of {gate.floor:g}.")
+        return f"{figure}." if value > 0 else f"{figure}, and a gate needs a figure above zero."
+    side = "above" if value >= gate.floor else "below"
+    return f"{figure}, {side} the floor of {gate.floor:g}."
 
 
-def _against_stable(gate: Gate, value: float, unit: str, stable: Baseline | None) -> _Criterion:
-    if stable is None:
+def _comparison_in_words(gate: Gate, result: Result, comparison: Comparison | None) -> str:
+    if comparison is None:
         decides = "the floor alone decides" if gate.floor else "with no floor either, a clean run is enough"
-        return _Criterion(True, f"Stable has no comparable result, so {decides}.")
-    change = f"{value / stable.value - 1:+.1%} against stable {stable.version} ({stable.value:.4g} {unit})"
+        return f"Stable has no comparable result, so {decides}."
+    assert result.value is not None
+    change = f"{comparison.ratio - 1:+.1%} against stable {comparison.against}"
+    change += f" ({_amount(comparison.stable_value, result)})"
+    if comparison.kind == "paired":
+        interval = f"{comparison.low - 1:+.1%} to {comparison.high - 1:+.1%}"
+        change += f" on the same nodes, with an interval of {interval} after {len(comparison.pairs)} pairs"
     margin = f"the margin of {gate.max_regression:.1%}"
-    if value > stable.value * (1 + gate.max_regression):
-        return _Criterion(True, f"That is {change}, so there is no regression.")
-    if _is_within_margin(gate, value, stable):
-        return _Criterion(True, f"That is {change}, within {margin}.")
-    return _Criterion(False, f"There is a regression beyond {margin}: {value:.4g} {unit} is {change}.")
+    outcome = ratio.outcome(comparison, gate.max_regression)
+    if outcome == "regression":
+        return f"There is a regression beyond {margin}: {_amount(result.value, result)} is {change}."
+    if outcome == "unclear":
+        return f"The runs are too noisy to tell whether the image is within {margin}: it is {change}."
+    if comparison.ratio > 1 + gate.max_regression:
+        return f"That is {change}, so there is no regression."
+    return f"That is {change}, within {margin}."
 
 
 def _drift_warnings(gate: Gate, value: float, baselines: Baselines) -> list[str]:
     """A warning if the figure is far below the best past one, since each release may lose one margin on the last."""
     best = baselines.best
-    if best is None or best == baselines.stable or _is_within_margin(gate, value, best):
+    if best is None or best == baselines.stable or value >= best.value * (1 - gate.max_regression):
         return []
     return [f"This is {1 - value / best.value:.1%} below the best past stable, {best.version}: margins add up."]
-
-
-def _is_within_margin(gate: Gate, value: float, baseline: Baseline) -> bool:
-    return value >= baseline.value * (1 - gate.max_regression)

@@ -1,6 +1,7 @@
 """An image's checks on every node of its gate, where at last there are GPUs and EFA devices."""
 
 import asyncio
+from collections.abc import Sequence
 from functools import partial
 
 from bakery.checks import runner
@@ -64,15 +65,20 @@ def tally(checks: list[NodeCheck]) -> str:
     return ", ".join(f"{count} {status}" for status, count in count_by_status(checks).items())
 
 
-def failures(checks: list[NodeCheck]) -> list[str]:
-    """A sentence for each check that failed, with its nodes and its last words on the first of them."""
+def title(check: NodeCheck) -> str:
+    """The check's role and name, which are the same on each node."""
+    return f"{check.role}: {check.name}"
+
+
+def failures(checks: Sequence[NodeCheck]) -> dict[str, str]:
+    """By its title, a sentence for each check that failed, with its nodes and its last words on the first of them."""
     by_name: dict[str, list[NodeCheck]] = {}
     for check in checks:
         if check.status == "failed":
-            by_name.setdefault(f"{check.role}: {check.name}", []).append(check)
-    sentences = []
+            by_name.setdefault(title(check), []).append(check)
+    sentences = {}
     for name, failed in by_name.items():
         ranks = ", ".join(f"rank {check.rank}" for check in failed)
         last_words = failed[0].detail.strip().rpartition("\n")[2].rstrip(".")
-        sentences.append(f"The check '{name}' failed on {ranks}: {last_words}.")
+        sentences[name] = f"The check '{name}' failed on {ranks}: {last_words}."
     return sentences

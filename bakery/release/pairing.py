@@ -1,0 +1,115 @@
+"""Measuring an image and `stable` in turn on the same nodes, until their ratio is clear."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from bakery.bench.merging import merged
+from bakery.core import progress
+from bakery.recipe.gate import Gate
+from bakery.registry.results import Result
+from bakery.registry.verdicts import Comparison, Pair
+from bakery.release import judge, ratio
+from bakery.release.baselines import Baselines
+from bakery.release.judge import Judgement
+
+# Puts one of the two images on the nodes, and runs the gate's benchmark with all its repeats.
+Turn = Callable[[], Result]
+
+
+class CannotPair(Exception):
+    """An image could not be put on the nodes, or `stable` gave no figure there. The text is a sentence."""
+
+
+class _BadTurn(Exception):
+    """The image's newest turn fails the gate by itself."""
+
+
+def is_called_for(gate: Gate, first: Result, efa_devices: int, baselines: Baselines) -> bool:
+    """Whether to measure `stable` on these nodes, now that the image has had its first turn."""
+    if gate.compare == "stored" or judge.problems(first, efa_devices) or not first.value:
+        return False
+    if gate.compare == "paired":
+        return True
+    if not judge.reaches_floor(gate, first.value):
+        return judge.floor_was_reached(gate, baselines)
+    return judge.judge(gate, first, efa_devices, baselines).status == "failed"
+
+
+@dataclass
+class Pairing:
+    """The comparison of an image with `stable`, whose version is `against`."""
+
+    gate: Gate
+    efa_devices: int
+    against: str
+    candidates_turn: Turn
+    stables_turn: Turn
+    _results: list[Result] = field(default_factory=list)  # the image's
+    _pairs: list[Pair] = field(default_factory=list)
+
+    def run(self, first: Result, baselines: Baselines) -> tuple[Judgement, Result]:
+        """Go on from the image's first turn to a judgement. Also gives all of the image's turns as one result."""
+        self._results.append(first)
+        try:
+            comparison = self._compare()
+        except _BadTurn:
+            bad = self._results[-1]
+            return judge.judge(self.gate, bad, self.efa_devices, baselines), bad
+        except CannotPair as error:
+            result = merged(self._results)
+            return self._without_an_end(str(error), result, baselines), result
+        result = merged(self._results)
+        return judge.judge(self.gate, result, self.efa_devices, baselines, comparison), result
+
+    def _compare(self) -> Comparison:
+        while True:
+            pair = self._next_pair()
+            self._pairs.append(pair)
+            progress.note(f"Pair {len(self._pairs)}: {pair.candidate:.4g} against stable's {pair.stable:.4g}.")
+            if len(self._pairs) < ratio.LEAST_PAIRS:
+                continue
+            comparison = ratio.of_pairs(self._pairs, self.against)
+            is_clear = ratio.outcome(comparison, self.gate.max_regression) != "unclear"
+            if is_clear or len(self._pairs) >= self.gate.max_pairs:
+                return comparison
+
+    def _next_pair(self) -> Pair:
+        """The images take turns at going first, so that a pair costs one swap and a steady drift cancels out."""
+        if len(self._pairs) % 2 == 1:
+            stable = self._stables_figure()
+            return Pair(candidate=self._candidates_figure(), stable=stable)
+        # `confirm` pairs only because the first turn was low, so there that turn would tilt the ratio.
+        if not self._pairs and self.gate.compare == "paired":
+            candidate = self._results[0].value
+            assert candidate
+        else:
+            candidate = self._candidates_figure()
+        return Pair(candidate=candidate, stable=self._stables_figure())
+
+    def _candidates_figure(self) -> float:
+        result = self.candidates_turn()
+        self._results.append(result)
+        if judge.problems(result, self.efa_devices) or not result.value:
+            raise _BadTurn
+        return result.value
+
+    def _stables_figure(self) -> float:
+        result = self.stables_turn()
+        problems = judge.problems(result, self.efa_devices)
+        if problems or not result.value:
+            raise CannotPair(" ".join([f"Stable {self.against} gave no figure on these nodes.", *problems]))
+        return result.value
+
+    def _without_an_end(self, why: str, result: Result, baselines: Baselines) -> Judgement:
+        if self._pairs:  # both images have run here, so the trouble is not with either
+            reason = f"The comparison with stable broke off after pair {len(self._pairs)}. {why}"
+            return Judgement("untested", [reason], untested_by="node")
+        return by_stored_figure(self.gate, result, self.efa_devices, baselines, why)
+
+
+def by_stored_figure(gate: Gate, result: Result, efa_devices: int, baselines: Baselines, why: str) -> Judgement:
+    """The judgement where a paired comparison was called for and could not be made, for the reason `why`."""
+    judgement = judge.judge(gate, result, efa_devices, baselines)
+    instead = "its stored figure is used" if baselines.stable else "nothing is compared"
+    fallback = f"Stable could not be measured on the same nodes, so {instead}. {why}"
+    return replace(judgement, reasons=[*judgement.reasons, fallback], warnings=[*judgement.warnings, fallback])
