@@ -48,9 +48,8 @@ def students_t_below(t, freedom):
     """The probability of a value below t, by summing the distribution's density."""
     scale = math.gamma((freedom + 1) / 2) / math.gamma(freedom / 2) / math.sqrt(freedom * math.pi)
     step = t / 2000
-    return 0.5 + scale * step * sum(
-        (1 + ((n + 0.5) * step) ** 2 / freedom) ** (-(freedom + 1) / 2) for n in range(2000)
-    )
+    densities = [(1 + ((n + 0.5) * step) ** 2 / freedom) ** (-(freedom + 1) / 2) for n in range(2000)]
+    return 0.5 + scale * step * sum(densities)
 
 
 @pytest.mark.parametrize("count", range(3, 21))

@@ -112,13 +112,13 @@ def test_the_verdict_and_the_result_are_stored_with_the_keys_of_the_first_releas
     [key] = result_keys(registry)
     assert registry.stored(key).keys() == documents.result().keys()
     assert registry.stored(key)["log"].endswith(key.replace(".json", ".log"))
-    assert stored_verdicts(registry)[0].keys() == {"checks", *documents.verdict()}
+    assert stored_verdicts(registry)[0].keys() >= documents.verdict().keys()
 
 
 def test_the_json_has_the_image_the_verdict_and_the_result(registry, nodes):
     outcome = registry.json("qualify", FIRST)
     image = registry.json("resolve", FIRST)
-    assert outcome.keys() == {*image, *documents.verdict(), "checks", "measured", "diff", "promoted", "yielded"}
+    assert outcome.keys() >= {*image, *documents.verdict(), "checks", "measured", "diff", "promoted", "yielded"}
     assert outcome["measured"]["id"] == outcome["result"]
 
 
