@@ -117,11 +117,13 @@ Resources:
               - ec2:DescribeKeyPairs
               - ec2:DescribeLaunchTemplates
               - ec2:DescribePlacementGroups
+              - ec2:DescribeReplaceRootVolumeTasks
               - ec2:DescribeRouteTables
               - ec2:DescribeSecurityGroups
               - ec2:DescribeSnapshots
               - ec2:DescribeSpotPriceHistory
               - ec2:DescribeSubnets
+              - ec2:DescribeVolumes
               - ec2:DescribeVpcs
               - elasticfilesystem:DescribeFileSystems
               - elasticfilesystem:DescribeMountTargets
@@ -168,11 +170,13 @@ Resources:
               - ec2:AssociateAddress
               - ec2:AuthorizeSecurityGroupEgress
               - ec2:AuthorizeSecurityGroupIngress
+              - ec2:CreateReplaceRootVolumeTask
               - ec2:CreateTags
               - ec2:DeleteKeyPair
               - ec2:DeletePlacementGroup
               - ec2:DeleteSecurityGroup
               - ec2:DeleteTags
+              - ec2:DeleteVolume
               - ec2:ModifyInstanceAttribute
               - ec2:ReleaseAddress
               - ec2:StartInstances
@@ -204,6 +208,20 @@ Resources:
               - !Sub arn:${AWS::Partition}:ec2:*:${AWS::AccountId}:route-table/*
               - !Sub arn:${AWS::Partition}:ssm:*::document/AWS-StartSSHSession
               - !Sub arn:${AWS::Partition}:ssm:*::document/AWS-StartPortForwardingSession
+          # A swap needs the tag on its instance, and on a volume that it puts back. These are its other resources.
+          - Sid: WhatASwapReadsAndMakes
+            Effect: Allow
+            Action: [ec2:CreateReplaceRootVolumeTask]
+            Resource:
+              - !Sub arn:${AWS::Partition}:ec2:*::image/*
+              - !Sub arn:${AWS::Partition}:ec2:*::snapshot/*
+              - !Sub arn:${AWS::Partition}:ec2:*:${AWS::AccountId}:replace-root-volume-task/*
+          - Sid: TheVolumeThatASwapMakes
+            Effect: Allow
+            Action: [ec2:CreateReplaceRootVolumeTask]
+            Resource: !Sub arn:${AWS::Partition}:ec2:*:${AWS::AccountId}:volume/*
+            Condition:
+              "Null": {aws:RequestTag/bakery:lease: "false"}
           # session-manager-plugin makes these calls. A channel opens only with the token of its session.
           - Sid: OpenSessionChannels
             Effect: Allow
@@ -269,7 +287,6 @@ Resources:
               - ec2:DescribeImageAttribute
               - ec2:DescribeLaunchTemplateVersions
               - ec2:DescribeRegions
-              - ec2:DescribeVolumes
               - ssm:DescribeParameters
             Resource: "*"
           - Sid: ImageOurBuilders

@@ -15,6 +15,8 @@ from bakery.core.errors import BadInput
 
 _HOOK = Path(__file__).with_name("deadline.sh")
 _KEEPER = Path(__file__).with_name("keep-deadline.sh")
+_NEW_DISK = Path(__file__).with_name("new-disk.sh")
+_HEADER = "#cloud-boothook\n#!/bin/sh\n"
 _BOUNDARY = "bakery-4f9c1e7a"
 _MOST_BYTES = 16384
 _DEADLINE = re.compile(r"(?<=first=\$\(date -d )\S+")
@@ -30,7 +32,18 @@ def user_data(expires: str, grace: int = 0) -> str:
 
 
 def _boothook(expires: str) -> str:
-    return "#cloud-boothook\n#!/bin/sh\n" + _commands(_HOOK).replace("@EXPIRES@", expires)
+    return _HEADER + _commands(_HOOK).replace("@EXPIRES@", expires)
+
+
+def _for_a_node(expires: str, grace: int) -> str:
+    """The same as `user_data`, for an instance whose disk may be swapped. A first boot is slow, so it gets longer."""
+    waiting = _commands(_NEW_DISK).replace("@GRACE@", str(2 * grace))
+    return _HEADER + waiting + user_data(expires, grace).removeprefix(_HEADER)
+
+
+def waits_on_a_new_disk(text: str) -> bool:
+    """Whether an instance with this user data gives us time to log in after a swap, although its deadline is past."""
+    return "\nnew_disk_grace=" in text
 
 
 def _commands(script: Path) -> str:
@@ -41,8 +54,8 @@ def _commands(script: Path) -> str:
 def combined(expires: str, theirs: str | None, grace: int = 0) -> str:
     """Our user data and the user's own, as parts that cloud-init runs one after the other."""
     if not theirs:
-        return user_data(expires, grace)
-    whole = _joined(user_data(expires, grace), theirs)
+        return _for_a_node(expires, grace)
+    whole = _joined(_for_a_node(expires, grace), theirs)
     if len(whole.encode()) > _MOST_BYTES:
         # The launch then puts the deadline on disk at its first login.
         whole = _joined(_boothook(expires), theirs)

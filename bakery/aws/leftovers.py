@@ -9,7 +9,17 @@ from bakery.aws import amis, instances, tags
 from bakery.core import progress
 from bakery.core.files import Json
 
-KINDS = ("instance", "image", "snapshot", "address", "placement group", "key pair", "launch template", "security group")
+KINDS = (
+    "instance",
+    "image",
+    "snapshot",
+    "volume",
+    "address",
+    "placement group",
+    "key pair",
+    "launch template",
+    "security group",
+)
 
 # Says whether an AMI or a snapshot belongs to a registered image. Only the registry can tell.
 IsRegistered = Callable[[aws.Cloud, Json], bool]
@@ -46,6 +56,7 @@ def find(cloud: aws.Cloud, wanted: dict[str, Any], is_registered: IsRegistered =
     found = _leftovers("instance", "InstanceId", instances.matching(cloud, wanted))
     found += _leftovers("image", "ImageId", unfinished)
     found += _leftovers("snapshot", "SnapshotId", _orphans(cloud, wanted, is_registered))
+    found += _leftovers("volume", "VolumeId", _swapped_volumes(cloud, wanted))
     found += _leftovers("address", "AllocationId", ec2.describe_addresses(Filters=marks)["Addresses"])
     found += _leftovers("placement group", "GroupName", ec2.describe_placement_groups(Filters=marks)["PlacementGroups"])
     found += _leftovers("key pair", "KeyName", ec2.describe_key_pairs(Filters=marks)["KeyPairs"])
@@ -59,6 +70,15 @@ def find(cloud: aws.Cloud, wanted: dict[str, Any], is_registered: IsRegistered =
 def _leftovers(kind: str, id_key: str, listing: Iterable[Mapping[str, Any]]) -> list[Leftover]:
     going = ("deleting", "deleted", "deregistered")
     return [Leftover(kind, raw[id_key], dict(raw)) for raw in listing if raw.get("State") not in going]
+
+
+def _swapped_volumes(cloud: aws.Cloud, wanted: dict[str, Any]) -> list[Json]:
+    """The volumes that swaps have made or kept. Any other goes with its instance, unless somebody chose to save it."""
+    marks = aws.filters({**wanted, f"tag:{tags.ROLE}": tags.SWAPPED})
+    # The first release's launch policy denies this call, and a swap too.
+    with aws.tolerating(*aws.DENIED):
+        return list(cloud.pages("ec2", "describe_volumes", "Volumes", Filters=marks))
+    return []
 
 
 def unready_images(cloud: aws.Cloud, wanted: dict[str, Any]) -> list[Json]:

@@ -10,9 +10,9 @@ from bakery.core import progress
 from bakery.core.errors import BakeryError
 
 # EC2 refuses to remove these until their instances have ended.
-_NEEDED_BY_INSTANCES = ("address", "placement group", "security group")
-# AuthFailure is how EC2 refuses an address that is still attached.
-_IN_USE = ("DependencyViolation", "InUse", "AuthFailure")
+_NEEDED_BY_INSTANCES = ("volume", "address", "placement group", "security group")
+# AuthFailure is how EC2 refuses an address that is still attached, and IncorrectState a volume that is changing.
+_IN_USE = ("DependencyViolation", "InUse", "AuthFailure", "IncorrectState")
 _IDS_IN_A_FILTER = 100
 
 
@@ -183,6 +183,7 @@ class Removal:
             "instance": lambda: self._terminate([item.id]),
             "image": lambda: amis.deregister(self.cloud, item.raw or {"ImageId": item.id}),
             "snapshot": lambda: ec2.delete_snapshot(SnapshotId=item.id),
+            "volume": lambda: ec2.delete_volume(VolumeId=item.id),
             "address": lambda: ec2.release_address(AllocationId=item.id),
             "placement group": lambda: ec2.delete_placement_group(GroupName=item.id),
             "key pair": lambda: ec2.delete_key_pair(KeyName=item.id),

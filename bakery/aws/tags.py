@@ -45,12 +45,16 @@ FIRST_RANK = "bakery:first-rank"  # of the node's group; its launch index gives 
 SIZE = "bakery:size"
 GPUS = "bakery:gpus"
 TTL = "bakery:ttl"
+SWAPPING = "bakery:swapping"  # the AMI of a swap that has not finished
+ORIGINAL = "bakery:original"  # the root volume that it had when it was borrowed, and that volume's image
 OPTION = "bakery:option:"  # followed by the name of an option of the launch
 
 BUILDING = "building"
 COPYING = "copying"
 READY = "ready"
 TRIAL = "trial"
+# The role of a root volume that a swap has made or kept.
+SWAPPED = "swapped"
 
 
 def of(resource: Json) -> dict[str, str]:

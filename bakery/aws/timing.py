@@ -21,6 +21,7 @@ class Timing:
     state_pause: float  # the longest pause between two questions about an instance's state
     longest_boot: int  # until a running instance lets us log in
     longest_stop: float
+    longest_replacement: float  # of a root volume
     renewal_grace: int  # for `cluster start` to renew the limit of a node that has booted without cloud-init
     longest_silence: int  # after this, an SSH connection counts as lost
     gpu_pause: float  # between two probes of a node's GPUs
@@ -48,6 +49,7 @@ ON_AWS = Timing(
     state_pause=5,
     longest_boot=20 * _MINUTE,
     longest_stop=2 * _HOUR,
+    longest_replacement=30 * _MINUTE,
     renewal_grace=3 * _MINUTE,
     longest_silence=2 * _MINUTE,
     gpu_pause=5,
@@ -70,6 +72,7 @@ ON_LOCAL_CLOUD = Timing(
     state_pause=0.2,
     longest_boot=90,
     longest_stop=90,
+    longest_replacement=3 * _MINUTE,
     renewal_grace=15,
     longest_silence=20,
     gpu_pause=0.5,

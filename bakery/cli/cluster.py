@@ -146,6 +146,7 @@ def ls(mine: Annotated[bool, typer.Option("--mine", help="Only your own.")] = Fa
     for state in launched:
         if state.is_overdue:
             progress.warn(f"{state.name} still runs after its limit, {state.expires}. `bakery sweep --yes` ends it.")
+        _warn_of_kept_disks(state)
 
 
 @command(commands, "exec")
@@ -271,6 +272,32 @@ def adopt(
 
     state, stored = adoption.describe_hosts(this.settings(), name, hosts, private or (), user, key, port, gpus)
     _show(Cluster.of_hosts(state, stored))
+
+
+@command(commands)
+def swap(
+    name: Name,
+    image: Annotated[str, typer.Option("--image", metavar="IMAGE", help="The image to put on the nodes.")],
+    yes: Yes = False,
+    owner: Owner = None,
+) -> None:
+    """Put another image on the same instances. The files on their root disks are lost."""
+    cluster = find(name, owner)
+    # A script that names the image has said what it wants, so only a person is asked.
+    if sys.stdin.isatty():
+        confirm(f"Replace the root disks of the {len(cluster.nodes)} nodes of {name}, and lose their files?", yes)
+    cluster.swap(image)
+    _show(cluster)
+    _warn_of_kept_disks(cluster.found)
+
+
+def _warn_of_kept_disks(state: "ClusterState") -> None:
+    from bakery.cluster.swap import steps
+    from bakery.core import progress
+
+    if state.kept_image:
+        hint = steps.put_back_hint(state.name, state.kept_image)
+        progress.warn(f"A gate or bisection has set the disks of {state.name} aside. If it is over, {hint}")
 
 
 @command(commands)

@@ -1,13 +1,14 @@
 """A cluster to work with, launched or adopted."""
 
 import shutil
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
 from bakery import aws, remote
-from bakery.aws import instances, lease, tags
+from bakery.aws import instances, lease, originals, tags
 from bakery.cluster import (
     adoption,
     directory,
@@ -22,6 +23,7 @@ from bakery.cluster import (
     wiring,
 )
 from bakery.cluster.model import ClusterSpec, ClusterState
+from bakery.cluster.swap import replacement, rules, steps
 from bakery.core import interrupts, progress, times
 from bakery.core.errors import BadInput, BakeryError, suggest
 from bakery.core.files import Json
@@ -48,6 +50,7 @@ class Cluster:
         self.found = found
         self.fleet = fleet or Fleet()
         self._signals = ExitStack()
+        self._loan: steps.Loan | None = None
 
     @classmethod
     def up(cls, cloud: aws.Cloud, spec: ClusterSpec) -> Self:
@@ -74,9 +77,10 @@ class Cluster:
             lifetime.admit_caller(self.cloud, instances.describe(self.cloud, [self.nodes[0].id])[0])
             self.exec("true")
             reuse.apply_limit(self.cloud, self.fleet, self.found, spec)
-            gpu_wait.await_usable(self.cloud, self.fleet, self.found)
+            if spec.await_gpus:
+                gpu_wait.await_usable(self.cloud, self.fleet, self.found)
         else:
-            self.start(spec.ttl)
+            self._start(spec.ttl, spec.await_gpus)
         changed = reuse.apply_the_rest(self.cloud, self.fleet, self.found, spec)
         if changed:
             self._refresh(lambda raw: changed.items() <= tags.of(raw).items())
@@ -174,6 +178,8 @@ class Cluster:
         if on is None and lost_ranks:
             ranks = ", ".join(f"rank {rank}" for rank in sorted(lost_ranks))
             raise BakeryError(f"{self.name} has lost {ranks}.", "Choose the others with --on, or launch it again.")
+        if on is None and self.found.is_half_swapped:
+            raise BakeryError(replacement.mending(self.found), "Until then, choose its nodes with --on.")
         self._require_key()
         if on is None:
             return list(self.nodes)
@@ -263,13 +269,79 @@ class Cluster:
     @aws.explained()
     def start(self, ttl: str | None = None) -> None:
         """Start the nodes, with a new time limit. The default is that of the launch."""
+        self._start(ttl, await_gpus=True)
+
+    def _start(self, ttl: str | None, await_gpus: bool) -> None:
         self._require_key()  # without it, the nodes would start and could not be told of their limit
-        lifetime.start(self.cloud, self.fleet, self.found, ttl)
+        lifetime.start(self.cloud, self.fleet, self.found, ttl, await_gpus)
 
         def has_started(raw: Json) -> bool:
             return directory.is_reachable(self.cloud, raw) and tags.EXPIRES in tags.of(raw)
 
         self._refresh(has_started)
+
+    def swap(self, image: Image | str, *, await_gpus: bool = True, reversible: bool = False) -> None:
+        """Put another image on the same instances, and wait until they are ready. Their root disks' files are lost.
+
+        Raises SwapRefused if no node was changed, as for an image that could not be swapped back although it must be
+        `reversible`. After NoCapacity or NodeFailure the cluster is half-swapped, which another swap mends.
+        """
+        with rules.refusing():
+            if self.found.lease is None:
+                raise BadInput(f"{self.name} is adopted, so its hosts' disks are not bakery's to replace.")
+            self._require_key()
+            if isinstance(image, str):
+                image = resolve.resolve(self.cloud, image)
+        ami_id = image.ami_id
+        with progress.step(f"Swap {self.name} to {image.name}"), self._changing_disks(ami_id):
+            steps.run(self.cloud, self.fleet, self.found, steps.Swap(image, await_gpus, reversible, self._loan))
+
+    @contextmanager
+    def borrowed(self) -> Iterator[None]:
+        """Keep the root volumes that the block's first swap replaces, and put them back however the block ends."""
+        if self._loan:  # the outer block puts them back
+            yield
+            return
+        loan = self._loan = steps.Loan()
+        try:
+            with interrupts.interruptible():
+                yield
+        except BaseException:
+            try:
+                self._end_loan(loan)
+            except BakeryError as error:
+                progress.warn(f"{error.message} {error.remedy}")
+            raise
+        self._end_loan(loan)
+
+    def _end_loan(self, loan: steps.Loan) -> None:
+        self._loan = None
+        if loan.original is None:
+            return
+        try:
+            with progress.step(f"Give {self.name} its own disks back"), self._changing_disks(loan.original.ami_id):
+                steps.end_loan(self.cloud, self.fleet, self.found)
+        except aws.FAILURES as error:
+            cause = f"{self.name} has not got its own disks back. {aws.explain(error).message}"
+            raise BakeryError(cause, steps.put_back_hint(self.name, loan.original.image)) from error
+
+    @contextmanager
+    def _changing_disks(self, ami_id: str) -> Iterator[None]:
+        """Wrap a change to this AMI, after which `found` is up to date whether or not it has worked."""
+        assert self.found.lease
+
+        def has_it(raw: Json) -> bool:
+            return originals.running_ami(raw) == ami_id and tags.SWAPPING not in tags.of(raw)
+
+        with aws.explained(), interrupts.interruptible(), lease.locked(self.cloud.settings, self.found.lease):
+            try:
+                yield
+            except rules.SwapRefused:
+                raise
+            except BaseException:
+                self.found = replace(self.found, image=None, ami_id=None, is_half_swapped=True)
+                raise
+            self._refresh(has_it)
 
     def _refresh(self, has_changed: Callable[[Json], bool]) -> None:
         """Look at the nodes again, once a listing shows our change on each."""

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from bakery import aws
-from bakery.aws import instances, lag, lease, network, prices, tags
+from bakery.aws import instances, lag, lease, network, originals, prices, tags
 from bakery.cluster.model import ClusterState
 from bakery.core import files, progress, times
 from bakery.core.errors import BadInput
@@ -155,6 +155,9 @@ def of_instances(cloud: aws.Cloud, described: list[Json]) -> ClusterState:
     marks = tags.of(first)
     folder = lease.folder(cloud.settings, marks[tags.LEASE])
     nodes = [_node(cloud, raw, folder) for raw in described]
+    ami_ids = {originals.running_ami(raw) for raw in described}
+    is_half_swapped = len(ami_ids) > 1 or any(tags.SWAPPING in tags.of(raw) for raw in described)
+    kept = [original for raw in described if (original := originals.waiting(raw))]
     return ClusterState(
         name=marks[tags.CLUSTER],
         owner=marks[tags.OWNER],
@@ -162,8 +165,8 @@ def of_instances(cloud: aws.Cloud, described: list[Json]) -> ClusterState:
         folder=folder,
         created=times.iso(min(raw["LaunchTime"] for raw in described)),
         lease=marks[tags.LEASE],
-        image=marks[tags.IMAGE],
-        ami_id=first["ImageId"],
+        image=None if is_half_swapped else marks[tags.IMAGE],
+        ami_id=None if is_half_swapped else originals.running_ami(first),
         zone=first["Placement"]["AvailabilityZone"],
         size=int(marks[tags.SIZE]),
         spot=first.get("InstanceLifecycle") == "spot",
@@ -171,6 +174,8 @@ def of_instances(cloud: aws.Cloud, described: list[Json]) -> ClusterState:
         ttl=marks[tags.TTL],
         expires=marks.get(tags.EXPIRES),
         options={key.removeprefix(tags.OPTION): value for key, value in marks.items() if key.startswith(tags.OPTION)},
+        is_half_swapped=is_half_swapped,
+        kept_image=kept[0].image if kept else None,
     )
 
 

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable
 
-from bakery import aws
+from bakery import aws, remote
 from bakery.aws import lag, network, tags
 from bakery.aws.network import Subnet
 from bakery.cluster import SCRIPTS
-from bakery.cluster.model import check_name
-from bakery.core import shell, waiting
+from bakery.cluster.model import ClusterState, check_name
+from bakery.core import progress, shell, waiting
 from bakery.core.errors import BadInput, BakeryError
 from bakery.core.files import Json
+from bakery.remote.fleet import Fleet
+from bakery.remote.node import Node
 
 MOUNT_POINT = "/efs"
 _NFS_PORT = 2049
@@ -94,3 +96,15 @@ def _create_mount_target(cloud: aws.Cloud, file_system: str, subnet: Subnet, gro
 def mount_script(address: str) -> str:
     """The script that mounts the file system at this address on a node."""
     return shell.script(SCRIPTS / "mount-efs.sh", address=address, mount_point=MOUNT_POINT)
+
+
+def mount(fleet: Fleet, cluster: ClusterState, address: str) -> None:
+    """Mount the file system at this address on each node."""
+    progress.detail("Mounting EFS")
+    remote.require(fleet.run(dict.fromkeys(cluster.nodes, mount_script(address))), "Mounting EFS")
+
+
+def mounted_address(fleet: Fleet, node: Node) -> str | None:
+    """The address of the file system that `mount` has given a node, if it has one and answers."""
+    [outcome] = fleet.run({node: f"sed -n 's|^\\([0-9.]*\\):/ {MOUNT_POINT} nfs4 .*|\\1|p' /etc/fstab"})
+    return outcome.stdout.strip() or None

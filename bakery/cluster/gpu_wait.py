@@ -60,4 +60,5 @@ def _failure(outcomes: list[Outcome], when: str) -> remote.NodeFailure:
         f"The GPUs cannot be used{when}: {'; '.join(reasons)}.",
         "Correct the image's driver or `targets`. With BAKERY_GPU_WAIT=off a cluster comes up anyway, for a look.",
         process.tail(outcomes[0].stderr),
+        ranks=[outcome.node.rank for outcome in outcomes],
     )

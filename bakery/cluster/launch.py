@@ -3,10 +3,10 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from bakery import aws, remote
+from bakery import aws
 from bakery.aws import instances, keys, lag, network, tags, vpc
 from bakery.aws.network import Subnet
-from bakery.cluster import directory, efs, lifetime, namesakes, request, wiring
+from bakery.cluster import directory, efs, gpu_wait, lifetime, namesakes, request, wiring
 from bakery.cluster.launch_plan import LaunchPlan
 from bakery.cluster.model import ClusterState
 from bakery.core import progress
@@ -152,10 +152,11 @@ def _run_in(plan: LaunchPlan, subnet: Subnet, security_group: str, public: bool)
 def _prepare(plan: LaunchPlan, fleet: Fleet, cluster: ClusterState, efs_address: str | None) -> None:
     """Make running nodes ready for work."""
     wiring.await_first_boot(plan.cloud, fleet, cluster)
+    if plan.spec.await_gpus:
+        gpu_wait.await_usable(plan.cloud, fleet, cluster)
     wiring.wire(fleet, cluster)
     if efs_address:
-        progress.detail("Mounting EFS")
-        remote.require(fleet.run(dict.fromkeys(cluster.nodes, efs.mount_script(efs_address))), "Mounting EFS")
+        efs.mount(fleet, cluster, efs_address)
     if plan.spec.warm:
         wiring.warm(fleet, cluster)
     if plan.spec.setup:

@@ -11,6 +11,7 @@ from bakery.core import interrupts, progress, times
 from bakery.core.errors import BadInput, BakeryError
 from bakery.core.files import Json
 from bakery.remote.fleet import Fleet
+from bakery.remote.node import Node
 
 
 def _resources(cloud: aws.Cloud, cluster: ClusterState) -> list[str]:
@@ -26,14 +27,17 @@ def _untag_deadline(cloud: aws.Cloud, cluster: ClusterState) -> None:
     cloud.ec2.delete_tags(Resources=_resources(cloud, cluster), Tags=[{"Key": tags.EXPIRES}])
 
 
+def limit_script(cloud: aws.Cloud, node: Node, expires: datetime) -> str:
+    """The script that gives a running node this limit, unless its user data holds a later one."""
+    arming = deadline.arming_command(node.id, times.iso(expires), cloud.timing.renewal_grace)
+    return f"{deadline.postponing_command(node.id, expires)} && {arming}"
+
+
 def _move_deadline(
     cloud: aws.Cloud, fleet: Fleet, cluster: ClusterState, expires: datetime, patience: float = 0
 ) -> None:
     """Tell the running nodes of a later deadline. Each is armed again, since it may have booted without cloud-init."""
-    scripts = {}
-    for node in cluster.nodes:
-        arming = deadline.arming_command(node.id, times.iso(expires), cloud.timing.renewal_grace)
-        scripts[node] = f"{deadline.postponing_command(node.id, expires)} && {arming}"
+    scripts = {node: limit_script(cloud, node, expires) for node in cluster.nodes}
     remote.require(fleet.run(scripts, patience=patience), "Setting the time limit")
 
 
@@ -115,7 +119,7 @@ def admit_caller(cloud: aws.Cloud, raw: Json) -> None:
     network.allow_ssh(cloud, raw["SecurityGroups"][0]["GroupId"], subnet)
 
 
-def start(cloud: aws.Cloud, fleet: Fleet, cluster: ClusterState, ttl: str | None) -> None:
+def start(cloud: aws.Cloud, fleet: Fleet, cluster: ClusterState, ttl: str | None, await_gpus: bool = True) -> None:
     """Start the nodes that are stopped, and give all a new time limit."""
     expires = times.now() + times.parse_duration(ttl or cluster.ttl)
     if cluster.expires and cluster.is_timed:  # a running node's user data holds the old limit, which can only be raised
@@ -138,6 +142,8 @@ def start(cloud: aws.Cloud, fleet: Fleet, cluster: ClusterState, ttl: str | None
         started = directory.of_instances(cloud, running)
         _move_deadline(cloud, fleet, started, expires, patience=cloud.timing.longest_boot)
         _end_at_power_off(cloud, started)
+        if not await_gpus:
+            return
         try:
             gpu_wait.await_usable(cloud, fleet, started)
         except BakeryError as error:

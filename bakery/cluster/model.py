@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from pathlib import Path
 
 from bakery.core import times
@@ -65,6 +66,7 @@ class ClusterSpec:
     ttl: str | None = None
     efs: str | None = None
     warm: bool | None = None
+    await_gpus: bool = True  # False for a caller that looks at the GPUs itself
 
     def __post_init__(self) -> None:
         check_name(self.name)
@@ -94,7 +96,7 @@ class ClusterState:
     folder: Path  # on this machine: its key, and the host keys seen so far
     created: str
     lease: str | None = None  # None if adopted
-    image: str | None = None
+    image: str | None = None  # None if it is adopted or half-swapped, as is `ami_id`
     ami_id: str | None = None
     zone: str | None = None
     size: int = 0  # as launched
@@ -103,6 +105,8 @@ class ClusterState:
     ttl: str = DEFAULT_TTL
     expires: str | None = None  # None if it is stopped or adopted
     options: Mapping[str, str] = field(default_factory=dict, hash=False)  # as `options.recorded` gave them
+    is_half_swapped: bool = False  # a swap is under way, has failed or was cut short
+    kept_image: str | None = None  # the image of the disks that wait for it while it is borrowed
 
     @property
     def ids(self) -> list[str]:
@@ -111,7 +115,7 @@ class ClusterState:
 
     @property
     def state(self) -> str:
-        """The state that all nodes share, or else `adopted`, `degraded` or `starting`."""
+        """The state that all nodes share, or else `adopted`, `degraded`, `starting` or `half-swapped`."""
         if self.lease is None:
             return "adopted"
         states = {node.state for node in self.nodes}
@@ -119,7 +123,15 @@ class ClusterState:
             return "degraded"
         if not self.ready:
             return "starting"
+        if self.is_half_swapped and self.nodes[0].state == "running":
+            return "half-swapped"
         return self.nodes[0].state
+
+    @property
+    def limit(self) -> datetime:
+        """The time limit of a cluster that has one."""
+        assert self.expires
+        return times.parse_instant(self.expires)
 
     @property
     def is_timed(self) -> bool:
@@ -150,6 +162,7 @@ class ClusterState:
             "state": self.state,
             "image": self.image,
             "ami_id": self.ami_id,
+            "kept_image": self.kept_image,
             "zone": self.zone,
             "spot": self.spot,
             "expires": self.expires,

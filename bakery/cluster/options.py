@@ -9,7 +9,7 @@ from bakery.aws import tags
 from bakery.cluster.model import ClusterSpec, ClusterState
 from bakery.core import times
 
-# Each field of ClusterSpec is in one of these three.
+# Each field of ClusterSpec is in one of these four.
 # They say which cluster is meant, and which nodes it must have.
 IDENTIFYING = ("name", "image", "groups")
 # Only a launch can set them, so another value is refused. Each has its flag.
@@ -25,6 +25,8 @@ FIXED = {
 }
 # Another value is applied to the nodes.
 APPLIED = ("ttl", "setup", "warm")
+# They say what to wait for, and nothing about the nodes.
+WAITS = ("await_gpus",)
 
 # The nodes show these without a tag for the option.
 _EVIDENT = ("zone", "spot", "ttl")

@@ -16,8 +16,11 @@ from bakery.remote.fleet import Fleet
 def refuse_if_different(cloud: aws.Cloud, cluster: ClusterState, spec: ClusterSpec, image: Image) -> None:
     """Raise unless the cluster that has this name already is, or can become, the one that the spec asks for."""
     remedy = f"Use another name, or end it first: `bakery cluster down {cluster.name}`."
+    swapping = f"`bakery cluster swap {cluster.name} --image {image.name}` replaces its disks."
+    if cluster.is_half_swapped:
+        raise BakeryError(f"The cluster {cluster.name} exists, and is half-swapped.", swapping)
     if cluster.ami_id != image.ami_id:
-        raise BadInput(f"The cluster {cluster.name} exists, with the image {cluster.image}.", remedy)
+        raise BadInput(f"The cluster {cluster.name} exists, with the image {cluster.image}.", f"{remedy} {swapping}")
     if len(cluster.nodes) != cluster.size:
         cause = f"The cluster {cluster.name} has only {len(cluster.nodes)} of its {cluster.size} nodes."
         raise BakeryError(cause, remedy)

@@ -3,8 +3,8 @@
 import shlex
 
 from bakery import aws, remote
-from bakery.aws import deadline, instances, keys
-from bakery.cluster import SCRIPTS, formats, gpu_wait, jobs
+from bakery.aws import instances, keys
+from bakery.cluster import SCRIPTS, formats, jobs, lifetime
 from bakery.cluster.model import ClusterState
 from bakery.core import files, progress, shell
 from bakery.core.errors import BakeryError
@@ -14,6 +14,8 @@ from bakery.remote.node import Node
 
 _LOGIN_ROUND = 15  # seconds
 _LONGEST_USER_DATA = 2 * 3600
+# A file in the cluster's folder on this machine.
+_SETUP = "setup"
 
 
 def folder_on_nodes(cluster: ClusterState) -> str:
@@ -27,7 +29,7 @@ def _mark(cluster: ClusterState) -> str:
 
 
 def await_first_boot(cloud: aws.Cloud, fleet: Fleet, cluster: ClusterState) -> None:
-    """Wait until each node lets us in, has run its user data, and can use its GPUs."""
+    """Wait until each node lets us in, has its time limit, and has run its user data."""
     progress.detail("Waiting for SSH and user data")
     scripts = {node: _first_login(cloud, cluster, node) for node in cluster.nodes}
     # In rounds, so that a node that has died is not waited for.
@@ -45,14 +47,14 @@ def await_first_boot(cloud: aws.Cloud, fleet: Fleet, cluster: ClusterState) -> N
         # If no node answers, it may as well be this machine's network.
         if all(outcome.lost for outcome in outcomes):
             raise
-        raise remote.NodeFailure(error.message, error.remedy, error.details) from None
-    gpu_wait.await_usable(cloud, fleet, cluster)
+        # The loss of one node stops the others' scripts, which is no fault of theirs.
+        ranks = [outcome.node.rank for outcome in outcomes if outcome.lost or outcome.exit_code]
+        raise remote.NodeFailure(error.message, error.remedy, error.details, ranks) from None
 
 
 def _first_login(cloud: aws.Cloud, cluster: ClusterState, node: Node) -> str:
     """The script that makes sure of the node's time limit, and then waits for cloud-init."""
-    assert cluster.expires
-    arming = deadline.arming_command(node.id, cluster.expires, cloud.timing.renewal_grace)
+    arming = lifetime.limit_script(cloud, node, cluster.limit)
     return f"{arming} || exit\n{ssh.AWAIT_FIRST_BOOT}\n{shell.script(SCRIPTS / 'boot-errors.sh')}"
 
 
@@ -111,9 +113,16 @@ def was_set_up_with(fleet: Fleet, cluster: ClusterState, text: str) -> bool:
     return all(outcome.ok for outcome in fleet.run(dict.fromkeys(cluster.nodes, script)))
 
 
+def last_setup(cluster: ClusterState) -> str | None:
+    """The last set-up script that this machine has given the nodes."""
+    path = cluster.folder / _SETUP
+    return files.read_text(path) if path.exists() else None
+
+
 def run_setup(fleet: Fleet, cluster: ClusterState, text: str) -> None:
-    """Run the user's set-up script on each node, with a job's variables."""
+    """Run the user's set-up script on each node, with a job's variables, and keep it here for a swap."""
     progress.detail("Running the set-up script")
+    files.write_atomic(cluster.folder / _SETUP, text, 0o600)
     command = shell.script(SCRIPTS / "setup.sh", folder=folder_on_nodes(cluster), text=text)
     scripts = {node: jobs.script(cluster, node, command) for node in cluster.nodes}
     remote.require(fleet.run(scripts), "The set-up script")

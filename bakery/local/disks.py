@@ -108,9 +108,15 @@ class Disks:
             target.mkdir()
         threading.Thread(target=os.sync, daemon=True).start()
 
-    def discard(self, instance_id: str) -> None:
-        """Delete an instance's disk, in the background."""
-        self._throw_away(self.root / "disks" / instance_id)
+    def hand_over(self, holder: str, new_holder: str) -> None:
+        """Move a disk between an instance that is halted and a detached volume. One that never booted has no files."""
+        disk = self.root / "disks" / holder
+        if disk.exists():
+            disk.rename(self.root / "disks" / new_holder)
+
+    def discard(self, holder: str) -> None:
+        """Delete the disk of an instance or of a detached volume, in the background."""
+        self._throw_away(self.root / "disks" / holder)
 
     def keep_only(self, used: Collection[str]) -> None:
         """Delete every layer that is neither a base nor among `used`, in the background."""

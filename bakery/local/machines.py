@@ -46,6 +46,10 @@ def is_virtual(instance: Resource) -> bool:
     return tags.OWN_KERNEL in tags.of(instance.data)
 
 
+def root_volume_id(instance: Resource) -> str:
+    return str(instance.data["BlockDeviceMappings"][0]["Ebs"]["VolumeId"])
+
+
 def loopback_address() -> str:
     """A new public address. It is random, so that two clouds on one machine do not meet."""
     return "127." + ".".join(str(2 + secrets.randbelow(250)) for _ in range(3))
@@ -101,6 +105,50 @@ class Machines:
 
         return self._enqueue(instance, work)
 
+    def replace_root(
+        self, instance: Resource, volume: Resource, keep: bool, exchanged: Callable[[], None]
+    ) -> Future[None]:
+        """Reboot an instance on another volume. `exchanged` is called under the store's lock, before the boot."""
+
+        def work(instance: Resource) -> None:
+            if state(instance) != "running":
+                return
+            self._halt(instance, grace=30 if keep else 0)
+            with self.store.lock:
+                self._detach_root(instance, keep)
+                self._attach_root(instance, volume)
+                exchanged()
+                self.collect_layers()
+            self._boot(instance)
+
+        return self._enqueue(instance, work)
+
+    def _detach_root(self, instance: Resource, keep: bool) -> None:
+        volume = self.store.get("volume", root_volume_id(instance))
+        assert volume
+        self.disks.hand_over(instance.id, volume.id)
+        zone = instance.data["Placement"]["AvailabilityZone"]  # the first release stored none for a volume
+        volume.data.update(State="available", Attachments=[], AvailabilityZone=zone)
+        volume.private.update(layers=instance.private["layers"], disk=instance.private["disk"])
+        self.store.save(volume)
+        if not keep:
+            self.store.remove(volume)
+            self.disks.discard(volume.id)
+
+    def _attach_root(self, instance: Resource, volume: Resource) -> None:
+        self.disks.hand_over(volume.id, instance.id)
+        instance.private.update(layers=volume.private.pop("layers"), disk=volume.private.pop("disk"))
+        instance.data["BlockDeviceMappings"][0]["Ebs"]["VolumeId"] = volume.id
+        volume.data["Attachments"] = [{"InstanceId": instance.id, "Device": instance.data["RootDeviceName"]}]
+        self.store.save(instance)
+        self.store.save(volume)
+
+    def delete_volume(self, volume: Resource) -> None:
+        """Delete a volume that is detached, with its files."""
+        self.store.remove(volume)
+        self.disks.discard(volume.id)
+        self.collect_layers()
+
     def snapshot(self, instance: Resource, reboot: bool, done: Callable[[list[str] | None], None]) -> None:
         """Freeze an instance's disk. `done` is called under the store's lock with the layers, or None on failure."""
 
@@ -145,8 +193,8 @@ class Machines:
         self.store.save(instance)
 
     def collect_layers(self) -> None:
-        """Delete the layers that no snapshot or instance needs."""
-        holders = [*self.store.all("snapshot"), *self.live()]
+        """Delete the layers that no snapshot, instance or detached volume needs."""
+        holders = [*self.store.all("snapshot"), *self.live(), *self.store.all("volume")]
         self.disks.keep_only({layer for holder in holders for layer in holder.private.get("layers", [])})
 
     def resume(self) -> None:
@@ -251,7 +299,7 @@ class Machines:
     def _await_sshd(self, instance: Resource, pid: int) -> None:
         """Wait for sshd, within reason, since Packer pauses for seconds if its first try fails."""
         deadline = time.monotonic() + (_VM_SSH_WAIT if is_virtual(instance) else _SSH_WAIT)
-        while time.monotonic() < deadline and state(instance) == "pending" and os.path.exists(f"/proc/{pid}"):
+        while time.monotonic() < deadline and state(instance) in _ON and os.path.exists(f"/proc/{pid}"):
             with suppress(OSError), socket.create_connection(self._sshd[instance.id], timeout=2) as sshd:
                 if sshd.recv(4) == b"SSH-":
                     return
@@ -318,7 +366,7 @@ class Machines:
             self.collect_layers()
 
     def _release_volume(self, instance: Resource) -> None:
-        volume = self.store.get("volume", instance.data["BlockDeviceMappings"][0]["Ebs"]["VolumeId"])
+        volume = self.store.get("volume", root_volume_id(instance))
         if volume is None:
             return
         if instance.private["disk"].get("DeleteOnTermination"):

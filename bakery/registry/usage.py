@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from bakery import aws
+from bakery.aws import originals, tags
 from bakery.registry import pointers
 from bakery.registry.parameters import Parameters
 
@@ -61,4 +62,9 @@ def _instances(cloud: aws.Cloud) -> Iterator[tuple[str, str]]:
     alive = aws.filters({"instance-state-name": _ALIVE})
     for reservation in cloud.pages("ec2", "describe_instances", "Reservations", Filters=alive, MaxResults=1000):
         for instance in reservation["Instances"]:
-            yield instance["ImageId"], f"{instance['State']['Name']} instance {instance['InstanceId']}"
+            user = f"{instance['State']['Name']} instance {instance['InstanceId']}"
+            if original := originals.waiting(instance):
+                yield original.ami_id, f"the original disk of {user}"
+            if coming := tags.of(instance).get(tags.SWAPPING):
+                yield coming, f"a swap of {user}"
+            yield originals.running_ami(instance), user

@@ -5,7 +5,7 @@ import shlex
 import threading
 import weakref
 from collections import deque
-from collections.abc import Callable, Coroutine, Iterator, Mapping
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -55,7 +55,11 @@ class Outcome:
 
 
 class NodeFailure(BakeryError):
-    """Something went wrong on a node, and not here or at AWS."""
+    """Something went wrong on a node, and not here or at AWS. `ranks` are the nodes that it is about, if known."""
+
+    def __init__(self, message: str, remedy: str = "", details: str = "", ranks: Iterable[int] = ()) -> None:
+        super().__init__(message, remedy, details)
+        self.ranks = tuple(ranks)
 
 
 def require(outcomes: list[Outcome], what: str, shown: bool = False) -> list[Outcome]:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from bakery import aws
 from bakery.aws import network
 from bakery.aws.timing import ON_AWS
-from bakery.core import process, times
+from bakery.core import files, process, times
 from bakery.core.errors import BadInput, BakeryError
 from bakery.core.files import Json
 
@@ -86,6 +86,13 @@ class Host:
             if alias == self.alias:
                 return key
         return None
+
+    def forget_key(self) -> None:
+        """Drop the recorded host key, since the host has a new disk. The next login records the new one."""
+        if self.known_hosts is None or not self.known_hosts.exists():
+            return
+        lines = self.known_hosts.read_text(errors="replace").splitlines(keepends=True)
+        files.write_atomic(self.known_hosts, "".join(line for line in lines if line.partition(" ")[0] != self.alias))
 
 
 def _config_path(path: Path) -> str:

@@ -212,7 +212,7 @@ def test_without_the_users_own_it_is_a_plain_boothook():
     "theirs", ["#cloud-config\nruncmd: [echo données]\n", "#!/bin/sh\n--bakery-4f9c1e7a--\nFrom x"]
 )
 def test_the_users_own_follows_ours_unchanged(theirs):
-    expected = [("text/cloud-boothook", deadline.user_data(NOON)), ("text/plain", theirs)]
+    expected = [("text/cloud-boothook", deadline.combined(NOON, None)), ("text/plain", theirs)]
     assert parts(deadline.combined(NOON, theirs)) == expected
 
 

@@ -79,12 +79,13 @@ def in_minutes(minutes):
 
 
 def test_each_field_of_the_spec_is_decided_once():
-    decided = [*options.IDENTIFYING, *options.FIXED, *options.APPLIED]
+    decided = [*options.IDENTIFYING, *options.FIXED, *options.APPLIED, *options.WAITS]
     assert sorted(decided) == sorted(field.name for field in fields(ClusterSpec))
 
 
 def test_an_option_that_is_not_given_can_be_told_from_every_value():
-    assert {field.default for field in fields(ClusterSpec) if field.name not in options.IDENTIFYING} == {None}
+    compared = [*options.FIXED, *options.APPLIED]
+    assert {field.default for field in fields(ClusterSpec) if field.name in compared} == {None}
 
 
 @pytest.mark.parametrize("option", options.FIXED)

@@ -38,6 +38,9 @@ KINDS = {
     "key-pair": Kind("key", "KeyPairInfo", "KeyPairId", "InvalidKeyPair.NotFound"),
     "launch-template": Kind("lt", "LaunchTemplate", "LaunchTemplateId", "InvalidLaunchTemplateId.NotFound"),
     "placement-group": Kind("pg", "PlacementGroup", "GroupId", "InvalidPlacementGroup.Unknown"),
+    "replace-root-volume-task": Kind(
+        "replacevol", "ReplaceRootVolumeTask", "ReplaceRootVolumeTaskId", "InvalidReplaceRootVolumeTaskId.NotFound"
+    ),
     "route-table": Kind("rtb", "RouteTable", "RouteTableId", "InvalidRouteTableID.NotFound"),
     "security-group": Kind("sg", "SecurityGroup", "GroupId", "InvalidGroup.NotFound"),
     "snapshot": Kind("snap", "Snapshot", "SnapshotId", "InvalidSnapshot.NotFound"),

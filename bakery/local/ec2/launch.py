@@ -39,7 +39,8 @@ def _invalid(message: str) -> Refusal:
     return Refusal("InvalidParameterCombination", message)
 
 
-def _image(call: Call, instance_type: Json) -> Resource:
+def bootable_image(call: Call, instance_type: Json) -> Resource:
+    """The image that the request names. Raises unless this type can boot it on this machine."""
     image_id = call.need("ImageId")
     if image_id.startswith("resolve:ssm:"):
         image_id = call.parameter(call.caller, image_id.removeprefix("resolve:ssm:"))
@@ -178,7 +179,7 @@ def _check(call: Call, digest: str) -> _Request:
     if len(args.get("ClientToken", "")) > 64 or len(base64.b64decode(args.get("UserData", ""))) > 16384:
         raise Refusal("InvalidParameterValue", "A client token has 64 characters at most, and user data 16 KB.")
     instance_type = call.offerings.instance_type(call.caller.region, args.get("InstanceType", "m1.small"))
-    image = _image(call, instance_type)
+    image = bootable_image(call, instance_type)
     interfaces = _interfaces(call, instance_type)
     disk = _disk(call, image)
     primary = interfaces[0]
@@ -219,11 +220,11 @@ def _create_instance(call: Call, request: _Request, reservation: str, index: int
     """Store a pending instance, with its volume and its spot request."""
     args = call.args
     image = request.image
-    volume = call.create("volume", _volume(request.disk))
+    root = call.create("volume", {**volume(request.disk), "AvailabilityZone": request.placement["AvailabilityZone"]})
     spot_request_id = None
     if request.market == "spot":
         spot_request_id = call.create("spot-instances-request", {}).id
-    ebs = {"VolumeId": volume.id, "DeleteOnTermination": request.disk.get("DeleteOnTermination")}
+    ebs = {"VolumeId": root.id, "DeleteOnTermination": request.disk.get("DeleteOnTermination")}
     data = {
         **{name: image.data[name] for name in ("ImageId", "Architecture", "EnaSupport", "RootDeviceName")},
         "InstanceType": request.instance_type,
@@ -259,12 +260,13 @@ def _create_instance(call: Call, request: _Request, reservation: str, index: int
         user_data=args.get("UserData", ""),
         shutdown="terminate" if request.market else args.get("InstanceInitiatedShutdownBehavior", "stop"),
     )
-    volume.data["Attachments"] = [{"InstanceId": instance.id, "Device": image.data["RootDeviceName"]}]
-    call.store.save(volume)
+    root.data["Attachments"] = [{"InstanceId": instance.id, "Device": image.data["RootDeviceName"]}]
+    call.store.save(root)
     return instance
 
 
-def _volume(disk: Json) -> Json:
+def volume(disk: Json) -> Json:
+    """A disk as DescribeVolumes shows it while it is attached."""
     same = {name: disk.get(name) for name in ("VolumeType", "Iops", "Throughput", "KmsKeyId", "Encrypted")}
     return {**same, "Size": disk["VolumeSize"], "State": "in-use"}
 

@@ -11,7 +11,7 @@ from werkzeug import Request, Response
 from bakery.catalog.systems import System
 from bakery.core import times
 from bakery.local import bases
-from bakery.local.ec2 import addresses, images, instances, network, offerings, wire  # noqa: F401 (actions)
+from bakery.local.ec2 import addresses, images, instances, network, offerings, root_volumes, wire  # noqa: F401 (actions)
 from bakery.local.ec2.call import ACTIONS, Call
 from bakery.local.ec2.misbehaviour import LISTINGS, Misbehaviour
 from bakery.local.ec2.offerings import Offerings
@@ -51,6 +51,7 @@ class Ec2:
             for instance in self.store.all("instance"):
                 if instance.private.get("ended", long_ago) < long_ago:
                     self.store.remove(instance)
+            root_volumes.settle(self.store)
             self.machines.resume()
 
     def _let_settle(self, ids: list[str]) -> None:

@@ -1,0 +1,117 @@
+"""Having EC2 replace the nodes' root volumes, and telling each new disk of the time limit."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from bakery import aws
+from bakery.aws import instances, root_volumes, tags
+from bakery.cluster import lifetime, wiring
+from bakery.cluster.model import ClusterState
+from bakery.cluster.swap import rules
+from bakery.core import interrupts, progress, waiting
+from bakery.core.errors import BakeryError, NoCapacity
+from bakery.core.files import Json
+from bakery.remote.fleet import Fleet
+from bakery.remote.node import Node
+
+_LOGIN_TIMEOUT = 60
+
+
+def mending(cluster: ClusterState) -> str:
+    """The remedy for a swap that has failed part-way."""
+    return f"{cluster.name} is half-swapped. `bakery cluster swap {cluster.name} --image IMAGE` mends it."
+
+
+def carry_out(
+    cloud: aws.Cloud, fleet: Fleet, cluster: ClusterState, requests: Mapping[str, Json], ssh_user: str
+) -> None:
+    """Make the request of each instance id, and wait for the tasks. The new disks let `ssh_user` in.
+
+    Raises SwapRefused if every node is left with the disk that it had, and NoCapacity after any other failure.
+    """
+    try:
+        # Shielded, so that Ctrl-C leaves all nodes on their way to one image.
+        with interrupts.shielded():
+            tasks, refusal = _start(cloud, requests)
+        if refusal and not tasks:
+            with rules.refusing():
+                raise refusal
+        fleet.close()
+        states = _await_tasks(cloud, fleet, cluster, tasks, ssh_user)
+    except rules.SwapRefused:
+        raise
+    except aws.FAILURES as error:
+        raise NoCapacity(aws.explain(error).message, mending(cluster)) from error
+
+    failed = [node for node in cluster.nodes if states.get(node.id, root_volumes.SUCCEEDED) != root_volumes.SUCCEEDED]
+    cause = f"EC2 could not replace the root volume of {', '.join(map(str, failed))}."
+    if set(states.values()) == {root_volumes.FAILED_HARMLESSLY}:
+        wiring.await_first_boot(cloud, fleet, cluster)
+        remedy = "The nodes were rebooted on the disks that they had. Check that you may use the image's KMS key."
+        raise rules.SwapRefused(cause, remedy)
+    if failed:
+        raise NoCapacity(cause, mending(cluster))
+    if refusal:
+        raise NoCapacity(refusal.message, mending(cluster))
+
+
+def _start(cloud: aws.Cloud, requests: Mapping[str, Json]) -> tuple[set[str], BakeryError | None]:
+    """Start tasks until EC2 refuses one. Gives their ids, and that refusal."""
+    tasks = set()
+    for instance_id, request in requests.items():
+        try:
+            tasks.add(root_volumes.start_task(cloud, instance_id, request))
+        except aws.ClientError as error:
+            # After a fault of the server's, the task may have started all the same.
+            if error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 400) >= 500:
+                raise
+            return tasks, aws.explain(error)
+    return tasks, None
+
+
+def _await_tasks(
+    cloud: aws.Cloud, fleet: Fleet, cluster: ClusterState, task_ids: set[str], ssh_user: str
+) -> dict[str, str]:
+    """Wait for the tasks, and give the state in which each ended, by instance id.
+
+    One task may take minutes longer than another, and a new disk does not wait that long to hear of the limit.
+    """
+    progress.detail("Waiting for EC2 to replace the root volumes")
+    nodes = {node.id: node for node in cluster.nodes}
+    states: dict[str, str] = {}
+    without_limit: set[Node] = set()
+
+    def have_ended() -> bool:
+        for task in root_volumes.tasks(cloud, cluster.ids):
+            node = nodes[task["InstanceId"]]
+            if task["ReplaceRootVolumeTaskId"] in task_ids and node.id not in states and root_volumes.has_ended(task):
+                states[node.id] = task["TaskState"]
+                if task["TaskState"] == root_volumes.SUCCEEDED:
+                    without_limit.add(_on_new_disk(cloud, node, ssh_user))
+        require_alive(cloud, cluster)
+        if len(states) == len(task_ids):
+            return True
+        scripts = {node: lifetime.limit_script(cloud, node, cluster.limit) for node in without_limit}
+        for outcome in fleet.run(scripts, timeout=_LOGIN_TIMEOUT):
+            if outcome.ok:
+                without_limit.remove(outcome.node)
+        return False
+
+    waiting.wait_for(have_ended, "the new root volumes", cloud.timing.longest_replacement, cloud.timing.state_pause)
+    return states
+
+
+def _on_new_disk(cloud: aws.Cloud, node: Node, ssh_user: str) -> Node:
+    """Note that a node has another host key and perhaps another user, and give it as it is reached from now on."""
+    host = node.require_host()
+    host.forget_key()
+    if ssh_user != host.user:
+        cloud.ec2.create_tags(Resources=[node.id], Tags=tags.listed({tags.SSH_USER: ssh_user}))
+    return replace(node, host=replace(host, user=ssh_user))
+
+
+def require_alive(cloud: aws.Cloud, cluster: ClusterState) -> None:
+    """Raise NoCapacity if a node has ended or was stopped."""
+    for raw in instances.describe(cloud, cluster.ids):
+        if raw["State"]["Name"] not in ("pending", "running"):
+            raise NoCapacity(f"{cluster.name} lost a node during the swap: {instances.why_ended(raw)}.")
