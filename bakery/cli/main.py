@@ -6,7 +6,21 @@ import sys
 import traceback
 from collections.abc import Sequence
 
-from bakery.cli import account, baking, bench, ci, cluster, display, docs, experiments, local, outdated, registry, shell  # noqa: F401 (they add their commands)
+from bakery.cli import (  # noqa: F401 (they add their commands)
+    account,
+    baking,
+    bench,
+    ci,
+    cluster,
+    display,
+    docs,
+    experiments,
+    health,
+    local,
+    outdated,
+    registry,
+    shell,
+)
 from bakery.cli.app import app, this
 from bakery.core import interrupts, redact, startup
 from bakery.core.errors import BakeryError
