@@ -1,6 +1,6 @@
 """`bakery.images`, `qualify`, `promote` and `rollback`. The commands of these names take the same steps."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -16,12 +16,12 @@ from bakery.registry.record import Record
 
 if TYPE_CHECKING:
     from bakery.api.cluster import Cluster
-    from bakery.release.gate_run import Qualification
+    from bakery.release.gate_report import GateReport
 
 
 @dataclass(frozen=True)
 class GateResult:
-    """How a gate ended. It is true only if the image passed, so that `if bakery.qualify(...)` means what it says."""
+    """How the gates ended. It is true only if the image passed, so that `if bakery.qualify(...)` means what it says."""
 
     image: Image
     verdict: str  # passed, failed or untested
@@ -32,7 +32,30 @@ class GateResult:
     proves_efa: bool
     promoted: bool
     yielded: str | None  # why a pass was not promoted, although that was asked for
-    _qualification: "Qualification" = field(repr=False, compare=False)
+    bisect: str | None  # the command that finds the cause of a failure
+    _report: "GateReport" = field(repr=False, compare=False)
+
+    @classmethod
+    def _of(cls, report: "GateReport") -> "GateResult":
+        verdict = report.verdict
+        return cls(
+            image=report.image,
+            verdict=verdict.verdict,
+            reasons=tuple(verdict.explanation),
+            warnings=tuple(verdict.warnings),
+            value=verdict.value,
+            unit=verdict.unit,
+            proves_efa=verdict.proves_efa,
+            promoted=report.promoted,
+            yielded=report.yielded,
+            bisect=report.bisect_command,
+            _report=report,
+        )
+
+    @property
+    def gates(self) -> Mapping[str, "GateResult"]:
+        """Each gate's own result, by its name. One that `if_needed` did not run after a failure has none."""
+        return {name: self._of(self._report.of_gate(name)) for name in self._report.gates}
 
     @property
     def passed(self) -> bool:
@@ -43,7 +66,7 @@ class GateResult:
 
     def summary(self) -> Json:
         """What `bakery qualify --json` prints."""
-        return self._qualification.summary()
+        return self._report.summary()
 
 
 def images(recipe: str | None = None, *, all: bool = False, **options: Any) -> list[ListedImage]:
@@ -62,11 +85,13 @@ def qualify(
     capacity_reservation: str | None = None,
     set: str | Sequence[str] = (),
     if_needed: bool = False,
+    gate: str | Sequence[str] = (),
     **options: Any,
 ) -> GateResult:
-    """Run the recipe's gate on an image. A gate that fails, or cannot be run, is a result and raises nothing."""
+    """Run the recipe's gates, or those that `gate` names. One that fails, or cannot be run, raises nothing."""
     from bakery.api.cluster import Cluster
     from bakery.bench.run import Place
+    from bakery.release.qualify import Request
     from bakery.release.qualify import qualify as qualify_image
 
     name, chosen = api.locate(image, options)
@@ -74,21 +99,9 @@ def qualify(
         cloud = api.connect(chosen)
         if isinstance(cluster, str):
             cluster = Cluster.find(chosen, lambda: cloud, cluster)
-        place = Place(zone, spot, capacity_reservation)
-        found = qualify_image(cloud, name, api.overrides(set), cluster, place, promote=promote, again=not if_needed)
-    verdict = found.verdict
-    return GateResult(
-        image=found.image,
-        verdict=verdict.verdict,
-        reasons=tuple(verdict.explanation),
-        warnings=tuple(verdict.warnings),
-        value=verdict.value,
-        unit=verdict.unit,
-        proves_efa=verdict.proves_efa,
-        promoted=found.promoted,
-        yielded=found.yielded,
-        _qualification=found,
-    )
+        names = [gate] if isinstance(gate, str) else gate
+        request = Request(names, api.overrides(set), cluster, Place(zone, spot, capacity_reservation), if_needed)
+        return GateResult._of(qualify_image(cloud, name, request, promote=promote))
 
 
 def promote(image: str | Image, channel: str, *, force: bool = False, reason: str = "", **options: Any) -> MoveResult:

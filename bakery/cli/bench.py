@@ -1,7 +1,7 @@
 """Benchmarks and the gate."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
@@ -10,10 +10,6 @@ from bakery.cli.app import Image, app, command, group, this
 from bakery.cli.baking import Sets
 from bakery.cli.cluster import InstanceType, Reservation, Spot, Zone
 from bakery.core.errors import BadInput, BakeryError, NoCapacity
-
-if TYPE_CHECKING:
-    from bakery.registry.verdicts import NodeCheck
-    from bakery.release.gate_run import Qualification
 
 bench = group("Run benchmarks and read their logs.", app, "bench")
 
@@ -118,47 +114,21 @@ def qualify(
     spot: Spot = False,
     capacity_reservation: Reservation = None,
     sets: Sets = None,
-    if_needed: Annotated[bool, typer.Option("--if-needed", help="Reuse a verdict of the same gate.")] = False,
+    if_needed: Annotated[
+        bool, typer.Option("--if-needed", help="Reuse each verdict that stands, and run no gate after a failure.")
+    ] = False,
+    gate: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Run only this gate; may be repeated. Default: all.")
+    ] = None,
 ) -> None:
-    """Run the recipe's gate on an image. Exits 0 if it passed, 1 if it failed, 3 if it could not be tested."""
+    """Run the recipe's gates on an image. Exits 0 if it passed, 1 if it failed, 3 if it could not be tested."""
     from bakery.bench.run import Place
+    from bakery.cli import gate_text
+    from bakery.release.qualify import Request
     from bakery.release.qualify import qualify as qualify_image
 
-    place = Place(zone, spot, capacity_reservation)
     nodes = clusters.find(cluster) if cluster else None
-    qualification = qualify_image(this.cloud(), image, sets or (), nodes, place, promote=promote, again=not if_needed)
-    this.show(qualification.summary(), _qualification_text(qualification))
-    raise typer.Exit(_EXIT_CODES[qualification.verdict.verdict])
-
-
-def _qualification_text(qualification: "Qualification") -> str:
-    from bakery.bench import curve
-
-    image = qualification.image
-    verdict = qualification.verdict
-    lines = []
-    if qualification.measured:
-        lines.append(curve.of_result(qualification.measured))
-    lines += _check_lines(verdict.checks)
-    lines.append(f"{image.name}: {verdict.verdict}")
-    lines += [f"  {reason}" for reason in verdict.explanation]
-    if qualification.diff:
-        lines.append(qualification.diff.text(brief=True))
-    if qualification.promoted:
-        lines.append(f"{image.recipe}:stable is {image.version}")
-    elif qualification.yielded:
-        lines.append(f"{image.recipe}:stable is not moved")
-    return "\n".join(lines)
-
-
-def _check_lines(checks: "list[NodeCheck]") -> list[str]:
-    """The counts of the image's checks on the gate's nodes, then each one that failed."""
-    from bakery.release import node_checks
-
-    if not checks:
-        return []
-    lines = [f"Checks on the nodes: {node_checks.tally(checks)}"]
-    for check in checks:
-        if check.status == "failed":
-            lines.append(f"  rank {check.rank}: {check.role}: {check.name}: {check.detail}")
-    return lines
+    request = Request(gate or (), sets or (), nodes, Place(zone, spot, capacity_reservation), if_needed)
+    report = qualify_image(this.cloud(), image, request, promote=promote)
+    this.show(report.summary(), gate_text.of_report(report))
+    raise typer.Exit(_EXIT_CODES[report.verdict.verdict])

@@ -9,7 +9,7 @@ import typer
 
 from bakery.cli.app import app, command, group, this
 from bakery.cli.baking import Names
-from bakery.core.errors import BakeryError
+from bakery.core.errors import BakeryError, NoCapacity
 
 ci = group("The steps of the GitHub workflows.", app, "ci")
 
@@ -74,3 +74,5 @@ def nightly(
     this.show(redact.data([outcome.summary() for outcome in outcomes]), summary)
     if any(outcome.failed for outcome in outcomes):
         raise typer.Exit(BakeryError.exit_code)
+    if any(outcome.has_given_up for outcome in outcomes):  # a job that stays green is never looked at
+        raise typer.Exit(NoCapacity.exit_code)

@@ -14,6 +14,7 @@ from bakery.aws import network, vpc
 from bakery.cluster import request
 from bakery.core.errors import BadInput, BakeryError
 from bakery.recipe import merge
+from bakery.recipe.gate import DEFAULT_NAME, Gate
 from bakery.recipe.load import load
 from bakery.recipe.model import Recipe
 
@@ -132,7 +133,8 @@ def _needs_by_job(cloud: aws.Cloud) -> list[list[Need]]:
             chain = load(name).chain
             for recipe in chain:
                 jobs[chain[0].name].extend(_builder_needs(cloud, recipe))
-                jobs[chain[0].name].extend(_gate_needs(cloud, recipe))
+                for gate_name, gate in recipe.written.all_gates.items():  # which run one after the other
+                    jobs[chain[0].name].extend(_gate_needs(cloud, recipe, gate_name, gate))
         except BadInput:
             continue  # `check` and `build` say what is wrong with a recipe
     return list(jobs.values())
@@ -149,10 +151,7 @@ def _builder_needs(cloud: aws.Cloud, recipe: Recipe) -> Iterator[Need]:
     yield Need(quota, 2 * vcpus, f"the builder and boot test of {recipe.name}")
 
 
-def _gate_needs(cloud: aws.Cloud, recipe: Recipe) -> Iterator[Need]:
-    gate = recipe.written.gate
-    if gate is None:
-        return
+def _gate_needs(cloud: aws.Cloud, recipe: Recipe, name: str, gate: Gate) -> Iterator[Need]:
     if gate.instance_type:
         node_type = gate.instance_type
     elif recipe.target.names:
@@ -160,7 +159,7 @@ def _gate_needs(cloud: aws.Cloud, recipe: Recipe) -> Iterator[Need]:
     else:
         return
     node = network.describe_type(cloud, node_type)
-    reason = f"the gate of {recipe.name}"
+    reason = f"the gate of {recipe.name}" if name == DEFAULT_NAME else f"the gate {name} of {recipe.name}"
     yield Need(_on_demand_quota(node_type), gate.nodes * node["VCpuInfo"]["DefaultVCpus"], reason)
     # AWS gives a node with several interfaces no public address of its own.
     if len(request.interface_layout(node)) > 1 and network.route(cloud) == "public":

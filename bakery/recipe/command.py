@@ -5,8 +5,9 @@ import json
 import os
 import re
 import shlex
+import stat
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -30,6 +31,7 @@ class Command:
     line: str = field(compare=False)
     digest: str
     files: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)  # texts, by the line's words
+    is_private: bool = field(default=False, compare=False)  # the mode of one of its files keeps others from reading it
 
     @classmethod
     def of(cls, line: str, texts: Mapping[str, str]) -> Self:
@@ -47,7 +49,8 @@ class Command:
         if os.path.isfile(folder / line) and not _is_on_the_image(line, folder):  # its name may hold spaces
             line = shlex.quote(line)
         texts = {word: _script_text(folder / word) for _, word in _possible_files(line) if _is_sent(word, folder)}
-        return cls.of(line, texts)
+        is_private = any(not (folder / word).stat().st_mode & stat.S_IROTH for word in texts)
+        return replace(cls.of(line, texts), is_private=is_private)
 
     @property
     def is_whole(self) -> bool:
@@ -63,6 +66,13 @@ class Command:
     def lacks_its_script(self) -> bool:
         """Whether it starts with a path such as ./train.sh, where there was no file to send."""
         return self.program.startswith(_NEARBY) and self.program not in self.files
+
+    @property
+    def may_hold_secret(self) -> bool:
+        """Whether its files have to stay out of the record, by the rules for a BuildSpec's."""
+        if self.is_private or any(map(redact.is_secret_file, self.files)):
+            return True
+        return any(map(secret_hints.may_hold_secret, (self.line, *self.files.values())))
 
     @property
     def shown(self) -> str:

@@ -21,6 +21,8 @@ from bakery.recipe.command import Command, CommandOption
 
 # The modules of bakery.bench.suites, which lies above this package.
 SUITES = ("nccl", "iperf3", "mpi", "fabric", "torch", "command")
+# The name of a recipe's `gate`, beside those of its `gates`.
+DEFAULT_NAME = "default"
 _DEFAULT_TIMEOUT = "30m"
 # Release 0.1.0 refuses a manifest's gate that has one of these keys, so they are stored only where they are used.
 _NEWER_KEYS = ("command", "timeout", "compare", "max_pairs")
@@ -39,6 +41,9 @@ def _standard_rate(text: str) -> str:
 
 Size = Annotated[str, AfterValidator(_standard_size)]
 Rate = Annotated[str, AfterValidator(_standard_rate)]
+
+# Without the dot of other names, which --set would take for the way to a key.
+GateName = Annotated[str, matching(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}", "a name of at most 40 letters, digits and -_")]
 
 
 class Benchmark(Model):

@@ -82,6 +82,7 @@ def _load(path: Path, overrides: Sequence[Override], children: tuple[Path, ...])
     parent = None
     if written.base.recipe:
         parent = _load_parent(written.base.recipe, document, overrides, (*children, path))
+    _require_scripts_of_gates(written, parent, document)
     has_galaxy = bool(written.galaxy or (parent and parent.galaxy.is_wanted))
     _require_roles(written, document, has_galaxy)
     target = _target(written, parent, document)
@@ -153,6 +154,29 @@ def _require_files(written: RecipeFile, document: YamlDocument) -> None:
             if path and not path.is_file():
                 where = document.where(("components", "conda", "envs", name, key))
                 raise BadInput(f"{where}: {path} does not exist.", _RELATIVE_PATHS)
+
+
+def _require_scripts_of_gates(written: RecipeFile, parent: Recipe | None, document: YamlDocument) -> None:
+    """A mistyped ./train.sh would be taken for a file of the image, and fail a good image on nodes that cost money."""
+    on_the_image = [written, *(link.written for link in parent.chain)] if parent else [written]
+    for name, gate in written.all_gates.items():
+        if gate.command is None or not gate.command.lacks_its_script:
+            continue
+        script = gate.command.program
+        if not any(_puts_at_home(keys, Path(script)) for keys in on_the_image):
+            where = document.where(("gates", name, "command") if name in written.gates else ("gate", "command"))
+            remedy = f"{_RELATIVE_PATHS} For a file of the image, give its full path or start it with ~/."
+            raise BadInput(f"{where}: there is no file {script} to send to the gate's nodes.", remedy)
+
+
+def _puts_at_home(written: RecipeFile, path: Path) -> bool:
+    """Whether the recipe's `files` give the login user's home folder this path."""
+    for source, destination in written.files.items():
+        if destination.endswith("/") and source.is_file():
+            destination += source.name
+        if ("~" / path).is_relative_to(destination):
+            return True
+    return False
 
 
 def _require_galaxy_file(written: RecipeFile, document: YamlDocument) -> None:

@@ -243,6 +243,11 @@ def _as_map(value: Any) -> Json:
     return value if isinstance(value, dict) else {}
 
 
+def combined(under: Json, over: Json) -> Json:
+    """One recipe's keys with another's laid over them, as --set does it."""
+    return _merge(under, over, set())
+
+
 def _merge(under: Json, over: Json, blank: set[KeyPath], path: KeyPath = ()) -> Json:
     """Maps merge, lists replace, and null removes. `blank` holds the keys of `over` with nothing after the colon."""
     if path == ("base",) and _is_another_kind_of_base(under, over):

@@ -20,7 +20,7 @@ from bakery.core.validation import Model, matching
 from bakery.recipe import env, scripts
 from bakery.recipe.env import EnvName, EnvValue
 from bakery.recipe.galaxy.fetched import NOTHING, Fetched
-from bakery.recipe.gate import Gate
+from bakery.recipe.gate import DEFAULT_NAME, Gate, GateName
 from bakery.recipe.key_hints import OF_A_RECIPE
 from bakery.recipe.scripts import Script
 
@@ -135,7 +135,19 @@ class RecipeFile(Model):
     secrets: tuple[SecretName, ...] = Field((), description="Environment variables that this recipe's bake gets.")
     tags: dict[TagKey, TagValue] = Field({}, max_length=MOST_TAGS, description="Tags for the image.")
     gate: Gate | None = Field(None, description="What `bakery qualify` runs. A child does not inherit it.")
+    gates: dict[GateName, Gate] = Field({}, description="More gates by name, with the same keys. `stable` needs all.")
     waive: tuple[str, ...] = Field((), description="Rules of `bakery check` to pass over, here and in children.")
+
+    @model_validator(mode="after")
+    def _one_default_gate(self) -> Self:
+        if self.gate and DEFAULT_NAME in self.gates:
+            raise ValueError(f"`gate` goes by the name {DEFAULT_NAME}, so gates.{DEFAULT_NAME} needs another.")
+        return self
+
+    @property
+    def all_gates(self) -> dict[str, Gate]:
+        """`gate` and `gates` by their names, in the order in which they run."""
+        return {DEFAULT_NAME: self.gate, **self.gates} if self.gate else dict(self.gates)
 
 
 @dataclass(frozen=True)
@@ -240,7 +252,7 @@ class Recipe:
         }
         if self.written.galaxy:
             resolved["galaxy"] = self.written.galaxy.name
-        for key in ("env", "scripts"):
+        for key in ("env", "scripts", "gates"):
             if not resolved[key]:
                 del resolved[key]
         return {key: resolved[key] for key in RecipeFile.model_fields if key in resolved}
@@ -249,6 +261,8 @@ class Recipe:
         """The resolved recipe as it may be shown or stored."""
         resolved = self.resolved()
         masked: Json = redact.data(resolved)
+        if "gates" in resolved:
+            masked["gates"] = redact.entries(resolved["gates"])
         return masked | {"components": redact.entries(resolved["components"]), "secrets": resolved["secrets"]}
 
 

@@ -116,7 +116,8 @@ class ImageDetails:
         if self.protection:
             rows.append(("pinned", f"by {self.protection.who} {self.protection.reason}".rstrip()))
         for verdict in self.verdicts:
-            rows.append(("gate", f"{verdict.verdict} at {verdict.when}: {' '.join(verdict.explanation)}"))
+            outcome = f"{verdict.gate_name}: {verdict.verdict}" if verdict.gate_name else verdict.verdict
+            rows.append(("gate", f"{outcome} at {verdict.when}: {' '.join(verdict.explanation)}"))
         for name, value in manifest.observed.items():
             rows.append(("observed", f"{name}: {value}"))
         for check in manifest.checks:

@@ -1,13 +1,16 @@
-"""Which gate an image has to pass, from whatever folder one asks, and the image's verdicts as the policy takes them."""
+"""Which gates an image has to pass, from whatever folder one asks, and its verdicts as the policy takes them."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from bakery import aws
 from bakery.aws import tags
 from bakery.core import assets
+from bakery.core.errors import BakeryError
+from bakery.core.files import Json
 from bakery.recipe import merge
-from bakery.recipe.gate import Gate
+from bakery.recipe.gate import DEFAULT_NAME, Gate
 from bakery.recipe.load import load
 from bakery.recipe.model import Recipe
 from bakery.registry import ledger, results, verdicts
@@ -28,14 +31,14 @@ def recipe_at_hand(name: str) -> Recipe | None:
 
 
 def is_the_projects(path: Path) -> bool:
-    """Whether the project wrote this recipe, or any of its gate.
+    """Whether the project wrote this recipe, or any part of its gates.
 
     A shipped recipe is at hand in every folder, also for an image whose own project hides it with a stricter one.
     """
     if not path.is_relative_to(assets.RECIPES) or path.parent == Path("recipes").absolute():
         return True
     places = merge.merged(path, []).places
-    gate_places = [place for key, place in places.items() if key[:1] == ("gate",)]
+    gate_places = [place for key, place in places.items() if key[:1] in (("gate",), ("gates",))]
     return any(not Path(place).absolute().is_relative_to(assets.RECIPES) for place in gate_places)
 
 
@@ -49,14 +52,34 @@ def default_type(image: Image, recipe: Recipe | None, known: Sequence[Verdict]) 
     return image.tags.get(tags.TARGET)
 
 
-def written(record: Record, image: Image, recipe: Recipe | None, known: Sequence[Verdict]) -> Gate | None:
-    """The recipe's gate as it is now, since a gate is no part of an image. Without the recipe, its last known one."""
+def written(record: Record, image: Image, recipe: Recipe | None, known: Sequence[Verdict]) -> dict[str, Gate]:
+    """The recipe's gates as they are now, since they are no part of an image. Without it, its last known ones."""
     if recipe:
-        return recipe.written.gate
-    if last := _last_plain(known):
-        return Gate.from_record(last.gate)
-    baked = record.manifest(image.recipe, _baked_from_plain_recipe(record, image)).resolved_recipe.gate
-    return Gate.from_record(baked) if baked else None
+        return recipe.written.all_gates
+    stored = _last_known(record, image, known)
+    found = {}
+    for name, options in stored.items():
+        if gate := Gate.from_record(options):
+            found[name] = gate
+        elif len(stored) > 1:  # the others must not be taken for all
+            cause = f"The stored options of the gate {name} of {image.name} are damaged, or a newer release's."
+            raise BakeryError(cause, f"Run this in the project that has the recipe {image.recipe}, or upgrade bakery.")
+    return found
+
+
+def _last_known(record: Record, image: Image, known: Sequence[Verdict]) -> dict[str, Json]:
+    """The options of each gate, by the newest verdict without --set, or else by the manifest."""
+    last = _last_plain(known)
+    if last is None:
+        baked = record.manifest(image.recipe, _baked_from_plain_recipe(record, image)).resolved_recipe
+        return {DEFAULT_NAME: baked.gate, **baked.gates} if baked.gate else baked.gates
+    if last.recipe_gates:
+        return last.recipe_gates
+    if last.is_of_the_first_release:  # which runs `gate` from any folder, and knows nothing of `gates`
+        with suppress(BakeryError):
+            newer = [verdict for verdict in known if not verdict.is_of_the_first_release]
+            return _last_known(record, image, newer) | {DEFAULT_NAME: last.gate}
+    return {DEFAULT_NAME: last.gate}
 
 
 def _last_plain(known: Sequence[Verdict]) -> Verdict | None:
@@ -100,12 +123,11 @@ def _with_target(record: Record, image: Image, verdict: Verdict) -> Verdict:
 
 
 def candidate(record: Record, image: Image, recipe: Recipe | None) -> Candidate:
-    """The image with its verdicts as they are now, and with its gate."""
+    """The image with its verdicts as they are now, and with its gates."""
     known = verdicts_on(record, image)
-    gate = written(record, image, recipe, known)
-    if gate:
-        gate = gate.on(default_type(image, recipe, known))
-    return Candidate(image.recipe, image.version, known, gate, resumed=image.resumed)
+    target = default_type(image, recipe, known)
+    own = {name: gate.on(target) for name, gate in written(record, image, recipe, known).items()}
+    return Candidate(image.recipe, image.version, known, own, resumed=image.resumed)
 
 
 def unreadable(image: Image, error: Exception) -> Candidate:

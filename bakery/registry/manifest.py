@@ -100,6 +100,7 @@ class ResolvedRecipe(Document):
     vars: Json = Field(description="The recipe's `vars`.")
     tags: Json = Field({}, description="The recipe's `tags`.")
     gate: Json | None = Field(None, description="The gate at the time of the bake, if there was one.")
+    gates: dict[str, Json] = Field({}, description="The recipe's `gates` at that time, if it had any.")
 
 
 class Ancestor(Document):

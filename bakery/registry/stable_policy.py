@@ -5,10 +5,10 @@ These functions decide from frozen facts alone: they call no cloud and read no f
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from bakery.recipe.gate import Gate
+from bakery.recipe.gate import DEFAULT_NAME, Gate
 from bakery.registry.images import order
 from bakery.registry.ledger import Ledger, Move
 from bakery.registry.pointers import STABLE
@@ -25,13 +25,28 @@ class Candidate:
     recipe: str
     version: str
     verdicts: Sequence[Verdict] = ()  # oldest first
-    gate: Gate | None = None  # the recipe's own, with its instance type filled in
-    unreadable: str | None = None  # why its verdicts or its gate are not known
+    gates: Mapping[str, Gate] = field(default_factory=dict)  # the recipe's own, with their instance types filled in
+    unreadable: str | None = None  # why its verdicts or its gates are not known
     resumed: bool = False
 
     @property
     def name(self) -> str:
         return f"{self.recipe}-{self.version}"
+
+    @property
+    def gate_names(self) -> list[str]:
+        """The gates that it needs a pass of. A recipe that has none needs one of whatever --set makes up."""
+        return list(self.gates) or [DEFAULT_NAME]
+
+    def verdict_for(self, name: str) -> Verdict | None:
+        """The verdict that counts for one of those gates."""
+        return verdict_of(self.gates.get(name), self.verdicts)
+
+    def newest_under(self, name: str) -> Verdict | None:
+        """The newest pass or failure of any form that one of those gates has had. A lone gate may have been any."""
+        if len(self.gates) < 2:
+            return standing(self.verdicts)
+        return standing(_under_name(name, self.verdicts))
 
 
 @dataclass(frozen=True)
@@ -39,7 +54,8 @@ class Run:
     """A nightly run or a `qualify --promote`. Nobody looks at `stable` in the moment in which these move it."""
 
     moves_at_start: Sequence[Move]  # those of `stable`
-    changed_gate: Gate | None = None  # what --set made of the recipe's gate
+    changed_gates: Mapping[str, Gate] = field(default_factory=dict)  # what --set made of the recipe's, by name
+    passed_gates: Collection[str] | None = None  # the names of those that it ran or reused; None means all
 
 
 @dataclass(frozen=True)
@@ -55,7 +71,7 @@ class Decision:
     """The answer to a promotion. To `yield` is no error: the image is fit, but somebody else's choice comes first."""
 
     outcome: Literal["allow", "yield", "refuse"]
-    forced: bool = False  # it is allowed without a plain pass of the recipe's own gate
+    forced: bool = False  # it is allowed without a plain pass of each of the recipe's own gates
     cause: str = ""
     remedy: str = ""
     warning: str | None = None  # for the person who promotes
@@ -94,29 +110,35 @@ def verdict_of(gate: Gate | None, verdicts: Sequence[Verdict]) -> Verdict | None
     return standing(counting)
 
 
-def reusable_verdict(candidate: Candidate) -> Verdict | None:
-    """The verdict that saves running the recipe's gate again. One that was reached under --set never does."""
-    verdict = verdict_of(candidate.gate, candidate.verdicts)
+def _under_name(name: str, verdicts: Sequence[Verdict]) -> list[Verdict]:
+    return [verdict for verdict in verdicts if (verdict.gate_name or DEFAULT_NAME) == name]
+
+
+def reusable_verdict(candidate: Candidate, name: str) -> Verdict | None:
+    """The verdict that saves running one of the recipe's gates again. One that was reached under --set never does."""
+    verdict = candidate.verdict_for(name)
     if verdict is None or verdict.overridden or verdict.given_by() is None:
         return None
     return verdict
 
 
 def doubt_about_a_pass(candidate: Candidate) -> str | None:
-    """A warning if the pass that counts has been followed by a failure of another gate, which may be a newer one."""
-    own = verdict_of(candidate.gate, candidate.verdicts)
-    newest = standing(candidate.verdicts)
-    if not (own and own.passed and newest and newest.failed):
+    """A warning if a pass that counts has been followed by a failure of another gate, which may be a newer one."""
+    own = [candidate.verdict_for(name) for name in candidate.gate_names]
+    if not all(verdict and verdict.passed for verdict in own):
         return None
-    return (
-        f"{candidate.name} passed this gate, but its newest verdict, of another gate at {newest.when}, is a failure: "
-        f"{' '.join(newest.explanation)}"
-    )
+    for newest in (standing(candidate.verdicts), *map(candidate.newest_under, candidate.gate_names)):
+        if newest and newest.failed:
+            return (
+                f"{candidate.name} passed this gate, but its newest verdict, of another gate at {newest.when}, "
+                f"is a failure: {' '.join(newest.explanation)}"
+            )
+    return None
 
 
 def decide_promotion(candidate: Candidate, ledger: Ledger, force: bool = False) -> Decision:
     """Whether `bakery promote` may make the image `stable`. If it is already, that only mends the parameters."""
-    decision = _by_verdicts(candidate, changed_gate=None)
+    decision = _by_verdicts(candidate, changed_gates={})
     if decision.outcome == "allow":
         return replace(decision, warning=doubt_about_a_pass(candidate))
     if force:
@@ -130,9 +152,9 @@ def decide_promotion(candidate: Candidate, ledger: Ledger, force: bool = False) 
 
 def decide_automatic(candidate: Candidate, ledger: Ledger, run: Run, evidence: Evidence) -> Decision:
     """Whether a run may make the image `stable`."""
-    decision = _by_verdicts(candidate, run.changed_gate)
+    decision = _by_verdicts(candidate, run.changed_gates)
     if decision.outcome == "refuse":
-        return decision
+        return _waiting_for_other_gates(candidate, run) or decision
     why = _reason_to_yield(candidate.version, ledger, run, evidence)
     if why is None:
         return decision
@@ -140,6 +162,19 @@ def decide_automatic(candidate: Candidate, ledger: Ledger, run: Run, evidence: E
     remedy = f"`bakery promote {candidate.name} {STABLE}` moves it by hand."
     if evidence.ledger_is_lost:
         remedy = f"`bakery restore-ledger {candidate.recipe}` restores the lost ledger. {remedy}"
+    return Decision("yield", cause=cause, remedy=remedy)
+
+
+def _waiting_for_other_gates(candidate: Candidate, run: Run) -> Decision | None:
+    """A run that was asked for only some of the gates has done its work, if the others have not failed."""
+    if run.passed_gates is None or candidate.resumed or candidate.unreadable:
+        return None
+    decisions = {name: _by_one_gate(candidate, name, run.changed_gates.get(name)) for name in candidate.gates}
+    lacking = [name for name, decision in decisions.items() if decision.outcome == "refuse"]
+    if not lacking or any(name in run.passed_gates or candidate.verdict_for(name) for name in lacking):
+        return None
+    cause = f"{candidate.name} is not promoted: {STABLE} also needs a pass of {', '.join(lacking)}."
+    remedy = f"Run `bakery qualify {candidate.recipe}:{candidate.version} --if-needed --promote`."
     return Decision("yield", cause=cause, remedy=remedy)
 
 
@@ -163,7 +198,7 @@ def _reason_to_yield(version: str, ledger: Ledger, run: Run, evidence: Evidence)
     return None
 
 
-def _by_verdicts(candidate: Candidate, changed_gate: Gate | None) -> Decision:
+def _by_verdicts(candidate: Candidate, changed_gates: Mapping[str, Gate]) -> Decision:
     if candidate.resumed:
         # No gate can show that the recipe still gives this image, and the next release will be baked from the recipe.
         cause = f"{candidate.name} is a resumed image, so it may hold what no bake of its recipe would."
@@ -171,33 +206,44 @@ def _by_verdicts(candidate: Candidate, changed_gate: Gate | None) -> Decision:
         return Decision("refuse", cause=cause, remedy=remedy)
     if candidate.unreadable:
         return Decision("refuse", cause=candidate.unreadable, remedy='--force --reason "why" promotes it regardless.')
-    own = verdict_of(candidate.gate, candidate.verdicts)
+    decisions = [_by_one_gate(candidate, name, changed_gates.get(name)) for name in candidate.gate_names]
+    refusals = [decision for decision in decisions if decision.outcome == "refuse"]
+    if refusals:
+        return replace(refusals[0], cause=" ".join(dict.fromkeys(refusal.cause for refusal in refusals)))
+    return Decision("allow", forced=any(decision.forced for decision in decisions))
+
+
+def _by_one_gate(candidate: Candidate, name: str, changed_gate: Gate | None) -> Decision:
+    own = candidate.verdict_for(name)
     if own and own.failed and own.given_by() is None:
         return _refusal(candidate, f"failed a gate whose stored options are damaged or unknown, at {own.when}.")
     if own and own.failed:
-        return _refusal(candidate, f"failed its gate: {' '.join(own.explanation)}")
+        return _refusal(candidate, f"failed {_its_gate(candidate, name)}: {' '.join(own.explanation)}")
     if own:
         return Decision("allow", forced=own.overridden)
     if changed_gate:
         changed = verdict_of(changed_gate, candidate.verdicts)
         if changed and changed.passed:
             return Decision("allow", forced=True)
-    return _refusal(candidate, _lack_of_a_pass(candidate))
+    return _refusal(candidate, _lack_of_a_pass(candidate, name))
 
 
-def _lack_of_a_pass(candidate: Candidate) -> str:
-    other = standing(candidate.verdicts)
+def _its_gate(candidate: Candidate, name: str) -> str:
+    return "its gate" if candidate.gate_names == [DEFAULT_NAME] else f"its gate {name}"
+
+
+def _lack_of_a_pass(candidate: Candidate, name: str) -> str:
+    lack = "has not passed a gate" if candidate.gate_names == [DEFAULT_NAME] else f"has not passed its gate {name}"
+    other = candidate.newest_under(name)
     if other is None:
-        return "has not passed a gate."
+        return f"{lack}."
     if other.failed:
-        return (
-            f"has not passed a gate as the recipe has it now, and failed its gate before: {' '.join(other.explanation)}"
-        )
+        return f"{lack} as the recipe has it now, and failed its gate before: {' '.join(other.explanation)}"
     earlier_gate = other.given_by()
-    if candidate.gate is None or earlier_gate is None:
-        return "has not passed a gate that its recipe has now."
-    changes = ", ".join(candidate.gate.changes_since(earlier_gate))
-    return f"has not passed a gate as the recipe has it now, only another one ({changes})."
+    if name not in candidate.gates or earlier_gate is None:
+        return f"{lack} that its recipe has now."
+    changes = ", ".join(candidate.gates[name].changes_since(earlier_gate))
+    return f"{lack} as the recipe has it now, only another one ({changes})."
 
 
 def _refusal(candidate: Candidate, predicate: str) -> Decision:
@@ -208,12 +254,14 @@ def _refusal(candidate: Candidate, predicate: str) -> Decision:
 def open_failure(candidate: Candidate) -> Verdict | None:
     """The failure that keeps a rollback from an image.
 
-    The recipe's gate decides, as for a promotion. If that has given no verdict, the newest of any gate does: a
-    rollback needs no pass, but must not choose an image of which the last that is known is a failure.
+    Each of the recipe's gates decides, as for a promotion. If one has given no verdict, the newest under its name
+    does, or else the newest of all: a rollback needs no pass, but must not choose an image of which the last that is
+    known is a failure.
     """
-    verdict = verdict_of(candidate.gate, candidate.verdicts) or standing(candidate.verdicts)
-    if verdict and verdict.failed:
-        return verdict
+    for name in candidate.gate_names:
+        verdict = candidate.verdict_for(name) or candidate.newest_under(name) or standing(candidate.verdicts)
+        if verdict and verdict.failed:
+            return verdict
     return None
 
 
@@ -244,7 +292,8 @@ def obstacle(channel: str, candidate: Candidate | None, is_being_pruned: bool) -
     if candidate.unreadable:
         return f"it may have failed its gate. {candidate.unreadable}"
     if failure := open_failure(candidate):
-        return f"it failed its gate at {failure.when}. {' '.join(failure.explanation)}"
+        gate = f"its gate {failure.gate_name}" if failure.gate_name else "its gate"
+        return f"it failed {gate} at {failure.when}. {' '.join(failure.explanation)}"
     return None
 
 
@@ -274,13 +323,14 @@ def earlier_versions(ledger: Ledger, channel: str) -> list[str]:
 
 
 def is_taken_under_every_gate(candidate: Candidate) -> bool:
-    """Whether a rollback of `stable` that reaches the image stops there, whatever the recipe's gate is."""
+    """Whether a rollback of `stable` that reaches the image stops there, whatever the recipe's gates are."""
     return not candidate.unreadable and not any(_failures_by_gate(candidate.verdicts))
 
 
 def _failures_by_gate(verdicts: Sequence[Verdict]) -> list[bool]:
-    """Whether the image counts as failed, for each gate that has judged it, for none, and for one that has not."""
+    """Whether the image counts as failed, for each gate that has judged it, for none, and for those that have not."""
     gates = [None, *(verdict.given_by() for verdict in verdicts)]
     counting = [verdict_of(gate, verdicts) for gate in gates]
+    counting += [standing(_under_name(verdict.gate_name or DEFAULT_NAME, verdicts)) for verdict in verdicts]
     counting.append(standing(verdicts))
     return [verdict.failed for verdict in counting if verdict]

@@ -64,6 +64,8 @@ class Verdict(Document):
     when: Instant = Field(description="The time, in UTC.")
     who: str = Field(description="The ARN of who ran the gate.")
     gate: Json = Field(description="The gate's options, as in a recipe.")
+    gate_name: str | None = Field(None, description="The gate's name, if the recipe has `gates`.")
+    recipe_gates: dict[str, Json] = Field({}, description="If the recipe has `gates`, the options of all, by name.")
     target: str | None = Field(
         None, description="The instance type that the gate was for, if it names none. Older verdicts lack it."
     )
@@ -86,6 +88,11 @@ class Verdict(Document):
     @property
     def failed(self) -> bool:
         return self.verdict == "failed"
+
+    @property
+    def is_of_the_first_release(self) -> bool:
+        """Whether release 0.1.0 stored it."""
+        return "checks" not in self.model_fields_set
 
     @property
     def explanation(self) -> list[str]:

@@ -1,18 +1,22 @@
-"""The gate that one `qualify` runs: the image's own, what --set makes of it, and the nodes that it may run on."""
+"""The gates that one `qualify` runs: the image's own, what --set makes of them, and the nodes that they may run on."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
+from bakery.bench.measure import with_defaults
 from bakery.cluster.cluster import Cluster
 from bakery.core import progress
-from bakery.core.errors import BadInput, BakeryError
+from bakery.core.errors import BadInput, BakeryError, suggest
+from bakery.core.files import Json
 from bakery.core.validation import validate
-from bakery.recipe.gate import Gate
+from bakery.recipe import merge
+from bakery.recipe.gate import DEFAULT_NAME, Gate
 from bakery.recipe.load import load
 from bakery.recipe.merge import Override
-from bakery.recipe.model import Recipe
-from bakery.registry import gates
+from bakery.recipe.model import Recipe, RecipeFile
+from bakery.registry import gate_scripts, gates
 from bakery.registry.images import Image
 from bakery.registry.record import Record
 from bakery.registry.verdicts import Verdict
@@ -24,77 +28,167 @@ class ChosenGate:
 
     gate: Gate
     default_type: str | None
-    sets: Sequence[str] = ()  # the arguments of --set, as a verdict may store them
-    is_improvised: bool = False  # the recipe has no gate, and --set gave all of this one
+    sets: Sequence[str] = ()  # the arguments of --set that may have changed it, as a verdict may store them
+    is_improvised: bool = False  # the recipe has no such gate, and --set gave all of this one
+    name: str = DEFAULT_NAME
+    recipe_gates: Mapping[str, Gate] = field(default_factory=dict)  # all of the recipe's, without --set
 
     @property
     def on_its_type(self) -> Gate:
         return self.gate.on(self.default_type)
 
+    @property
+    def has_siblings(self) -> bool:
+        """Whether the recipe has another gate, so that a command has to name this one."""
+        return bool(self.recipe_gates.keys() - {self.name})
+
+    def verdict_keys(self) -> Json:
+        """What a verdict needs to say which gate gave it, and to show a folder without the recipe all of its gates."""
+        keys: Json = {}
+        if self.default_type and any(gate.instance_type is None for gate in (self.gate, *self.recipe_gates.values())):
+            keys["target"] = self.default_type
+        if self.has_siblings or self.name != DEFAULT_NAME:
+            keys["gate_name"] = self.name
+            keys["recipe_gates"] = {
+                name: gate.model_dump(exclude_none=True) for name, gate in self.recipe_gates.items()
+            }
+        return keys
+
 
 def choose(
-    record: Record, image: Image, recipe: Recipe | None, known: Sequence[Verdict], sets: Sequence[str]
+    record: Record,
+    image: Image,
+    recipe: Recipe | None,
+    known: Sequence[Verdict],
+    sets: Sequence[str],
+    name: str | None = None,
 ) -> ChosenGate:
-    """The gate of `recipe` if that is at hand, else the image's last known one, with --set applied."""
+    """One gate of `choose_all`, with its command's files. Its name may be left out if there is no other."""
+    chosen, *others = choose_all(record, image, recipe, known, sets, [name] if name else [])
+    if others:
+        names = ", ".join(each.name for each in (chosen, *others))
+        raise BadInput(f"The recipe {image.recipe} has several gates: {names}.", "Choose one with --gate.")
+    return _with_its_scripts(record, image, chosen)
+
+
+def choose_all(
+    record: Record,
+    image: Image,
+    recipe: Recipe | None,
+    known: Sequence[Verdict],
+    sets: Sequence[str],
+    names: Sequence[str] = (),
+) -> list[ChosenGate]:
+    """The gates of `recipe` if that is at hand, else the image's last known ones, with --set applied.
+
+    If there are `names`, only those are given.
+    """
     own = gates.written(record, image, recipe, known)
-    warn_of_its_origin(record, image, recipe, known)
+    _warn_of_their_origin(record, image, recipe, own, known)
     overrides = [Override.parse(text) for text in sets]
     if recipe is None:
-        gate = _with_overrides(own, overrides, image.recipe)
-    elif sets:
-        recipe = load(str(recipe.path), sets)
-        gate = recipe.written.gate
+        changed = _with_overrides(own, overrides, image.recipe)
     else:
-        gate = own
-    if gate is None:
+        recipe = load(str(recipe.path), sets) if sets else recipe
+        changed = recipe.written.all_gates
+    if not changed:
         raise BadInput(f"The recipe {image.recipe} has no gate.", "Add one, such as `gate: {suite: iperf3}`.")
-    storable = [_without_other_values(text, override) for text, override in zip(sets, overrides, strict=True)]
-    return ChosenGate(gate, gates.default_type(image, recipe, known), storable, is_improvised=own is None)
+    for name in names:
+        if name not in changed:
+            raise BadInput(f"The recipe {image.recipe} has no gate '{name}'.", suggest(name, changed))
+
+    default_type = gates.default_type(image, recipe, known)
+    chosen = []
+    for name, gate in changed.items():
+        if not names or name in names:
+            storable = _sets_of_gate(name, gate, sets, overrides)
+            chosen.append(ChosenGate(gate, default_type, storable, name not in own, name, own))
+    return chosen
 
 
-def warn_of_its_origin(record: Record, image: Image, recipe: Recipe | None, known: Sequence[Verdict]) -> None:
-    """Say so if the gate may not be the recipe's present one, whether it is about to run or its verdict is reused."""
-    own = gates.written(record, image, recipe, known)
+def _warn_of_their_origin(
+    record: Record, image: Image, recipe: Recipe | None, own: Mapping[str, Gate], known: Sequence[Verdict]
+) -> None:
+    """Say so if the gates may not be the recipe's present ones: this folder may be another project's or a branch's."""
     if recipe is None and own:
-        progress.warn(f"This folder has no recipe {image.recipe} of its own, so the image's last known gate is used.")
-    if recipe and own:
-        _warn_of_another_gate(record, image, own, known)
+        last_known = "gate is" if len(own) == 1 else "gates are"
+        progress.warn(
+            f"This folder has no recipe {image.recipe} of its own, so the image's last known {last_known} used."
+        )
+    elif own:
+        with suppress(BakeryError):  # the gates at hand need no manifest
+            earlier = gates.written(record, image, None, known)
+            if earlier and (changes := ", ".join(_changes(earlier, own))):
+                progress.warn(f"This folder's gate is not the last known one of {image.name}: {changes}.")
 
 
-def _warn_of_another_gate(record: Record, image: Image, own: Gate, known: Sequence[Verdict]) -> None:
-    """Say so if this folder's gate is not the image's last known one: it may be another project's or a branch's."""
-    with suppress(BakeryError):  # the gate at hand needs no manifest
-        earlier = gates.written(record, image, None, known)
-        if earlier and not earlier.is_same_gate(own):
-            changes = ", ".join(own.changes_since(earlier))
-            progress.warn(f"This folder's gate is not the last known one of {image.name}: {changes}.")
+def _changes(earlier: Mapping[str, Gate], own: Mapping[str, Gate]) -> list[str]:
+    changes = [f"the gate {name} is gone" for name in earlier if name not in own]
+    for name, gate in own.items():
+        if name not in earlier:
+            changes.append(f"the gate {name} is new")
+        elif name == DEFAULT_NAME:
+            changes += gate.changes_since(earlier[name])
+        else:
+            changes += [f"in {name}, {change}" for change in gate.changes_since(earlier[name])]
+    return changes
 
 
-def _with_overrides(gate: Gate | None, overrides: Sequence[Override], recipe: str) -> Gate | None:
-    """What --set makes of a gate that comes from the record, where there is no recipe to merge it with."""
+def _with_overrides(own: Mapping[str, Gate], overrides: Sequence[Override], recipe: str) -> dict[str, Gate]:
+    """What --set makes of gates that come from the record, where there is no recipe to merge it with."""
+    named = {name: dict(gate) for name, gate in own.items()}
+    data: Json = {"gate": named.pop(DEFAULT_NAME, None), "gates": named}
+    applied = []
     for override in overrides:
-        if override.path[0] != "gate" or override.recipe not in (None, recipe):
+        if override.path[0] not in ("gate", "gates") or override.recipe not in (None, recipe):
             progress.warn(f"{override.text} has no effect: without the recipe, only its gate can be changed.")
             continue
-        gate = _with_override(gate, override)
-    return gate
+        layer = override.document().data
+        merge.place_commands(layer, Path.cwd())
+        data = merge.combined(data, layer)
+        applied.append(override.text)
+    remedy = "`bakery docs recipes` has the keys of a gate."
+    return validate(RecipeFile, data, lambda _: ", ".join(applied), remedy).all_gates
 
 
-def _with_override(gate: Gate | None, override: Override) -> Gate | None:
-    options = override.document().data["gate"]
-    if options is None:
-        return None
-    if isinstance(options, dict):
-        merged = (gate.model_dump() if gate else {}) | options
-        options = {key: value for key, value in merged.items() if value is not None}
-    return validate(Gate, options, lambda _: override.text, "`bakery docs recipes` has the keys of a gate.")
+def _sets_of_gate(name: str, gate: Gate, sets: Sequence[str], overrides: Sequence[Override]) -> list[str]:
+    """The arguments that are not for another gate. A value that may be a secret, and decides nothing, is left out."""
+    storable = []
+    for text, override in zip(sets, overrides, strict=True):
+        if _is_for_other_gates(override, name):
+            continue
+        if override.path[0] in ("gate", "gates") and not (gate.command and "command" in text):
+            storable.append(text)
+        else:
+            storable.append(text.partition("=")[0])
+    return storable
 
 
-def _without_other_values(text: str, override: Override) -> str:
-    """The argument without its value, unless that is the gate's. Another may be a secret, and decides nothing."""
-    if override.path[0] == "gate":
-        return text
-    return text.partition("=")[0]
+def _is_for_other_gates(override: Override, name: str) -> bool:
+    match override.path:
+        case ("gate", *_):
+            return name != DEFAULT_NAME
+        case ("gates", other, *_):
+            return name != other
+        case ("gates",):
+            return not (isinstance(override.value, dict) and name in override.value)
+    return False
+
+
+def ready_to_run(record: Record, image: Image, due: Sequence[ChosenGate], cluster: Cluster | None) -> list[ChosenGate]:
+    """The gates as they are run. What would stop one of them is refused before the first is paid for."""
+    ready = []
+    for chosen in due:
+        with_defaults(chosen.gate)  # raises for options that the suite cannot run with
+        placed = for_cluster(chosen, cluster, image) if cluster else chosen
+        ready.append(_with_its_scripts(record, image, placed))
+    if ready:
+        gate_scripts.keep(record, image.recipe, ready[0].recipe_gates.values())
+    return ready
+
+
+def _with_its_scripts(record: Record, image: Image, chosen: ChosenGate) -> ChosenGate:
+    return replace(chosen, gate=gate_scripts.restored(record, image.recipe, chosen.gate))
 
 
 def for_cluster(chosen: ChosenGate, cluster: Cluster, image: Image) -> ChosenGate:
@@ -107,12 +201,21 @@ def for_cluster(chosen: ChosenGate, cluster: Cluster, image: Image) -> ChosenGat
         chosen = replace(chosen, default_type=cluster.nodes[0].instance_type)
     gate = chosen.on_its_type
     if len(cluster.nodes) != gate.nodes or len(types) > 1 or gate.instance_type not in (None, *types):
-        wanted = f"{gate.nodes} nodes of {gate.instance_type or 'one type'}"
-        if gate.instance_type != chosen.gate.instance_type:
-            wanted += ", the first target"
-        remedy = "Use another cluster, or --set gate.nodes and gate.instance_type."
-        raise BadInput(f"The gate is for {wanted}, which {cluster.name} is not.", remedy)
+        raise _misfit(chosen, cluster)
     if gate.instance_type is None:
         remedy = "Give the gate an `instance_type`, or the recipe `targets`."
         progress.warn(f"The gate names no instance type, so its verdict on {types.pop()} counts for any. {remedy}")
     return chosen
+
+
+def _misfit(chosen: ChosenGate, cluster: Cluster) -> BadInput:
+    gate = chosen.on_its_type
+    wanted = f"{gate.nodes} nodes of {gate.instance_type or 'one type'}"
+    if gate.instance_type != chosen.gate.instance_type:
+        wanted += ", the first target"
+    key = "gate" if chosen.name == DEFAULT_NAME else f"gates.{chosen.name}"
+    remedy = f"Use another cluster, or --set {key}.nodes and {key}.instance_type."
+    if not chosen.has_siblings:
+        return BadInput(f"The gate is for {wanted}, which {cluster.name} is not.", remedy)
+    cause = f"The gate {chosen.name} is for {wanted}, which {cluster.name} is not."
+    return BadInput(cause, f"{remedy} Or name those that fit with --gate, and then run the rest with --if-needed.")

@@ -16,7 +16,6 @@ from bakery.cluster import gpu_wait, request
 from bakery.cluster.cluster import Cluster
 from bakery.core import progress, times
 from bakery.core.errors import BakeryError, NoCapacity
-from bakery.core.files import Json
 from bakery.recipe.gate import Gate
 from bakery.registry import details, verdicts
 from bakery.registry.diff import Diff
@@ -33,25 +32,12 @@ from bakery.remote.fleet import NodeFailure
 
 @dataclass(frozen=True)
 class Qualification:
-    """What `qualify` found and did."""
+    """What one gate found."""
 
     image: Image
     verdict: Verdict
     measured: Result | None = None  # None if the verdict is an earlier one, or nothing could be measured
     diff: Diff | None = None  # against `stable`, if the gate has just failed
-    promoted: bool = False
-    yielded: str | None = None  # why a pass was not promoted, although that was asked for
-
-    def summary(self) -> Json:
-        return {
-            **self.image.summary(),
-            "checks": [],  # which an older verdict lacks
-            **self.verdict.plain(),
-            "measured": self.measured.plain() if self.measured else None,
-            "diff": self.diff.summary() if self.diff else None,
-            "promoted": self.promoted,
-            "yielded": self.yielded,
-        }
 
 
 @dataclass(frozen=True)
@@ -140,9 +126,7 @@ def _verdict(findings: _Findings, chosen: ChosenGate, who: str) -> Verdict:
         comparison=judgement.comparison,
         cause=judgement.cause,
     )
-    if chosen.gate.instance_type is None and chosen.default_type:
-        return verdict.model_copy(update={"target": chosen.default_type})
-    return verdict
+    return verdict.model_copy(update=chosen.verdict_keys())
 
 
 def _diff_against_stable(record: Record, image: Image) -> Diff | None:

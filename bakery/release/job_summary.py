@@ -15,6 +15,9 @@ def markdown(nights: Sequence[RecipeNight]) -> str:
     for night in nights:
         lines.append("")
         lines += [f"- {markdown_text(night.recipe)}: {markdown_text(note)}" for note in _notes(night)]
+        if night.qualification:
+            for command in night.qualification.bisect.values():
+                lines.append(f"- {markdown_text(night.recipe)}: To find the change that causes it: `{command}`")
         if night.diff:  # brief, also because GitHub drops a summary of more than 1 MiB
             lines += ["", night.diff.markdown(brief=True)]
         if night.qualification and night.qualification.diff:
@@ -50,6 +53,8 @@ def _stable(night: RecipeNight) -> str:
 def _verdict(night: RecipeNight) -> str:
     if night.verdict is None:
         return "none"
+    if night.has_given_up:
+        return f"{night.verdict.verdict}, and given up"
     if night.image_is_stable:
         return f"{night.verdict.verdict}, and stable"
     return night.verdict.verdict

@@ -20,10 +20,11 @@ from bakery.registry.diff import Diff
 from bakery.registry.ledger import Move
 from bakery.registry.record import Record
 from bakery.registry.retention import Policy
-from bakery.registry.stable_policy import Run
+from bakery.registry.stable_policy import Candidate, Run
 from bakery.registry.verdicts import Verdict
-from bakery.release.gate_run import Qualification
-from bakery.release.qualify import qualify_in_run
+from bakery.release import gate_report, retries
+from bakery.release.gate_report import GateReport
+from bakery.release.qualify import Request, qualify_in_run
 
 
 def families(names: Sequence[str], rehearsal: bool = False) -> list[Json]:
@@ -54,8 +55,8 @@ class RecipeNight:
     recipe: str
     image: BuildResult | None = None
     diff: Diff | None = None  # from the image before, if a new one was baked
-    verdict: Verdict | None = None  # tonight's, or else the one that its gate gave before
-    qualification: Qualification | None = None
+    verdict: Verdict | None = None  # tonight's, or else the one that its gates gave before
+    qualification: GateReport | None = None
     stable: Move | None = None  # what `stable` is at the end of the night
     published: list[str] = field(default_factory=list)  # regions
     pruned: list[str] = field(default_factory=list)  # versions
@@ -68,10 +69,13 @@ class RecipeNight:
 
     @property
     def gate_cost(self) -> float | None:
-        """What tonight's benchmark cost in US dollars, or None if that is unknown."""
-        if self.qualification and self.qualification.measured:
-            return self.qualification.verdict.cost
-        return 0
+        """What tonight's gates cost in US dollars, with all their tries, or None if that is unknown."""
+        return gate_report.total_cost(self.qualification.paid if self.qualification else ())
+
+    @property
+    def has_given_up(self) -> bool:
+        """Whether a gate has no tries left, so that the image waits for a person."""
+        return bool(self.qualification and self.qualification.given_up)
 
     @property
     def image_is_stable(self) -> bool:
@@ -103,6 +107,7 @@ class RecipeNight:
             "verdict": verdict,
             "stable": {"version": self.stable.version, "ami_id": self.stable.ami_id} if self.stable else None,
             "gate_cost": self.gate_cost,
+            "gave_up": self.has_given_up,
             "published": self.published,
             "pruned": self.pruned,
             "errors": self.errors,
@@ -150,7 +155,7 @@ def _begin_runs(cloud: aws.Cloud, recipes: Sequence[Recipe], nights: dict[str, R
     """Note each `stable` before the first bake, since somebody may move one in the hours until its recipe's turn."""
     runs = {}
     for recipe in recipes:
-        if recipe.written.gate:
+        if recipe.written.all_gates:
             with nights[recipe.name].attempting("qualify"):
                 runs[recipe.name] = promotion.begin_run(Record(cloud), recipe.name)
     return runs
@@ -198,15 +203,34 @@ def _noticing_new_pins(night: RecipeNight) -> Iterator[None]:
 def _qualify(cloud: aws.Cloud, recipe: Recipe, image: BuildResult, run: Run | None, night: RecipeNight) -> None:
     """Gate the image that this checkout gave, wherever `latest` is by now. Without a `run`, no gate runs."""
     with_gate = recipe if gates.is_the_projects(recipe.path) else None
-    night.verdict = stable_policy.reusable_verdict(gates.candidate(Record(cloud), image, with_gate))
+    night.verdict = _earlier_verdict(gates.candidate(Record(cloud), image, with_gate))
     if run is None:
         return
-    night.qualification = qualify_in_run(cloud, image, with_gate, run, again=False)
-    night.verdict = night.qualification.verdict
-    if night.verdict.verdict == "untested":
+    report = qualify_in_run(cloud, image, with_gate, run, Request(if_needed=True, with_retries=True))
+    night.qualification = report
+    night.verdict = report.verdict
+    if report.given_up:
+        night.warn(" ".join(report.given_up))
+    elif retries.other_nodes_may_decide(night.verdict):
+        night.warn("Its gate decided nothing, so stable stays where it is. The next night tries again.")
+    elif night.verdict.verdict == "untested":
         night.warn("Its gate did not run, so stable stays where it is.")
-    if night.qualification.yielded:
-        night.warn(night.qualification.yielded)
+    if report.yielded:
+        night.warn(report.yielded)
+
+
+def _earlier_verdict(candidate: Candidate) -> Verdict | None:
+    """What the recipe's gates have found, if that is a failure or a pass of them all."""
+    standing = {}
+    for name in candidate.gates:
+        if verdict := stable_policy.reusable_verdict(candidate, name):
+            standing[name] = verdict
+    if not standing:
+        return None
+    if len(candidate.gates) == 1:
+        return standing.popitem()[1]
+    verdict = gate_report.overall(standing)
+    return verdict if verdict.failed or standing.keys() == candidate.gates.keys() else None
 
 
 def _note_stable(cloud: aws.Cloud, night: RecipeNight) -> None:

@@ -163,7 +163,9 @@ class World:
     def qualify(self, image):
         again = self.random.random() < 0.6
         promote = self.random.random() < 0.8
-        if qualify.qualify(self.registry.cloud, image.ami_id, promote=promote, again=again).yielded:
+        if qualify.qualify(
+            self.registry.cloud, image.ami_id, qualify.Request(if_needed=not again), promote=promote
+        ).yielded:
             self.model.seen["yielded"] += 1
 
     def promote(self, image):

@@ -13,6 +13,7 @@ from bakery.recipe.lock.lockfile import ArchivePin, BasePin, Pins
 from bakery.registry import resolve
 from bakery.registry.verdicts import Verdict
 from bakery.release import nightly
+from bakery.release.gate_report import GateReport
 from bakery.release.gate_run import Qualification
 from tests.unit import documents
 from tests.unit.fake_registry import HOME, WEST, version
@@ -73,7 +74,11 @@ def test_the_summary_gives_a_failed_gates_cause_before_any_warning(registry, bui
 
 def test_a_gate_that_could_not_run_is_a_warning(registry, builds, monkeypatch):
     verdict = Verdict(**documents.verdict("untested", reasons=["VcpuLimitExceeded"]))
-    monkeypatch.setattr(nightly, "qualify_in_run", lambda cloud, image, *_, **__: Qualification(image, verdict))
+
+    def qualify(cloud, image, *_):
+        return GateReport(image, {"default": Qualification(image, verdict)})
+
+    monkeypatch.setattr(nightly, "qualify_in_run", qualify)
     summary = registry.run(*NIGHT).out
     assert "Its gate did not run, so stable stays where it is." in summary
     assert "VcpuLimitExceeded" in summary

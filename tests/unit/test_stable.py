@@ -422,7 +422,7 @@ def test_the_possible_targets_of_a_rollback_cover_every_gate(of_the_second, targ
     verdicts = [Verdict(**documents.verdict(status, gate=GATE | {"floor": floor})) for status, floor in of_the_second]
     taken = set()
     for floor in (26, 100, 5):
-        second = Candidate("web", version(2), verdicts, Gate(**GATE | {"floor": floor}))
+        second = Candidate("web", version(2), verdicts, {"default": Gate(**GATE | {"floor": floor})})
         existing = {version(1): Candidate("web", version(1)), version(2): second}
         taken.add(stable_policy.decide_rollback(ledger, "stable", existing).target.version)
     possible = stable_policy.possible_rollback_targets(ledger, "stable", existing, existing)

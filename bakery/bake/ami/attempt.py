@@ -35,7 +35,7 @@ from bakery.core.errors import BadInput, BakeryError
 from bakery.core.files import Json
 from bakery.recipe.base_image import BaseImage
 from bakery.recipe.model import Recipe
-from bakery.registry import admission
+from bakery.registry import admission, gate_scripts
 from bakery.registry.images import Image
 from bakery.registry.manifest import Draft, Manifest, Timings
 from bakery.registry.record import Record, log_key
@@ -190,6 +190,7 @@ class Attempt:
             log = self.log_text()
             stored_checks.store(self.record, recipe, version, self.job.checks)
             spec_record.store(self.record, recipe, version, self.job.step.spec)
+            gate_scripts.keep(self.record, recipe, self.recipe.written.all_gates.values())
             self.is_registering = True
             return admission.admit(self.record, ami, manifest, log, self.recipe.written.tags), manifest
 
