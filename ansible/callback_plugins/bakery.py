@@ -114,7 +114,11 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
         if not ignore_errors:
             self._event(event="failed", task=_title_of(result.task), output=output)
 
-    v2_runner_on_unreachable = v2_runner_on_failed
+    def v2_runner_on_unreachable(self, result: Any) -> None:
+        self._announcement.give()
+        output = _output(result.result)
+        self._report("failed", output)
+        self._event(event="failed", task=_title_of(result.task), output=output, cause="unreachable")
 
     def v2_playbook_on_stats(self, stats: Any) -> None:
         self._announcement.withdraw()

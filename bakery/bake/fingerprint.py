@@ -36,7 +36,7 @@ def inputs(spec: BuildSpec) -> dict[str, str]:
         "base image": spec.base_id,
         "disk": astuple(spec.disk),
         "playbook": _playbook(spec),
-        **_variables(spec),
+        **of_variables(spec),
         **_roles(spec),
     }
     for upload in spec.uploads:
@@ -69,7 +69,8 @@ def _playbook(spec: BuildSpec) -> list[Any]:
     return rows
 
 
-def _variables(spec: BuildSpec) -> dict[str, Any]:
+def of_variables(spec: BuildSpec) -> dict[str, Any]:
+    """What is hashed of the variables, by the names of those parts."""
     derived = dict(spec.variables.derived)
     del derived["bakery_recipe"]  # images are looked up by recipe and fingerprint together
     system = [derived.pop(name) for name in _SYSTEM_VARIABLES]

@@ -35,7 +35,7 @@ def freeze(recipe: Recipe, pins: Pins, base_id: str, kms_key: str | None, reader
         playbook={name: reader.tree(assets.ANSIBLE / name) for name in _PLAYBOOK},
         roles=roles,
         dependencies=dependencies,
-        variables=_variables(recipe),
+        variables=variables_of(recipe),
         uploads=uploads,
         scripts=tuple(_script(name, script) for name, script in scripts.by_name(recipe.written.scripts).items()),
         downloads=archives | freeze_envs.local_packages(pins),
@@ -62,7 +62,8 @@ def _script(name: str, script: scripts.Script) -> FrozenScript:
     return FrozenScript(name, script.user, file)
 
 
-def _variables(recipe: Recipe) -> Variables:
+def variables_of(recipe: Recipe) -> Variables:
+    """The variables that the recipe's roles get."""
     # Of a component that this bake adds to, such as more conda envs, roles get only the addition.
     ours = variables.describing(recipe) | variables.of_components(recipe, recipe.own)
     if of_envs := freeze_envs.variables(recipe):

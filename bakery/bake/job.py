@@ -12,6 +12,7 @@ from bakery.core import process
 from bakery.core.errors import BakeryError
 from bakery.core.frozen import BigFiles
 from bakery.registry.manifest import GitState
+from bakery.registry.trial_images import TrialMark
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Job:
     big_files: BigFiles
     secrets: dict[str, str] = field(repr=False)
     resumption: Resumption | None = None
+    trial: TrialMark | None = None  # its image is a bisection's, and neither gets a version nor reaches the record
 
     @property
     def is_resumed(self) -> bool:

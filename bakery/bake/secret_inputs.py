@@ -3,7 +3,7 @@
 import json
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from bakery.checks.model import Check, CheckFile
 from bakery.core import assets, progress, redact
@@ -24,10 +24,14 @@ def names(recipe: Recipe) -> list[str]:
     return sorted({*recipe.written.secrets, *secret_values.referenced(_pip_lines(recipe))})
 
 
-def require(recipe: Recipe) -> dict[str, str]:
-    """Their values. Refuses one that is missing, and a secret that could be neither masked nor searched for."""
-    values = secret_values.require(names(recipe), f"The bake of {recipe.name}")
-    secret_values.require_fit_for_addresses(_pip_lines(recipe), values)
+def require(recipe: Recipe, pinned: Sequence[str] = ()) -> dict[str, str]:
+    """Their values. Refuses one that is missing, and a secret that could be neither masked nor searched for.
+
+    `pinned` are pip's lines, for a recipe that is rebuilt without its requirements.
+    """
+    wanted = [*names(recipe), *secret_values.referenced(pinned)]
+    values = secret_values.require(wanted, f"The bake of {recipe.name}")
+    secret_values.require_fit_for_addresses([*_pip_lines(recipe), *pinned], values)
     for name in recipe.written.secrets:
         if len(values[name].strip()) < redact.SHORTEST:
             cause = f"{recipe.name}: the secret {name} has under {redact.SHORTEST} characters, too few to be masked."
@@ -43,10 +47,10 @@ def warn_of_missing(recipe: Recipe) -> None:
         progress.warn(f"{error.message} {error.remedy}")
 
 
-def checks(recipe: Recipe, values: Mapping[str, str], python: str) -> list[Check]:
+def checks(recipe: Recipe, values: Mapping[str, str], python: str, pinned: Sequence[str] = ()) -> list[Check]:
     """The check that searches the image for the bake's secrets, if it has any. `python` is the image's."""
     secrets = []
-    for name, value in _to_search_for(recipe, values):
+    for name, value in _to_search_for(recipe, values, [*_pip_lines(recipe), *pinned]):
         spellings = Spellings(value.strip())
         secrets.append({"name": name, "hints": spellings.hints, "pattern": spellings.pattern})
     if not secrets:
@@ -66,11 +70,10 @@ def checks(recipe: Recipe, values: Mapping[str, str], python: str) -> list[Check
     return [search]
 
 
-def _to_search_for(recipe: Recipe, values: Mapping[str, str]) -> list[tuple[str, str]]:
+def _to_search_for(recipe: Recipe, values: Mapping[str, str], lines: list[str]) -> list[tuple[str, str]]:
     """Each secret's name and value. One that is only guessed must be distinctive, or every disk would hold it."""
     declared = [(f"the secret {name}", values[name]) for name in recipe.written.secrets]
     declared += [(f"a part of {label}", part) for label, value in declared for part in redact.secrets_inside(value)]
-    lines = _pip_lines(recipe)
     in_requirements = set(secret_values.referenced_as_secrets(lines)) - set(recipe.written.secrets)
     guessed = [(f"the secret {name}", values[name]) for name in sorted(in_requirements)]
     guessed += [("a secret of the requirements", value) for value in redact.secrets_in(lines)]

@@ -88,14 +88,19 @@ def _dependency(dependency: FrozenDependency) -> FrozenDependency:
     return replace(dependency, files=(whole,))
 
 
+def stored_address(text: str) -> str:
+    """An address, or a pip option that has one, without its credentials and query."""
+    return redact.text(text.partition("?")[0])
+
+
 def _download(download: Download) -> Download:
-    url = redact.text(download.url.partition("?")[0])
+    url = stored_address(download.url)
     return replace(download, url=url, file=_by_digest(download.file) if download.file else None)
 
 
 def _environment(environment: PinnedEnvironment) -> PinnedEnvironment:
     pip = tuple(map(redact.text, environment.pip))
-    options = tuple(redact.text(line.partition("?")[0]) for line in environment.pip_options)
+    options = tuple(map(stored_address, environment.pip_options))
     return replace(environment, pip=pip, pip_options=options)
 
 

@@ -86,6 +86,13 @@ def _stored_file(file: CheckFile) -> _StoredFile:
     return _StoredFile(path=file.path, mode=file.mode, base64=base64.b64encode(file.content).decode())
 
 
+def for_gate_among(checks: list[Check]) -> GateChecks:
+    """What `for_gate` would give for an image with these checks, for one that has no record."""
+    wanted = [check for check in checks if check.on_gate]
+    withheld = [CheckResult(each.role, each.name, "untested", _HOLDS_SECRET) for each in wanted if each.holds_secret]
+    return GateChecks([check for check in wanted if not check.holds_secret], withheld)
+
+
 def for_gate(record: Record, recipe: str, version: str) -> GateChecks:
     """The checks that an image was baked with."""
     document = record.load(_key(recipe, version), _StoredChecks)

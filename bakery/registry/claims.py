@@ -90,8 +90,8 @@ def holding(cloud: aws.Cloud, image: Image) -> Iterator[None]:
 
 
 def _is_ours(image: Image) -> bool:
-    """Another account's image shows no tags, and no prune of ours removes it."""
-    return tags.RECIPE in image.tags
+    """Another account's image shows no tags, and no prune of ours removes it. Nor does one remove a trial image."""
+    return tags.RECIPE in image.tags and tags.BISECTION not in image.tags
 
 
 def _record_of(cloud: aws.Cloud, image: Image) -> Record:

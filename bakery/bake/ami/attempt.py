@@ -2,7 +2,8 @@
 
 import shutil
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
@@ -75,6 +76,9 @@ class Attempt:
     ami: Json | None = None
     report: boot_test.Report | None = None
     is_registering: bool = False
+    # After a failure: whether the roles or the image failed, and whether nothing but bakery ended an instance.
+    has_recipe_failed: bool = False
+    were_instances_sound: bool = False
 
     @property
     def recipe(self) -> Recipe:
@@ -83,6 +87,21 @@ class Attempt:
     @property
     def journal(self) -> Journal:
         return Journal.of(self.lease.folder)
+
+    @property
+    def is_recipes_fault(self) -> bool:
+        """After `fail`, whether that was the doing of what was baked, and not of AWS or this machine."""
+        task = self.transcript.failed_task
+        has_task_failed = task is not None and not task.is_unreachable
+        return self.were_instances_sound and (has_task_failed or self.has_recipe_failed)
+
+    @contextmanager
+    def _blaming_the_recipe(self) -> Iterator[None]:
+        try:
+            yield
+        except BakeryError:
+            self.has_recipe_failed = True
+            raise
 
     def bake(self) -> Json:
         """Run the roles on a builder, and make an AMI of it. Gives that AMI."""
@@ -130,7 +149,8 @@ class Attempt:
 
     def _require_readable_roles(self) -> None:
         users_roles = [playbook.folder_of(role) for role in self.job.step.spec.roles if role.kind != "shipped"]
-        role_syntax.require_in_workspace(self.folder / "ansible", users_roles)
+        with self._blaming_the_recipe():
+            role_syntax.require_in_workspace(self.folder / "ansible", users_roles)
 
     def _environment(self) -> dict[str, str]:
         journal = self.journal if self.keep_builder else None
@@ -169,11 +189,14 @@ class Attempt:
             self._note_launch(instance_id)
             instance = boot_instance.wait_until_running(cloud, instance_id)
             host = ssh.instance_host(cloud, instance, self.draft.ssh_user, key)
-            report = boot_test.run(host, request["UserData"], self.job.checks, cloud.is_local, self.recipe.own_kernel)
+            user_data = request["UserData"]
+            with self._blaming_the_recipe():
+                report = boot_test.run(host, user_data, self.job.checks, cloud.is_local, self.recipe.own_kernel)
             self.report = report
             for result in report.results:
                 self.transcript.write(f"boot test {result.status}: {result.role}: {result.name}\n{result.detail}")
-            report.require_no_failure()
+            with self._blaming_the_recipe():
+                report.require_no_failure()
             progress.note(", ".join(f"{count} {status}" for status, count in count_by_status(report.results).items()))
             return report
 
@@ -185,7 +208,7 @@ class Attempt:
             with suppress(*aws.FAILURES):  # the release tries again, and reports it
                 self.lease.end_instances()
             manifest = provenance.manifest(
-                self.draft, ami["ImageId"], report.inventory, report.results, self._timings(), self._cost()
+                self.draft, ami["ImageId"], report.inventory, report.results, self.timings(), self.cost()
             )
             log = self.log_text()
             stored_checks.store(self.record, recipe, version, self.job.checks)
@@ -208,6 +231,7 @@ class Attempt:
         if isinstance(failure, BakeryError):
             with suppress(*aws.FAILURES):
                 causes = failures.why_instances_ended(self.lease)
+                self.were_instances_sound = not causes
                 if self.keep_builder:
                     how_to_go_on = self._keep_instance()
         if not how_to_go_on:
@@ -215,12 +239,17 @@ class Attempt:
         self._record_failure(str(failure) or "interrupted")
         if isinstance(failure, BakeryError):
             advice = [*causes, failure.remedy, *how_to_go_on]
-            if failure.details and not self.keep_builder and not isinstance(failure, BadInput):
-                advice.append("--keep-builder keeps the failing instance, for a look and for --resume.")
-            advice.append("This version is kept for its log, so the next bake gets a new one.")
+            if not self.job.trial:
+                advice += self._advice_for_a_build(failure)
             failure.message = f"{self.draft.name}: {failure.message}"
             failure.remedy = "\n".join(filter(None, [*advice, f"Log: {self.log_path}"]))
         return failure
+
+    def _advice_for_a_build(self, failure: BakeryError) -> list[str]:
+        advice = []
+        if failure.details and not self.keep_builder and not isinstance(failure, BadInput):
+            advice.append("--keep-builder keeps the failing instance, for a look and for --resume.")
+        return [*advice, "This version is kept for its log, so the next bake gets a new one."]
 
     def log_text(self) -> str:
         return self.log_path.read_text(errors="replace")
@@ -234,7 +263,9 @@ class Attempt:
         network.allow_ssh(self.cloud, self.security_group, subnet)
 
     def _image_tags(self) -> dict[str, str]:
-        return admission.identity_tags(self.draft) | {tags.STATE: tags.BUILDING, tags.BUCKET: self.record.bucket}
+        trial = self.job.trial
+        identity = trial.identity_tags(self.draft) if trial else admission.identity_tags(self.draft)
+        return identity | {tags.STATE: tags.BUILDING, tags.BUCKET: self.record.bucket}
 
     def _run_tags(self) -> dict[str, str]:
         return self._image_tags() | self.lease.tags | {tags.ROLE: "builder", "Name": self.draft.name}
@@ -289,20 +320,24 @@ class Attempt:
         found = amis.own_amis(self.cloud, {"name": self.draft.name, "state": "available"})
         return found[0] if found else None
 
-    def _timings(self) -> Timings:
+    def timings(self) -> Timings:
+        """How long the attempt has taken so far."""
         total = round(time.monotonic() - self.started, 2)
         return Timings(**self.stage_seconds, total=total, roles=self.transcript.role_seconds)
 
-    def _cost(self) -> float | None:
+    def cost(self) -> float | None:
         """What the builder and the test instance have cost, in US dollars."""
         seconds = sum(self.stage_seconds.values())
         return prices.of_instances(self.cloud, [self.recipe.instance_type], seconds, self.recipe.written.builder.spot)
 
     def _record_failure(self, words: str) -> None:
-        with suppress(OSError, *aws.FAILURES):
+        with suppress(OSError):
             self.transcript.write(words)
+        if self.job.trial:
+            return
+        with suppress(OSError, *aws.FAILURES):
             self.record.put(log_key(self.draft.recipe, self.draft.version), self.log_text())
-        measurements = wandb_run.Measurements(self._timings(), self._cost())
+        measurements = wandb_run.Measurements(self.timings(), self.cost())
         if self.report:
             checks = provenance.check_entries(self.report.results)
             measurements = replace(measurements, checks=checks, builder=self.report.inventory.builder)

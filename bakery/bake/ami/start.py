@@ -39,8 +39,10 @@ def begin(cloud: aws.Cloud, job: Job, keep_builder: bool) -> Iterator[Attempt]:
     record = Record(cloud)
     record.ensure()
     parent = _manifest_of_parent(record, step.parent) if step.parent else None
-    version = record.reserve_version(step.recipe.name)
+    version = job.trial.version if job.trial else record.reserve_version(step.recipe.name)
     draft = provenance.draft(provenance.recipe_facts(step, version, step.base, parent, job.git), cloud, tool.version)
+    if job.trial:
+        draft = draft.model_copy(update={"name": job.trial.name})
     if job.is_resumed:
         draft = resumption.as_resumed(draft, by_its_parent=job.resumption is None)
     if job.resumption:

@@ -33,6 +33,7 @@ class FailedTask:
 
     name: str
     output: str
+    is_unreachable: bool = False  # the builder did not answer, so the task may be sound
 
 
 class Transcript:
@@ -100,7 +101,7 @@ class Transcript:
         if event["event"] == "failed":
             # Masked before it is cut, since half a secret would not be recognised.
             output = redact.text(event["output"])[-_KEPT_FOR_THE_ERROR:]
-            self.failed_task = FailedTask(redact.text(event["task"]), output)
+            self.failed_task = FailedTask(redact.text(event["task"]), output, event.get("cause") == "unreachable")
             return
         if event["event"] == "running":  # every task starts, but a skipped one never runs
             if "Validating arguments" not in event["task"]:
