@@ -3,12 +3,14 @@
 import secrets
 import statistics
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from bakery.bench import caps, merging, suites
 from bakery.bench.trial import Measurement, NodeLost, Suite, Trial
 from bakery.cluster import directory
 from bakery.cluster.cluster import Cluster
+from bakery.cluster.health import efa
 from bakery.core import progress, redact, times
 from bakery.core.errors import BadInput, NoCapacity
 from bakery.core.settings import Settings
@@ -93,7 +95,7 @@ def _repeat(cluster: Cluster, suite: Suite, options: Benchmark, log: Path) -> li
         for number in range(1, options.repeats + 1):
             progress.detail(f"Repeat {number} of {options.repeats}")
             try:
-                repeats.append(suite.measure(trial))
+                repeats.append(_counting_efa(suite, trial))
             except NodeLost as error:
                 if why := cluster.taken_away():
                     raise NoCapacity(f"The benchmark was cut short: {why}.", f"Run it again. Output: {log}") from None
@@ -101,6 +103,18 @@ def _repeat(cluster: Cluster, suite: Suite, options: Benchmark, log: Path) -> li
             if repeats[-1].problems:
                 break
     return repeats
+
+
+def _counting_efa(suite: Suite, trial: Trial) -> Measurement:
+    """Measure once, and add the bytes that each node moved over EFA meanwhile."""
+    cluster = trial.cluster
+    if len(cluster.nodes) < 2:
+        return suite.measure(trial)
+    before = efa.read(cluster.fleet, cluster.nodes)
+    measured = suite.measure(trial)
+    after = efa.read(cluster.fleet, cluster.nodes)
+    moved = [efa.bytes_moved(before[node], after[node]) for node in cluster.nodes]
+    return replace(measured, facts=measured.facts | {"efa_bytes": moved})
 
 
 def _problems(suite: Suite, repeats: list[Measurement], values: list[float | None]) -> list[str]:

@@ -35,6 +35,9 @@ class Repeat(Document):
     efa_devices: dict[str, int | None] = Field({}, description="The number of EFA devices that each host found.")
     gpudirect: bool | None = Field(None, description="Whether GPUDirect RDMA was used; null if the log does not say.")
     avg_busbw: float | None = Field(None, description="The average bus bandwidth that nccl-tests printed.")
+    efa_bytes: list[int | None] = Field(
+        [], description="By rank, the bytes sent and received over EFA, or null if its counters could not be read."
+    )
 
     @property
     def looked_for_gpudirect(self) -> bool:

@@ -4,6 +4,7 @@ from bakery.bench.nccl_log.network import not_efa
 from bakery.bench.trial import Suite
 from bakery.catalog import tables
 from bakery.registry.results import Repeat, Result
+from bakery.release import efa_traffic
 
 _SLOW_TRANSPORTS = ("tcp", "socket", "other")
 
@@ -23,26 +24,59 @@ def problems(suite: Suite, result: Result, efa_devices: int) -> list[str]:
             problem = _gpudirect_problem(suite, result, repeat)
         if problem and problem not in found:
             found.append(problem)
+    if not found and efa_devices and (problem := _counter_problem(result)):
+        found.append(problem)
     return found
 
 
 def proves_efa(suite: Suite, result: Result) -> bool:
     """Whether a result without `problems` is proof that traffic between nodes went over EFA."""
-    return suite.proves_efa and not result.local and result.nodes > 1
+    if efa_traffic.proven_bytes(result):
+        return True
+    return suite.proves_efa and not result.local and result.nodes > 1 and not efa_traffic.shortfall(result)
 
 
 def statement(suite: Suite, result: Result, efa_devices: int) -> str:
     """The sentence that says what a result without `problems` proves."""
-    if proves_efa(suite, result):
-        proof = f"EFA is proven, with {efa_devices} devices on each of {result.nodes} nodes."
-        if all(repeat.gpudirect for repeat in result.repeats):
-            proof += " So is GPUDirect RDMA."
-        return proof
     if result.local:
         return "This is a pass on the local cloud, and no proof of EFA."
+    sentences = [_proof(suite, result, efa_devices) if proves_efa(suite, result) else _no_proof(suite, result)]
+    if moved := efa_traffic.proven_bytes(result):
+        nodes = len(efa_traffic.ranks(result))
+        sentences.append(f"By EFA's counters, each of {nodes} nodes moved at least {moved:,} bytes in every repeat.")
+    elif efa_devices and efa_traffic.is_expected(result) and (unread := efa_traffic.unread(result)):
+        sentences.append(f"EFA's counters could not be read on rank {', '.join(map(str, unread))}.")
+    return " ".join(sentences)
+
+
+def _proof(suite: Suite, result: Result, efa_devices: int) -> str:
+    proof = "EFA is proven."
     if suite.proves_efa:
+        proof = f"EFA is proven, with {efa_devices} devices on each of {result.nodes} nodes."
+    if all(repeat.gpudirect for repeat in result.repeats):
+        proof += " So is GPUDirect RDMA."
+    return proof
+
+
+def _no_proof(suite: Suite, result: Result) -> str:
+    if suite.proves_efa and result.nodes == 1:
         return "This is a pass on one node, and no proof of EFA."
     return f"This is a pass of the suite {result.suite}, and no proof of EFA."
+
+
+def _counter_problem(result: Result) -> str | None:
+    shortfall = efa_traffic.shortfall(result)
+    if not shortfall or not efa_traffic.is_expected(result) or _may_use_nvlink_alone(result.instance_type):
+        return None
+    problem = f"The instance type has EFA, but the run did not use it. The bytes that its counters show: {shortfall}."
+    if result.suite == "command":
+        problem += " If the job is not meant to use EFA, give its gate `transport: socket` or `nodes: 1`."
+    return problem
+
+
+def _may_use_nvlink_alone(instance_type: str) -> bool:
+    """Whether the type is an UltraServer's node, such as p6e-gb200, which NVLink joins to the others."""
+    return "-gb" in instance_type
 
 
 def _efa_problem(repeat: Repeat, nodes: int, efa_devices: int) -> str | None:

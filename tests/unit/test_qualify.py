@@ -9,6 +9,7 @@ import pytest
 from bakery.bench import run
 from bakery.bench.trial import Trial
 from bakery.cluster.cluster import Cluster
+from bakery.cluster.health import efa
 from bakery.core.errors import NoCapacity
 from bakery.recipe.gate import Gate
 from bakery.registry import resolve
@@ -42,6 +43,7 @@ class Nodes:
         self.launch_error = None
         self.launches = 0
         self.repeats = 0
+        self.efa_bytes_a_repeat = 10**10
         self.at_teardown = None
 
     @contextmanager
@@ -58,11 +60,16 @@ class Nodes:
             found=state,
             nodes=nodes,
             hostfile="hosts",
+            fleet=None,
             select=lambda: nodes,
             cost=lambda: 2.5,
         )
         keys = set(self.registry.scripted.objects)
         self.at_teardown = SimpleNamespace(keys=keys, stable=self.registry.pointer("stable"))
+
+    def read_efa(self, fleet, nodes):
+        device = efa.Device({}, {"tx_bytes": self.repeats * self.efa_bytes_a_repeat})
+        return {node: {"rdmap16s27": device} for node in nodes}
 
     def run(self, commands, env=None):
         self.repeats += 1
@@ -79,6 +86,7 @@ def nodes(project, registry, monkeypatch):
     registry.add(2, manifest={"components": {"hello": {"version": "2"}}})
     monkeypatch.setattr(Cluster, "up", fake.up)
     monkeypatch.setattr(Trial, "run", fake.run)
+    monkeypatch.setattr(efa, "read", fake.read_efa)
     monkeypatch.setattr(gate_run, "_efa_devices_per_node", lambda cluster: 4)
     monkeypatch.setattr(gate_run.stored, "for_gate", lambda *_: None)
     monkeypatch.setattr(gate_run.node_checks, "run", lambda *_: fake.checks)
@@ -120,6 +128,13 @@ def test_the_json_has_the_image_the_verdict_and_the_result(registry, nodes):
     image = registry.json("resolve", FIRST)
     assert outcome.keys() >= {*image, *documents.verdict(), "checks", "measured", "diff", "promoted", "yielded"}
     assert outcome["measured"]["id"] == outcome["result"]
+
+
+def test_the_bytes_that_each_repeat_moved_over_efa_are_stored_and_none_fail_the_gate(registry, nodes):
+    repeats = registry.json("qualify", FIRST)["measured"]["repeats"]
+    assert [repeat["efa_bytes"] for repeat in repeats] == [[10**10, 10**10]] * 3
+    nodes.efa_bytes_a_repeat = 0
+    assert "the run did not use it" in registry.run("qualify", SECOND, code=1).out
 
 
 def test_a_pass_moves_stable_only_if_asked(registry, nodes):
