@@ -73,6 +73,8 @@ def keys(model: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, str]]:
     for name, field in model.model_fields.items():
         key = prefix + (field.alias or name)
         yield f"`{key}`", meaning(field)
+        if key == "gates":  # each has the keys of `gate`
+            continue
         inner_prefix = f"{key}.NAME." if typing.get_origin(field.annotation) is dict else f"{key}."
         for kind in (field.annotation, *typing.get_args(field.annotation)):
             if isinstance(kind, type) and issubclass(kind, BaseModel):

@@ -71,7 +71,9 @@ def nightly(
             _annotate(redact.text(f"{outcome.recipe}: {warning}"))
     summary = redact.text(job_summary.markdown(outcomes))
     _append_to("GITHUB_STEP_SUMMARY", summary)
-    this.show(redact.data([outcome.summary() for outcome in outcomes]), summary)
+    # A verdict is masked by its values alone, as that of `qualify` is: a gate is no secret for being called `tokens`.
+    rows = [redact.data(row) | {"verdict": row["verdict"]} for row in (outcome.summary() for outcome in outcomes)]
+    this.show(rows, summary)
     if any(outcome.failed for outcome in outcomes):
         raise typer.Exit(BakeryError.exit_code)
     if any(outcome.has_given_up for outcome in outcomes):  # a job that stays green is never looked at

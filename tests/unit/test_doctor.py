@@ -90,6 +90,11 @@ def test_quotas_cover_the_largest_jobs_that_the_nightly_runs_at_once(project, ac
     assert needed(account) == expected
 
 
+def test_quotas_cover_the_largest_of_a_recipes_gates(project, account):
+    project.recipe("a", "os: debian13\ngate: {instance_type: p4d.24xlarge}\ngates: {p5: {instance_type: p5.48xlarge}}")
+    assert needed(account) == amounts(32, 2 * 192, 2)
+
+
 def test_outside_a_project_the_quotas_are_for_one_default_bake_and_gate(project, account):
     assert needed(account) == amounts(32, 192, 2)
 

@@ -76,12 +76,13 @@ def test_a_lack_of_capacity_uses_up_a_try_only_if_nodes_were_paid_for(registry, 
 
 
 def test_a_night_runs_only_the_gates_that_lack_a_verdict(project, registry, gate):
-    project.recipe("web", f"os: debian13\ngates: {{a: {GATE}, b: {GATE | {'floor': 2}}}}")
+    project.recipe("web", f"os: debian13\ngates: {{tokens: {GATE}, b: {GATE | {'floor': 2}}}}")
     gate.endings = [PASS, NO_CAPACITY, PASS]
-    assert registry.json(*NIGHT)[0]["stable"] is None
+    [night] = registry.json(*NIGHT)
+    assert (night["stable"], night["verdict"]["gates"]["tokens"]["verdict"]) == (None, "passed")
     assert registry.json("ci", "nightly", "web")[0]["verdict"] is None
     assert registry.json(*NIGHT)[0]["stable"]["version"] == version(9)
-    assert gate.runs == ["a", "b", "b"]
+    assert gate.runs == ["tokens", "b", "b"]
 
 
 def test_a_failure_is_not_tried_again_and_the_summary_says_how_to_bisect(registry, gate):

@@ -3,10 +3,19 @@
 from collections.abc import Iterable
 
 from bakery.catalog.definition import Definition
-from bakery.recipe.rules import declared, efa, envs, general, nvidia, secret_vars, shell_env, targets
+from bakery.recipe.rules import declared, efa, envs, gates, general, nvidia, secret_vars, shell_env, targets
 from bakery.recipe.rules.rule import Rule
 
-RULES = [*general.RULES, *targets.RULES, *nvidia.RULES, *efa.RULES, *envs.RULES, *secret_vars.RULES, *shell_env.RULES]
+RULES = [
+    *general.RULES,
+    *targets.RULES,
+    *nvidia.RULES,
+    *efa.RULES,
+    *envs.RULES,
+    *secret_vars.RULES,
+    *shell_env.RULES,
+    *gates.RULES,
+]
 
 
 def with_those_of(definitions: Iterable[Definition]) -> list[Rule]:
