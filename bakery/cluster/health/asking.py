@@ -8,13 +8,14 @@ from bakery.core.printable import printable
 from bakery.remote.fleet import Fleet, Outcome
 from bakery.remote.node import Node
 
-SYSFS = "/sys"
+# What stands before the paths of sysfs and /dev on a node.
+ROOT = ""
 _LONGEST_QUOTE = 200
 
 
 def script(name: str, /, **inputs: shell.Input) -> str:
     """The text of a script of this package, with its inputs."""
-    return shell.script(Path(__file__).with_name(name), sys=SYSFS, **inputs)
+    return shell.script(Path(__file__).with_name(name), root=ROOT, **inputs)
 
 
 def each(fleet: Fleet, scripts: Mapping[Node, str], timeout: float) -> dict[Node, Outcome]:

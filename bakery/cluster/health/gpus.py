@@ -1,5 +1,7 @@
 """Whether a node has all its GPUs, and whether they are sound."""
 
+from dataclasses import replace
+
 from bakery.cluster import SCRIPTS, gpu_wait
 from bakery.cluster.health import asking, nvidia_smi, survey, xids
 from bakery.cluster.health.report import Finding, Remark
@@ -27,20 +29,18 @@ def remarks(found: Survey, peers: list[Survey], local: bool) -> list[Remark]:
     expected, source = _expected(found, peers)
     listing = found["gpu-list"]
     logged = xids.remarks(found["kernel-log"])
-    if not _shows_nothing(listing):
+    if not listing.is_missing and listing.exit_code != _NO_DRIVER:
         return _of_driver(found, expected, source) + logged
     # An image's driver finds no GPU on any local node. A node that differs from the rest is judged.
     is_like_all = all(peer["gpu-list"].exit_code == listing.exit_code for peer in peers)
     if expected and local and (listing.is_missing or is_like_all):
         return ["GPUs were not checked, since the local cloud has none.", *_if_read(found, logged)]
     if expected:
-        return [_failure(listing), *logged]
+        failure = _failure(listing)
+        return [replace(failure, sentence=f"It shows no GPUs, and {source} {expected}. {failure.sentence}"), *logged]
+    if not found.type_name:
+        return [f"GPUs were not checked, if it has any. {_failure(listing).sentence}", *_if_read(found, logged)]
     return _if_read(found, logged)
-
-
-def _shows_nothing(listing: Section) -> bool:
-    """Whether nvidia-smi does what it would on a machine without GPUs."""
-    return listing.is_missing or listing.exit_code == _NO_DRIVER
 
 
 def _if_read(found: Survey, logged: list[Remark]) -> list[Remark]:
@@ -78,7 +78,7 @@ def _of_driver(found: Survey, expected: int, source: str) -> list[Remark]:
 
 def _failure(section: Section) -> Finding:
     if section.is_missing:
-        return Finding("gpu-driver", "nvidia-smi is missing, so the GPUs have no driver or cannot be checked.")
+        return Finding("gpu-driver", "nvidia-smi is missing.")
     if section.hung:
         return Finding("gpu-hang", f"nvidia-smi hangs: {section.complaint}.")
     is_hardware = section.exit_code in _HARDWARE_FAULTS
@@ -89,14 +89,12 @@ def _failure(section: Section) -> Finding:
 
 
 def usability_script(found: Survey, local: bool) -> str | None:
-    """The script with which a launch waits for the fabric and CUDA. None if it is of no use, or would hang."""
-    if found["gpu-list"].hung or found["gpu-report"].hung:
+    """The script with which a launch waits for the fabric and CUDA. None if nvidia-smi has failed already."""
+    if not count(found) or not found["gpu-report"].ok:
         return None
     kind = found.instance_type
     if kind and kind.nvswitch:
         return gpu_wait.probe_script(kind.name, local)
-    if not count(found):
-        return None
     registers = any(gpu.is_in_a_fabric for gpu in described(found))
     nvswitch = registers or found["nvswitch"].ok
     return shell.script(SCRIPTS / "gpus-usable.sh", nvswitch=nvswitch, registers=registers, local=local)

@@ -1,11 +1,11 @@
 #!/bin/bash
 # Prints a line `PATH:VALUE` for the PCI id, port state and counters of each RDMA device.
-#   sys  where sysfs is
-: "${sys:?}"
+#   root  what stands before /sys, /dev and /run; may be empty
+: "${root?}"
 
-cd "$sys/class/infiniband" 2>/dev/null || exit 0
+cd "$root/sys/class/infiniband" 2>/dev/null || exit 0
 # A container sees its host's devices, which are not its own unless it has their device files too.
-if [ -e /run/.containerenv ] && [ ! -d /dev/infiniband ] && [ "$(stat -f -c %T .)" = sysfs ]; then
+if [ -e "$root/run/.containerenv" ] && [ ! -d "$root/dev/infiniband" ] && [ "$(stat -f -c %T .)" = sysfs ]; then
     exit 0
 fi
 for device in *; do

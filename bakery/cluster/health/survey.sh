@@ -1,9 +1,9 @@
 #!/bin/bash
 # Prints what a node's tools say of its health, and changes nothing.
 # Each section is a command's output, and then a line with `@@`, the section's name and the command's exit code.
-#   sys      where sysfs is
+#   root     what stands before /sys, /dev and /run; may be empty
 #   seconds  how long one command may take
-: "${sys:?}" "${seconds:?}"
+: "${root?}" "${seconds:?}"
 PATH=$PATH:/usr/sbin:/sbin
 export LC_ALL=C
 
@@ -24,7 +24,9 @@ section() {
 
 # On EC2 this is the instance type. A container would see its host's.
 product() {
-    [ ! -e /run/.containerenv ] && [ ! -e /.dockerenv ] && cat "$sys/devices/virtual/dmi/id/product_name"
+    if [ ! -e "$root/run/.containerenv" ] && [ ! -e "$root/.dockerenv" ]; then
+        cat "$root/sys/devices/virtual/dmi/id/product_name"
+    fi
 }
 
 # The ring buffer may have lost old lines, and the journal may be missing, so both are read.
@@ -42,7 +44,7 @@ kernel_log() {
 }
 
 efa_module() {
-    [ -d "$sys/module/efa" ] || modinfo efa >/dev/null
+    [ -d "$root/sys/module/efa" ] || modinfo efa >/dev/null
 }
 
 # The first section takes whatever the login has printed.
@@ -51,7 +53,7 @@ section product product
 if section gpu-list limited nvidia-smi -L; then
     section gpu-report limited nvidia-smi -q
 fi
-section nvswitch test -e /dev/nvidia-nvswitch0
+section nvswitch test -e "$root/dev/nvidia-nvswitch0"
 section kernel-log kernel_log
 section efa-module efa_module
 section programs command -v python3 iperf3 mpirun all_reduce_perf || true
