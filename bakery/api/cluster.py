@@ -6,7 +6,9 @@ from dataclasses import fields
 from typing import Any, Self
 
 from bakery import api, aws
+from bakery.bench.health import examine
 from bakery.cluster import cluster, model
+from bakery.cluster.health import NodeReport
 from bakery.core import interrupts, settings
 from bakery.registry.images import Image
 
@@ -45,3 +47,7 @@ class Cluster(cluster.Cluster):
         chosen = settings.load(**options)
         with aws.explained():
             return cls.find(chosen, lambda: api.connect(chosen), name)
+
+    def health(self) -> list[NodeReport]:
+        """Check each node as `bakery cluster health` does. A sick node raises nothing: its report is not `healthy`."""
+        return examine(self)

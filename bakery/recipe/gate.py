@@ -60,7 +60,9 @@ class Benchmark(Model):
     collective: Annotated[str, matching(r"[a-z_]+", "a collective, such as all_gather")] = Field(
         "all_reduce", description="For nccl."
     )
-    transport: Literal["efa", "socket"] | None = Field(None, description="For nccl. Default: what NCCL chooses.")
+    transport: Literal["efa", "socket"] | None = Field(
+        None, description="For nccl. Default: what NCCL chooses. For a command, `socket` says that it need not use EFA."
+    )
     streams: int = Field(4, ge=1, le=128, description="For iperf3.")
     seconds: int = Field(5, ge=1, le=3600, description="For iperf3.")
     bandwidth: Rate | None = Field(None, description="Cap each node's IP traffic, such as 200mbit.")
