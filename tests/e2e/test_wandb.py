@@ -1,6 +1,10 @@
-"""When a run goes online. The only W&B servers here are on loopback, and refuse everybody or never answer."""
+"""What wandb keeps of a run, and when it goes online.
+
+The only W&B servers here are on loopback, and refuse everybody or never answer.
+"""
 
 import base64
+import json
 import socket
 import subprocess
 import threading
@@ -10,7 +14,12 @@ import pytest
 
 from bakery import tracking
 from bakery.core import settings
+from bakery.registry.images import Image
+from bakery.registry.verdicts import Verdict
+from bakery.release import wandb_run
 from tests.project import BIN
+from tests.scripted import ami
+from tests.unit import documents
 
 KEY = "1" * 40
 
@@ -96,3 +105,17 @@ def test_a_wandb_that_hangs_costs_only_its_timeout_and_the_run_is_kept_offline(p
         record(project, wandb_timeout="3s")
     assert "did not answer within 3s" in caplog.text
     assert [run.config["a"] for run in project.wandb_runs()] == [1]
+
+
+def test_wandb_keeps_a_gates_figures_as_numbers_and_its_pairs_and_nodes_as_tables(project, monkeypatch):
+    monkeypatch.setenv("WANDB_MODE", "offline")
+    image = Image.of(ami("ami-00000001", "web-20260101.2"), "us-east-1")
+    found = {"comparison": documents.comparison(), "health": [documents.node(0), documents.node(1, "It is slow.")]}
+    verdict = Verdict(**documents.verdict(gate={"suite": "nccl", "floor": 26}, gate_name="p5", **found))
+    wandb_run.record(settings.load(home=project.state), image, None, verdict)
+    run = project.last_wandb_run()
+    assert run.summary.items() >= {"floor": 26, "margin": 0.05, "ratio": 0.99, "low": 0.98, "high": 1.03}.items()
+    assert run.config["gate_name"] == "p5"
+    tables = {path.name.split("_")[0]: json.loads(path.read_text()) for path in run.folder.glob("**/*.table.json")}
+    assert tables["pairs"]["data"][1] == [2, 57, 60, 0.95]
+    assert tables["health"]["data"][1] == [1, "i-00000001", False, "It is slow.", "", "not tried"]

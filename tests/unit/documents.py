@@ -97,6 +97,18 @@ def verdict(status="passed", **changes):
     } | changes
 
 
+def comparison(**changes):
+    """Three pairs against web's first version."""
+    pairs = [{"candidate": candidate, "stable": 60.0} for candidate in (60.0, 57.0, 61.0)]
+    figures = {"ratio": 0.99, "low": 0.98, "high": 1.03, "stable_value": 60.0}
+    return {"kind": "paired", **figures, "against": "20260101.1", "pairs": pairs} | changes
+
+
+def node(rank, *findings, **changes):
+    """A node's health, as a verdict holds it."""
+    return {"rank": rank, "id": f"i-{rank:08}", "healthy": not findings, "findings": list(findings)} | changes
+
+
 def bisection(**changes):
     """Of web's versions 1 to 3, the third is bad because of one of its two changes."""
 
