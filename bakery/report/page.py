@@ -1,16 +1,18 @@
 """`bakery report`: the record as one HTML page that loads nothing and runs no script."""
 
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 import jinja2
 
 from bakery import aws
 from bakery.core import progress, times, units
+from bakery.recipe.gate import DEFAULT_NAME
 from bakery.registry import listing, resolve
 from bakery.registry.bake_reasons import in_hindsight
 from bakery.registry.record import Record
-from bakery.report import charts, section
+from bakery.report import charts, intervals, section, wording
 
 
 def page(cloud: aws.Cloud, recipes: Sequence[str], last: int) -> str:
@@ -23,17 +25,25 @@ def page(cloud: aws.Cloud, recipes: Sequence[str], last: int) -> str:
     record = Record(cloud)
     sections = []
     for recipe in recipes or known:
-        available = {image.version for image in originals if image.recipe == recipe}
+        available = {image.version: image for image in originals if image.recipe == recipe}
         sections.append(section.read(record, recipe, available, last))
         for cause in sections[-1].unreadable:
             progress.warn(f"The report leaves out a document. {cause}")
     account = "the local cloud" if cloud.is_local else cloud.account
-    return _template().render(recipes=sections, place=f"{account}, {cloud.region}", when=times.iso(), geometry=charts)
+    return _template().render(recipes=sections, place=f"{account}, {cloud.region}", when=times.iso())
 
 
+@cache
 def _template() -> jinja2.Template:
     environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
     environment.filters |= {"human": times.human, "dollars": units.dollars, "in_hindsight": in_hindsight}
-    return environment.from_string(Path(__file__).with_name("report.html.j2").read_text())
+    environment.filters |= {"amount": wording.amount, "change": wording.change}
+    environment.filters |= {"why_untested": wording.why_untested, "in_brief": wording.in_brief}
+    environment.globals |= {"geometry": charts, "intervals": intervals, "DEFAULT_GATE": DEFAULT_NAME}
+    return environment.get_template("report.html.j2")

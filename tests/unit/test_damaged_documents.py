@@ -203,7 +203,7 @@ def test_the_report_shows_no_pass_from_verdicts_that_it_cannot_read(account):
     account.damage("verdicts", b"[]")
     account.registry.run("report")
     html = Path("report.html").read_text()
-    assert html.count('<span class="passed">') == 1
+    assert html.count('<td class="prose"><span class="passed">') == 1
     assert html.count(">unreadable<") == 1
 
 

@@ -61,7 +61,7 @@ def test_a_regression_that_the_first_release_stored_opens_with_its_cause(registr
     opening = "There is a regression against stable. The median"
     assert f"failed at {verdict['when']}: {opening}" in registry.run("show", FIRST).out
     assert f"failed its gate: {opening}" in registry.run("promote", FIRST, "stable", code=1).err
-    assert f"failed</span>\n{opening}" in page(registry.cloud, [], 10)
+    assert f"</summary>\n{opening}" in page(registry.cloud, [], 10)
     assert registry.json("show", FIRST)["verdicts"][0]["reasons"] == reasons
 
 
