@@ -7,7 +7,7 @@ from pathlib import Path
 
 from bakery.bench.measure import with_defaults
 from bakery.cluster.cluster import Cluster
-from bakery.core import progress
+from bakery.core import progress, secret_hints
 from bakery.core.errors import BadInput, BakeryError, suggest
 from bakery.core.files import Json
 from bakery.core.validation import validate
@@ -101,7 +101,7 @@ def choose_all(
     chosen = []
     for name, gate in changed.items():
         if not names or name in names:
-            storable = _sets_of_gate(name, gate, sets, overrides)
+            storable = _sets_of_gate(name, sets, overrides)
             chosen.append(ChosenGate(gate, default_type, storable, name not in own, name, own))
     return chosen
 
@@ -151,13 +151,13 @@ def _with_overrides(own: Mapping[str, Gate], overrides: Sequence[Override], reci
     return validate(RecipeFile, data, lambda _: ", ".join(applied), remedy).all_gates
 
 
-def _sets_of_gate(name: str, gate: Gate, sets: Sequence[str], overrides: Sequence[Override]) -> list[str]:
-    """The arguments that are not for another gate. A value that may be a secret, and decides nothing, is left out."""
+def _sets_of_gate(name: str, sets: Sequence[str], overrides: Sequence[Override]) -> list[str]:
+    """The arguments that are not for another gate. A value that may be a secret is left out."""
     storable = []
     for text, override in zip(sets, overrides, strict=True):
         if _is_for_other_gates(override, name):
             continue
-        if override.path[0] in ("gate", "gates") and not (gate.command and "command" in text):
+        if override.path[0] in ("gate", "gates") and not secret_hints.may_hold_secret(text):
             storable.append(text)
         else:
             storable.append(text.partition("=")[0])

@@ -235,6 +235,13 @@ def test_a_folder_without_the_recipe_runs_the_recipes_script_and_not_its_own(pro
     assert jobs == ["echo 5\n", "echo 5\n"]
 
 
+def test_a_secret_in_a_command_of_set_is_not_stored(project, registry, jobs):
+    project.write("train.sh", "echo 5\n")
+    printed = registry.run("qualify", FIRST, "--set", "gates.mine.command=./train.sh --password hunter")
+    assert "hunter" not in printed.out + printed.err
+    assert not any(b"hunter" in body for body in registry.scripted.objects.values())
+
+
 def test_a_script_with_a_secret_is_not_stored_and_its_pass_still_counts(project, registry, nodes, jobs):
     project.write("recipes/train.sh", "docker login -p hunter2\necho 5\n")
     registry.run("qualify", FIRST)
