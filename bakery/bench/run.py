@@ -1,5 +1,6 @@
 """`bakery bench run`: find or launch nodes, measure, and keep the result."""
 
+import math
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -60,13 +61,20 @@ def own_cluster(cloud: aws.Cloud, image: Image, options: Benchmark, place: Place
         f"bench-{secrets.token_hex(4)}",
         image.ami_id,
         model.groups(options.nodes, options.instance_type, ()),
-        ttl="2h",
+        ttl=_time_limit(options),
         zone=place.zone,
         spot=place.spot,
         capacity_reservation=place.capacity_reservation,
     )
     with Cluster.up(cloud, spec) as cluster:
         yield cluster
+
+
+def _time_limit(options: Benchmark) -> str:
+    """Two hours, and on top of them all the time that a user's command may take."""
+    if options.command is None:
+        return "2h"
+    return f"{120 + math.ceil(options.repeats * options.timeout_seconds / 60)}m"
 
 
 def keep(record: Record | None, result: Result) -> None:

@@ -41,6 +41,8 @@ def judge(
     gate: Gate, result: Result, efa_devices: int, baselines: Baselines, paired: Comparison | None = None
 ) -> Judgement:
     """Whether a result passes the gate. Without a `paired` comparison, `stable`'s stored figure is the measure."""
+    if suites.find(result.suite).figure_is_optional and not result.problems and not result.value:
+        return _without_a_figure(gate, result, efa_devices, baselines)
     if found := problems(result, efa_devices):
         return Judgement("failed", found)
     assert result.value is not None
@@ -66,6 +68,22 @@ def judge(
         return Judgement("untested", [change, figure, remedy], comparison=comparison, untested_by="noise")
     reasons = [figure, change, network_proof.statement(suite, result, efa_devices)]
     return Judgement("passed", reasons, warnings, network_proof.proves_efa(suite, result), comparison)
+
+
+def _without_a_figure(gate: Gate, result: Result, efa_devices: int, baselines: Baselines) -> Judgement:
+    """A clean run of a job that need not measure anything. Its last line may well be `0 errors`."""
+    suite = suites.find(result.suite)
+    if found := network_proof.problems(suite, result, efa_devices):
+        return Judgement("failed", found)
+    ending = "The command exited 0 with a figure of 0"
+    if result.value is None:
+        ending = "The command exited 0 without a figure, which is the only number on the last line of its output"
+    if gate.floor is not None:
+        return Judgement("failed", [f"{ending}. The gate has a floor of {gate.floor:g}."])
+    if stable := baselines.stable:
+        return Judgement("failed", [f"{ending}. On stable {stable.version} it gave {stable.value:.4g}."])
+    reasons = [f"{ending}. With no floor, that is enough.", network_proof.statement(suite, result, efa_devices)]
+    return Judgement("passed", reasons, proves_efa=network_proof.proves_efa(suite, result))
 
 
 def reaches_floor(gate: Gate, value: float) -> bool:

@@ -54,6 +54,8 @@ class Pairing:
             comparison = self._compare()
         except _BadTurn:
             bad = self._results[-1]
+            if not (bad.value or bad.problems):  # which would do for a command that never gives one
+                bad = bad.model_copy(update={"problems": ["The image gave a figure above zero in only some turns."]})
             return judge.judge(self.gate, bad, self.efa_devices, baselines), bad
         except CannotPair as error:
             result = merged(self._results)

@@ -21,7 +21,7 @@ from tests.unit.test_qualify import FIRST, GATE, SECOND, nodes, stored_verdicts
 __all__ = ["nodes"]
 
 GATHER = GATE | {"collective": "all_gather"}
-MINE = {"suite": "command", "command": "./train.sh --fast", "instance_type": "p4d.24xlarge"}
+MINE = {"suite": "command", "command": "./train.sh --fast", "transport": "socket", "instance_type": "p4d.24xlarge"}
 
 
 def gates_are(project, **gates):
@@ -218,6 +218,19 @@ def test_python_gets_the_outcome_and_each_gates_own(project, registry, nodes, mo
     assert not result
     assert {name: gate.verdict for name, gate in result.gates.items()} == {"default": "passed", "high": "failed"}
     assert bakery.qualify(FIRST, gate="default", if_needed=True)
+
+
+@pytest.mark.parametrize("last_line", ["done", "0 errors"])
+def test_a_clean_exit_is_enough_unless_a_figure_is_expected(project, registry, jobs, last_line):
+    project.write("recipes/train.sh", last_line)
+    assert "With no floor, that is enough" in registry.run("qualify", FIRST).out
+    assert "has a floor of 1" in registry.run("qualify", FIRST, "--set", "gates.mine.floor=1", code=1).out
+
+
+def test_a_job_that_loses_the_figure_that_it_has_on_stable_fails(registry, jobs, monkeypatch):
+    registry.run("qualify", FIRST, "--promote")
+    monkeypatch.setattr(user_command, "run", lambda cluster, *_: Outcome(cluster.nodes[0], 0, "done"))
+    assert f"On stable {version(1)} it gave 5" in registry.run("qualify", SECOND, code=1).out
 
 
 def test_an_edited_script_is_another_gate(project, registry, jobs):
