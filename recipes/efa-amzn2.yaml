@@ -6,4 +6,4 @@ components:
   aws_ofi_nccl: {source: source, version: 1.17.3}
   nccl_tests: {version: 2.17.6}
 # Half of the 10 GB/s reported for two p3dn nodes in NVIDIA/nccl#235.
-gate: {instance_type: p3dn.24xlarge, floor: 5}
+gate: {instance_type: p3dn.24xlarge, floor: 5, compare: paired}

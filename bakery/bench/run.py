@@ -53,7 +53,9 @@ def on_image(cloud: aws.Cloud, image: Image, options: Benchmark, place: Place) -
 
 
 @contextmanager
-def own_cluster(cloud: aws.Cloud, image: Image, options: Benchmark, place: Place) -> Iterator[Cluster]:
+def own_cluster(
+    cloud: aws.Cloud, image: Image, options: Benchmark, place: Place, await_gpus: bool = True
+) -> Iterator[Cluster]:
     """A cluster of the image for one benchmark, which is ended after the block."""
     if suites.find(options.suite).needs_gpu and cloud.is_local:
         raise NoCapacity(f"The suite {options.suite} needs GPUs, and the local cloud has none.", "Run it on AWS.")
@@ -65,6 +67,7 @@ def own_cluster(cloud: aws.Cloud, image: Image, options: Benchmark, place: Place
         zone=place.zone,
         spot=place.spot,
         capacity_reservation=place.capacity_reservation,
+        await_gpus=await_gpus,
     )
     with Cluster.up(cloud, spec) as cluster:
         yield cluster

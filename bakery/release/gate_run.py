@@ -2,31 +2,30 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial
 
 from bakery import aws
-from bakery.aws import network
 from bakery.bake import image_diff
 from bakery.bench import run as benchmark
-from bakery.bench.measure import measure, with_defaults
+from bakery.bench.measure import with_defaults
 from bakery.bench.run import Place
 from bakery.checks import stored
-from bakery.checks.stored import GateChecks
-from bakery.cluster import gpu_wait, request
 from bakery.cluster.cluster import Cluster
 from bakery.core import progress, times
 from bakery.core.errors import BakeryError, NoCapacity
 from bakery.recipe.gate import Gate
-from bakery.registry import details, verdicts
+from bakery.registry import details, ledger, resolve, verdicts
 from bakery.registry.diff import Diff
 from bakery.registry.images import Image
 from bakery.registry.pointers import STABLE
 from bakery.registry.record import Record
 from bakery.registry.results import Result
-from bakery.registry.verdicts import NodeCheck, Verdict
-from bakery.release import baselines, node_checks, wandb_run
+from bakery.registry.verdicts import Verdict
+from bakery.release import baselines, blame, examination, wandb_run
+from bakery.release.examination import Findings
 from bakery.release.gate_choice import ChosenGate
-from bakery.release.judge import Judgement, judge
+from bakery.release.judge import Judgement
 from bakery.remote.fleet import NodeFailure
 
 
@@ -40,13 +39,6 @@ class Qualification:
     diff: Diff | None = None  # against `stable`, if the gate has just failed
 
 
-@dataclass(frozen=True)
-class _Findings:
-    judgement: Judgement
-    checks: list[NodeCheck] = field(default_factory=list)
-    result: Result | None = None
-
-
 @contextmanager
 def run(
     cloud: aws.Cloud, record: Record, image: Image, chosen: ChosenGate, cluster: Cluster | None, place: Place
@@ -57,21 +49,28 @@ def run(
     options = with_defaults(gate if cloud.is_local and not place.capacity_reservation else chosen.on_its_type)
     checks = stored.for_gate(record, image.recipe, image.version)
     baselines.require_readable(record, image.recipe)
+    stable, why_not_stable = _stable(cloud, record, image, gate)
     # W&B comes after the teardown, however that ends, so that no GPU waits for an upload.
     with ExitStack() as after_teardown, ExitStack() as teardown:
         try:
             with aws.explained():
                 if cluster:
                     nodes = cluster
-                    _await_usable(cluster)
+                    cluster.select()  # refuses one that has lost a node, or whose key is elsewhere
+                    teardown.enter_context(cluster.borrowed())
                 else:
-                    nodes = teardown.enter_context(benchmark.own_cluster(cloud, image, options, place))
-                findings = _examine(record, image, gate, checks, nodes, own=cluster is None)
+                    # The wait for the GPUs is part of the health check, which can ask whose fault a failure is.
+                    launch = benchmark.own_cluster(cloud, image, options, place, await_gpus=False)
+                    nodes = teardown.enter_context(launch)
+                history = partial(baselines.read, record, image)
+                findings = examination.examine(nodes, gate, image, stable, checks, baselines=history, own=not cluster)
         except NoCapacity as error:
-            findings = _Findings(Judgement("untested", [error.message], untested_by="capacity"))
+            findings = Findings(Judgement("untested", [error.message], untested_by="capacity"))
         except NodeFailure as error:
-            findings = _Findings(Judgement("failed", [error.message]))
-        verdict = _verdict(findings, chosen, cloud.caller)
+            findings = Findings(blame.of_a_launch(error.message, error.ranks, gate.nodes))
+        if findings.result:
+            benchmark.keep(record, findings.result)
+        verdict = _verdict(findings, chosen, cloud.caller, why_not_stable)
         verdicts.add(record, image.recipe, image.version, verdict)
         progress.note(f"The verdict on {image.name} is stored: {verdict.verdict}.")
         after_teardown.callback(wandb_run.record, cloud.settings, image, findings.result, verdict)
@@ -79,31 +78,18 @@ def run(
         yield Qualification(image, verdict, findings.result, changes)
 
 
-def _await_usable(cluster: Cluster) -> None:
-    """Do for the user's cluster what a launch does for our own."""
-    cluster.select()  # refuses one that has lost a node, or whose key is elsewhere
-    gpu_wait.await_usable(cluster.cloud, cluster.fleet, cluster.found)
+def _stable(cloud: aws.Cloud, record: Record, image: Image, gate: Gate) -> tuple[Image | None, list[str]]:
+    """The image that is `stable`, to try on the gate's nodes. If it is not in their region, a warning instead."""
+    target = ledger.read(record, image.recipe).target(STABLE)
+    if target is None or gate.compare == "stored":
+        return None, []
+    try:
+        return resolve.resolve(cloud, f"{image.recipe}:{target.version}"), []
+    except BakeryError as error:
+        return None, [f"Stable could not be tried on the same nodes, so only its stored figure counts. {error.message}"]
 
 
-def _examine(record: Record, image: Image, gate: Gate, checks: GateChecks, cluster: Cluster, own: bool) -> _Findings:
-    """Check, measure and judge. A figure from nodes that fail one of the image's checks is not worth paying for."""
-    efa_devices = _efa_devices_per_node(cluster)
-    checked = node_checks.run(cluster, checks, efa_devices)
-    if failures := node_checks.failures(checked):
-        return _Findings(Judgement("failed", list(failures.values())), checked)
-    result = measure(cluster.cloud.settings, cluster, gate, own)
-    benchmark.keep(record, result)
-    judgement = judge(gate, result, efa_devices, baselines.read(record, image, result))
-    return _Findings(judgement, checked, result)
-
-
-def _efa_devices_per_node(cluster: Cluster) -> int:
-    instance_type = cluster.nodes[0].instance_type  # a gate's nodes are all of one type
-    layout = request.interface_layout(network.describe_type(cluster.cloud, instance_type))
-    return sum(kind.startswith("efa") for _, _, kind in layout)
-
-
-def _verdict(findings: _Findings, chosen: ChosenGate, who: str) -> Verdict:
+def _verdict(findings: Findings, chosen: ChosenGate, who: str, warnings: list[str]) -> Verdict:
     judgement = findings.judgement
     result = findings.result
     reasons = list(judgement.reasons)
@@ -112,18 +98,19 @@ def _verdict(findings: _Findings, chosen: ChosenGate, who: str) -> Verdict:
     verdict = Verdict(
         verdict=judgement.status,
         reasons=reasons,
-        warnings=judgement.warnings,
+        warnings=[*warnings, *judgement.warnings],
         proves_efa=judgement.proves_efa,
         when=times.iso(),
         who=who,
         gate=chosen.gate.model_dump(exclude_none=True),
         value=result.value if result else None,
         unit=result.unit if result else None,
-        cost=result.cost if result else None,
+        cost=findings.cost,
         result=result.id if result else None,
         overridden=bool(chosen.sets),
         checks=findings.checks,
         comparison=judgement.comparison,
+        health=findings.health,
         cause=judgement.cause,
     )
     return verdict.model_copy(update=chosen.verdict_keys())

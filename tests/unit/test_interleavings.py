@@ -21,7 +21,7 @@ from bakery.registry import channels, claims, gates, promotion, protection, prun
 from bakery.registry.recency import Recency
 from bakery.registry.record import Record
 from bakery.registry.retention import Policy
-from bakery.release import gate_run, qualify
+from bakery.release import examination, gate_run, qualify
 from bakery.release.judge import Judgement
 from tests.scripted import instance, reservations
 from tests.unit import interleaving
@@ -238,7 +238,7 @@ class World:
         return self.recipes[self.intents[interleaving.current()].gate]
 
     @contextmanager
-    def own_cluster(self, cloud, image, options, place):
+    def own_cluster(self, cloud, image, options, place, **_):
         if self.random.random() < 0.05:
             raise NoCapacity(f"There was no capacity at try {len(self.intents)}.")
         self._launch(cloud, image)
@@ -252,7 +252,7 @@ class World:
         command.pause()
         self.findings[command] = self.random.random() < 0.65
         status = "passed" if self.findings[command] else "failed"
-        return gate_run._Findings(Judgement(status, [f"Run {len(self.findings)} {status}."]))
+        return examination.Findings(Judgement(status, [f"Run {len(self.findings)} {status}."]))
 
     def answer(self, operation, region, arguments):
         """Give the command's turn away if it is over, and tell the model what then lands."""
@@ -341,7 +341,7 @@ def run_world(project, registry, monkeypatch):
         monkeypatch.setattr(gates, "recipe_at_hand", world.recipe_at_hand)
         monkeypatch.setattr(gate_run.benchmark, "own_cluster", world.own_cluster)
         monkeypatch.setattr(gate_run.stored, "for_gate", lambda *_: None)
-        monkeypatch.setattr(gate_run, "_examine", world.examine)
+        monkeypatch.setattr(examination, "examine", world.examine)
         reading = Recency.reading
 
         def watched_reading(recency):

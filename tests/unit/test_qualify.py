@@ -1,6 +1,6 @@
 """`qualify` and `bench run` from their command lines to the record, on nodes that answer with nccl-tests' logs."""
 
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from types import SimpleNamespace
 
@@ -9,12 +9,12 @@ import pytest
 from bakery.bench import run
 from bakery.bench.trial import Trial
 from bakery.cluster.cluster import Cluster
-from bakery.cluster.health import efa
+from bakery.cluster.health import NodeReport, efa
 from bakery.core.errors import NoCapacity
 from bakery.recipe.gate import Gate
 from bakery.registry import resolve
 from bakery.registry.verdicts import NodeCheck
-from bakery.release import gate_run
+from bakery.release import examination, gate_run
 from bakery.remote.fleet import NodeFailure
 from tests.nccl_logs import log
 from tests.unit import documents
@@ -28,6 +28,7 @@ SECOND = f"web:{version(2)}"
 @dataclass(frozen=True)
 class Node:
     private: str
+    rank: int
     instance_type: str = "p4d.24xlarge"
     slots: int = 8
     gpus: int = 8
@@ -40,6 +41,10 @@ class Nodes:
         self.registry = registry
         self.logs = [log()]
         self.checks = []
+        self.stables_logs = [log()]  # what any other image than the launched one prints
+        self.faults = lambda image, boot: {}  # a Finding for each rank that has one
+        self.swaps = []
+        self.swap_error = None
         self.launch_error = None
         self.launches = 0
         self.repeats = 0
@@ -52,20 +57,39 @@ class Nodes:
             raise self.launch_error
         self.launches += 1
         image = resolve.resolve(cloud, spec.image)
-        nodes = [Node("10.0.0.1"), Node("10.0.0.2")]
-        state = SimpleNamespace(lease="lease", image=image.name, ami_id=image.ami_id, zone="us-east-1a")
-        yield SimpleNamespace(
-            name=spec.name,
+        yield self.cluster_of(cloud, image.name, image.ami_id)
+        keys = set(self.registry.scripted.objects)
+        self.at_teardown = SimpleNamespace(keys=keys, stable=self.registry.pointer("stable"))
+
+    def cluster_of(self, cloud, image, ami_id, instance_type="p4d.24xlarge"):
+        nodes = [Node("10.0.0.1", 0, instance_type), Node("10.0.0.2", 1, instance_type)]
+        self.launched = image
+        self.state = SimpleNamespace(lease="lease", image=image, ami_id=ami_id, zone="us-east-1a", expires=None)
+        self.cluster = SimpleNamespace(
+            name="mine",
             cloud=cloud,
-            found=state,
+            found=self.state,
             nodes=nodes,
             hostfile="hosts",
             fleet=None,
             select=lambda: nodes,
             cost=lambda: 2.5,
+            swap=self.swap,
+            borrowed=nullcontext,
         )
-        keys = set(self.registry.scripted.objects)
-        self.at_teardown = SimpleNamespace(keys=keys, stable=self.registry.pointer("stable"))
+        return self.cluster
+
+    def swap(self, image, **_):
+        if self.swap_error:
+            raise self.swap_error
+        self.swaps.append(image.version)
+        self.state.image = image.name
+        self.state.ami_id = image.ami_id
+
+    def health(self, cluster, *_):
+        faults = self.faults(self.state.image, len(self.swaps))
+        findings = [(faults[node.rank],) if node.rank in faults else () for node in cluster.nodes]
+        return [NodeReport(rank, f"i-{rank}", found) for rank, found in enumerate(findings)]
 
     def read_efa(self, fleet, nodes):
         device = efa.Device({}, {"tx_bytes": self.repeats * self.efa_bytes_a_repeat})
@@ -73,7 +97,8 @@ class Nodes:
 
     def run(self, commands, env=None):
         self.repeats += 1
-        text = self.logs.pop(0) if len(self.logs) > 1 else self.logs[0]
+        logs = self.logs if self.state.image == self.launched else self.stables_logs
+        text = logs.pop(0) if len(logs) > 1 else logs[0]
         return [SimpleNamespace(stdout=text, stderr="", ok=True, exit_code=0)]
 
 
@@ -87,9 +112,12 @@ def nodes(project, registry, monkeypatch):
     monkeypatch.setattr(Cluster, "up", fake.up)
     monkeypatch.setattr(Trial, "run", fake.run)
     monkeypatch.setattr(efa, "read", fake.read_efa)
-    monkeypatch.setattr(gate_run, "_efa_devices_per_node", lambda cluster: 4)
+    monkeypatch.setattr(examination, "_efa_devices_per_node", lambda cluster: 4)
     monkeypatch.setattr(gate_run.stored, "for_gate", lambda *_: None)
-    monkeypatch.setattr(gate_run.node_checks, "run", lambda *_: fake.checks)
+    monkeypatch.setattr(examination.node_checks, "run", lambda *_: fake.checks)
+    monkeypatch.setattr("bakery.cluster.gpu_wait.await_usable", lambda *_: None)
+    monkeypatch.setattr("bakery.bench.health.examine", fake.health)
+    monkeypatch.setattr("bakery.cluster.health.probe", fake.health)
     return fake
 
 

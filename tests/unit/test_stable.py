@@ -1,7 +1,6 @@
 """What may become `stable`: through `promote`, `qualify` and `rollback`, with gates that change and people who race."""
 
 import time
-from types import SimpleNamespace
 
 import pytest
 
@@ -22,7 +21,7 @@ from tests.scripted import refuse
 from tests.unit import documents
 from tests.unit.fake_registry import HOME, WEST, version
 from tests.unit.test_channels import LEDGER, once_before
-from tests.unit.test_qualify import FIRST, GATE, SECOND, Node, nodes, stored_verdicts
+from tests.unit.test_qualify import FIRST, GATE, SECOND, nodes, stored_verdicts
 from tests.unit.test_registry_health import findings
 
 __all__ = ["nodes"]
@@ -307,34 +306,33 @@ def test_a_folder_whose_recipe_has_another_gate_warns_of_it(registry, nodes, cap
 # Clusters
 
 
-def a_cluster_of(monkeypatch, registry, instance_type):
-    members = [Node("10.0.0.1", instance_type), Node("10.0.0.2", instance_type)]
-    state = SimpleNamespace(lease="lease", image=f"web-{version(1)}", ami_id="ami-00000001", zone="us-east-1a")
-    cluster = SimpleNamespace(
-        name="mine", cloud=registry.cloud, found=state, nodes=members, hostfile="hosts", select=lambda: members
-    )
+def a_cluster_of(monkeypatch, registry, nodes, instance_type):
+    cluster = nodes.cluster_of(registry.cloud, f"web-{version(1)}", "ami-00000001", instance_type)
     monkeypatch.setattr("bakery.cluster.directory.cost", lambda *_: None)
     monkeypatch.setattr(bench_command.clusters, "find", lambda name: cluster)
-    monkeypatch.setattr("bakery.release.gate_run._await_usable", lambda cluster: None)
 
 
-def test_a_gate_without_a_type_refuses_a_cluster_that_is_not_of_the_first_target(project, registry, ids, monkeypatch):
+def test_a_gate_without_a_type_refuses_a_cluster_that_is_not_of_the_first_target(
+    project, registry, ids, nodes, monkeypatch
+):
     project.recipe("web", f"os: debian13\ntargets: [p4d.24xlarge, p5.48xlarge]\ngate: {UNTYPED}")
-    a_cluster_of(monkeypatch, registry, "p5.48xlarge")
+    a_cluster_of(monkeypatch, registry, nodes, "p5.48xlarge")
     error = registry.run("qualify", FIRST, "--cluster", "mine", code=2).err
     assert "2 nodes of p4d.24xlarge, the first target" in error
 
 
-def test_a_gate_without_a_type_takes_a_cluster_of_the_first_target(project, registry, ids, monkeypatch):
+def test_a_gate_without_a_type_takes_a_cluster_of_the_first_target(project, registry, ids, nodes, monkeypatch):
     project.recipe("web", f"os: debian13\ntargets: [p4d.24xlarge]\ngate: {UNTYPED}")
-    a_cluster_of(monkeypatch, registry, "p4d.24xlarge")
+    a_cluster_of(monkeypatch, registry, nodes, "p4d.24xlarge")
     assert registry.json("qualify", FIRST, "--cluster", "mine", "--promote")["promoted"]
     assert stored_verdicts(registry)[0]["target"] == "p4d.24xlarge"
 
 
-def test_a_cluster_for_a_gate_without_any_type_or_target_is_warned_of(project, registry, ids, monkeypatch, caplog):
+def test_a_cluster_for_a_gate_without_any_type_or_target_is_warned_of(
+    project, registry, ids, nodes, monkeypatch, caplog
+):
     project.recipe("web", f"os: debian13\ngate: {UNTYPED}")
-    a_cluster_of(monkeypatch, registry, "p4d.24xlarge")
+    a_cluster_of(monkeypatch, registry, nodes, "p4d.24xlarge")
     registry.run("qualify", FIRST, "--cluster", "mine")
     assert "The gate names no instance type" in caplog.text
 
