@@ -15,7 +15,6 @@ class Moment:
 
     verdicts: tuple  # of (version, gate, passed), oldest first
     stack: tuple  # the versions of `stable` that no rollback has undone
-    moves: int  # of `stable`
     existing: frozenset
     marked: frozenset
 
@@ -46,6 +45,7 @@ class Intent:
     gate: int  # its checkout's
     began: int
     version: int | None = None
+    moves_at_first_read: int | None = None  # of `stable`; it cannot tell an earlier move from one before its start
     has_moved_stable: bool = False
     marked_at: dict = field(default_factory=dict)  # a prune's moments, by version
     must_know: set = field(default_factory=set)  # the outside uses that were complete when its last reading began
@@ -69,9 +69,7 @@ class Model:
         self.note()
 
     def note(self):
-        moment = Moment(
-            tuple(self.verdicts), tuple(self.stack), len(self.moves), frozenset(self.existing), frozenset(self.marked)
-        )
+        moment = Moment(tuple(self.verdicts), tuple(self.stack), frozenset(self.existing), frozenset(self.marked))
         self.moments.append(moment)
 
     def intent(self, kind, gate, version=None):
@@ -97,7 +95,7 @@ class Model:
         else:
             assert intent.kind == "force", "a promotion was forced unasked"
         if intent.kind == "qualify":
-            assert life[0].moves == len(self.moves), "a run overrode a move that was made meanwhile"
+            assert intent.moves_at_first_read == len(self.moves), "a run overrode a move that was made meanwhile"
             assert version not in self.moves, "a run returned to a version that stable had left"
             assert not self.stack or version > self.stack[-1], "a run replaced a newer stable"
         self.stack.append(version)
@@ -119,6 +117,10 @@ class Model:
         for version in renewed - intent.marked_at.keys():
             intent.marked_at[version] = len(self.moments) - 1
             self.markers[version] += 1
+
+    def record_is_read(self, intent):
+        if intent.moves_at_first_read is None:
+            intent.moves_at_first_read = len(self.moves)
 
     def reading_begins(self, intent):
         intent.must_know = set(self.outside_uses)

@@ -268,6 +268,8 @@ class World:
             return reservations(*(instance("i-1") | {"ImageId": ami_id} for ami_id in alive))
         if operation == "DeregisterImage" and arguments["ImageId"] in self.registry.amis[region]:
             self._see_removal(command, region, arguments["ImageId"])
+        if operation == "GetObject" and command:
+            self.model.record_is_read(self.intents[command])
         reply = self._answer(operation, region, arguments)
         if operation == "PutObject" and arguments["Key"].endswith("/ledger.json"):
             self._see_ledger(self.intents[command], json.loads(arguments["Body"]))
