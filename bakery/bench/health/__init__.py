@@ -29,7 +29,7 @@ def examine(cluster: Cluster, benchmark: Benchmark | None = None) -> list[NodeRe
 def _compare_speeds(checkup: Checkup, nodes: list[Node], benchmark: Benchmark | None) -> None:
     suite = benchmark.suite if benchmark else None
     if len(nodes) == 1:
-        _warn(checkup, nodes, "Its speed was not compared, since it has no peer of its type.")
+        _warn(checkup, nodes, "Its speed was not compared, since there is no other node of its type to run with.")
         return
     if len(nodes) == 2 and suite in _UNDIRECTED_SUITES:
         _warn(checkup, nodes, f"Its speed was not compared, since {suite} cannot tell which of two nodes is slow.")
