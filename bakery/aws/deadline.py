@@ -43,7 +43,7 @@ def _for_a_node(expires: str, grace: int) -> str:
 
 def waits_on_a_new_disk(text: str) -> bool:
     """Whether an instance with this user data gives us time to log in after a swap, although its deadline is past."""
-    return "\nnew_disk_grace=" in text
+    return "\nafter_swap=" in text
 
 
 def _commands(script: Path) -> str:
@@ -112,6 +112,11 @@ def arming_command(instance_id: str, expires: str, grace: int) -> str:
 def command_if_ignored(text: str) -> str:
     """The command that runs our user data on an instance whose image makes cloud-init ignore it."""
     return f"[ -e /run/bakery-deadline ] || sudo env INSTANCE_ID=own sh -ec {shlex.quote(text)}"
+
+
+def setting_aside_command(instance_id: str) -> str:
+    """The command that makes the disk's next boot wait for our login as a new disk's does, and flushes the disk."""
+    return f"sudo touch /var/lib/bakery-deadline-{instance_id}.aside && sync --file-system /var/lib"
 
 
 def postponing_command(instance_id: str, expires: datetime) -> str:

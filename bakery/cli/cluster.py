@@ -292,11 +292,11 @@ def swap(
 
 
 def _warn_of_kept_disks(state: "ClusterState") -> None:
-    from bakery.cluster.swap import steps
+    from bakery.cluster.swap import loan
     from bakery.core import progress
 
     if state.kept_image:
-        hint = steps.put_back_hint(state.name, state.kept_image)
+        hint = loan.put_back_hint(state.name, state.kept_image)
         progress.warn(f"A gate or bisection has set the disks of {state.name} aside. If it is over, {hint}")
 
 

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Self
@@ -23,7 +23,7 @@ from bakery.cluster import (
     wiring,
 )
 from bakery.cluster.model import ClusterSpec, ClusterState
-from bakery.cluster.swap import replacement, rules, steps
+from bakery.cluster.swap import loan, replacement, rules, steps
 from bakery.core import interrupts, progress, times
 from bakery.core.errors import BadInput, BakeryError, suggest
 from bakery.core.files import Json
@@ -50,7 +50,7 @@ class Cluster:
         self.found = found
         self.fleet = fleet or Fleet()
         self._signals = ExitStack()
-        self._loan: steps.Loan | None = None
+        self._loan: loan.Loan | None = None
 
     @classmethod
     def up(cls, cloud: aws.Cloud, spec: ClusterSpec) -> Self:
@@ -292,8 +292,7 @@ class Cluster:
             self._require_key()
             if isinstance(image, str):
                 image = resolve.resolve(self.cloud, image)
-        ami_id = image.ami_id
-        with progress.step(f"Swap {self.name} to {image.name}"), self._changing_disks(ami_id):
+        with progress.step(f"Swap {self.name} to {image.name}"), self._changing_disks(image.ami_id):
             steps.run(self.cloud, self.fleet, self.found, steps.Swap(image, await_gpus, reversible, self._loan))
 
     @contextmanager
@@ -302,28 +301,30 @@ class Cluster:
         if self._loan:  # the outer block puts them back
             yield
             return
-        loan = self._loan = steps.Loan()
+        self._loan = loan.Loan()
         try:
             with interrupts.interruptible():
                 yield
         except BaseException:
             try:
-                self._end_loan(loan)
+                self._end_loan()
             except BakeryError as error:
                 progress.warn(f"{error.message} {error.remedy}")
             raise
-        self._end_loan(loan)
+        self._end_loan()
 
-    def _end_loan(self, loan: steps.Loan) -> None:
+    def _end_loan(self) -> None:
+        assert self._loan
+        original = self._loan.original
         self._loan = None
-        if loan.original is None:
+        if original is None:
             return
         try:
-            with progress.step(f"Give {self.name} its own disks back"), self._changing_disks(loan.original.ami_id):
-                steps.end_loan(self.cloud, self.fleet, self.found)
-        except aws.FAILURES as error:
-            cause = f"{self.name} has not got its own disks back. {aws.explain(error).message}"
-            raise BakeryError(cause, steps.put_back_hint(self.name, loan.original.image)) from error
+            with progress.step(f"Give {self.name} its own disks back"), self._changing_disks(original.ami_id):
+                loan.end(self.cloud, self.fleet, self.found)
+        except BakeryError as error:
+            cause = f"{self.name} has not got its own disks back. {error.message}"
+            raise BakeryError(cause, loan.put_back_hint(self.name, original.image)) from error
 
     @contextmanager
     def _changing_disks(self, ami_id: str) -> Iterator[None]:
@@ -338,15 +339,19 @@ class Cluster:
                 yield
             except rules.SwapRefused:
                 raise
-            except BaseException:
+            except BaseException as error:
                 self.found = replace(self.found, image=None, ami_id=None, is_half_swapped=True)
+                if isinstance(error, remote.NodeFailure):  # the nodes may have another user, or be whole
+                    with suppress(*aws.FAILURES):
+                        self._refresh(lambda raw: originals.running_ami(raw) == ami_id)
                 raise
             self._refresh(has_it)
 
     def _refresh(self, has_changed: Callable[[Json], bool]) -> None:
         """Look at the nodes again, once a listing shows our change on each."""
         described = instances.describe_changed(self.cloud, self.found.ids, has_changed)
-        self.found = directory.of_instances(self.cloud, described)
+        live = [raw for raw in described if not instances.has_ended(raw)]
+        self.found = directory.of_instances(self.cloud, live or described)
 
     @aws.explained()
     def down(self) -> bool:

@@ -53,7 +53,7 @@ def _options_from_ec2(cloud: aws.Cloud, cluster: ClusterState, spec: ClusterSpec
         known["user_data"] = options.as_text(spec, "user_data") if is_same else "other"
     if spec.disk_gib is not None:
         volumes = {disk["DeviceName"]: disk["Ebs"]["VolumeId"] for disk in raw["BlockDeviceMappings"]}
-        with suppress(aws.ClientError):  # the launch policy alone does not allow this call
+        with suppress(aws.ClientError):  # the first release's launch policy does not allow this call
             [root] = cloud.ec2.describe_volumes(VolumeIds=[volumes[raw["RootDeviceName"]]])["Volumes"]
             known["disk_gib"] = str(root["Size"])
     return known

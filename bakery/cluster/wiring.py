@@ -113,9 +113,13 @@ def was_set_up_with(fleet: Fleet, cluster: ClusterState, text: str) -> bool:
     return all(outcome.ok for outcome in fleet.run(dict.fromkeys(cluster.nodes, script)))
 
 
-def last_setup(cluster: ClusterState) -> str | None:
-    """The last set-up script that this machine has given the nodes."""
+def last_setup(fleet: Fleet, cluster: ClusterState) -> str | None:
+    """The last set-up script that the nodes were given, if there is one and it can be found."""
     path = cluster.folder / _SETUP
+    if not path.exists() and cluster.options.get("setup") != "":  # the first release left it only on the nodes
+        [outcome] = fleet.run({cluster.nodes[0]: f"cat ~/{folder_on_nodes(cluster)}/setup"})
+        if outcome.ok:
+            files.write_atomic(path, outcome.stdout, 0o600)
     return files.read_text(path) if path.exists() else None
 
 

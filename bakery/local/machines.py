@@ -26,6 +26,7 @@ from bakery.local.gateway import Gateway
 from bakery.local.layout import Identity, Layout
 from bakery.local.qemu import Qemu
 from bakery.local.store import Resource, Store
+from bakery.local.volumes import Volumes
 
 log = logging.getLogger(__name__)
 
@@ -46,10 +47,6 @@ def is_virtual(instance: Resource) -> bool:
     return tags.OWN_KERNEL in tags.of(instance.data)
 
 
-def root_volume_id(instance: Resource) -> str:
-    return str(instance.data["BlockDeviceMappings"][0]["Ebs"]["VolumeId"])
-
-
 def loopback_address() -> str:
     """A new public address. It is random, so that two clouds on one machine do not meet."""
     return "127." + ".".join(str(2 + secrets.randbelow(250)) for _ in range(3))
@@ -66,6 +63,7 @@ class Machines:
         self.runtime = identity.runtime
         self.podman = podman.Podman(identity.id)
         self.disks = Disks(layout, cache, self.podman)
+        self.volumes = Volumes(store, self.disks)
         self.qemu = Qemu(layout.root / "disks")
         self.gateway = Gateway(identity.ssh_port, self._route)
         self._queues: dict[str, ThreadPoolExecutor] = defaultdict(lambda: ThreadPoolExecutor(1))
@@ -115,39 +113,15 @@ class Machines:
                 return
             self._halt(instance, grace=30 if keep else 0)
             with self.store.lock:
-                self._detach_root(instance, keep)
-                self._attach_root(instance, volume)
+                replaced = self.volumes.detach(instance)
+                self.volumes.attach(instance, volume)
+                if not keep:
+                    self.volumes.delete(replaced)
                 exchanged()
                 self.collect_layers()
             self._boot(instance)
 
         return self._enqueue(instance, work)
-
-    def _detach_root(self, instance: Resource, keep: bool) -> None:
-        volume = self.store.get("volume", root_volume_id(instance))
-        assert volume
-        self.disks.hand_over(instance.id, volume.id)
-        zone = instance.data["Placement"]["AvailabilityZone"]  # the first release stored none for a volume
-        volume.data.update(State="available", Attachments=[], AvailabilityZone=zone)
-        volume.private.update(layers=instance.private["layers"], disk=instance.private["disk"])
-        self.store.save(volume)
-        if not keep:
-            self.store.remove(volume)
-            self.disks.discard(volume.id)
-
-    def _attach_root(self, instance: Resource, volume: Resource) -> None:
-        self.disks.hand_over(volume.id, instance.id)
-        instance.private.update(layers=volume.private.pop("layers"), disk=volume.private.pop("disk"))
-        instance.data["BlockDeviceMappings"][0]["Ebs"]["VolumeId"] = volume.id
-        volume.data["Attachments"] = [{"InstanceId": instance.id, "Device": instance.data["RootDeviceName"]}]
-        self.store.save(instance)
-        self.store.save(volume)
-
-    def delete_volume(self, volume: Resource) -> None:
-        """Delete a volume that is detached, with its files."""
-        self.store.remove(volume)
-        self.disks.discard(volume.id)
-        self.collect_layers()
 
     def snapshot(self, instance: Resource, reboot: bool, done: Callable[[list[str] | None], None]) -> None:
         """Freeze an instance's disk. `done` is called under the store's lock with the layers, or None on failure."""
@@ -360,20 +334,10 @@ class Machines:
                     del address.data[key]
                 self.store.save(address)
             self.set_public_address(instance, None)
-            self._release_volume(instance)
+            self.volumes.release(instance)
             instance.private["ended"] = times.iso()
             self._set_state(instance, "terminated")
             self.collect_layers()
-
-    def _release_volume(self, instance: Resource) -> None:
-        volume = self.store.get("volume", root_volume_id(instance))
-        if volume is None:
-            return
-        if instance.private["disk"].get("DeleteOnTermination"):
-            self.store.remove(volume)
-        else:
-            volume.data.update(State="available", Attachments=[])
-            self.store.save(volume)
 
     @staticmethod
     def _write_lent_files(instance: Resource, lent: Path) -> None:

@@ -114,6 +114,37 @@ def test_a_postponement_that_came_with_the_disk_of_another_instance_does_not_cou
     assert instance.powers_off_at(NOON_SECONDS)
 
 
+def boot_as_node(instance, seconds):
+    """Boot at this time with the user data of a cluster's node, whose grace after a swap is 200 seconds."""
+    instance._program("date", f'if [ "$1" = -d ]; then echo {NOON_SECONDS}; else echo {seconds}; fi')
+    instance.reboot(deadline.combined(NOON, None, grace=100))
+
+
+def test_a_new_disk_after_the_deadline_waits_once_for_a_login(tmp_path):
+    node = Instance(tmp_path)
+    boot_as_node(node, NOON_SECONDS + 1000)
+    assert not node.powers_off_at(NOON_SECONDS + 1199)
+    boot_as_node(node, NOON_SECONDS + 1100)
+    assert node.powers_off_at(NOON_SECONDS + 1200)
+
+
+def test_a_new_disk_long_before_the_deadline_ends_at_it(tmp_path):
+    node = Instance(tmp_path)
+    boot_as_node(node, NOON_SECONDS - 1000)
+    assert not node.powers_off_at(NOON_SECONDS - 1)
+    assert node.powers_off_at(NOON_SECONDS)
+
+
+@pytest.mark.parametrize(("known", "end"), [(500, 1200), (5000, 5000)])
+def test_a_disk_that_was_set_aside_waits_for_a_login_and_keeps_a_later_limit(instance, known, end):
+    postpone(instance, "i-1", NOON_SECONDS + known)
+    instance.run(deadline.setting_aside_command("i-1"))
+    boot_as_node(instance, NOON_SECONDS + 1000)
+    boot_as_node(instance, NOON_SECONDS + 1100)
+    assert not instance.powers_off_at(NOON_SECONDS + end - 1)
+    assert instance.powers_off_at(NOON_SECONDS + end)
+
+
 @pytest.mark.parametrize("firmware", [NITRO, XEN])
 def test_the_deadline_survives_reboots_without_cloud_init(instance, firmware):
     instance.has_firmware(**firmware)

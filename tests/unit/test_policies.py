@@ -16,6 +16,8 @@ INSTANCE_ROLE = f"arn:aws:iam::{policy.ACCOUNT}:role/node"
 BUCKET = f"arn:aws:s3:::bakery-{policy.ACCOUNT}-us-east-1"
 ME = "AROAEXAMPLE:me"
 LEASED = {"aws:ResourceTag/bakery:lease": "abc"}
+LEASING = {"aws:RequestTag/bakery:lease": "abc"}
+SWAP = "ec2:CreateReplaceRootVolumeTask"
 OURS = {"aws:ResourceTag/bakery:recipe": "efa"}
 BUILDING = {"aws:RequestTag/bakery:state": "building"}
 SESSION_OWNER = "ssm:resourceTag/aws:ssmmessages:session-id"
@@ -59,6 +61,15 @@ CASES = {
     ),
     "ending our instance": launching(True, "ec2:TerminateInstances", "instance/i-1", LEASED),
     "ending another's instance": Case(False, "ec2:TerminateInstances", "instance/i-1"),
+    "swapping our instance": launching(True, SWAP, "instance/i-1", LEASED),
+    "swapping another's instance": Case(False, SWAP, "instance/i-1", LEASING),
+    "the image of a swap": launching(True, SWAP, "image/ami-1"),
+    "the task of a swap": launching(True, SWAP, "replace-root-volume-task/replacevol-1"),
+    "the new volume of a swap": launching(True, SWAP, "volume/vol-1", LEASING),
+    "putting our volume back": launching(True, SWAP, "volume/vol-1", LEASED),
+    "putting another's volume in": Case(False, SWAP, "volume/vol-1"),
+    "deleting our volume": launching(True, "ec2:DeleteVolume", "volume/vol-1", LEASED),
+    "deleting another's volume": Case(False, "ec2:DeleteVolume", "volume/vol-1"),
     "mounting our file system": launching(
         True, "elasticfilesystem:CreateMountTarget", "file-system/fs-1", {"aws:ResourceTag/bakery:role": "efs"}
     ),

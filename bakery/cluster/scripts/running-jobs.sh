@@ -1,5 +1,5 @@
 #!/bin/bash
-# Prints the ids of the jobs of start-job.sh that still run, and flushes the disks for a reboot. It takes no inputs.
+# Prints the ids of the jobs of start-job.sh that still run. It takes no inputs.
 
 for folder in "$HOME"/.bakery-jobs/*; do
     if [ -L "$folder" ] || [ ! -e "$folder/pid" ] || [ -e "$folder/exit" ]; then
@@ -10,4 +10,3 @@ for folder in "$HOME"/.bakery-jobs/*; do
         basename "$folder"
     fi
 done
-sync --file-system "$HOME"

@@ -65,6 +65,6 @@ def _unless_stale(cloud: aws.Cloud, cluster: ClusterState) -> Nodes | None:
         waiting={
             node_id: original
             for node_id, original in originals.items()
-            if original.volume_id in volumes and original.volume_id != root_ids.get(node_id)
+            if states.get(original.volume_id) in ("available", "in-use") and original.volume_id != root_ids.get(node_id)
         },
     )

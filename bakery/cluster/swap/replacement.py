@@ -7,7 +7,7 @@ from bakery import aws
 from bakery.aws import instances, root_volumes, tags
 from bakery.cluster import lifetime, wiring
 from bakery.cluster.model import ClusterState
-from bakery.cluster.swap import rules
+from bakery.cluster.swap.rules import SwapRefused
 from bakery.core import interrupts, progress, waiting
 from bakery.core.errors import BakeryError, NoCapacity
 from bakery.core.files import Json
@@ -22,6 +22,15 @@ def mending(cluster: ClusterState) -> str:
     return f"{cluster.name} is half-swapped. `bakery cluster swap {cluster.name} --image IMAGE` mends it."
 
 
+def mark_under_way(cloud: aws.Cloud, cluster: ClusterState, ami_id: str) -> None:
+    """Show the cluster as half-swapped, and the AMI as in use."""
+    cloud.ec2.create_tags(Resources=cluster.ids, Tags=tags.listed({tags.SWAPPING: ami_id}))
+
+
+def mark_whole(cloud: aws.Cloud, cluster: ClusterState) -> None:
+    cloud.ec2.delete_tags(Resources=cluster.ids, Tags=[{"Key": tags.SWAPPING}])
+
+
 def carry_out(
     cloud: aws.Cloud, fleet: Fleet, cluster: ClusterState, requests: Mapping[str, Json], ssh_user: str
 ) -> None:
@@ -30,29 +39,36 @@ def carry_out(
     Raises SwapRefused if every node is left with the disk that it had, and NoCapacity after any other failure.
     """
     try:
-        # Shielded, so that Ctrl-C leaves all nodes on their way to one image.
-        with interrupts.shielded():
-            tasks, refusal = _start(cloud, requests)
-        if refusal and not tasks:
-            with rules.refusing():
-                raise refusal
-        fleet.close()
-        states = _await_tasks(cloud, fleet, cluster, tasks, ssh_user)
-    except rules.SwapRefused:
-        raise
+        refusal = _replace(cloud, fleet, cluster, requests, ssh_user)
+        if refusal and not cluster.is_half_swapped:
+            mark_whole(cloud, cluster)
     except aws.FAILURES as error:
         raise NoCapacity(aws.explain(error).message, mending(cluster)) from error
+    if refusal:
+        raise SwapRefused(refusal.message, refusal.remedy)
 
-    failed = [node for node in cluster.nodes if states.get(node.id, root_volumes.SUCCEEDED) != root_volumes.SUCCEEDED]
-    cause = f"EC2 could not replace the root volume of {', '.join(map(str, failed))}."
+
+def _replace(
+    cloud: aws.Cloud, fleet: Fleet, cluster: ClusterState, requests: Mapping[str, Json], ssh_user: str
+) -> BakeryError | None:
+    """Replace the volumes. Gives the reason if none was replaced, and raises if only some were."""
+    # Shielded, so that Ctrl-C leaves all nodes on their way to one image.
+    with interrupts.shielded():
+        tasks, refusal = _start(cloud, requests)
+    if not tasks:
+        return refusal
+    fleet.close()
+    states = _await_tasks(cloud, fleet, cluster, tasks, ssh_user)
+    failed = [str(node) for node in cluster.nodes if node.id in states and states[node.id] != root_volumes.SUCCEEDED]
+    cause = f"EC2 could not replace the root volume of {', '.join(failed)}."
     if set(states.values()) == {root_volumes.FAILED_HARMLESSLY}:
         wiring.await_first_boot(cloud, fleet, cluster)
-        remedy = "The nodes were rebooted on the disks that they had. Check that you may use the image's KMS key."
-        raise rules.SwapRefused(cause, remedy)
+        return BakeryError(cause, "The nodes were rebooted on their own disks. Check that you may use the KMS key.")
     if failed:
-        raise NoCapacity(cause, mending(cluster))
+        raise BakeryError(cause)
     if refusal:
-        raise NoCapacity(refusal.message, mending(cluster))
+        raise refusal
+    return None
 
 
 def _start(cloud: aws.Cloud, requests: Mapping[str, Json]) -> tuple[set[str], BakeryError | None]:

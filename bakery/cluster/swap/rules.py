@@ -6,10 +6,11 @@ User Guide.
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import datetime
+from datetime import timedelta
 
 from bakery import aws
 from bakery.aws import deadline
+from bakery.aws.timing import Timing
 from bakery.cluster import request
 from bakery.cluster.model import ClusterState
 from bakery.core import times
@@ -97,11 +98,16 @@ def require_size(image: Image, present_gib: int, reversible: bool) -> None:
         raise BadInput(f"{sizes}, so EC2 would not swap them back.", remedy)
 
 
-def require_lasting_limit(cluster: ClusterState, user_data: str, done_by: datetime) -> None:
-    """Raise if a node with this user data would end itself on a new disk, before it is told of its extended limit."""
+def require_lasting_limit(cluster: ClusterState, user_data: str, timing: Timing, on_disk: str = "") -> None:
+    """Raise if a node with this user data would end itself after a swap, before it is told of its extended limit.
+
+    `on_disk` is the limit that the disk to be attached knows, unless that is new.
+    """
     first = deadline.of(user_data)
     if first is None or deadline.waits_on_a_new_disk(user_data):
         return
-    if first < done_by and times.iso(first) < str(cluster.expires):
-        cause = f"On new disks the nodes of {cluster.name} would end at the limit of their launch, {times.iso(first)}."
+    known = max(times.iso(first), on_disk)
+    logged_in_by = times.iso(times.now() + timedelta(seconds=timing.longest_replacement + timing.longest_boot))
+    if known < logged_in_by and known < str(cluster.expires):
+        cause = f"After a swap the nodes of {cluster.name} would end at an earlier time limit, {known}."
         raise BakeryError(cause, "`bakery cluster stop` and `start` renew that limit.")

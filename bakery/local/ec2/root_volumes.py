@@ -8,10 +8,11 @@ import hashlib
 import json
 
 from bakery.core.files import Json
+from bakery.local import volumes
 from bakery.local.ec2 import launch
 from bakery.local.ec2.call import Call, action, timestamp
 from bakery.local.ec2.images import root_snapshot
-from bakery.local.machines import root_volume_id, state
+from bakery.local.machines import state
 from bakery.local.protocol import Refusal
 from bakery.local.store import Resource, Store
 
@@ -125,14 +126,18 @@ def _finish(store: Store, task: Resource) -> None:
     """End a task by whether its volume has become the instance's. If not, a volume that it made is deleted."""
     instance = store.get("instance", task.data["InstanceId"])
     volume = store.get("volume", task.private["volume"])
-    is_attached = instance is not None and root_volume_id(instance) == task.private["volume"]
+    is_attached = instance is not None and volumes.root_id(instance) == task.private["volume"]
     if volume and not is_attached:
         if task.data["ImageId"]:
             store.remove(volume)
         else:
             volume.data["State"] = "available"
             store.save(volume)
-    task.data.update(TaskState="succeeded" if is_attached else "failed", CompleteTime=timestamp())
+    if instance is None or state(instance) in ("shutting-down", "terminated"):
+        outcome = "failed-detached"
+    else:
+        outcome = "succeeded" if is_attached else "failed"
+    task.data.update(TaskState=outcome, CompleteTime=timestamp())
     store.save(task)
 
 
@@ -155,5 +160,6 @@ def delete_volume(call: Call) -> Json:
     volume = call.get("volume", call.need("VolumeId"))
     if volume.data["State"] != "available":
         raise Refusal("VolumeInUse", f"Volume {volume.id} is currently attached.")
-    call.machines.delete_volume(volume)
+    call.machines.volumes.delete(volume)
+    call.machines.collect_layers()
     return {}
