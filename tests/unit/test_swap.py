@@ -33,7 +33,10 @@ def image_with(gib=30, **fields):
 
 
 class Ec2:
-    """Two nodes whose root volumes can be replaced. `endings` has the fate of each next task: a state or an error."""
+    """Two nodes whose root volumes can be replaced. `endings` has the fate of each next task: a state or an error.
+
+    It follows "Replace the root volume for an Amazon EC2 instance without stopping it" in the EC2 User Guide.
+    """
 
     def __init__(self, account, **options):
         launched(account, **options)
