@@ -1,5 +1,7 @@
 """What `qualify` prints."""
 
+from collections import defaultdict
+
 from bakery.bench import curve
 from bakery.registry.verdicts import Comparison, NodeCheck, Verdict
 from bakery.release import node_checks
@@ -47,11 +49,15 @@ def _health_lines(verdict: Verdict) -> list[str]:
         return []
     said = " ".join([*verdict.reasons, *verdict.warnings])
     healthy = sum(node.healthy for node in verdict.health)
-    lines = [f"Healthy nodes: {healthy} of {len(verdict.health)}"]
+    ranks_by_sentence = defaultdict(list)
     for node in verdict.health:
         for sentence in (*node.findings, *node.warnings):
             if sentence.rstrip(".") not in said:
-                lines.append(f"  rank {node.rank}: {sentence}")
+                ranks_by_sentence[sentence].append(str(node.rank))
+    lines = [f"Healthy nodes: {healthy} of {len(verdict.health)}"]
+    for sentence, ranks in ranks_by_sentence.items():
+        where = "every node" if len(ranks) == len(verdict.health) else f"rank {', '.join(ranks)}"
+        lines.append(f"  {where}: {sentence}")
     return lines
 
 

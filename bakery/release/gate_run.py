@@ -52,6 +52,7 @@ def run(
     stable, why_not_stable = _stable(cloud, record, image, gate)
     # W&B comes after the teardown, however that ends, so that no GPU waits for an upload.
     with ExitStack() as after_teardown, ExitStack() as teardown:
+        nodes = None
         try:
             with aws.explained():
                 if cluster:
@@ -65,7 +66,8 @@ def run(
                 history = partial(baselines.read, record, image)
                 findings = examination.examine(nodes, gate, image, stable, checks, baselines=history, own=not cluster)
         except NoCapacity as error:
-            findings = Findings(Judgement("untested", [error.message], untested_by="capacity"))
+            cost = nodes.cost() if nodes and not cluster else None  # of nodes that were taken away part-way
+            findings = Findings(Judgement("untested", [error.message], untested_by="capacity"), cost=cost)
         except NodeFailure as error:
             findings = Findings(blame.of_a_launch(error.message, error.ranks, gate.nodes))
         if findings.result:

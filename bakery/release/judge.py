@@ -75,13 +75,12 @@ def _without_a_figure(gate: Gate, result: Result, efa_devices: int, baselines: B
     suite = suites.find(result.suite)
     if found := network_proof.problems(suite, result, efa_devices):
         return Judgement("failed", found)
-    ending = "The command exited 0 with a figure of 0"
-    if result.value is None:
-        ending = "The command exited 0 without a figure, which is the only number on the last line of its output"
+    ending = "The command exited 0 with a figure of 0" if result.value == 0 else "The command exited 0 without a figure"
+    remedy = "Have it print its figure as the only number on its last line."
     if gate.floor is not None:
-        return Judgement("failed", [f"{ending}. The gate has a floor of {gate.floor:g}."])
+        return Judgement("failed", [f"{ending}. The gate has a floor of {gate.floor:g}.", remedy])
     if stable := baselines.stable:
-        return Judgement("failed", [f"{ending}. On stable {stable.version} it gave {stable.value:.4g}."])
+        return Judgement("failed", [f"{ending}. On stable {stable.version} it gave {stable.value:.4g}.", remedy])
     reasons = [f"{ending}. With no floor, that is enough.", network_proof.statement(suite, result, efa_devices)]
     return Judgement("passed", reasons, proves_efa=network_proof.proves_efa(suite, result))
 

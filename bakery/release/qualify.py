@@ -172,6 +172,9 @@ def _bisect_command(image: Image, good: str, chosen: ChosenGate) -> str:
     words = ["bakery", "bisect", f"{image.recipe}:{good}", f"{image.recipe}:{image.version}"]
     if chosen.has_siblings:
         words += ["--gate", chosen.name]
+    for text in chosen.sets:
+        if "=" in text:  # the others have lost their values, which may be secrets
+            words += ["--set", text]
     return shlex.join(words)
 
 

@@ -6,12 +6,15 @@ import pytest
 
 import bakery
 from bakery.bench import user_command
+from bakery.cli import bench as bench_command
+from bakery.cluster.health import NodeReport
 from bakery.core.errors import BadInput, NoCapacity
 from bakery.recipe.gate import Gate
 from bakery.recipe.load import load
 from bakery.registry import stable_policy
 from bakery.registry.stable_policy import Candidate
 from bakery.registry.verdicts import Verdict
+from bakery.release import node_faults
 from bakery.remote.fleet import Outcome
 from tests.nccl_logs import log
 from tests.unit import documents
@@ -209,6 +212,36 @@ def test_a_failure_gives_the_command_that_bisects_from_an_older_stable(project, 
     gates_are(project, gather=GATHER)
     printed = registry.run("qualify", SECOND, "--gate", "gather", code=1).out
     assert f"bakery bisect {FIRST} {SECOND} --gate gather\n" in printed
+    changed = registry.json("qualify", SECOND, "--gate", "gather", "--set", "gates.gather.floor=20", code=1)
+    assert changed["bisect"].endswith("--gate gather --set gates.gather.floor=20")
+
+
+def test_a_cluster_that_does_not_fit_every_gate_is_refused_before_any_runs(project, registry, nodes, monkeypatch):
+    gates_are(project, p5=GATE | {"instance_type": "p5.48xlarge"})
+    cluster = nodes.cluster_of(registry.cloud, f"web-{version(1)}", "ami-00000001")
+    monkeypatch.setattr(bench_command.clusters, "find", lambda name: cluster)
+    error = registry.run("qualify", FIRST, "--cluster", "mine", code=2).err
+    assert "The gate p5 is for 2 nodes of p5.48xlarge" in error
+    assert "--gate" in error
+    assert nodes.repeats == 0
+
+
+def test_a_gate_that_loses_its_nodes_part_way_has_their_cost(registry, jobs, monkeypatch):
+    def run(*_):
+        raise NoCapacity("A spot node was lost.")
+
+    monkeypatch.setattr(user_command, "run", run)
+    outcome = registry.json("qualify", FIRST, code=3)
+    assert (outcome["cause"], outcome["cost"]) == ("capacity", 2.5)
+
+
+def test_the_text_has_the_pairs_and_says_once_what_all_nodes_share(registry, nodes, monkeypatch):
+    registry.run("qualify", FIRST, "--promote")
+    reports = [NodeReport(rank, f"i-{rank}", (), ("Its log is closed.",)) for rank in (0, 1)]
+    monkeypatch.setattr(node_faults, "examine_health", lambda *_: reports)
+    printed = registry.run("qualify", SECOND, "--set", "gate.compare=paired").out
+    assert "Healthy nodes: 2 of 2\n  every node: Its log is closed.\n" in printed
+    assert "this image/stable: 60/60, 60/60, 60/60\n" in printed
 
 
 def test_python_gets_the_outcome_and_each_gates_own(project, registry, nodes, monkeypatch):
