@@ -21,6 +21,15 @@ class Row:
     gate: Gate | None  # None if its options cannot be read
     interval: Interval | None
 
+    @property
+    def node_warnings(self) -> dict[str, list[int]]:
+        """Each warning of the health checks once, with the ranks that gave it. Most are the same on all nodes."""
+        ranks: dict[str, list[int]] = defaultdict(list)
+        for node in self.verdict.health:
+            for warning in node.warnings:
+                ranks[warning].append(node.rank)
+        return ranks
+
 
 @dataclass(frozen=True)
 class GateTable:
@@ -35,13 +44,13 @@ class GateTable:
         gate = next((row.gate for row in self.rows if row.gate), None)
         if gate is None:
             return ""
-        job = gate.command.shown if gate.command else gate.suite
+        job = f"command {gate.command.shown}" if gate.command else f"suite {gate.suite}"
         return f"{job} on {gate.nodes} x {gate.instance_type}" if gate.instance_type else job
 
 
 @dataclass(frozen=True)
 class Trouble:
-    """A run of a gate in which nodes had findings or warnings."""
+    """A run of a gate in which nodes had findings, under the image or under `stable`."""
 
     version: str
     gate_name: str
@@ -78,7 +87,7 @@ def troubles(versions: Sequence[Version]) -> list[Trouble]:
     found = []
     for version in versions:
         for verdict in reversed(version.verdicts):
-            nodes = [node for node in verdict.health if not node.healthy or node.warnings or node.under_stable]
+            nodes = [node for node in verdict.health if not node.healthy or node.under_stable]
             if nodes:
                 found.append(Trouble(version.name, name_of(verdict), verdict, nodes))
     return found

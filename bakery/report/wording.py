@@ -31,7 +31,8 @@ def in_brief(verdict: Verdict) -> str:
     if unhealthy := sum(not node.healthy for node in verdict.health):
         facts.append(f"{unhealthy} of {len(verdict.health)} nodes unhealthy")
     elif verdict.health and verdict.cause != "node":  # nodes that are all slow have no finding
-        facts.append("healthy nodes")
+        has_warnings = any(node.warnings for node in verdict.health)
+        facts.append("healthy nodes with warnings" if has_warnings else "healthy nodes")
     if verdict.passed:
         facts.append("EFA proven" if verdict.proves_efa else "no proof of EFA")
     if verdict.overridden:

@@ -159,7 +159,7 @@ def test_a_job_needs_no_unit_and_no_figure(registry):
     add(registry, 2, verdict(gate=JOB, value=None, unit=""))
     shown = text(registry)
     assert "Trend over versions command on" in shown
-    assert f"Gate train --steps 9 Version Figure Against stable Verdict {version(2)} passed" in shown
+    assert f"Gate command train --steps 9 Version Figure Against stable Verdict {version(2)} passed" in shown
     assert f"{version(1)} 128,450 passed" in shown
 
 
@@ -176,6 +176,12 @@ def test_a_sick_node_is_named_with_whose_fault_it_was_even_after_a_pass(registry
     add(registry, 1, verdict(status, cause=cause, health=health), verdict())
     assert f"rank 1 i-00000001 It logged Xid 79. {judged}" in text(registry)
     assert "i-00000000" not in text(registry)
+
+
+def test_a_warning_of_every_node_is_given_once_and_makes_none_of_them_sick(registry):
+    add(registry, 1, verdict(health=[documents.node(rank, warnings=["EFA was not checked."]) for rank in (0, 1)]))
+    assert "healthy nodes with warnings, no proof of EFA It passed. Rank 0, 1: EFA was not checked." in text(registry)
+    assert "Node health" not in text(registry)
 
 
 def test_a_bisection_shows_its_first_bad_version_its_cause_and_its_steps(registry):
