@@ -10,6 +10,7 @@ from bakery.cli import (  # noqa: F401 (they add their commands)
     account,
     baking,
     bench,
+    bisect,
     ci,
     cluster,
     display,

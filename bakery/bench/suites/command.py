@@ -29,7 +29,7 @@ def measure(trial: Trial) -> Measurement:
     if outcome.lost:
         raise NodeLost(f"{outcome}.")
     if not outcome.ok:
-        return Measurement([], [_failure(outcome)])
+        return Measurement([], [failure(outcome)])
     return read(outcome.stdout)
 
 
@@ -48,7 +48,8 @@ def read(output: str) -> Measurement:
     return Measurement([{"size": None, "bandwidth": figure}])
 
 
-def _failure(outcome: Outcome) -> str:
+def failure(outcome: Outcome) -> str:
+    """How a command failed, in sentences."""
     sentence = f"The command failed: {outcome}"
     if outcome.exit_code is None:
         sentence += ", which is its `timeout`"
