@@ -1,8 +1,8 @@
 """The baking half of `bisect`: what differs between two images, and images that have only some of those changes.
 
-`recovery` makes a stored BuildSpec whole again, and `recipes` rebuilds its recipe from the manifest. `parts` cuts both
-into what can change by itself, and `changes` compares two such sides. `blend` puts parts of both together, and `mixer`
-checks and bakes the result.
+For each `side`, `recovery` makes the stored BuildSpec whole again from the `checkout`, and `recipes` rebuilds its
+recipe from the manifest. `parts` cuts a side into what can change by itself, and `changes` compares the two. `blend`
+puts a `selection` of parts together, and `mixer` checks and bakes the result.
 """
 
 from bakery.bake.mixes.changes import Change

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from bakery.bake import freeze, freeze_envs
+from bakery.bake import freeze_envs
 from bakery.bake.mixes.recovery import is_lacking, is_masked, local_packages, pin_of
 from bakery.bake.mixes.side import Side
-from bakery.bake.spec import Download, FrozenScript, PinnedEnvironment
+from bakery.bake.spec import BuildSpec, Download, FrozenScript, PinnedEnvironment
 from bakery.catalog import logic
 from bakery.catalog.component import Archive, Component, Environment
-from bakery.core import frozen, redact
+from bakery.core import download, frozen, redact
 from bakery.core.frozen import FrozenFile, FrozenTree
 from bakery.recipe.model import Recipe
 
@@ -25,7 +25,10 @@ ORDER_OF_ROLES = "order of roles"
 ORDER_OF_SCRIPTS = "order of scripts"
 # The envs that bakery adds by itself, when others or the system need them.
 TOOLS = ("micromamba", "python")
+ENV_VARIABLES = "conda_variables"
 WHOLE = ""  # the key of a fact that is all there is to say
+
+_LOCAL_REPOSITORY = re.compile(r"git\+(file://\S+)@")
 
 Pin = Download | PinnedEnvironment
 
@@ -99,7 +102,10 @@ def pin_facts(key: str, pinned: Pin) -> dict[str, str]:
 
 def pin_lacks(key: str, pinned: Pin) -> list[str]:
     if isinstance(pinned, PinnedEnvironment):
-        return [f"the credentials in {line}" for line in (*pinned.pip_options, *pinned.pip) if is_masked(line)]
+        masked = [line for line in (*pinned.pip_options, *pinned.pip) if is_masked(line)]
+        repositories = map(download.local_path, _LOCAL_REPOSITORY.findall("\n".join(pinned.pip)))
+        gone = [f"the repository {path}" for path in repositories if path and not path.exists()]
+        return [*(f"the credentials in {line}" for line in masked), *gone]
     if pinned.file and is_lacking(pinned.file):
         return [f"the file {pinned.url.removeprefix('file:')}"]
     return [f"the credentials in the address of {key}"] if is_masked(pinned.url) else []
@@ -109,6 +115,11 @@ def packages_of(side: Side, environment: PinnedEnvironment) -> dict[str, Downloa
     """The uploads of an env's packages that were local files."""
     names = [freeze_envs.upload_name(path.name, sha256) for path, sha256 in local_packages(environment).items()]
     return {name: side.spec.downloads[name] for name in names}
+
+
+def env_variables(spec: BuildSpec, name: str) -> dict[str, str]:
+    """The `variables` of a conda env's file."""
+    return dict(spec.variables.components["conda"].get(ENV_VARIABLES, {}).get(name, {}))
 
 
 def shipped_trees(side: Side) -> dict[str, FrozenTree]:
@@ -135,7 +146,7 @@ def _base(side: Side) -> Part:
 
 def _bakery(side: Side) -> Part:
     """`changes` compares the files, since a role that only one side runs is no change of bakery's."""
-    todays = freeze.variables_of(side.recipe).derived
+    todays = side.todays_variables.derived
     unlike_todays = {name: value for name, value in side.spec.variables.derived.items() if todays.get(name) != value}
     lacks = _lacking(file for tree in shipped_trees(side).values() for file in tree)
     return Part(unlike_todays, {"version": side.manifest.client.bakery}, lacks)
@@ -175,11 +186,12 @@ def _conda_env(side: Side, key: str, environment: PinnedEnvironment) -> Part:
     name = key.removeprefix("envs/")
     conda = side.recipe.own.conda
     aliases = conda.envs[name].aliases if conda else ()
-    variables = side.spec.variables.components["conda"].get("conda_variables", {}).get(name, {})
-    facts = pin_facts(key, environment) | {"aliases": ", ".join(aliases), "variables": _text(redact.data(variables))}
+    variables = env_variables(side.spec, name)
+    shown = _text(env_variables(side.stored.spec, name))
+    facts = pin_facts(key, environment) | {"aliases": ", ".join(aliases), "variables": shown}
     lacks = [*pin_lacks(key, environment), *_masked(variables)]
-    for upload_name, download in packages_of(side, environment).items():
-        lacks += pin_lacks(upload_name, download)
+    for upload_name, package in packages_of(side, environment).items():
+        lacks += pin_lacks(upload_name, package)
     return Part([side.stored.inputs.get(f"packages of {key}"), aliases, variables], facts, tuple(lacks))
 
 

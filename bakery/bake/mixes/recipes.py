@@ -6,7 +6,7 @@ Its roles, scripts and files are only names, and its envs have no packages: the 
 import functools
 import json
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -39,7 +39,7 @@ def of(manifest: Manifest, spec: BuildSpec, users_components: Mapping[str, Froze
     recipe = None
     for link in manifest.lineage():
         whole = [
-            _component(name, _unmasked(name, options, spec), users_components.get(name))
+            _component(name, _unmasked(name, options, spec), users_components.get(name), manifest.left_out)
             for name, options in link.resolved_recipe.components.items()
         ]
         written = _written(link, _own_components(whole, recipe), recipe)
@@ -163,21 +163,22 @@ def _unmasked(name: str, options: Json, spec: BuildSpec) -> Json:
     return {key: variables.get(prefix + key, value) if is_masked(value) else value for key, value in options.items()}
 
 
-def _component(name: str, options: Json, folder: FrozenTree | None) -> Component:
+def _component(name: str, options: Json, folder: FrozenTree | None, left_out: Collection[str]) -> Component:
     """The component with these options, by the files that it had then if it is a user's."""
     options = _with_whole_urls(options)
+    bare = _bare_texts(name, options, is_left_out=name in left_out)
     try:
         if folder is None and name in loader.shipped_folders():
             kind = loader.load_alone(loader.shipped_folders()[name])
         else:
-            kind = _load(name, _defining_texts(folder or ()) or _bare_texts(name, options))
+            kind = _load(name, _defining_texts(folder or ()) or bare)
         if issubclass(kind, logic.Conda):
             envs = {env_name: {"aliases": each.get("aliases", [])} for env_name, each in options["envs"].items()}
             options = options | {"envs": envs}
         return kind.model_validate(options)
     except (BadInput, ValidationError):
         # Such as for a masked value that has a format, or an option that bakery has dropped since.
-        return _load(name, _bare_texts(name, options)).model_validate(options)
+        return _load(name, bare).model_validate(options)
 
 
 def _with_whole_urls(options: Json) -> Json:
@@ -201,11 +202,12 @@ def _defining_texts(folder: FrozenTree) -> _Texts:
     return tuple((file.name, file.read()) for file in defining)
 
 
-def _bare_texts(name: str, options: Json) -> _Texts:
+def _bare_texts(name: str, options: Json, is_left_out: bool) -> _Texts:
     """The files of a component that takes these options, and of which nothing else is known."""
     declared = {variable_prefix(name) + key: {"type": "raw"} for key in options}
     text = json.dumps({"argument_specs": {"main": {"options": declared}}})
-    return (("meta/argument_specs.yml", text.encode()),)
+    meta = json.dumps({"only_for_a_kernel": is_left_out})
+    return ("meta/argument_specs.yml", text.encode()), ("meta/component.yml", meta.encode())
 
 
 @functools.cache  # the same files must give the same class, since models of two classes are never equal

@@ -6,11 +6,11 @@ from functools import cached_property
 from pydantic import ValidationError
 
 from bakery import aws
-from bakery.bake import spec_record
+from bakery.bake import freeze, spec_record
 from bakery.bake.mixes import recipes, recovery
 from bakery.bake.mixes.checkout import Checkout
 from bakery.bake.mixes.errors import CannotMix
-from bakery.bake.spec import BuildSpec, FrozenDependency, FrozenRole
+from bakery.bake.spec import BuildSpec, FrozenDependency, FrozenRole, Variables
 from bakery.bake.spec_record import StoredSpec
 from bakery.checks.sources import RoleSource
 from bakery.core.errors import BadInput
@@ -33,6 +33,11 @@ class Side:
     recipe: Recipe
     base: BaseImage | None  # None if that AMI is gone
     parent: Image | None
+
+    @cached_property
+    def todays_variables(self) -> Variables:
+        """What this release and this project's catalog work out from the recipe."""
+        return freeze.variables_of(self.recipe)
 
     @cached_property
     def listed_roles(self) -> dict[str, FrozenRole]:
