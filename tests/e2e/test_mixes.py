@@ -9,6 +9,9 @@ import pytest
 
 from tests.cloud import local_cloud
 from tests.project import tags_of
+from tests.released.test_released_instances import released_program
+
+__all__ = ["released_program"]
 
 pytestmark = pytest.mark.slow
 
@@ -63,10 +66,15 @@ def project(tmp_path_factory):
         yield project
 
 
+def run_script(project, script, run_id="mixing"):
+    start = START.format(good=project.good["name"], bad=project.bad["name"])
+    env = {"HUB_TOKEN": SECRET, "WANDB_MODE": "offline", "BAKERY_RUN_ID": run_id}
+    return project.python(start + textwrap.dedent(script), env=env)
+
+
 def with_mixer(project, script):
     """Run a script in a process of its own, and give the JSON that it prints."""
-    start = START.format(good=project.good["name"], bad=project.bad["name"])
-    done = project.python(start + textwrap.dedent(script), env={"HUB_TOKEN": SECRET, "WANDB_MODE": "offline"})
+    done = run_script(project, script)
     assert done.returncode == 0, done.stderr
     assert SECRET not in done.stdout + done.stderr
     return json.loads(done.stdout)
@@ -78,7 +86,7 @@ def stored_keys(project):
     return {each["Key"] for each in s3.list_objects_v2(Bucket=bucket["Name"])["Contents"]}
 
 
-def test_a_mix_is_baked_kept_out_of_the_registry_found_again_and_removed(project):
+def test_a_mix_is_baked_kept_out_of_the_registry_found_again_and_removed(project, released_program):
     keys = stored_keys(project)
     bake = """
         trial = mixer.bake(["script limit.sh"], "b1")
@@ -88,17 +96,33 @@ def test_a_mix_is_baked_kept_out_of_the_registry_found_again_and_removed(project
     trial = with_mixer(project, bake)
     assert not trial["reused"]
     assert "the MTU is one that the script knows" in trial["checks"]
-    with project.instance(trial) as ssh:
-        assert ssh("cat /etc/largest-mtu /etc/tuning; tail -c 3 /opt/blob").split() == ["9000", "1500", "19", "old"]
+    swap = """
+        import bakery
+        with bakery.Cluster.launch(image="web", nodes=1, instance_type="c6i.large") as cluster:
+            cluster.swap(mixes.trial_images(cloud, "b1")[0])
+            [outcome] = cluster.exec("cat /etc/largest-mtu /etc/tuning; tail -c 3 /opt/blob")
+        print(json.dumps(outcome.stdout.split()))
+    """
+    assert with_mixer(project, swap) == ["9000", "1500", "19", "old"]
 
     [raw] = project.client().describe_images(ImageIds=[trial["ami_id"]])["Images"]
     assert "team" not in tags_of(raw)
     project.run("resolve", trial["ami_id"], code=1)
     assert project.json("resolve", "web")["ami_id"] == project.bad["ami_id"]
     assert len(project.json("images")) == 2
-    assert stored_keys(project) == keys
+    assert stored_keys(project) - keys <= {"recipes/web/claims.json"}  # the cluster's, on the bad image
     assert project.wandb_runs() == []
     assert project.json("sweep", "--yes") == []
+
+    def released(*arguments):
+        env = project.env | project.variables() | {"BAKERY_LOCAL": "0"}
+        return subprocess.run([released_program, "--json", *arguments], cwd=project.dir, env=env, capture_output=True)
+
+    assert released("resolve", trial["ami_id"]).returncode == 1
+    assert {row["ami_id"] for row in json.loads(released("images").stdout)} == {
+        image["ami_id"] for image in (project.good, project.bad)
+    }
+    assert json.loads(released("sweep", "--yes").stdout) == []
     assert with_mixer(project, bake) == trial | {"reused": True}
 
     assert with_mixer(project, 'mixes.remove(cloud, "b1"); print(mixes.trial_images(cloud, "b1"))') == []
@@ -118,6 +142,20 @@ def test_a_mix_that_fails_says_where_and_leaves_nothing(project, change, stage):
     assert project.leftovers() == []
     assert stored_keys(project) == keys
     assert project.wandb_runs() == []
+
+
+def test_a_sweep_removes_what_a_killed_bake_left(project):
+    script = """
+        import os, signal
+        from bakery.bake.ami import boot_test
+
+        boot_test.run = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+        mixer.bake([], "b4")
+    """
+    assert run_script(project, script, run_id="killed").returncode == -9
+    assert any(name.startswith("bakery.trial.") for name in project.leftovers())
+    project.run("sweep", "--run", "killed", "--yes")
+    assert project.leftovers() == []
 
 
 def test_a_builder_that_is_lost_is_not_blamed_on_the_mix(project):
