@@ -92,6 +92,19 @@ def test_the_plan_comes_first_and_aws_needs_yes(lab, registry, caplog):
     assert not lab.clusters
 
 
+def test_versions_without_a_stored_buildspec_are_still_searched(lab, registry, monkeypatch, caplog):
+    def between(cloud, good, bad):
+        raise mixes.CannotMix(f"{good.name} has no BuildSpec.")
+
+    monkeypatch.setattr(mixes, "between", between)
+    for number in range(7, 21):
+        registry.add(number, Architecture="x86_64")
+    found = answer(lab, bad=20)
+    assert (found["first_bad"], found["cause_kind"]) == (version(4), "unknown")
+    assert found["notes"][0] == f"web-{version(3)} has no BuildSpec."
+    assert "There are 11 more such warnings" in caplog.text
+
+
 def test_skipped_trials_leave_a_range_and_no_guess(lab):
     lab.on_run = lambda image: 125 if image in (3, 4) else None
     found = answer(lab, code=3)

@@ -23,6 +23,7 @@ _ASSUMED_TURN_SECONDS = 600
 _ENDS = 2
 _MOST_CONTROLS = 2
 _MOST_VERSIONS_SHOWN = 12
+_MOST_WARNINGS = 8
 
 
 @dataclass(frozen=True)
@@ -101,13 +102,17 @@ class Plan:
         return Work(trials, bakes, round(cost, 2))
 
     def warnings(self) -> list[str]:
-        """What may keep the cause from being found, once for each reason."""
+        """What may keep the cause from being found, once for each reason. Those of the oldest versions come first."""
         found: dict[str, str] = {}
         for image, mixer in self.mixers.items():
             reasons = mixer.warnings() if isinstance(mixer, mixes.Mixer) else [mixer.message]
             for reason in reasons:
                 found.setdefault(reason, f"If {image.version} is the first bad version: {reason}")
-        return list(found.values())
+        warnings = list(found.values())
+        if len(warnings) > _MOST_WARNINGS:
+            more = len(warnings) - _MOST_WARNINGS
+            return [*warnings[:_MOST_WARNINGS], f"There are {more} more such warnings about later versions."]
+        return warnings
 
     def summary(self) -> Json:
         return {

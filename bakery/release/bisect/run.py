@@ -84,9 +84,8 @@ def _search_and_clean_up(cloud: aws.Cloud, planned: Plan, current: Journal) -> B
             # Before the nodes are ended, which may be slow or fail.
             bisection = conclusion.document(planned, current, answer, current.cost_with(cluster.cost()), cloud.caller)
             _store(planned, bisection)
-    except search.WrongEnd as error:
+    except search.WrongEnd:
         current.delete()  # whoever mends the command's surroundings wants the ends tried again
-        error.remedy += _where_the_output_is(current)
         raise
     except SickNodes as error:
         cause = f"The nodes are at fault, so no version is blamed. {error.message}"
@@ -94,6 +93,9 @@ def _search_and_clean_up(cloud: aws.Cloud, planned: Plan, current: Journal) -> B
     except BaseException:
         progress.note(_GOING_ON)
         raise
+    finally:
+        if current.log.exists():
+            progress.note(f"The command's output is in {current.log}.")
     if not answer.cause.is_cut_short:
         current.delete()
     return bisection
@@ -105,10 +107,6 @@ def _store(planned: Plan, bisection: Bisection) -> None:
         bisections.add(planned.span.record, bisection)
     except aws.FAILURES as error:
         progress.warn(f"The result is not stored in the record. {aws.explain(error).message}")
-
-
-def _where_the_output_is(current: Journal) -> str:
-    return f"\nOutput: {current.log}" if current.log.exists() else ""
 
 
 def _clean_up(cloud: aws.Cloud, cluster: Nodes, current: Journal) -> None:
