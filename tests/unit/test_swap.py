@@ -248,6 +248,14 @@ def test_a_node_that_aws_takes_is_not_the_images_fault(ec2, monkeypatch):
         ec2.cluster().swap(image_with())
 
 
+def test_no_swap_is_offered_to_mend_a_node_that_ended_during_its_task(ec2, monkeypatch):
+    cluster = ec2.cluster()
+    monkeypatch.setattr(cluster.fleet, "close", lambda: ec2.nodes[1].update(State={"Name": "terminated"}))
+    with pytest.raises(NoCapacity, match="lost a node") as raised:
+        cluster.swap(image_with())
+    assert "cluster swap" not in raised.value.remedy
+
+
 @pytest.mark.parametrize(("await_gpus", "probed"), [(True, [0, 1]), (False, [])])
 def test_the_wait_for_the_gpus_can_be_left_out(account, await_gpus, probed):
     cluster = Ec2(account, instance_type="g5.xlarge").cluster()

@@ -42,6 +42,8 @@ def carry_out(
         refusal = _replace(cloud, fleet, cluster, requests, ssh_user)
         if refusal and not cluster.is_half_swapped:
             mark_whole(cloud, cluster)
+    except NoCapacity:  # a node is gone, which no swap mends
+        raise
     except aws.FAILURES as error:
         raise NoCapacity(aws.explain(error).message, mending(cluster)) from error
     if refusal:
@@ -67,7 +69,7 @@ def _replace(
     if failed:
         raise BakeryError(cause)
     if refusal:
-        raise refusal
+        raise BakeryError(refusal.message)
     return None
 
 
@@ -130,4 +132,5 @@ def require_alive(cloud: aws.Cloud, cluster: ClusterState) -> None:
     """Raise NoCapacity if a node has ended or was stopped."""
     for raw in instances.describe(cloud, cluster.ids):
         if raw["State"]["Name"] not in ("pending", "running"):
-            raise NoCapacity(f"{cluster.name} lost a node during the swap: {instances.why_ended(raw)}.")
+            cause = f"{cluster.name} lost a node during the swap: {instances.why_ended(raw)}."
+            raise NoCapacity(cause, "`bakery cluster ls` shows what is left of it.")
