@@ -9,6 +9,7 @@ from bakery.registry.images import Image
 from bakery.registry.pointers import STABLE
 from bakery.registry.record import Record
 from bakery.registry.results import Result
+from bakery.registry.verdicts import Verdict
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Baselines:
     stable: Baseline | None = None
     best: Baseline | None = None
     image_is_stable: bool = False  # so its figure is the image's own earlier one
+    stable_has_not_run: bool = False  # there is another image that is `stable`, and it has no comparable result at all
 
 
 def require_readable(record: Record, recipe: str) -> None:
@@ -55,15 +57,32 @@ def read(record: Record, image: Image, result: Result) -> Baselines:
         if baseline:
             found[version] = baseline
     best = max(found.values(), key=lambda baseline: baseline.value, default=None)
-    return Baselines(found.get(stable_version), best, image_is_stable=stable_version == image.version)
+    if stable_version == image.version:
+        return Baselines(found.get(stable_version), best, image_is_stable=True)
+    has_run = stable_version in found or bool(_comparable(record, recipe, stable_version, result))
+    return Baselines(found.get(stable_version), best, stable_has_not_run=not has_run)
+
+
+def _comparable(record: Record, recipe: str, version: str, result: Result) -> list[Result]:
+    """The version's other clean results under the same conditions, oldest first."""
+    others = [other for other in results.read(record, recipe, version) if other.id != result.id]
+    return [other for other in others if other.is_comparable_with(result) and not other.problems]
+
+
+def _vouches_for_its_figure(verdict: Verdict, version: str) -> bool:
+    """An image that is paired with itself passes on however slow nodes."""
+    comparison = verdict.comparison
+    is_with_itself = comparison is not None and comparison.kind == "paired" and comparison.against == version
+    return verdict.passed and not is_with_itself
 
 
 def _of_version(record: Record, recipe: str, version: str, result: Result) -> Baseline | None:
     """The version's newest figure that passed a gate, so that a bad day does not lower the bar; else its newest."""
-    passed = {verdict.result for verdict in verdicts.read(record, recipe, version) if verdict.passed}
+    known = verdicts.read(record, recipe, version)
+    passed = {verdict.result for verdict in known if _vouches_for_its_figure(verdict, version)}
     newest = None
-    for other in reversed(results.read(record, recipe, version)):
-        if not other.value or other.id == result.id or not other.is_comparable_with(result):
+    for other in reversed(_comparable(record, recipe, version, result)):
+        if not other.value:
             continue
         if other.id in passed:
             return Baseline(version, other.value)

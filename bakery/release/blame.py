@@ -1,7 +1,7 @@
 """Whose fault it is when something is wrong on a node of the gate: the node's, or the image's."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bakery.release.judge import Judgement
 
@@ -23,8 +23,15 @@ def without_stable(faults: Sequence[Fault], why: str) -> Judgement:
     suspect_ranks = {fault.rank for fault in faults if fault.points_at_node}
     images = [fault for fault in faults if fault.rank not in suspect_ranks]
     if images:
-        return of_the_image(images)
+        return Judgement("failed", [*_sentences(images), why])
     return _nodes_fault(faults, f"That points at the node, so the image is not blamed. {why}")
+
+
+def where_stable_is_down(faults: Sequence[Fault], down: Collection[int], nodes: int, why: str) -> Judgement:
+    """The judgement where `stable` did not come up on the ranks `down`. If it did on others, those nodes are sick."""
+    if len(down) < nodes:
+        faults = [replace(fault, points_at_node=True) if fault.rank in down else fault for fault in faults]
+    return without_stable(faults, why)
 
 
 def not_shown_by_stable(faults: Sequence[Fault], under_stable: Sequence[Fault], ranks: Collection[int]) -> list[Fault]:

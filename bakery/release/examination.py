@@ -21,7 +21,7 @@ from bakery.release import blame, node_checks, node_faults, pairing
 from bakery.release.baselines import Baselines
 from bakery.release.blame import Fault
 from bakery.release.judge import Judgement, judge
-from bakery.release.pairing import CannotPair, Pairing
+from bakery.release.pairing import BrokenThere, CannotPair, Pairing
 from bakery.release.turns import Turns
 from bakery.remote.fleet import NodeFailure
 
@@ -107,7 +107,10 @@ class _Examination:
         if faults := node_faults.of_health(self.reports):
             return self._whose_fault(faults, self._inspect_health)
 
-        self.checked = node_checks.run(self.cluster, self.checks, self.efa_devices)
+        try:
+            self.checked = node_checks.run(self.cluster, self.checks, self.efa_devices)
+        except NodeFailure as error:
+            return self._after_a_break(Judgement("failed", [error.message]), self._inspect_checks)
         faults = node_faults.of_checks(self.checked)
         if any(blame.is_everywhere(fault.kind, faults, self.ranks) for fault in faults):
             return blame.of_the_image(faults)
@@ -116,7 +119,7 @@ class _Examination:
 
         judgement, self.result = self._measure()
         if self.result.problems:
-            return self._after_a_broken_run(judgement)
+            return self._after_a_break(judgement, self._inspect_under_load)
         return judgement
 
     def _measure(self) -> tuple[Judgement, Result]:
@@ -143,30 +146,36 @@ class _Examination:
         except BakeryError as error:  # as when it has traffic control that is in the way of the gate's cap
             raise CannotPair(f"{stable.name} could not be measured. {error.message}") from error
 
-    def _after_a_broken_run(self, judgement: Judgement) -> Judgement:
+    def _after_a_break(self, judgement: Judgement, inspect: Inspection) -> Judgement:
         """Some faults of a node show only under load, so look at its health again."""
         self.reports = health.probe(self.cluster)
         faults = node_faults.of_probes(self.reports)
         if not faults:
             return judgement
-        blamed = self._whose_fault(faults, self._inspect_under_load)
+        blamed = self._whose_fault(faults, inspect)
         if blamed.status == "failed":
             return replace(blamed, reasons=[*judgement.reasons, *blamed.reasons])
         return replace(blamed, reasons=[*blamed.reasons, f"The run broke: {' '.join(judgement.reasons)}"])
 
     def _whose_fault(self, faults: list[Fault], inspect: Inspection) -> Judgement:
         """Look for the faults under `stable` on the same nodes."""
+        if node_faults.has_a_silent_node(faults) and (why := self.cluster.taken_away()):
+            raise NoCapacity(f"The gate was cut short: {why}.", "Run it again.")
         if self.gate.compare == "stored":
-            return blame.without_stable(faults, "With `compare: stored`, stable is not tried there.")
+            return blame.without_stable(faults, "With `compare: stored`, stable is not tried on the nodes.")
         stable = self.stable
         if stable is None or stable.ami_id == self.image.ami_id:
-            return blame.without_stable(faults, "There is no other stable image to try there.")
+            return blame.without_stable(faults, "There is no other stable image to try on the nodes.")
         progress.note(f"Trying {stable.name} on the same nodes, to see whose fault that is.")
         try:
             self.turns.put(stable, await_gpus=False)
             self.under_stable = inspect(stable)
-        except (CannotPair, NodeFailure) as error:
-            return blame.without_stable(faults, f"Stable could not be tried there. {error}")
+        except NoCapacity:
+            raise
+        except (CannotPair, BakeryError) as error:  # as when its stored checks are damaged
+            down = error.ranks if isinstance(error, BrokenThere) else ()
+            why = f"Stable could not be tried on the nodes. {error}"
+            return blame.where_stable_is_down(faults, down, len(self.ranks), why)
 
         suspects = blame.not_shown_by_stable(faults, self.under_stable, self.ranks)
         if not suspects:
@@ -192,7 +201,12 @@ class _Examination:
         checks = self.checks
         if image.ami_id != self.image.ami_id:
             checks = stored.for_gate(Record(self.cluster.cloud.in_region(image.home)), image.recipe, image.version)
-        return node_faults.of_checks(node_checks.run(self.cluster, checks, self.efa_devices))
+        try:
+            return node_faults.of_checks(node_checks.run(self.cluster, checks, self.efa_devices))
+        except NodeFailure:
+            if faults := node_faults.of_probes(health.probe(self.cluster)):
+                return faults
+            raise
 
     def _inspect_under_load(self, image: Image) -> list[Fault]:
         if faults := self._inspect_health(image):

@@ -100,14 +100,18 @@ def floor_was_reached(gate: Gate, baselines: Baselines) -> bool:
 
 
 def _nodes_are_slow(gate: Gate, paired: Comparison, baselines: Baselines) -> bool:
-    return floor_was_reached(gate, baselines) and not reaches_floor(gate, paired.stable_value)
+    """Whether `stable` misses the floor only here, or the image would reach it on the nodes of `stable`'s figure."""
+    if not floor_was_reached(gate, baselines):
+        return False
+    assert baselines.stable
+    return not reaches_floor(gate, paired.stable_value) or reaches_floor(gate, paired.ratio * baselines.stable.value)
 
 
 def _slow_nodes_in_words(result: Result, paired: Comparison, baselines: Baselines) -> str:
     assert baselines.stable
     return (
-        f"These nodes are slow, and the image is not blamed: stable {paired.against} misses the floor on them too, "
-        f"with {_amount(paired.stable_value, result)}, and has reached {_amount(baselines.stable.value, result)} "
+        f"These nodes are slow, and the image is not blamed: stable {paired.against} gives only "
+        f"{_amount(paired.stable_value, result)} on them, and has reached {_amount(baselines.stable.value, result)} "
         "on others."
     )
 

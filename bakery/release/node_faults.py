@@ -48,6 +48,11 @@ def of_probes(reports: Sequence[NodeReport]) -> list[Fault]:
     ]
 
 
+def has_a_silent_node(faults: Sequence[Fault]) -> bool:
+    """Whether a node did not answer, as one that AWS has taken away does not."""
+    return any(fault.kind == "unreachable" for fault in faults)
+
+
 def _on_node(report: NodeReport, finding: Finding) -> str:
     return f"The node of rank {report.rank} ({report.node_id}) is not healthy. {finding.sentence}"
 

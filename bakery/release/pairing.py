@@ -1,6 +1,6 @@
 """Measuring an image and `stable` in turn on the same nodes, until their ratio is clear."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 
 from bakery.bench.merging import merged
@@ -9,7 +9,7 @@ from bakery.recipe.gate import Gate
 from bakery.registry.results import Result
 from bakery.registry.verdicts import Comparison, Pair
 from bakery.release import judge, ratio
-from bakery.release.baselines import Baselines
+from bakery.release.baselines import Baseline, Baselines
 from bakery.release.judge import Judgement
 
 # Puts one of the two images on the nodes, and runs the gate's benchmark with all its repeats.
@@ -20,13 +20,26 @@ class CannotPair(Exception):
     """An image could not be put on the nodes, or `stable` gave no figure there. The text is a sentence."""
 
 
+class BrokenThere(CannotPair):
+    """An image was put on the nodes, and did not come up on those of `ranks`, or gave no figure."""
+
+    def __init__(self, sentence: str, ranks: Collection[int] = ()) -> None:
+        super().__init__(sentence)
+        self.ranks = ranks
+
+
 class _BadTurn(Exception):
     """The image's newest turn fails the gate by itself."""
 
 
 def is_called_for(gate: Gate, first: Result, efa_devices: int, baselines: Baselines) -> bool:
     """Whether to measure `stable` on these nodes, now that the image has had its first turn."""
-    if gate.compare == "stored" or judge.problems(first, efa_devices) or not first.value:
+    if gate.compare == "stored":
+        return False
+    if not first.value:  # which passes only as long as the job is not known to have a figure on `stable`
+        passes = judge.judge(gate, first, efa_devices, baselines).status == "passed"
+        return passes and gate.compare == "paired" and baselines.stable_has_not_run
+    if judge.problems(first, efa_devices):
         return False
     if gate.compare == "paired":
         return True
@@ -49,6 +62,8 @@ class Pairing:
 
     def run(self, first: Result, baselines: Baselines) -> tuple[Judgement, Result]:
         """Go on from the image's first turn to a judgement. Also gives all of the image's turns as one result."""
+        if not first.value:
+            return self._without_a_figure(first, baselines), first
         self._results.append(first)
         try:
             comparison = self._compare()
@@ -59,9 +74,18 @@ class Pairing:
             return judge.judge(self.gate, bad, self.efa_devices, baselines), bad
         except CannotPair as error:
             result = merged(self._results)
-            return self._without_an_end(str(error), result, baselines), result
+            return self._without_an_end(error, result, baselines), result
         result = merged(self._results)
         return judge.judge(self.gate, result, self.efa_devices, baselines, comparison), result
+
+    def _without_a_figure(self, result: Result, baselines: Baselines) -> Judgement:
+        """One turn of `stable` shows whether the job has no figure, or has lost it on the image."""
+        try:
+            figure = self.stables_turn().value
+        except CannotPair as error:
+            return by_stored_figure(self.gate, result, self.efa_devices, baselines, str(error))
+        stable = Baseline(self.against, figure) if figure else None
+        return judge.judge(self.gate, result, self.efa_devices, Baselines(stable))
 
     def _compare(self) -> Comparison:
         while True:
@@ -99,14 +123,19 @@ class Pairing:
         result = self.stables_turn()
         problems = judge.problems(result, self.efa_devices)
         if problems or not result.value:
-            raise CannotPair(" ".join([f"Stable {self.against} gave no figure on these nodes.", *problems]))
+            raise BrokenThere(" ".join([f"Stable {self.against} gave no figure on these nodes.", *problems]))
         return result.value
 
-    def _without_an_end(self, why: str, result: Result, baselines: Baselines) -> Judgement:
+    def _without_an_end(self, error: CannotPair, result: Result, baselines: Baselines) -> Judgement:
         if self._pairs:  # both images have run here, so the trouble is not with either
-            reason = f"The comparison with stable broke off after pair {len(self._pairs)}. {why}"
+            reason = f"The comparison with stable broke off after pair {len(self._pairs)}. {error}"
             return Judgement("untested", [reason], untested_by="node")
-        return by_stored_figure(self.gate, result, self.efa_devices, baselines, why)
+        judgement = by_stored_figure(self.gate, result, self.efa_devices, baselines, str(error))
+        works_elsewhere = judge.floor_was_reached(self.gate, baselines)
+        if judgement.status == "failed" and isinstance(error, BrokenThere) and works_elsewhere:
+            reason = "The figure is too low, but the image is not blamed: stable works on other nodes and not on these."
+            return Judgement("untested", [reason, str(error), judgement.reasons[0]], untested_by="node")
+        return judgement
 
 
 def by_stored_figure(gate: Gate, result: Result, efa_devices: int, baselines: Baselines, why: str) -> Judgement:

@@ -12,7 +12,7 @@ from bakery.core import times
 from bakery.recipe.gate import Gate
 from bakery.registry.images import Image
 from bakery.registry.results import Result
-from bakery.release.pairing import CannotPair
+from bakery.release.pairing import BrokenThere, CannotPair
 from bakery.remote.fleet import NodeFailure
 
 # Enough for a swap. The limit grows a turn at a time, so that nodes do not outlive a killed gate by much.
@@ -40,7 +40,7 @@ class Turns:
         except SwapRefused as error:
             raise CannotPair(f"The swap to {image.name} was refused: {error.message}") from error
         except NodeFailure as error:
-            raise CannotPair(f"{image.name} did not come up there. {error.message}") from error
+            raise BrokenThere(f"{image.name} did not come up there. {error.message}", error.ranks) from error
 
     def measure(self, image: Image) -> Result:
         """One turn of this image: the gate's benchmark with all its repeats."""

@@ -22,6 +22,7 @@ __all__ = ["nodes", "stable_at_60"]
 
 MISSING = Finding("gpu-count", "It has 7 GPUs, not 8.")
 ECC = Finding("ecc", "GPU 0 has uncorrectable errors.", is_hardware=True)
+SILENT = Finding("unreachable", "It does not answer.")
 STABLE, IMAGE = version(1), version(2)
 CODES = {"passed": 0, "failed": 1, "untested": 3}
 PAIRED = ("--set", "gate.compare=paired")
@@ -147,6 +148,47 @@ def test_a_crash_with_a_fault_that_stable_also_meets_under_load_is_the_nodes(reg
     assert "The run broke" in outcome["reasons"][-1]
 
 
+@pytest.mark.parametrize(("ranks", "verdict"), [((1,), "untested"), ((0,), "failed"), ((0, 1), "failed")])
+def test_a_node_that_dies_in_the_run_and_cannot_boot_stable_is_at_fault(registry, nodes, stable_at_60, ranks, verdict):
+    before = nodes.repeats
+    nodes.faults = lambda *_: {1: SILENT} if nodes.repeats > before else {}
+    nodes.logs = [log(crash=True)]
+    nodes.swap_error = NodeFailure("No answer.", ranks=ranks)
+    reasons = registry.json("qualify", SECOND, code=CODES[verdict])["reasons"]
+    assert "did not come up there. No answer." in " ".join(reasons)
+
+
+@pytest.mark.parametrize(
+    ("dies_under", "verdict"),
+    [((0,), "untested"), ((0, 1), "untested"), ((0, 2), "failed")],
+    ids=["once", "under stable too", "under each boot of the image"],
+)
+def test_a_node_that_dies_in_the_images_checks(registry, nodes, stable_at_60, monkeypatch, dies_under, verdict):
+    dead_at = []
+
+    def run_checks(*_):
+        if len(nodes.swaps) not in dies_under:
+            return []
+        dead_at.append(len(nodes.swaps))
+        raise NodeFailure("The image's checks could not run.")
+
+    nodes.faults = lambda image, swaps: {1: SILENT} if swaps in dead_at else {}
+    monkeypatch.setattr("bakery.release.node_checks.run", run_checks)
+    assert "rank 1 (i-1)" in " ".join(registry.json("qualify", SECOND, code=CODES[verdict])["reasons"])
+
+
+def test_nodes_that_aws_takes_away_in_the_health_checks_fail_no_image(registry, nodes):
+    nodes.faults = lambda *_: {0: SILENT, 1: SILENT}
+    nodes.taken_away = "a spot node was lost"
+    assert registry.json("qualify", FIRST, code=3)["cause"] == "capacity"
+
+
+def test_a_failure_says_that_the_swap_to_stable_was_refused(registry, nodes, stable_at_60):
+    nodes.faults = lambda *_: {0: MISSING, 1: MISSING}
+    nodes.swap_error = SwapRefused("No permission.")
+    assert "No permission." in registry.json("qualify", SECOND, code=1)["reasons"][-1]
+
+
 @pytest.mark.parametrize(("ranks", "verdict"), [((1,), "untested"), ((0, 1), "failed")])
 def test_a_node_that_does_not_boot_while_its_peer_does_is_not_the_images_fault(registry, nodes, ranks, verdict):
     nodes.launch_error = NodeFailure("The first boot failed.", ranks=ranks)
@@ -175,6 +217,19 @@ def test_stable_itself_is_paired_without_a_swap(registry, nodes, stable_at_60):
     nodes.logs = [log(40)]
     assert registry.json("qualify", FIRST)["comparison"]["kind"] == "paired"
     assert nodes.swaps == []
+
+
+def test_stable_paired_with_itself_on_slow_nodes_does_not_lower_the_bar(registry, nodes, stable_at_60):
+    nodes.logs = [log(40)]
+    registry.run("qualify", FIRST)
+    assert registry.json("qualify", SECOND, code=1)["comparison"]["stable_value"] == 60
+
+
+@pytest.mark.parametrize(("error", "code"), [(SwapRefused("No permission."), 1), (NodeFailure("No boot."), 3)])
+def test_a_low_figure_is_not_believed_from_nodes_that_cannot_boot_stable(registry, nodes, stable_at_60, error, code):
+    nodes.logs = [log(40)]
+    nodes.swap_error = error
+    assert error.message in " ".join(registry.json("qualify", SECOND, code=code)["reasons"])
 
 
 @pytest.mark.parametrize("error", [SwapRefused("No permission."), NodeFailure("It does not boot.")])

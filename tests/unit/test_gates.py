@@ -266,6 +266,26 @@ def test_a_job_that_loses_the_figure_that_it_has_on_stable_fails(registry, jobs,
     assert f"On stable {version(1)} it gave 5" in registry.run("qualify", SECOND, code=1).out
 
 
+@pytest.mark.parametrize(("on_stable", "on_the_image", "code"), [("5", "0", 1), ("5", "done", 1), ("done", "done", 0)])
+def test_a_new_paired_job_without_a_figure_is_tried_on_stable(
+    project, registry, nodes, jobs, monkeypatch, on_stable, on_the_image, code
+):
+    def run(cluster, *_):
+        return Outcome(cluster.nodes[0], 0, on_stable if nodes.state.image.endswith(version(1)) else on_the_image)
+
+    monkeypatch.setattr(user_command, "run", run)
+    registry.run("promote", FIRST, "stable", "--force", "--reason", "From before this gate.")
+    registry.run("qualify", SECOND, "--set", "gates.mine.compare=paired", code=code)
+    assert nodes.swaps == [version(1)]
+
+
+def test_a_paired_job_that_has_no_figure_on_stable_costs_no_swap(project, registry, nodes, jobs):
+    project.write("recipes/train.sh", "done")
+    registry.run("qualify", FIRST, "--promote")
+    registry.run("qualify", SECOND, "--set", "gates.mine.compare=paired")
+    assert nodes.swaps == []
+
+
 def test_an_edited_script_is_another_gate(project, registry, jobs):
     assert registry.json("qualify", FIRST)["value"] == 5
     project.write("recipes/train.sh", "echo 6\n")

@@ -124,24 +124,37 @@ def test_stable_is_measured_only_where_that_can_change_the_verdict(options, firs
     [
         (20, 20, STORED_AT_60, "untested"),
         (10, 20, STORED_AT_60, "failed"),
-        (25.9, 26.1, STORED_AT_60, "failed"),
+        (25.9, 26.1, STORED_AT_60, "untested"),
+        (25.9, 26.1, Baselines(Baseline("old", 26.1)), "failed"),
         (20, 20, Baselines(Baseline("old", 20)), "failed"),
         (20, 20, Baselines(Baseline("old", 60), image_is_stable=True), "failed"),
     ],
-    ids=["slow nodes", "and a regression", "stable reaches it", "stable never did", "it is stable itself"],
+    ids=["slow nodes", "a regression", "stable scrapes by", "as it always did", "it never did", "it is stable itself"],
 )
-def test_a_missed_floor_is_the_nodes_fault_only_if_stable_misses_it_just_there(candidate, stable, baselines, status):
+def test_a_missed_floor_is_the_nodes_fault_only_if_stable_is_slow_just_there(candidate, stable, baselines, status):
     judgement = Nodes([candidate], [stable]).judge(baselines, floor=26)
     assert judgement.status == status
     assert ("These nodes are slow" in judgement.reasons[0]) == (status == "untested")
 
 
-@pytest.mark.parametrize("stable", [CannotPair("No permission."), "crash", 0])
-@pytest.mark.parametrize(("candidate", "status"), [(59, "passed"), (50, "failed")])
+@pytest.mark.parametrize(
+    ("stable", "candidate", "status"),
+    [
+        (CannotPair("No permission."), 59, "passed"),
+        (CannotPair("No permission."), 50, "failed"),
+        ("crash", 59, "passed"),
+        (0, 59, "passed"),
+    ],
+)
 def test_without_a_first_figure_of_stable_the_stored_one_decides_and_the_verdict_says_so(stable, candidate, status):
     judgement = Nodes([candidate], [stable]).judge()
     assert (judgement.status, judgement.comparison.kind) == (status, "stored")
     assert "so its stored figure is used" in judgement.reasons[-1]
+
+
+def test_nodes_on_which_stable_crashes_fail_an_image_only_for_a_floor_that_stable_never_reached():
+    assert Nodes([50], ["crash"]).judge().cause == "node"
+    assert Nodes([50], ["crash"]).judge(floor=100).cause == "image"
 
 
 def test_a_comparison_that_breaks_off_later_blames_nobody():

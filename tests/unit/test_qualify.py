@@ -46,6 +46,7 @@ class Nodes:
         self.swaps = []
         self.swap_error = None
         self.launch_error = None
+        self.taken_away = None
         self.launches = 0
         self.repeats = 0
         self.efa_bytes_a_repeat = 10**10
@@ -75,6 +76,7 @@ class Nodes:
             select=lambda: nodes,
             cost=lambda: 2.5,
             swap=self.swap,
+            taken_away=lambda: self.taken_away,
             borrowed=nullcontext,
         )
         return self.cluster
@@ -247,7 +249,10 @@ def test_a_damaged_result_of_a_past_stable_is_only_a_warning(registry, nodes, st
 
 def test_a_failed_check_fails_the_gate_and_nothing_is_measured(registry, nodes):
     nodes.checks = [NodeCheck(role="efa", name="opens", status="failed", detail="no device", rank=1, seconds=1)]
-    assert registry.json("qualify", FIRST, code=1)["reasons"] == ["The check 'efa: opens' failed on rank 1: no device."]
+    assert registry.json("qualify", FIRST, code=1)["reasons"] == [
+        "The check 'efa: opens' failed on rank 1: no device.",
+        "There is no other stable image to try on the nodes.",
+    ]
     assert nodes.repeats == 0
 
 
