@@ -127,8 +127,7 @@ class ClusterState:
             return "half-swapped"
         return self.nodes[0].state
 
-    @property
-    def limit(self) -> datetime:
+    def require_limit(self) -> datetime:
         """The time limit of a cluster that has one."""
         assert self.expires
         return times.parse_instant(self.expires)

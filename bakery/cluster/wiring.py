@@ -54,7 +54,7 @@ def await_first_boot(cloud: aws.Cloud, fleet: Fleet, cluster: ClusterState) -> N
 
 def _first_login(cloud: aws.Cloud, cluster: ClusterState, node: Node) -> str:
     """The script that makes sure of the node's time limit, and then waits for cloud-init."""
-    arming = lifetime.limit_script(cloud, node, cluster.limit)
+    arming = lifetime.limit_script(cloud, node, cluster.require_limit())
     return f"{arming} || exit\n{ssh.AWAIT_FIRST_BOOT}\n{shell.script(SCRIPTS / 'boot-errors.sh')}"
 
 

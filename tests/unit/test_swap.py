@@ -136,7 +136,7 @@ def test_the_nodes_get_the_image_its_user_and_the_limit(ec2):
     assert (found.state, found.image, found.ami_id) == ("running", "gpu-20260101.2", "ami-2")
     assert found.options["disk_gib"] == "50"
     assert {node.host.user for node, _ in cluster.fleet.scripts} == {"ubuntu"}
-    assert cluster.fleet.ranks_that_ran(f"echo {found.limit.timestamp():.0f} ") == [0, 1]
+    assert cluster.fleet.ranks_that_ran(f"echo {found.require_limit().timestamp():.0f} ") == [0, 1]
     assert [asked["DeleteReplacedRootVolume"] for asked in ec2.account.asked(CREATE)] == [True, True]
 
 

@@ -109,7 +109,7 @@ def _await_tasks(
         require_alive(cloud, cluster)
         if len(states) == len(task_ids):
             return True
-        scripts = {node: lifetime.limit_script(cloud, node, cluster.limit) for node in without_limit}
+        scripts = {node: lifetime.limit_script(cloud, node, cluster.require_limit()) for node in without_limit}
         for outcome in fleet.run(scripts, timeout=_LOGIN_TIMEOUT):
             if outcome.ok:
                 without_limit.remove(outcome.node)
