@@ -49,6 +49,16 @@ def test_up_on_the_old_cluster_refuses_another_option_and_can_be_repeated(tmp_pa
         user.bakery("cluster", "exec", "train", "--", "test -s /var/lib/bakery-limit/instance")
 
 
+@pytest.mark.slow
+def test_the_old_cluster_can_be_swapped(tmp_path):
+    with state.laid_out(User(tmp_path), bootable=True) as user:
+        started = user.bakery("cluster", "start", "train", "--yes")
+        user.bakery("cluster", "exec", "train", "--", "touch mine")
+        swapped = user.bakery("cluster", "swap", "train", "--image", started["image"])
+        assert (swapped["nodes"], swapped["expires"]) == (started["nodes"], started["expires"])
+        user.bakery("cluster", "exec", "train", "--", "test ! -e mine && ssh $MASTER_ADDR true")
+
+
 @pytest.fixture(scope="module")
 def released_program(tmp_path_factory):
     """The released commit, installed from this clone's history."""
