@@ -38,8 +38,7 @@ def of_result(result: Result) -> str:
     if result.value is None:
         figure = "failed" if result.problems else "no figure"
     else:
-        amount = f"{result.value:.4g} {result.unit}".rstrip()  # a command's figure has no unit
-        figure = f"{amount}, the median of {len(result.values)}"
+        figure = f"{units.amount(result.value, result.unit)}, the median of {len(result.values)}"
     summary = f"{result.suite}, {where}: {figure}. Cost: {units.dollars(result.cost)}"
     if not result.points:
         return summary

@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from bakery.bench import curve
+from bakery.core.units import amount
 from bakery.registry.verdicts import Comparison, NodeCheck, Verdict
 from bakery.release import node_checks
 from bakery.release.gate_report import GateReport
@@ -76,5 +77,5 @@ def _pair_lines(comparison: Comparison | None) -> list[str]:
     """The figures behind a paired comparison. Its ratio and interval are among the reasons."""
     if comparison is None or not comparison.pairs:
         return []
-    pairs = ", ".join(f"{pair.candidate:.4g}/{pair.stable:.4g}" for pair in comparison.pairs)
+    pairs = ", ".join(f"{amount(pair.candidate)}/{amount(pair.stable)}" for pair in comparison.pairs)
     return [f"Pairs on the same nodes, this image/stable: {pairs}"]

@@ -1,10 +1,12 @@
-"""Message sizes as nccl-tests writes them, rates as tc does, and money."""
+"""Message sizes as nccl-tests writes them, rates as tc does, figures and money."""
 
 import re
 
 _BINARY = {"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30}
 _DECIMAL = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 _BITS = {"bit": 1, "bps": 8}
+_LEAST_IN_FULL = 1000
+_MOST_IN_FULL = 10**12
 _SIZE = r"(?i)([1-9][0-9]{0,11}) ?([KMG]?)(?:i?B)?"
 _RATE = r"(?i)([0-9]{1,12}(?:\.[0-9]+)?)([kmgt]?)(bit|bps)"
 
@@ -39,3 +41,9 @@ def rate_bits(text: str) -> int:
 def dollars(amount: float | None) -> str:
     """An amount of US dollars as text, or `unknown` for None."""
     return "unknown" if amount is None else f"${amount:,.2f}"
+
+
+def amount(value: float, unit: str | None = None) -> str:
+    """A figure with its unit, if it has one. A job's tokens a second are written out, and not as 1.2e+04."""
+    number = f"{value:,.0f}" if _LEAST_IN_FULL <= value < _MOST_IN_FULL else f"{value:.4g}"
+    return f"{number} {unit}" if unit else number

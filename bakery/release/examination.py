@@ -135,6 +135,7 @@ class _Examination:
             stable.version,
             candidates_turn=lambda: self.turns.measure(self.image),
             stables_turn=lambda: self._measure_stable(stable),
+            own_nodes=self.turns.own,
         )
         return comparison.run(first, baselines)
 

@@ -193,6 +193,8 @@ def _with_its_scripts(record: Record, image: Image, chosen: ChosenGate) -> Chose
 
 def for_cluster(chosen: ChosenGate, cluster: Cluster, image: Image) -> ChosenGate:
     """The gate as it runs on the user's cluster. A floor holds for one image, type and size, so others are refused."""
+    if cluster.found.is_half_swapped:
+        cluster.select()  # raises, with the remedy
     if cluster.found.ami_id != image.ami_id:
         running = cluster.found.image or "no image of ours"
         raise BadInput(f"{cluster.name} runs {running}, not {image.name}.", "Leave --cluster out.")

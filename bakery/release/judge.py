@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from bakery.bench import suites
+from bakery.core.units import amount
 from bakery.recipe.gate import Gate
 from bakery.registry.document import Status
 from bakery.registry.results import Result
@@ -62,7 +63,7 @@ def judge(
             return Judgement("untested", reasons, comparison=paired, untested_by="node")
         return Judgement("failed", [figure, change], warnings, comparison=comparison)
     if outcome == "regression":
-        return Judgement("failed", [change, figure], warnings, comparison=comparison)
+        return Judgement("failed", [change, figure], comparison=comparison)
     if outcome == "unclear":
         remedy = "Run it again, or raise the gate's `repeats`, `max_pairs` or `max_regression`."
         return Judgement("untested", [change, figure, remedy], comparison=comparison, untested_by="noise")
@@ -80,7 +81,7 @@ def _without_a_figure(gate: Gate, result: Result, efa_devices: int, baselines: B
     if gate.floor is not None:
         return Judgement("failed", [f"{ending}. The gate has a floor of {gate.floor:g}.", remedy])
     if stable := baselines.stable:
-        return Judgement("failed", [f"{ending}. On stable {stable.version} it gave {stable.value:.4g}.", remedy])
+        return Judgement("failed", [f"{ending}. On stable {stable.version} it gave {amount(stable.value)}.", remedy])
     reasons = [f"{ending}. With no floor, that is enough.", network_proof.statement(suite, result, efa_devices)]
     return Judgement("passed", reasons, proves_efa=network_proof.proves_efa(suite, result))
 
@@ -111,17 +112,13 @@ def _slow_nodes_in_words(result: Result, paired: Comparison, baselines: Baseline
     assert baselines.stable
     return (
         f"These nodes are slow, and the image is not blamed: stable {paired.against} gives only "
-        f"{_amount(paired.stable_value, result)} on them, and has reached {_amount(baselines.stable.value, result)} "
-        "on others."
+        f"{amount(paired.stable_value, result.unit)} on them, and has reached "
+        f"{amount(baselines.stable.value, result.unit)} on others."
     )
 
 
-def _amount(value: float, result: Result) -> str:
-    return f"{value:.4g} {result.unit}".rstrip()
-
-
 def _figure_in_words(gate: Gate, result: Result, value: float) -> str:
-    figure = f"The median of {len(result.values)} is {_amount(value, result)}"
+    figure = f"The median of {len(result.values)} is {amount(value, result.unit)}"
     if result.settings.size:
         figure += f" at {result.settings.size}"
     if gate.floor is None:
@@ -136,14 +133,14 @@ def _comparison_in_words(gate: Gate, result: Result, comparison: Comparison | No
         return f"Stable has no comparable result, so {decides}."
     assert result.value is not None
     change = f"{comparison.ratio - 1:+.1%} against stable {comparison.against}"
-    change += f" ({_amount(comparison.stable_value, result)})"
+    change += f" ({amount(comparison.stable_value, result.unit)})"
     if comparison.kind == "paired":
         interval = f"{comparison.low - 1:+.1%} to {comparison.high - 1:+.1%}"
         change += f" on the same nodes, with an interval of {interval} after {len(comparison.pairs)} pairs"
     margin = f"the margin of {gate.max_regression:.1%}"
     outcome = ratio.outcome(comparison, gate.max_regression)
     if outcome == "regression":
-        return f"There is a regression beyond {margin}: {_amount(result.value, result)} is {change}."
+        return f"There is a regression beyond {margin}: {amount(result.value, result.unit)} is {change}."
     if outcome == "unclear":
         return f"The runs are too noisy to tell whether the image is within {margin}: it is {change}."
     if comparison.ratio > 1 + gate.max_regression:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from bakery.bench.merging import merged
 from bakery.core import progress
+from bakery.core.units import amount
 from bakery.recipe.gate import Gate
 from bakery.registry.results import Result
 from bakery.registry.verdicts import Comparison, Pair
@@ -57,6 +58,7 @@ class Pairing:
     against: str
     candidates_turn: Turn
     stables_turn: Turn
+    own_nodes: bool = True  # on a user's, the run may need what the user put on the disks, which `stable` then lacks
     _results: list[Result] = field(default_factory=list)  # the image's
     _pairs: list[Pair] = field(default_factory=list)
 
@@ -91,7 +93,7 @@ class Pairing:
         while True:
             pair = self._next_pair()
             self._pairs.append(pair)
-            progress.note(f"Pair {len(self._pairs)}: {pair.candidate:.4g} against stable's {pair.stable:.4g}.")
+            progress.note(f"Pair {len(self._pairs)}: {amount(pair.candidate)} against stable's {amount(pair.stable)}.")
             if len(self._pairs) < ratio.LEAST_PAIRS:
                 continue
             comparison = ratio.of_pairs(self._pairs, self.against)
@@ -131,7 +133,7 @@ class Pairing:
             reason = f"The comparison with stable broke off after pair {len(self._pairs)}. {error}"
             return Judgement("untested", [reason], untested_by="node")
         judgement = by_stored_figure(self.gate, result, self.efa_devices, baselines, str(error))
-        works_elsewhere = judge.floor_was_reached(self.gate, baselines)
+        works_elsewhere = self.own_nodes and judge.floor_was_reached(self.gate, baselines)
         if judgement.status == "failed" and isinstance(error, BrokenThere) and works_elsewhere:
             reason = "The figure is too low, but the image is not blamed: stable works on other nodes and not on these."
             return Judgement("untested", [reason, str(error), judgement.reasons[0]], untested_by="node")

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from bakery.core import units
+from bakery.core.units import amount
 from bakery.recipe.gate import DEFAULT_NAME
 from bakery.registry.results import Result
 from bakery.registry.verdicts import Verdict
@@ -12,7 +13,6 @@ from bakery.report import charts
 from bakery.report.charts import Chart, Dot
 from bakery.report.outcomes import name_of
 from bakery.report.version import Version
-from bakery.report.wording import amount
 
 _MOST_CURVES = 6
 _DIGEST_SHOWN = 12

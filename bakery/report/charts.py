@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
-from bakery.report.wording import amount
+from bakery.core.units import amount
 
 WIDTH = 520
 HEIGHT = 280

@@ -43,7 +43,7 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.filters |= {"human": times.human, "dollars": units.dollars, "in_hindsight": in_hindsight}
-    environment.filters |= {"amount": wording.amount, "change": wording.change}
+    environment.filters |= {"amount": units.amount, "change": wording.change}
     environment.filters |= {"why_untested": wording.why_untested, "in_brief": wording.in_brief}
     environment.globals |= {"geometry": charts, "intervals": intervals, "DEFAULT_GATE": DEFAULT_NAME}
     return environment.get_template("report.html.j2")

@@ -3,14 +3,6 @@
 from bakery.registry.verdicts import Verdict
 
 _WHY_UNTESTED = {"node": "due to the nodes", "noise": "too noisy to tell", "capacity": "no capacity"}
-_LEAST_IN_FULL = 1000
-_MOST_IN_FULL = 10**12
-
-
-def amount(value: float, unit: str | None = None) -> str:
-    """A figure with its unit, if it has one. A job's tokens a second are written out, and not as 1.2e+04."""
-    number = f"{value:,.0f}" if _LEAST_IN_FULL <= value < _MOST_IN_FULL else f"{value:.4g}"
-    return f"{number} {unit}" if unit else number
 
 
 def change(ratio: float) -> str:

@@ -37,9 +37,9 @@ class Nodes:
             raise figure
         return result(figure)
 
-    def judge(self, baselines=STORED_AT_60, **options):
+    def judge(self, baselines=STORED_AT_60, own_nodes=True, **options):
         gate = Gate(**{"suite": "iperf3", "compare": "paired"} | options)
-        turns = Pairing(gate, 0, "old", lambda: self.turn("C"), lambda: self.turn("S"))
+        turns = Pairing(gate, 0, "old", lambda: self.turn("C"), lambda: self.turn("S"), own_nodes)
         judgement, self.result = turns.run(self.turn("C"), baselines)
         return judgement
 
@@ -155,6 +155,15 @@ def test_without_a_first_figure_of_stable_the_stored_one_decides_and_the_verdict
 def test_nodes_on_which_stable_crashes_fail_an_image_only_for_a_floor_that_stable_never_reached():
     assert Nodes([50], ["crash"]).judge().cause == "node"
     assert Nodes([50], ["crash"]).judge(floor=100).cause == "image"
+
+
+@pytest.mark.parametrize(("own_nodes", "status"), [(True, "untested"), (False, "failed")])
+def test_a_stable_that_breaks_only_here_points_at_the_nodes_unless_they_are_the_users(own_nodes, status):
+    assert Nodes([50], ["crash"]).judge(own_nodes=own_nodes).status == status
+
+
+def test_a_large_figure_is_written_out():
+    assert "The median of 3 is 128,450" in Nodes([128450], [128450]).judge().reasons[0]
 
 
 def test_a_comparison_that_breaks_off_later_blames_nobody():
