@@ -13,6 +13,7 @@ from bakery.registry.images import Image
 from bakery.registry.inventory import ListedImage
 from bakery.registry.pointers import STABLE
 from bakery.registry.record import Record
+from bakery.registry.verdicts import Comparison
 
 if TYPE_CHECKING:
     from bakery.api.cluster import Cluster
@@ -33,6 +34,8 @@ class GateResult:
     promoted: bool
     yielded: str | None  # why a pass was not promoted, although that was asked for
     bisect: str | None  # the command that finds the cause of a failure
+    cause: str | None  # image for a failure; node, noise or capacity for untested
+    comparison: Comparison | None  # with stable
     _report: "GateReport" = field(repr=False, compare=False)
 
     @classmethod
@@ -49,6 +52,8 @@ class GateResult:
             promoted=report.promoted,
             yielded=report.yielded,
             bisect=report.bisect_command,
+            cause=verdict.cause,
+            comparison=verdict.comparison,
             _report=report,
         )
 

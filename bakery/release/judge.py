@@ -79,7 +79,7 @@ def _without_a_figure(gate: Gate, result: Result, efa_devices: int, baselines: B
     ending = "The command exited 0 with a figure of 0" if result.value == 0 else "The command exited 0 without a figure"
     remedy = "Have it print its figure as the only number on its last line."
     if gate.floor is not None:
-        return Judgement("failed", [f"{ending}. The gate has a floor of {gate.floor:g}.", remedy])
+        return Judgement("failed", [f"{ending}. The gate has a floor of {gate.floor:,.12g}.", remedy])
     if stable := baselines.stable:
         return Judgement("failed", [f"{ending}. On stable {stable.version} it gave {amount(stable.value)}.", remedy])
     reasons = [f"{ending}. With no floor, that is enough.", network_proof.statement(suite, result, efa_devices)]
@@ -124,7 +124,7 @@ def _figure_in_words(gate: Gate, result: Result, value: float) -> str:
     if gate.floor is None:
         return f"{figure}." if value > 0 else f"{figure}, and a gate needs a figure above zero."
     side = "above" if value >= gate.floor else "below"
-    return f"{figure}, {side} the floor of {gate.floor:g}."
+    return f"{figure}, {side} the floor of {gate.floor:,.12g}."
 
 
 def _comparison_in_words(gate: Gate, result: Result, comparison: Comparison | None) -> str:

@@ -61,6 +61,9 @@ def measured(cluster, folder, tmp_path):
         ("finished at 12:30:01 on 2026-01-31 with torch 2.5.1, 3/4\n", None),
         ("12,5\n", None),
         ("1.5k\n", None),
+        ("8 GPUs: 250.5GB/s\n", None),
+        ("epoch 3: 1,200it/s\n", None),
+        ("===== 5 passed in 0.31s =====\n", None),
         ("inference info\n", None),
     ],
 )

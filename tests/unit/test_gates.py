@@ -250,7 +250,17 @@ def test_python_gets_the_outcome_and_each_gates_own(project, registry, nodes, mo
     result = bakery.qualify(FIRST)
     assert not result
     assert {name: gate.verdict for name, gate in result.gates.items()} == {"default": "passed", "high": "failed"}
+    assert result.cause == "image"
     assert bakery.qualify(FIRST, gate="default", if_needed=True)
+
+
+def test_a_large_floor_is_written_out_and_python_gets_its_comparison(project, registry, jobs, monkeypatch):
+    monkeypatch.setattr(bakery.api, "connect", lambda settings: registry.cloud)
+    project.write("recipes/train.sh", "1234567")
+    registry.run("qualify", FIRST, "--promote")
+    result = bakery.qualify(SECOND, set="gates.mine.floor=1200000")
+    assert result.reasons[0] == "The median of 1 is 1,234,567, above the floor of 1,200,000."
+    assert (result.comparison.kind, result.comparison.ratio) == ("stored", 1)
 
 
 @pytest.mark.parametrize("last_line", ["done", "0 errors"])

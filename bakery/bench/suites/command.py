@@ -16,6 +16,8 @@ _NUMBER = re.compile(
     (?![\w/-]|[.,:]\d)""",
     re.ASCII | re.IGNORECASE | re.VERBOSE,
 )
+# One that is joined to its unit, as in `250GB/s`. It is not read, but is likelier to be meant than the `8` of `8 GPUs`.
+_NUMBER_WITH_UNIT = re.compile(r"(?<![\w.+/-])\d+(?:\.\d+)?(?!e[-+]?\d)[a-z]", re.ASCII | re.IGNORECASE)
 _LONGEST_QUOTE = 200
 
 
@@ -37,7 +39,7 @@ def read(output: str) -> Measurement:
     """The figure in a job's standard output. A last line with several numbers gives none: any would be a guess."""
     line = _last_line(output)
     numbers = _NUMBER.findall(line)
-    if len(numbers) != 1:
+    if len(numbers) != 1 or _NUMBER_WITH_UNIT.search(line):
         return Measurement([])
     figure = float(numbers[0].replace(",", ""))
     if not math.isfinite(figure):
