@@ -3,7 +3,7 @@
 Sources:
 - The fields of `nvidia-smi -q` and its exit codes are those of nvidia-smi(1). Their spelling and nesting are those of
   a public report of driver 580.119.02, and for `Remapped Rows` of the manual. Public reports give the line for a GPU
-  that cannot be reached, and NVML's "Fabric definitions" the values under `Health`.
+  that cannot be reached and the value `GPU requires reset`, and NVML's "Fabric definitions" the values under `Health`.
 - Xid lines follow the format strings in src/nvidia/src/kernel/gpu/rc/kernel_rc.c of NVIDIA/open-gpu-kernel-modules.
 - The counters are EFA_DEFINE_PORT_STATS in kernel/linux/efa/src/efa_verbs.c of amzn/amzn-drivers. Their paths, the PCI
   id and the port's states are as monitors/networking/efa/efa.go of aws/eks-node-monitoring-agent reads them.
@@ -32,6 +32,8 @@ _ECC_COUNTS = {
 _SOUND_GPU = {
     "Product Name": "NVIDIA H100 80GB HBM3",
     "MIG Mode": {"Current": "Disabled", "Pending": "Disabled"},
+    "GPU Reset Status": {"Reset Required": "No", "Drain and Reset Recommended": "No"},
+    "GPU Recovery Action": "None",
     "ECC Mode": {"Current": "Enabled", "Pending": "Enabled"},
     "ECC Errors": {
         "Volatile": _ECC_COUNTS,
@@ -114,6 +116,7 @@ class Machine:
             "nvidia-smi": nvidia_smi(),
             "dmesg": printing("[    0.000000] Linux version 6.1"),
             "sudo": printing("sudo: a password is required", 1),
+            "journalctl": printing("No journal files were opened due to insufficient permissions.", 1),
             "modinfo": printing("name: efa"),
             "systemctl": GpuNode().systemctl(),
             "python3": printing("0"),  # what cuInit gives

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -11,6 +12,7 @@ from bakery.catalog import tables
 from bakery.cluster.cluster import Cluster
 from bakery.cluster.health import asking, checkup, probe, survey
 from bakery.cluster.model import ClusterState
+from bakery.core.errors import BakeryError
 from bakery.recipe.gate import Benchmark
 from bakery.remote.fleet import Outcome
 from bakery.remote.node import Node
@@ -94,6 +96,8 @@ def with_smi(program):
         (Machine({"python3": printing("802")}), ["cuda"], "error 802"),
         (Machine({"dmesg": printing(xid(79))}), ["xid-79"], "fallen off the bus"),
         (Machine({"dmesg": printing(REFUSED, 1), "sudo": printing(xid(48))}), ["xid-48"], "double-bit"),
+        (Machine({"dmesg": printing(REFUSED, 1), "journalctl": printing(xid(48))}), ["xid-48"], "double-bit"),
+        (with_smi(nvidia_smi(8, {"Fabric/State": "In Progress"})), ["fabric"], "In Progress"),
         (Machine(efas=3), ["efa-count"], "3 EFA devices, and p4d.24xlarge has 4"),
         (Machine(efas=0), ["efa-count"], "0 EFA devices"),
         (Machine(files={f"{PORT}/state": "1: DOWN\n"}), ["efa-port"], "rdmap0s0 is DOWN"),
@@ -103,6 +107,23 @@ def test_a_fault_is_found(cluster_of, machine, expected, words):
     [report] = probe(cluster_of(machine))
     assert kinds([report]) == [expected]
     assert words in report.findings[-1].sentence
+
+
+def test_a_type_whose_cards_share_efa_devices_needs_only_those_that_a_launch_asks_for(cluster_of):
+    machines = with_smi(nvidia_smi(4)), Machine({"nvidia-smi": nvidia_smi(4)}, efas=3)
+    assert kinds(probe(cluster_of(*machines, kind="p6e-gb200.36xlarge"))) == [[], ["efa-count"]]
+
+
+def test_a_node_with_fewer_devices_than_its_peers_is_named_although_its_type_has_no_more(cluster_of):
+    reports = probe(cluster_of(Machine(), Machine({"nvidia-smi": nvidia_smi(7)}, efas=3), kind="c5n.9xlarge"))
+    assert kinds(reports) == [[], ["efa-count", "gpu-count"]]
+
+
+def test_a_stopped_cluster_is_not_called_sick(cluster_of):
+    cluster = cluster_of(None)
+    cluster.found = replace(cluster.found, nodes=(replace(cluster.nodes[0], state="stopped"),))
+    with pytest.raises(BakeryError, match="lab is stopped"):
+        probe(cluster)
 
 
 def test_an_nvidia_smi_that_hangs_is_a_finding_and_the_other_probes_go_on(cluster_of, monkeypatch):
@@ -217,6 +238,14 @@ def test_nccl_is_not_run_beside_a_users_job(cluster_of):
 def test_two_nodes_are_not_compared_before_a_suite_that_has_no_direction(cluster_of):
     for report in examine(cluster_of(Machine(), Machine()), Benchmark(suite="mpi")):
         assert report.warnings == ("Its speed was not compared, since mpi cannot tell which of two nodes is slow.",)
+
+
+def test_a_node_that_dies_during_the_runs_is_named_and_its_partner_is_not(cluster_of):
+    dying = Machine(BARE.programs | {"python3": '#!/bin/sh\nmv "$PWD" "$PWD.gone"'}, efas=0)
+    waiting = Machine(BARE.programs | {"python3": printing("timed out", 1)}, efas=0)
+    reports = examine(cluster_of(waiting, dying, kind="c6i.large"))
+    assert kinds(reports) == [[], ["unreachable"]]
+    assert "another node was lost" in reports[0].warnings[0]
 
 
 def test_runs_that_fail_on_all_nodes_blame_none_and_are_reported(cluster_of):

@@ -80,6 +80,22 @@ def test_a_fault_in_nvidia_smis_report_names_its_gpu(path, value, words):
     assert finding.is_hardware == (not path.startswith("Fabric"))
 
 
+@pytest.mark.parametrize(
+    ("path", "value", "action"),
+    [
+        ("GPU Recovery Action", "Reboot", "Reboot"),
+        ("GPU Recovery Action", "Drain and Reset", "Drain and Reset"),
+        ("GPU Reset Status/Reset Required", "Yes", "Reset"),
+        ("Remapped Rows", "GPU requires reset", "Reset"),
+        ("GPU Recovery Action", "N/A", None),
+        ("GPU Reset Status/Reset Required", "Requested functionality has been deprecated", None),
+    ],
+)
+def test_a_gpu_whose_driver_asks_for_a_recovery_has_a_fault(path, value, action):
+    expected = Finding("gpu-reset", f"The GPU at 00000000:54:00.0 has a fault, and its driver asks for: {action}.")
+    assert nvidia_smi.remarks(nvidia_smi.parse(report(2, {path: value}))) == ([expected] if action else [])
+
+
 def test_corrected_errors_and_those_of_a_gpus_past_are_no_fault():
     changes = {
         "ECC Errors/Volatile/DRAM Correctable": 900,

@@ -13,6 +13,13 @@ from bakery.remote.fleet import Fleet
 from bakery.remote.node import Node
 
 
+class _NodesLost(Exception):
+    """Nodes stopped answering during the runs, so that their partners' failures mean nothing."""
+
+    def __init__(self, findings: dict[Node, Finding]) -> None:
+        self.findings = findings
+
+
 @dataclass
 class _Runner:
     """Runs pairs on the nodes, and remembers which nodes gave a figure and why others did not."""
@@ -34,6 +41,8 @@ class _Runner:
         for first, second in pairs:
             scripts |= self.method.scripts(self.nodes[first], self.nodes[second])
         outcomes = asking.each(self.fleet, scripts, self.method.seconds)
+        if losses := {node: asking.loss(outcome) for node, outcome in outcomes.items() if outcome.lost}:
+            raise _NodesLost(losses)
         figures = []
         for pair in pairs:
             own = [outcome for node, outcome in outcomes.items() if node.rank in pair]
@@ -51,10 +60,17 @@ def compare(fleet: Fleet, nodes: list[Node], method: Method, in_turn: bool) -> d
     """What runs between these nodes show of each. `in_turn` is for nodes that share their processors."""
     progress.detail(f"Comparing {len(nodes)} nodes over {method.name}")
     runner = _Runner(fleet, {node.rank: node for node in nodes}, method, in_turn)
-    slow = search.search(list(runner.nodes), runner.measure, method.directed)
+    try:
+        slow = search.search(list(runner.nodes), runner.measure, method.directed)
+    except _NodesLost as lost:
+        warning = f"Its speed over {method.name} was not compared, since another node was lost meanwhile."
+        return {node: [lost.findings.get(node, warning)] for node in nodes}
     remarks: dict[Node, list[Remark]] = defaultdict(list)
     for standing in slow:
         remarks[runner.nodes[standing.rank]].append(_finding(standing, runner))
+        if len(nodes) == 2:
+            [other] = [node for node in nodes if node.rank != standing.rank]
+            remarks[other].append("The fault may as well be in how it receives. A third node would tell.")
     for node in nodes:
         if node not in remarks and node.rank not in runner.measured:
             why = runner.failures[node.rank]

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from bakery.cluster.health.report import Finding
 from bakery.core import process, shell
 from bakery.core.printable import printable
 from bakery.remote.fleet import Fleet, Outcome
@@ -30,6 +31,11 @@ def each(fleet: Fleet, scripts: Mapping[Node, str], timeout: float) -> dict[Node
 def quote(line: str) -> str:
     """A line of a node's output, fit to end a sentence of ours."""
     return printable(line.strip()[:_LONGEST_QUOTE]).rstrip(".")
+
+
+def loss(outcome: Outcome) -> Finding:
+    """The finding for a node that was lost."""
+    return Finding("unreachable", f"It {last_words(outcome)}.")
 
 
 def last_words(outcome: Outcome) -> str:

@@ -9,6 +9,7 @@ from bakery.cluster.cluster import Cluster
 from bakery.cluster.health import asking, efa, gpus, survey
 from bakery.cluster.health.report import Finding, NodeReport, Remark
 from bakery.cluster.health.survey import Survey
+from bakery.core.errors import BakeryError
 from bakery.remote.node import Node
 
 # EFA's error counters are watched for at least this many seconds.
@@ -29,6 +30,9 @@ class Checkup:
     @classmethod
     def begin(cls, cluster: Cluster) -> Self:
         """Probe every node."""
+        if cluster.found.state == "stopped":
+            cause = f"{cluster.name} is stopped, so its nodes cannot be checked."
+            raise BakeryError(cause, f"`bakery cluster start {cluster.name}` starts it.")
         # Chosen by rank, since `select` would refuse the whole of a cluster that has lost a node.
         nodes = cluster.select(",".join(str(node.rank) for node in cluster.nodes))
         gone = (Finding("unreachable", "Its instance is gone."),)
@@ -60,7 +64,7 @@ class Checkup:
             if outcome.ok:
                 self.surveys[node] = survey.parse(node, outcome.stdout)
             elif outcome.lost:
-                self.add(node, [Finding("unreachable", f"It {asking.last_words(outcome)}.")])
+                self.add(node, [asking.loss(outcome)])
             else:
                 self.add(node, [Finding("unreachable", f"It could not be probed: {asking.last_words(outcome)}.")])
 

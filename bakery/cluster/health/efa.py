@@ -121,7 +121,9 @@ def remarks(found: Survey, devices: Reading, peers: list[Reading], local: bool) 
 
 def _of_count(found: Survey, count: int, peers: list[int], local: bool) -> list[Remark]:
     kind = found.instance_type
-    expected = kind.efas if kind else survey.usual(peers)
+    # Where network cards share devices, a launch asks for fewer than the type's most.
+    of_type = (len(kind.efa_cards) or kind.efas) if kind else 0
+    expected = max(of_type, survey.usual(peers))
     if count >= expected:
         return []
     if local and not count:
@@ -132,7 +134,7 @@ def _of_count(found: Survey, count: int, peers: list[int], local: bool) -> list[
             return [f"EFA was not checked: {kind.name} offers it, but none of these hosts has a device."]
         if not found["efa-module"].ok:
             return ["EFA was not checked, since the image has no efa module."]
-    source = f"{kind.name} has" if kind else "its peers have"
+    source = f"{kind.name} has" if kind and expected == of_type else "its peers have"
     return [Finding("efa-count", f"It has {count} EFA devices, and {source} {expected}.")]
 
 

@@ -50,16 +50,14 @@ def _if_read(found: Survey, logged: list[Remark]) -> list[Remark]:
 
 def _expected(found: Survey, peers: list[Survey]) -> tuple[int, str]:
     """How many GPUs the node should have, and the words that say why."""
-    node = found.node
-    if kind := found.instance_type:
-        return kind.gpus, f"{kind.name} has"
-    if node.instance_type:  # the catalog lacks it, but EC2 has described it
-        return node.gpus, f"{node.instance_type} has"
+    kind = found.instance_type
+    # EC2 has described a type that the catalog lacks.
+    stated = kind.gpus if kind else found.node.gpus
     # A host without a driver may well be a head node.
     usual = survey.usual([count(peer) for peer in peers if not peer["gpu-list"].is_missing])
-    if usual > node.gpus and not found["gpu-list"].is_missing:
+    if usual > stated and not found["gpu-list"].is_missing:
         return usual, "its peers have"
-    return node.gpus, "it was adopted with"
+    return stated, f"{found.type_name} has" if found.type_name else "it was adopted with"
 
 
 def _of_driver(found: Survey, expected: int, source: str) -> list[Remark]:
@@ -93,9 +91,9 @@ def usability_script(found: Survey, local: bool) -> str | None:
     if not count(found) or not found["gpu-report"].ok:
         return None
     kind = found.instance_type
-    if kind and kind.nvswitch:
-        return gpu_wait.probe_script(kind.name, local)
     registers = any(gpu.is_in_a_fabric for gpu in described(found))
+    if kind and kind.nvswitch and not registers:
+        return gpu_wait.probe_script(kind.name, local)
     nvswitch = registers or found["nvswitch"].ok
     return shell.script(SCRIPTS / "gpus-usable.sh", nvswitch=nvswitch, registers=registers, local=local)
 
@@ -104,6 +102,8 @@ def of_usability(outcome: Outcome) -> list[Remark]:
     """The finding in the outcome of `usability_script`."""
     if outcome.ok:
         return []
+    if outcome.lost:
+        return [asking.loss(outcome)]
     reason = asking.quote(outcome.problem or process.tail(outcome.stdout, 1))
     if reason.startswith("nvidia-smi fails"):
         return [Finding("gpu-driver", f"{reason}.")]

@@ -20,6 +20,11 @@ _MEMORY_FLAGS = {
     "ECC Errors/TPC Repair Pending": ("repair-pending", "needs a reset to repair a processing cluster"),
     "ECC Errors/Aggregate/SRAM Threshold Exceeded": ("ecc-sram", "has had more SRAM errors than NVIDIA allows"),
 }
+# The values of `GPU Recovery Action` that ask for one. Older drivers have the two flags instead.
+_RECOVERY_ACTIONS = ("Reset", "Reboot", "Drain P2P", "Drain and Reset")
+_RESET_FLAGS = ("GPU Reset Status/Reset Required", "GPU Reset Status/Drain and Reset Recommended")
+# This stands in the place of each value that such a GPU can no longer give, its ECC counts among them.
+_UNREADABLE = "GPU requires reset"
 _FABRIC_FAULTS = {
     "Summary": ("Unhealthy", "Limited Capacity"),
     "Bandwidth": ("Degraded",),
@@ -39,6 +44,16 @@ class Gpu:
         """The count since the driver loaded, or None if the GPU keeps none. Older errors are no present fault."""
         counts = [value for path, value in self.fields.items() if _UNCORRECTABLE.fullmatch(path) and value.isdecimal()]
         return sum(map(int, counts)) if counts else None
+
+    @property
+    def recovery_action(self) -> str | None:
+        """What the driver asks for after a fault, or None if the GPU needs nothing."""
+        action = self.fields.get("GPU Recovery Action")
+        if action in _RECOVERY_ACTIONS:
+            return action
+        if _UNREADABLE in self.fields.values() or "Yes" in map(self.fields.get, _RESET_FLAGS):
+            return "Reset"
+        return None
 
     @property
     def is_in_a_fabric(self) -> bool:
@@ -75,10 +90,14 @@ def _fields(text: str) -> dict[str, str]:
 
 
 def remarks(gpus: list[Gpu]) -> list[Remark]:
-    """The faults of the GPUs' memory and links."""
+    """The faults of the GPUs' memory and links, and those that their driver knows of."""
     found: list[Remark] = []
     for gpu in gpus:
         found += _memory_faults(gpu) + _fabric_faults(gpu)
+        if action := gpu.recovery_action:
+            found.append(
+                Finding("gpu-reset", f"The GPU at {gpu.address} has a fault, and its driver asks for: {action}.")
+            )
     uncounted = sum(gpu.uncorrectable_errors is None for gpu in gpus)
     if uncounted:
         found.append(f"ECC errors were not checked on {uncounted} of {len(gpus)} GPUs, which show no counts.")

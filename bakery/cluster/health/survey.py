@@ -12,8 +12,8 @@ from bakery.remote.node import Node
 
 # Without the persistence daemon, nvidia-smi has to start every GPU first.
 COMMAND_SECONDS = 60
-# The survey has five commands that may each use up their time.
-LONGEST_SECONDS = 6 * COMMAND_SECONDS
+# The survey has six commands that may each use up their time.
+LONGEST_SECONDS = 7 * COMMAND_SECONDS
 
 _END_OF_SECTION = re.compile(r"^@@ ([a-z-]+) (\d+)$", re.MULTILINE)
 _NOT_FOUND = 127

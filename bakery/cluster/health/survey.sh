@@ -29,12 +29,19 @@ product() {
     fi
 }
 
+# Prints nothing if the user may not read it. The arguments stand before the command.
+kernel_journal() {
+    local lines
+    lines=$(limited "$@" journalctl --dmesg --quiet --no-pager) && printf %s "$lines"
+}
+
 # The ring buffer may have lost old lines, and the journal may be missing, so both are read.
 kernel_log() {
     local ring journal status
     ring=$(limited dmesg) || ring=$(limited sudo -n dmesg)
     status=$?
-    journal=$(limited sudo -n journalctl --dmesg --quiet --no-pager) || journal=
+    journal=$(kernel_journal)
+    [ -n "$journal" ] || journal=$(kernel_journal sudo -n)
     if [ "$status" != 0 ] && [ -z "$journal" ]; then
         echo "$ring"
         return "$status"
