@@ -28,6 +28,7 @@ class Baselines:
     best: Baseline | None = None
     image_is_stable: bool = False  # so its figure is the image's own earlier one
     stable_has_not_run: bool = False  # there is another image that is `stable`, and it has no comparable result at all
+    title: str = STABLE  # what the sentences call that image, since a bisection puts another in its place
 
 
 def require_readable(record: Record, recipe: str) -> None:

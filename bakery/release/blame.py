@@ -59,18 +59,19 @@ def of_the_image(faults: Sequence[Fault]) -> Judgement:
 
 
 def shared_with_stable(faults: Sequence[Fault], stable: str) -> Judgement:
-    """The judgement where `stable` has trouble on the same nodes."""
-    return _nodes_fault(faults, f"Stable {stable} shows a fault there too, so it is the node's and not the image's.")
+    """The judgement where `stable`, in words such as "stable 20260101.1", has trouble on the same nodes."""
+    finding = f"{stable.capitalize()} shows a fault there too, so it is the node's and not the image's."
+    return _nodes_fault(faults, finding)
 
 
 def gone_after_a_boot(faults: Sequence[Fault], stable: str) -> Judgement:
     """The judgement where the faults did not come back, so that the reboot may be what cured them."""
-    return _nodes_fault(faults, f"Neither stable {stable} nor a new boot of the image shows it, so it is the node's.")
+    return _nodes_fault(faults, f"Neither {stable} nor a new boot of the image shows it, so it is the node's.")
 
 
 def only_the_images(faults: Sequence[Fault], stable: str) -> Judgement:
     """The judgement where `stable` is sound on the nodes on which the image is not."""
-    finding = f"Stable {stable} does not show this on the same nodes, so it is the image's fault."
+    finding = f"{stable.capitalize()} does not show this on the same nodes, so it is the image's fault."
     return Judgement("failed", [*_sentences(faults), finding])
 
 

@@ -14,6 +14,7 @@ from bakery.core import progress
 from bakery.core.errors import BakeryError, NoCapacity
 from bakery.recipe.gate import Gate
 from bakery.registry.images import Image
+from bakery.registry.pointers import STABLE
 from bakery.registry.record import Record
 from bakery.registry.results import Result
 from bakery.registry.verdicts import NodeCheck, NodeHealth
@@ -49,13 +50,15 @@ def examine(
     *,
     baselines: Callable[[Result], Baselines] = lambda result: Baselines(),
     own: bool = False,
+    title: str = STABLE,
 ) -> Findings:
     """Judge the image that the cluster runs against `reference`, and store nothing. Either may be left running.
 
     A cluster that is the gate's `own` is charged from its launch, and its time limit is extended as needed.
+    `title` is what the sentences call `reference`.
     """
     turns = Turns(cluster, gate, own)
-    examination = _Examination(turns, image, reference, checks, baselines, _efa_devices_per_node(cluster))
+    examination = _Examination(turns, image, reference, checks, baselines, _efa_devices_per_node(cluster), title)
     try:
         judgement = examination.run()
     except NodeFailure as error:
@@ -83,6 +86,7 @@ class _Examination:
     checks: GateChecks
     baselines: Callable[[Result], Baselines]
     efa_devices: int
+    title: str
     # What has been found so far:
     reports: list[NodeReport] = field(default_factory=list)
     checked: list[NodeCheck] = field(default_factory=list)
@@ -124,7 +128,7 @@ class _Examination:
 
     def _measure(self) -> tuple[Judgement, Result]:
         first = self.turns.measure(self.image)
-        baselines = self.baselines(first)
+        baselines = replace(self.baselines(first), title=self.title)
         stable = self.stable
         if stable is None or not pairing.is_called_for(self.gate, first, self.efa_devices, baselines):
             return judge(self.gate, first, self.efa_devices, baselines), first
@@ -136,6 +140,7 @@ class _Examination:
             candidates_turn=lambda: self.turns.measure(self.image),
             stables_turn=lambda: self._measure_stable(stable),
             own_nodes=self.turns.own,
+            title=self.title,
         )
         return comparison.run(first, baselines)
 
@@ -166,7 +171,8 @@ class _Examination:
             return blame.without_stable(faults, "With `compare: stored`, stable is not tried on the nodes.")
         stable = self.stable
         if stable is None or stable.ami_id == self.image.ami_id:
-            return blame.without_stable(faults, "There is no other stable image to try on the nodes.")
+            other = "other stable image" if self.title == STABLE else "other image"
+            return blame.without_stable(faults, f"There is no {other} to try on the nodes.")
         progress.note(f"Trying {stable.name} on the same nodes, to see whose fault that is.")
         try:
             self.turns.put(stable, await_gpus=False)
@@ -175,14 +181,15 @@ class _Examination:
             raise
         except (CannotPair, BakeryError) as error:  # as when its stored checks are damaged
             down = error.ranks if isinstance(error, BrokenThere) else ()
-            why = f"Stable could not be tried on the nodes. {error}"
+            why = f"{self.title.capitalize()} could not be tried on the nodes. {error}"
             return blame.where_stable_is_down(faults, down, len(self.ranks), why)
 
+        in_words = f"{self.title} {stable.version}"
         suspects = blame.not_shown_by_stable(faults, self.under_stable, self.ranks)
         if not suspects:
-            return blame.shared_with_stable(faults, stable.version)
+            return blame.shared_with_stable(faults, in_words)
         if any(blame.is_everywhere(fault.kind, suspects, self.ranks) for fault in suspects):
-            return blame.only_the_images(suspects, stable.version)
+            return blame.only_the_images(suspects, in_words)
         # A swap is also a reboot, which by itself cures many a sick node. So the image has to show the fault again.
         try:
             self.turns.put(self.image, await_gpus=False)
@@ -190,8 +197,8 @@ class _Examination:
             return blame.without_stable(faults, f"The image could not be tried there again. {error}")
         again = blame.not_shown_by_stable(inspect(self.image), self.under_stable, self.ranks)
         if recurring := blame.recurring(suspects, again):
-            return blame.only_the_images(recurring, stable.version)
-        return blame.gone_after_a_boot(faults, stable.version)
+            return blame.only_the_images(recurring, in_words)
+        return blame.gone_after_a_boot(faults, in_words)
 
     def _inspect_health(self, image: Image) -> list[Fault]:
         return node_faults.of_health(node_faults.examine_health(self.cluster, self.gate))

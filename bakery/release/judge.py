@@ -54,7 +54,7 @@ def judge(
         comparison = ratio.of_stored(result, result.value, baselines.stable)
     outcome = ratio.outcome(comparison, gate.max_regression) if comparison else "within the margin"
     figure = _figure_in_words(gate, result, result.value)
-    change = _comparison_in_words(gate, result, comparison)
+    change = _comparison_in_words(gate, result, comparison, baselines.title)
     warnings = _drift_warnings(gate, result.value, baselines)
 
     if not reaches_floor(gate, result.value):
@@ -81,7 +81,8 @@ def _without_a_figure(gate: Gate, result: Result, efa_devices: int, baselines: B
     if gate.floor is not None:
         return Judgement("failed", [f"{ending}. The gate has a floor of {gate.floor:,.12g}.", remedy])
     if stable := baselines.stable:
-        return Judgement("failed", [f"{ending}. On stable {stable.version} it gave {amount(stable.value)}.", remedy])
+        earlier = f"On {baselines.title} {stable.version} it gave {amount(stable.value)}."
+        return Judgement("failed", [f"{ending}. {earlier}", remedy])
     reasons = [f"{ending}. With no floor, that is enough.", network_proof.statement(suite, result, efa_devices)]
     return Judgement("passed", reasons, proves_efa=network_proof.proves_efa(suite, result))
 
@@ -111,7 +112,7 @@ def _nodes_are_slow(gate: Gate, paired: Comparison, baselines: Baselines) -> boo
 def _slow_nodes_in_words(result: Result, paired: Comparison, baselines: Baselines) -> str:
     assert baselines.stable
     return (
-        f"These nodes are slow, and the image is not blamed: stable {paired.against} gives only "
+        f"These nodes are slow, and the image is not blamed: {baselines.title} {paired.against} gives only "
         f"{amount(paired.stable_value, result.unit)} on them, and has reached "
         f"{amount(baselines.stable.value, result.unit)} on others."
     )
@@ -127,12 +128,12 @@ def _figure_in_words(gate: Gate, result: Result, value: float) -> str:
     return f"{figure}, {side} the floor of {gate.floor:,.12g}."
 
 
-def _comparison_in_words(gate: Gate, result: Result, comparison: Comparison | None) -> str:
+def _comparison_in_words(gate: Gate, result: Result, comparison: Comparison | None, title: str) -> str:
     if comparison is None:
         decides = "the floor alone decides" if gate.floor else "with no floor either, a clean run is enough"
-        return f"Stable has no comparable result, so {decides}."
+        return f"{title.capitalize()} has no comparable result, so {decides}."
     assert result.value is not None
-    change = f"{comparison.ratio - 1:+.1%} against stable {comparison.against}"
+    change = f"{comparison.ratio - 1:+.1%} against {title} {comparison.against}"
     change += f" ({amount(comparison.stable_value, result.unit)})"
     if comparison.kind == "paired":
         interval = f"{comparison.low - 1:+.1%} to {comparison.high - 1:+.1%}"

@@ -7,6 +7,7 @@ from bakery.bench.merging import merged
 from bakery.core import progress
 from bakery.core.units import amount
 from bakery.recipe.gate import Gate
+from bakery.registry.pointers import STABLE
 from bakery.registry.results import Result
 from bakery.registry.verdicts import Comparison, Pair
 from bakery.release import judge, ratio
@@ -59,6 +60,7 @@ class Pairing:
     candidates_turn: Turn
     stables_turn: Turn
     own_nodes: bool = True  # on a user's, the run may need what the user put on the disks, which `stable` then lacks
+    title: str = STABLE  # what the sentences call `stable`
     _results: list[Result] = field(default_factory=list)  # the image's
     _pairs: list[Pair] = field(default_factory=list)
 
@@ -87,13 +89,14 @@ class Pairing:
         except CannotPair as error:
             return by_stored_figure(self.gate, result, self.efa_devices, baselines, str(error))
         stable = Baseline(self.against, figure) if figure else None
-        return judge.judge(self.gate, result, self.efa_devices, Baselines(stable))
+        return judge.judge(self.gate, result, self.efa_devices, Baselines(stable, title=self.title))
 
     def _compare(self) -> Comparison:
         while True:
             pair = self._next_pair()
             self._pairs.append(pair)
-            progress.note(f"Pair {len(self._pairs)}: {amount(pair.candidate)} against stable's {amount(pair.stable)}.")
+            figures = f"{amount(pair.candidate)} against {self.title}'s {amount(pair.stable)}"
+            progress.note(f"Pair {len(self._pairs)}: {figures}.")
             if len(self._pairs) < ratio.LEAST_PAIRS:
                 continue
             comparison = ratio.of_pairs(self._pairs, self.against)
@@ -125,17 +128,19 @@ class Pairing:
         result = self.stables_turn()
         problems = judge.problems(result, self.efa_devices)
         if problems or not result.value:
-            raise BrokenThere(" ".join([f"Stable {self.against} gave no figure on these nodes.", *problems]))
+            failure = f"{self.title.capitalize()} {self.against} gave no figure on these nodes."
+            raise BrokenThere(" ".join([failure, *problems]))
         return result.value
 
     def _without_an_end(self, error: CannotPair, result: Result, baselines: Baselines) -> Judgement:
         if self._pairs:  # both images have run here, so the trouble is not with either
-            reason = f"The comparison with stable broke off after pair {len(self._pairs)}. {error}"
+            reason = f"The comparison with {self.title} broke off after pair {len(self._pairs)}. {error}"
             return Judgement("untested", [reason], untested_by="node")
         judgement = by_stored_figure(self.gate, result, self.efa_devices, baselines, str(error))
         works_elsewhere = self.own_nodes and judge.floor_was_reached(self.gate, baselines)
         if judgement.status == "failed" and isinstance(error, BrokenThere) and works_elsewhere:
-            reason = "The figure is too low, but the image is not blamed: stable works on other nodes and not on these."
+            finding = f"{self.title} works on other nodes and not on these"
+            reason = f"The figure is too low, but the image is not blamed: {finding}."
             return Judgement("untested", [reason, str(error), judgement.reasons[0]], untested_by="node")
         return judgement
 
@@ -144,5 +149,5 @@ def by_stored_figure(gate: Gate, result: Result, efa_devices: int, baselines: Ba
     """The judgement where a paired comparison was called for and could not be made, for the reason `why`."""
     judgement = judge.judge(gate, result, efa_devices, baselines)
     instead = "its stored figure is used" if baselines.stable else "nothing is compared"
-    fallback = f"Stable could not be measured on the same nodes, so {instead}. {why}"
+    fallback = f"{baselines.title.capitalize()} could not be measured on the same nodes, so {instead}. {why}"
     return replace(judgement, reasons=[*judgement.reasons, fallback], warnings=[*judgement.warnings, fallback])

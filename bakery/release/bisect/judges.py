@@ -135,7 +135,14 @@ class ByGate:
         if reference and subject.goods_figure:
             baselines = Baselines(Baseline(reference.version, subject.goods_figure))
         findings = examination.examine(
-            cluster, paired, subject.image, reference, subject.checks, baselines=lambda result: baselines, own=True
+            cluster,
+            paired,
+            subject.image,
+            reference,
+            subject.checks,
+            baselines=lambda result: baselines,
+            own=True,
+            title="the good version",
         )
         judgement = findings.judgement
         reasons = judgement.reasons
