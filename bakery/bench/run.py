@@ -16,7 +16,7 @@ from bakery.core import files, redact
 from bakery.core.errors import NoCapacity
 from bakery.core.settings import Settings
 from bakery.recipe.gate import Benchmark
-from bakery.registry import details, resolve, results
+from bakery.registry import details, resolve, results, trial_images
 from bakery.registry.images import Image
 from bakery.registry.record import Record
 from bakery.registry.results import Result
@@ -34,7 +34,7 @@ class Place:
 def on_cluster(settings: Settings, cluster: Cluster, options: Benchmark) -> Result:
     """Run a benchmark on a cluster that exists, and leave it running."""
     record = None
-    if cluster.found.image:
+    if cluster.found.image and not trial_images.is_name_of_one(cluster.found.image):
         record = details.find_manifest(cluster.cloud, cluster.found.image).record
     result = measure(settings, cluster, options)
     keep(record, result)
@@ -81,7 +81,7 @@ def _time_limit(options: Benchmark) -> str:
 
 
 def keep(record: Record | None, result: Result) -> None:
-    """Store a result that was just measured beside its log, and in its image's record. Adopted hosts have none."""
+    """Store a new result beside its log, and in its image's record. Adopted hosts and trial images have none."""
     log = Path(result.log)
     files.write_atomic(log.with_suffix(".json"), redact.document(files.dump_versioned(result.plain())))
     if record and result.image:

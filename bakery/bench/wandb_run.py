@@ -6,7 +6,7 @@ from pathlib import Path
 from bakery import tracking
 from bakery.core import units
 from bakery.core.files import Json
-from bakery.registry import resolve
+from bakery.registry import resolve, trial_images
 from bakery.registry.results import Result
 
 # The sizes that existing charts have keys for.
@@ -19,7 +19,9 @@ def of(result: Result) -> tracking.Run:
     """The run for a result that was just measured, whose log is still a file on this machine."""
     group = "adopted"
     artifact = None
-    if result.image:
+    if result.image and trial_images.is_name_of_one(result.image):
+        group = "trials"
+    elif result.image:
         group, version = resolve.split(result.image)
         artifact = f"{group}:{version}"
     summary = result.model_dump(include=_SUMMARY) | _bandwidths(result)

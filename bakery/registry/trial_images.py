@@ -4,6 +4,7 @@ Nothing takes one for an image of its recipe, in any release. It is never `ready
 nor its tags are the recipe's. It has a lease of its own, so a sweep removes it once that has expired.
 """
 
+import re
 import secrets
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
@@ -21,6 +22,7 @@ from bakery.registry.manifest import RecipeFacts
 LIFETIME = timedelta(hours=24)
 # The policies let bakery remove only an AMI that has the tag `bakery:recipe`. No recipe's name has a colon.
 _BEFORE_THE_RECIPE = "trial:"
+_BEFORE_THE_SERIAL = "bakery.trial."
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class TrialMark:
     @property
     def name(self) -> str:
         """Without the recipe's name, which a launcher may filter by."""
-        return f"bakery.trial.{self.serial}"
+        return _BEFORE_THE_SERIAL + self.serial
 
     def identity_tags(self, facts: RecipeFacts) -> dict[str, str]:
         marks = admission.identity_tags(facts)
@@ -49,6 +51,11 @@ class TrialMark:
             tags.BISECTION: self.bisection,
             tags.MIX: self.mix,
         }
+
+
+def is_name_of_one(name: str) -> bool:
+    """Whether an AMI's name is a trial image's. Any other of ours ends in a version."""
+    return bool(re.fullmatch(rf"{re.escape(_BEFORE_THE_SERIAL)}[0-9a-f]+", name))
 
 
 def drop_tags(cloud: aws.Cloud, raw: Json, keys: Collection[str]) -> None:

@@ -6,9 +6,11 @@ import pytest
 
 from bakery.aws import leftovers, tags
 from bakery.aws.leftovers import Leftover
+from bakery.bench import run
 from bakery.core import times
 from bakery.core.errors import BadInput
 from bakery.recipe import base_image
+from bakery.recipe.gate import Benchmark
 from bakery.recipe.load import load
 from bakery.registry import claims, sweep, trial_images
 from bakery.registry.manifest import Manifest
@@ -16,6 +18,9 @@ from bakery.registry.trial_images import TrialMark
 from tests.scripted import ami
 from tests.unit import documents
 from tests.unit.fake_registry import HOME
+from tests.unit.test_qualify import nodes
+
+__all__ = ["nodes"]
 
 
 @pytest.fixture
@@ -43,6 +48,17 @@ def test_no_filter_by_the_recipes_name_or_tag_finds_one(registry, add):
     add("ami-0000007a")
     for name, pattern in (("name", "*web*"), (f"tag:{tags.RECIPE}", "web"), ("tag:bakery:state", "ready")):
         assert registry.cloud.ec2.describe_images(Filters=[{"Name": name, "Values": [pattern]}])["Images"] == []
+
+
+def test_a_benchmark_on_nodes_that_run_one_gives_its_figure_and_stores_none(registry, nodes, add):
+    image = add("ami-0000007a")
+    stored = set(registry.scripted.objects)
+    cluster = nodes.cluster_of(registry.cloud, image.name, image.ami_id)
+    cluster.found.lease = None  # so it has no price
+    result = run.on_cluster(registry.cloud.settings, cluster, Benchmark(suite="nccl"))
+    assert (result.image, result.value) == (image.name, 60)
+    assert set(registry.scripted.objects) == stored
+    assert registry.runs[-1].config["artifact"] is None
 
 
 def test_a_recipe_cannot_take_one_for_its_base(project, registry, add):
