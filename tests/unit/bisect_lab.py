@@ -41,6 +41,7 @@ class Lab:
     clusters: list = field(default_factory=list)
     runs: list = field(default_factory=list)
     trial_images: set = field(default_factory=set)
+    mixed: int = 0  # the version whose changes the last bake had
 
     @property
     def running(self):
@@ -55,7 +56,7 @@ class Lab:
     def is_bad(self, image):
         if isinstance(image, int):
             return image >= self.first_bad
-        return any(set(names) <= set(image) for names in self.failing)
+        return self.mixed >= self.first_bad and any(set(names) <= set(image) for names in self.failing)
 
     def plan(self, cloud, spec, image):
         ec2_types = {spec.groups[0]: {"InstanceType": spec.groups[0].instance_type or "p5.48xlarge"}}
@@ -117,8 +118,9 @@ class _Cluster:
 
 
 class _Mixer(mixes.Mixer):
-    def __init__(self, lab):
+    def __init__(self, lab, bad):
         self.lab = lab
+        self.bad = bad
 
     @property
     def changes(self):
@@ -136,6 +138,7 @@ class _Mixer(mixes.Mixer):
     def bake(self, names, bisection):
         key = "".join(names)
         _call(self.lab.on_bake, key)
+        self.lab.mixed = _key(self.bad)
         self.lab.trial_images.add((bisection, key))
         raw = self.lab.registry.amis[HOME][f"ami-{key}"] = ami(f"ami-{key}", f"trial-{key}", state="trial")
         image = Image("web", raw["Name"], raw["Name"], raw["ImageId"], HOME, "", "admin", raw)
@@ -172,7 +175,7 @@ def lab(registry, monkeypatch):
     monkeypatch.setattr(launch, "launch", fake.launch)
     monkeypatch.setattr(user_command, "run", fake.run)
     monkeypatch.setattr(health, "probe", fake.probe)
-    monkeypatch.setattr(mixes, "between", lambda *_: _Mixer(fake))
+    monkeypatch.setattr(mixes, "between", lambda cloud, good, bad: _Mixer(fake, bad))
     monkeypatch.setattr(mixes, "remove", remove)
     monkeypatch.setattr(prices, "of_instances", lambda cloud, types, seconds, spot: len(types) * seconds / 60)
     return fake

@@ -231,6 +231,20 @@ def test_nodes_that_fall_sick_get_no_version_or_change_blamed(lab, registry, sou
     assert (found["first_bad"], names(found)) == (version(4), ["c"])
 
 
+@pytest.mark.parametrize(("changes", "sound_runs"), [(["c"], 2), (["c"], 3), (CHANGES, 2), (CHANGES, 4)])
+def test_nodes_that_fall_sick_just_before_an_interruption_get_nothing_blamed(lab, sound_runs, changes):
+    def fail_once_and_then_interrupt(image):
+        if len(lab.runs) > sound_runs:
+            raise KeyboardInterrupt
+        return 1 if len(lab.runs) == sound_runs else None
+
+    lab.changes, lab.on_run = changes, fail_once_and_then_interrupt
+    lab.bisect(*COMMAND, code=130)
+    lab.on_run = None
+    found = answer(lab)
+    assert (found["first_bad"], found["cause_kind"], names(found)) == (version(4), "single", ["c"])
+
+
 def test_nodes_on_which_nothing_comes_up_any_more_are_replaced(lab):
     lab.on_swap = raising(NodeFailure("No node answers."), lambda image: len(lab.clusters) == 1 and len(lab.runs) > 1)
     assert answer(lab)["first_bad"] == version(4)

@@ -9,7 +9,7 @@ from bakery.checks import stored
 from bakery.checks.stored import GateChecks
 from bakery.core import progress, redact, times
 from bakery.registry.bisections import Purpose, Step
-from bakery.registry.images import Image
+from bakery.registry.images import Image, order
 from bakery.release.bisect.causes import Mix, OutOfBakes
 from bakery.release.bisect.journal import Journal
 from bakery.release.bisect.judges import ByCommand, Judge, Ruling, SickNodes, Subject
@@ -43,7 +43,7 @@ class Trials:
         names = [change.name for change in mixer.changes if change.name in mix]
 
         def trial(purpose: Purpose) -> Step:
-            if purpose == "mix" and self._bakes() >= self.most_bakes:
+            if purpose == "mix" and self._bakes_on(last_good) >= self.most_bakes:
                 raise OutOfBakes
             started = time.monotonic()
             try:
@@ -57,27 +57,25 @@ class Trials:
         return self._once(last_good.version, names, trial, "mix")
 
     def is_confirmed(self) -> bool:
-        """Whether the last bad trial stands. If not it is discarded, and the search has to be made again.
+        """Whether the bad trials that the answer rests on stand. If one does not, the search has to be made again.
 
-        Nodes that fall sick make every later image look bad. A good trial on them afterwards rules that out.
+        Nodes that fall sick make every later image look bad. A good trial on them afterwards rules that out, as does
+        the same result on other nodes.
         """
-        doubted = self._last_bad_if_in_doubt()
-        if doubted is None:
-            return True
-        are_at_hand = bool(doubted.nodes) and doubted.nodes == self.nodes.ids
-        if are_at_hand and self.nodes.swap_to(self.span.good):
-            self._try_good_again()
-            return True
-        if are_at_hand:
+        for step, repeat in reversed(self._repeats):
+            if self._is_in_doubt(step) and not self._stands(step, repeat):
+                progress.warn(f"{step.subject} is good on other nodes, so its bad trial does not count.")
+                self.journal.discard([step])
+                return False
+        return True
+
+    def _stands(self, doubted: Step, repeat: Trial) -> bool:
+        if doubted.nodes and doubted.nodes == self.nodes.ids:
+            if self.nodes.swap_to(self.span.good):
+                self._try_good_again()
+                return True
             self.nodes.end()  # GOOD cannot be put on them, so other nodes have to show the same
-        elif any(_is_good_on(step, doubted.nodes) for step in self._counted()):
-            return True  # they were sound before, and an interruption has ended them
-        repeat = next((trial for step, trial in self._repeats if step == doubted), None)
-        if repeat is None or repeat("control").outcome != "good":
-            return True
-        progress.warn(f"{doubted.subject} is good on other nodes, so its bad trial does not count.")
-        self.journal.discard([doubted])
-        return False
+        return repeat("control").outcome != "good"
 
     def _once(self, version: str, changes: list[str] | None, trial: Trial, purpose: Purpose) -> Step:
         made = [step for step in self._counted() if (step.version, step.changes) == (version, changes)]
@@ -88,8 +86,9 @@ class Trials:
     def _counted(self) -> list[Step]:
         return [step for step in self.journal.steps if not step.discarded]
 
-    def _bakes(self) -> int:
-        return len([step for step in self._counted() if step.purpose == "mix"])
+    def _bakes_on(self, last_good: Image) -> int:
+        """Mixes of a version that sick nodes had got blamed do not count."""
+        return len([step for step in self._counted() if step.purpose == "mix" and step.version == last_good.version])
 
     def _bake(self, mixer: mixes.Mixer, names: list[str]) -> mixes.Trial:
         if self.release_nodes:
@@ -152,13 +151,14 @@ class Trials:
         progress.note(f"Trial {len(self.journal.steps)}: {step.subject}: {step.outcome}. {step.detail}")
         return step
 
-    def _last_bad_if_in_doubt(self) -> Step | None:
-        later: list[Step] = []
-        for step in reversed(self._counted()):
-            if step.outcome == "bad" and step.purpose != "control":
-                return None if any(_vouches_for(step, other) for other in later) else step
-            later.append(step)
-        return None
+    def _is_in_doubt(self, step: Step) -> bool:
+        """Whether a trial was bad, no narrower bad one has taken its place, and no later one vouches for it."""
+        counted = self._counted()
+        if step.outcome != "bad" or step not in counted:
+            return False
+        if any(other.outcome == "bad" and _is_narrower(other, step) for other in counted):
+            return False
+        return not any(_vouches_for(step, later) for later in counted[counted.index(step) + 1 :])
 
     def _try_good_again(self) -> None:
         good = self.span.good
@@ -181,6 +181,13 @@ class Trials:
 
 def _is_good_on(step: Step, nodes: list[str]) -> bool:
     return step.outcome == "good" and step.nodes == nodes
+
+
+def _is_narrower(one: Step, other: Step) -> bool:
+    """Whether the other image has all that this one has gained since GOOD, and more."""
+    if one.version != other.version:
+        return order(one.version) < order(other.version)
+    return other.changes is not None and one.changes is not None and set(one.changes) < set(other.changes)
 
 
 def _vouches_for(bad: Step, later: Step) -> bool:
