@@ -21,6 +21,8 @@ def kinds(remarks):
     [
         (xid(79, "pid='<unknown>', name=<unknown>, GPU has fallen off the bus."), [("xid-79", True)]),
         (xid(79, "GPU has fallen off the bus.", "0000:53:00"), [("xid-79", True)]),
+        ("NVRM: GPU 0000:53:00.0: GPU has fallen off the bus.", [("xid-79", True)]),
+        (f"{xid(79)}\nNVRM: GPU 0000:53:00.0: GPU has fallen off the bus.", [("xid-79", True)]),
         (xid(95, place="PCI:0000:53:00 GPU-I:05 GPU-CI:00"), [("xid-95", True)]),
         ("\n".join([xid(119), xid(119), xid(48)]), [("xid-119", False), ("xid-48", True)]),
         ("\n".join(map(xid, (13, 31, 43, 45, 94, 126, 7, 790))), []),

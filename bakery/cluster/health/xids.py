@@ -43,6 +43,8 @@ _FATAL_SXID = re.compile(r"SXid \(PCI:(?P<address>[0-9a-fA-F:.]+)\): (?P<code>\d
 _LOST_AT_LOAD = re.compile(
     r"NVRM: The NVIDIA GPU (?P<address>[0-9a-fA-F:]+)(?:.*\n){0,2}.*fallen off the bus and is not responding"
 )
+# This follows Xid 79, and may be all that is left of the two.
+_LOST_LATER = re.compile(r"NVRM: GPU (?P<address>[0-9a-fA-F:]+)\.\d: GPU has fallen off the bus")
 
 
 def remarks(log: Section) -> list[Remark]:
@@ -57,6 +59,9 @@ def remarks(log: Section) -> list[Remark]:
             found.append(finding)
         else:
             others.add(code)
+    for line in _LOST_LATER.finditer(log.text):
+        if finding := _finding(_FALLEN_OFF, line["address"], ""):
+            found.append(finding)
     for line in _LOST_AT_LOAD.finditer(log.text):
         sentence = f"The GPU at {line['address']} had fallen off the bus when the driver loaded."
         found.append(Finding(f"xid-{_FALLEN_OFF}", sentence, is_hardware=True))
