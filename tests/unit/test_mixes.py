@@ -227,6 +227,39 @@ def test_a_new_inline_script_is_one_change_though_it_renumbers_the_rest(recipe, 
     assert len({script.name for script in scripts}) == 4
 
 
+@pytest.mark.parametrize(
+    ("earlier", "later", "changed"),
+    [
+        ("ab", "cab", {"script install.sh": (None, "echo c")}),
+        ("abc", "bc", {"script install.sh of 20260101.1": ("echo a", None)}),
+        ("abc", "adc", {"script install.sh-2": ("echo b", "echo d")}),
+        ("ab", "ba", {"order of scripts": ("install.sh-2, install.sh", "install.sh, install.sh-2")}),
+    ],
+)
+def test_scripts_of_one_name_are_told_apart_by_their_text(project, recipe, bake, earlier, later, changed):
+    def state(folders):
+        for folder in folders:
+            project.write(f"recipes/{folder}/install.sh", f"echo {folder}")
+        recipe(scripts=[f"./{folder}/install.sh" for folder in folders])
+        return bake()
+
+    good, bad = state(earlier), state(later)
+    mixer = bake.mixer(good, bad)
+    assert summaries(mixer) == changed
+    assert_ends_are_the_images(mixer, good, bad)
+
+
+def test_a_script_that_holds_a_secret_is_shown_by_its_digest(recipe, bake):
+    def state(number):
+        recipe(scripts=[{"run": f"login {number} {SECRET}"}], vars={"hub_token": SECRET})
+        return bake()
+
+    good, bad = state(1), state(2)
+    forget_secrets()
+    [change] = bake.mixer(good, bad).changes
+    assert change.good.startswith("sha256:") and change.bad.startswith("sha256:")
+
+
 def test_what_only_one_order_has_keeps_its_place():
     assert merged_order(["b", "a"], ["first", "a", "after-a", "b"]) == ["first", "b", "a", "after-a"]
 

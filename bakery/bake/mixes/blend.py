@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from bakery.bake.mixes import mixed_checks, mixed_variables, parts, recipes
-from bakery.bake.mixes.changes import UNNAMED_SCRIPT
+from bakery.bake.mixes import mixed_checks, mixed_variables, parts, recipes, script_names
 from bakery.bake.mixes.errors import CannotMix
 from bakery.bake.mixes.parts import Pin
 from bakery.bake.mixes.selection import Selection
@@ -94,14 +93,7 @@ class Blend(Selection):
         first = self.cut_for(parts.ORDER_OF_SCRIPTS)
         order = merged_order(list(first.scripts), list(self.other(first).scripts))
         present = {f"script {name}" for name, _ in self.each("script")}
-        scripts = [self.taken[name].scripts[name] for name in order if name in present]
-        if len({script.name for script in scripts}) == len(scripts):
-            return tuple(scripts)
-        # Two `run`s had the same number on different sides.
-        return tuple(
-            replace(script, name=f"run-{number}") if UNNAMED_SCRIPT.fullmatch(script.name) else script
-            for number, script in enumerate(scripts, start=1)
-        )
+        return script_names.made_unique([self.taken[name].scripts[name] for name in order if name in present])
 
     @cached_property
     def _listed_roles(self) -> list[FrozenRole]:

@@ -1,12 +1,11 @@
 """What differs between two images."""
 
-import difflib
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from bakery.bake.mixes import parts
+from bakery.bake.mixes import parts, script_names
 from bakery.bake.mixes.parts import Part
 from bakery.bake.mixes.side import Side
 from bakery.bake.spec import FrozenScript
@@ -17,7 +16,7 @@ from bakery.core.printable import printable
 
 _MOST_FACTS = 4
 _LONGEST_FACT = 100
-UNNAMED_SCRIPT = re.compile(r"run-\d+")
+_SEE_DIFF = "`bakery diff` shows more."
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,8 @@ class Comparison:
 
 
 def compare(good_side: Side, bad_side: Side) -> Comparison:
-    good = _cut(good_side, _script_keys(good_side, bad_side))
+    keys = script_names.counterparts(good_side.spec.scripts, bad_side.spec.scripts, good_side.manifest.version)
+    good = _cut(good_side, keys)
     bad = _cut(bad_side, {script.name: script.name for script in bad_side.spec.scripts})
     changed = [name for name in bad.parts | good.parts if _differs(name, good, bad)]
     changes = {name: _change(name, good, bad) for name in changed if not _follows_others(name, good, bad, changed)}
@@ -72,22 +72,6 @@ def compare(good_side: Side, bad_side: Side) -> Comparison:
 def _cut(side: Side, script_keys: Mapping[str, str]) -> Cut:
     scripts = {f"script {script_keys[script.name]}": script for script in side.spec.scripts}
     return Cut(side, parts.of(side, script_keys), scripts, _users(side))
-
-
-def _script_keys(good: Side, bad: Side) -> dict[str, str]:
-    """For each of the good side's scripts, its name on the bad side. A new `run` renumbers those after it."""
-    keys = {script.name: script.name for script in good.spec.scripts}
-    earlier, later = (
-        [each for each in side.spec.scripts if UNNAMED_SCRIPT.fullmatch(each.name)] for side in (good, bad)
-    )
-    matcher = difflib.SequenceMatcher(a=[each.file.sha256 for each in earlier], b=[each.file.sha256 for each in later])
-    for _, start, end, later_start, later_end in matcher.get_opcodes():
-        counterparts = later[later_start:later_end]
-        for script in earlier[start:end]:
-            keys[script.name] = (
-                counterparts.pop(0).name if counterparts else f"{script.name} of {good.manifest.version}"
-            )
-    return keys
 
 
 def _users(side: Side) -> dict[str, list[str]]:
@@ -177,13 +161,14 @@ def _change(name: str, good: Cut, bad: Cut) -> Change:
         earlier |= _shipped_facts(good.side, bad.side)
         later |= _shipped_facts(bad.side, good.side)
     differing = [key for key in later | earlier if earlier.get(key) != later.get(key)]
-    note = ""
     if not differing:
-        note = "Its values are masked." if redact.MASK in str(later) else "`bakery diff` shows more."
+        note = "Its values are masked." if redact.MASK in str(later) else _SEE_DIFF
         return Change(_title(name, good, bad), _headline(earlier), _headline(later), note)
     # A file that comes or goes takes its mode with it.
     differing = [key for key in differing if not key.startswith("mode of ") or (key in earlier and key in later)]
-    return Change(_title(name, good, bad), _in_words(earlier, differing), _in_words(later, differing))
+    before, after = _in_words(earlier, differing), _in_words(later, differing)
+    note = _SEE_DIFF if before == after else ""  # long values may differ only beyond what is shown
+    return Change(_title(name, good, bad), before, after, note)
 
 
 def _change_of_base(good: Side, bad: Side, earlier: str, later: str) -> Change:

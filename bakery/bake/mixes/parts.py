@@ -13,6 +13,7 @@ from bakery.bake.spec import BuildSpec, Download, FrozenScript, PinnedEnvironmen
 from bakery.catalog import logic
 from bakery.catalog.component import Archive, Component, Environment
 from bakery.core import download, frozen, redact
+from bakery.core.files import decode_text
 from bakery.core.frozen import FrozenFile, FrozenTree
 from bakery.recipe.model import Recipe
 
@@ -62,8 +63,8 @@ def of(side: Side, script_keys: Mapping[str, str]) -> dict[str, Part]:
         parts[f"file {destination}"] = Part(frozen.digest(files), _file_facts(files), _lacking(files))
     for name, value in written.env.items():
         parts[f"environment variable {name}"] = _value(side, "env", value, masked.derived["bakery_env"][name])
-    for script in spec.scripts:
-        parts[f"script {script_keys[script.name]}"] = _script(script)
+    for script, as_stored in zip(spec.scripts, side.stored.spec.scripts, strict=True):
+        parts[f"script {script_keys[script.name]}"] = _script(script, as_stored.file.content)
     for name, role in side.listed_roles.items():
         part = _role(role.files, side.stored.inputs.get(f"your role {name}"), role.kind)
         place = "before" if role.kind == "before" else "roles"
@@ -195,8 +196,10 @@ def _conda_env(side: Side, key: str, environment: PinnedEnvironment) -> Part:
     return Part([side.stored.inputs.get(f"packages of {key}"), aliases, variables], facts, tuple(lacks))
 
 
-def _script(script: FrozenScript) -> Part:
-    facts = {WHOLE: _short(script.file.sha256), "user": script.user}
+def _script(script: FrozenScript, stored_content: bytes | None) -> Part:
+    """A name such as run-2 says little, so one line is shown as it is. The record has no text that holds a secret."""
+    lines = decode_text(stored_content, script.name).splitlines() if stored_content else []
+    facts = {WHOLE: lines[0] if len(lines) == 1 else _short(script.file.sha256), "user": script.user}
     return Part([script.user, script.file.sha256], facts, _lacking([script.file]))
 
 
