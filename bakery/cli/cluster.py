@@ -64,6 +64,7 @@ def _table(rows: list[Json]) -> str:
 def _show(cluster: "Cluster") -> None:
     row = _row(cluster.found)
     this.show(row, _table([row]))
+    _warn_of_kept_disks(cluster.found)
 
 
 @command(commands)
@@ -288,7 +289,6 @@ def swap(
         confirm(f"Replace the root disks of the {len(cluster.nodes)} nodes of {name}, and lose their files?", yes)
     cluster.swap(image)
     _show(cluster)
-    _warn_of_kept_disks(cluster.found)
 
 
 def _warn_of_kept_disks(state: "ClusterState") -> None:

@@ -106,5 +106,6 @@ def mount(fleet: Fleet, cluster: ClusterState, address: str) -> None:
 
 def mounted_address(fleet: Fleet, node: Node) -> str | None:
     """The address of the file system that `mount` has given a node, if it has one and answers."""
-    [outcome] = fleet.run({node: f"sed -n 's|^\\([0-9.]*\\):/ {MOUNT_POINT} nfs4 .*|\\1|p' /etc/fstab"})
-    return outcome.stdout.strip() or None
+    script = f"sed -n 's|^\\([0-9.]*\\):/ {MOUNT_POINT} nfs4 .*|\\1|p' /etc/fstab"
+    [outcome] = fleet.run({node: remote.question(script)})
+    return outcome.answer.strip() or None

@@ -117,9 +117,9 @@ def last_setup(fleet: Fleet, cluster: ClusterState) -> str | None:
     """The last set-up script that the nodes were given, if there is one and it can be found."""
     path = cluster.folder / _SETUP
     if not path.exists() and cluster.options.get("setup") != "":  # the first release left it only on the nodes
-        [outcome] = fleet.run({cluster.nodes[0]: f"cat ~/{folder_on_nodes(cluster)}/setup"})
+        [outcome] = fleet.run({cluster.nodes[0]: remote.question(f"cat ~/{folder_on_nodes(cluster)}/setup")})
         if outcome.ok:
-            files.write_atomic(path, outcome.stdout, 0o600)
+            files.write_atomic(path, outcome.answer, 0o600)
     return files.read_text(path) if path.exists() else None
 
 

@@ -31,6 +31,7 @@ _GRACE_AFTER_A_LOSS = 10
 # The supervisor kills a script 15 seconds after it was asked to end.
 _LONGEST_STOP = 20
 _KEPT_LINES = 200_000
+_END_OF_GREETING = "bakery-answer"
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,11 @@ class Outcome:
     def ok(self) -> bool:
         return self.exit_code == 0
 
+    @property
+    def answer(self) -> str:
+        """What the script of a `question` printed, without the greeting that a user's ~/.bashrc may print first."""
+        return self.stdout.split(f"{_END_OF_GREETING}\n", 1)[-1]
+
     def __str__(self) -> str:
         if self.problem:
             return f"{self.node} {self.problem}"
@@ -60,6 +66,11 @@ class NodeFailure(BakeryError):
     def __init__(self, message: str, remedy: str = "", details: str = "", ranks: Iterable[int] = ()) -> None:
         super().__init__(message, remedy, details)
         self.ranks = tuple(ranks)
+
+
+def question(script: str) -> str:
+    """The script, for a caller that will read its outcome's `answer`."""
+    return f"echo {_END_OF_GREETING}\n{script}"
 
 
 def require(outcomes: list[Outcome], what: str, shown: bool = False) -> list[Outcome]:

@@ -95,7 +95,10 @@ class Ec2:
 
 
 class Nodes:
-    """A fleet that notes its scripts. One that holds `failing` fails on rank 1, and one that holds a key prints."""
+    """A fleet that notes its scripts. One that holds `failing` fails on rank 1, and one that holds a key prints.
+
+    Each login greets, as a user's ~/.bashrc may.
+    """
 
     def __init__(self, failing="\0", printing=None):
         self.scripts, self.failing, self.printing = [], failing, {"hostname": "node"} | (printing or {})
@@ -105,7 +108,10 @@ class Nodes:
         return [self._outcome(node, script) for node, script in scripts.items()]
 
     def _outcome(self, node, script):
-        stdout = "".join(text for words, text in self.printing.items() if words in script)
+        stdout = "Welcome\n"
+        if script.startswith("echo "):
+            stdout += script.splitlines()[0].removeprefix("echo ") + "\n"
+        stdout += "".join(text for words, text in self.printing.items() if words in script)
         return Outcome(node, 1 if node.rank == 1 and self.failing in script else 0, stdout)
 
     def ranks_that_ran(self, words):
@@ -231,6 +237,20 @@ def test_a_node_that_is_back_hears_of_the_limit_while_another_task_goes_on(ec2, 
     assert cluster.fleet.ranks_that_ran("bakery-deadline-i-") == [0]
 
 
+def test_a_swap_that_is_cut_short_has_dropped_the_host_key_of_each_node_that_got_a_task(ec2, monkeypatch):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(replacement, "_await_tasks", interrupt)
+    ec2.endings = ["in-progress", "RequestExpired"]
+    cluster = ec2.cluster()
+    known_hosts = cluster.nodes[0].host.known_hosts
+    known_hosts.write_text("i-0 ssh-ed25519 first\ni-1 ssh-ed25519 second\n")
+    with pytest.raises(KeyboardInterrupt):
+        cluster.swap(image_with())
+    assert known_hosts.read_text() == "i-1 ssh-ed25519 second\n"
+
+
 def test_an_image_that_does_not_come_up_names_the_node(ec2):
     with pytest.raises(NodeFailure, match="first boot") as raised:
         ec2.cluster(Nodes(failing="cloud-init/result.json")).swap(image_with())
@@ -278,6 +298,7 @@ def test_a_cluster_of_the_first_release_is_asked_for_its_efs_and_set_up_script(e
     cluster = ec2.cluster(Nodes(printing={"|p' /etc/fstab": "10.0.0.9\n", "cat ~/.bakery/train/setup": "make mine"}))
     cluster.swap(image_with())
     assert cluster.fleet.ranks_that_ran("10.0.0.9") == cluster.fleet.ranks_that_ran("make mine") == [0, 1]
+    assert cluster.fleet.ranks_that_ran("Welcome") == []
 
 
 def test_after_a_set_up_script_that_fails_up_can_give_another(account):

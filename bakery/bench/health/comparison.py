@@ -9,7 +9,7 @@ from bakery.bench.health.search import Pair, Standing
 from bakery.cluster.health import asking
 from bakery.cluster.health.report import Finding, Remark
 from bakery.core import progress
-from bakery.remote.fleet import Fleet
+from bakery.remote.fleet import Fleet, question
 from bakery.remote.node import Node
 
 
@@ -40,13 +40,14 @@ class _Runner:
         scripts: dict[Node, str] = {}
         for first, second in pairs:
             scripts |= self.method.scripts(self.nodes[first], self.nodes[second])
-        outcomes = asking.each(self.fleet, scripts, self.method.seconds)
+        questions = {node: question(script) for node, script in scripts.items()}
+        outcomes = asking.each(self.fleet, questions, self.method.seconds)
         if losses := {node: asking.loss(outcome) for node, outcome in outcomes.items() if outcome.lost}:
             raise _NodesLost(losses)
         figures = []
         for pair in pairs:
             own = [outcome for node, outcome in outcomes.items() if node.rank in pair]
-            figure = self.method.figure("\n".join(outcome.stdout for outcome in own))
+            figure = self.method.figure("\n".join(outcome.answer for outcome in own))
             if figure is None:
                 failed = [outcome for outcome in own if not outcome.ok]
                 self.failures |= dict.fromkeys(pair, asking.last_words(failed[-1]) if failed else "no figure")

@@ -40,5 +40,5 @@ def loss(outcome: Outcome) -> Finding:
 
 def last_words(outcome: Outcome) -> str:
     """Why a script failed."""
-    words = outcome.problem or process.tail(outcome.stdout + outcome.stderr, 1)
+    words = outcome.problem or process.tail(outcome.answer + outcome.stderr, 1)
     return quote(words or f"exit code {outcome.exit_code}")

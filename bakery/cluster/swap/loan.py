@@ -53,9 +53,9 @@ def _require_recent_boto3(cloud: aws.Cloud) -> None:
 
 
 def _refuse_running_jobs(fleet: Fleet, cluster: ClusterState) -> None:
-    script = shell.script(SCRIPTS / "running-jobs.sh")
+    script = remote.question(shell.script(SCRIPTS / "running-jobs.sh"))
     for outcome in remote.require(fleet.run(dict.fromkeys(cluster.nodes, script)), "Looking for detached jobs"):
-        if jobs := outcome.stdout.split():
+        if jobs := outcome.answer.split():
             cause = f"A swap reboots the nodes, and the job {jobs[0]} runs on {outcome.node}."
             raise BakeryError(cause, f"`bakery cluster logs {cluster.name} {jobs[0]} --follow` waits for its end.")
 

@@ -57,10 +57,14 @@ def _replace(
     # Shielded, so that Ctrl-C leaves all nodes on their way to one image.
     with interrupts.shielded():
         tasks, refusal = _start(cloud, requests)
+        # Already now, or after a kill `extend`, `start` and `exec` would take the new disks for impostors.
+        for node in cluster.nodes:
+            if node.id in tasks.values():
+                node.require_host().forget_key()
     if not tasks:
         return refusal
     fleet.close()
-    states = _await_tasks(cloud, fleet, cluster, tasks, ssh_user)
+    states = _await_tasks(cloud, fleet, cluster, set(tasks), ssh_user)
     failed = [str(node) for node in cluster.nodes if node.id in states and states[node.id] != root_volumes.SUCCEEDED]
     cause = f"EC2 could not replace the root volume of {', '.join(failed)}."
     if set(states.values()) == {root_volumes.FAILED_HARMLESSLY}:
@@ -73,12 +77,12 @@ def _replace(
     return None
 
 
-def _start(cloud: aws.Cloud, requests: Mapping[str, Json]) -> tuple[set[str], BakeryError | None]:
-    """Start tasks until EC2 refuses one. Gives their ids, and that refusal."""
-    tasks = set()
+def _start(cloud: aws.Cloud, requests: Mapping[str, Json]) -> tuple[dict[str, str], BakeryError | None]:
+    """Start tasks until EC2 refuses one. Gives their instances' ids by their own, and that refusal."""
+    tasks = {}
     for instance_id, request in requests.items():
         try:
-            tasks.add(root_volumes.start_task(cloud, instance_id, request))
+            tasks[root_volumes.start_task(cloud, instance_id, request)] = instance_id
         except aws.ClientError as error:
             # After a fault of the server's, the task may have started all the same.
             if error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 400) >= 500:
