@@ -16,7 +16,8 @@ from bakery.bench import caps
 from bakery.bench.measure import with_defaults
 from bakery.bench.suites import SUITES, fabric, iperf3, nccl, torch
 from bakery.bench.trial import Trial
-from bakery.cli.bench import _check_lines, run_suite
+from bakery.cli.bench import run_suite
+from bakery.cli.gate_text import _check_lines
 from bakery.recipe import gate
 from bakery.recipe.gate import Benchmark, Gate
 from bakery.registry.results import Result
