@@ -137,7 +137,7 @@ class _Examination:
             self.gate,
             self.efa_devices,
             stable.version,
-            candidates_turn=lambda: self.turns.measure(self.image),
+            candidates_turn=lambda: self.turns.measure_for_a_pair(self.image),
             stables_turn=lambda: self._measure_stable(stable),
             own_nodes=self.turns.own,
             title=self.title,
@@ -146,7 +146,7 @@ class _Examination:
 
     def _measure_stable(self, stable: Image) -> Result:
         try:
-            return self.turns.measure(stable)
+            return self.turns.measure_for_a_pair(stable)
         except NoCapacity:
             raise
         except BakeryError as error:  # as when it has traffic control that is in the way of the gate's cap

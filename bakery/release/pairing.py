@@ -34,6 +34,15 @@ class _BadTurn(Exception):
     """The image's newest turn fails the gate by itself."""
 
 
+def needs_warm_up(gate: Gate) -> bool:
+    """Whether the first run after a boot must be left out of a pair.
+
+    A user's job may start on a cold disk or compile cache. Our suites warm up by themselves, and a median of three
+    leaves the slow run out.
+    """
+    return gate.suite == "command" and gate.repeats < 3
+
+
 def is_called_for(gate: Gate, first: Result, efa_devices: int, baselines: Baselines) -> bool:
     """Whether to measure `stable` on these nodes, now that the image has had its first turn."""
     if gate.compare == "stored":
@@ -110,7 +119,7 @@ class Pairing:
             stable = self._stables_figure()
             return Pair(candidate=self._candidates_figure(), stable=stable)
         # `confirm` pairs only because the first turn was low, so there that turn would tilt the ratio.
-        if not self._pairs and self.gate.compare == "paired":
+        if not self._pairs and self.gate.compare == "paired" and not needs_warm_up(self.gate):
             candidate = self._results[0].value
             assert candidate
         else:

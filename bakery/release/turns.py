@@ -12,7 +12,7 @@ from bakery.core import times
 from bakery.recipe.gate import Gate
 from bakery.registry.images import Image
 from bakery.registry.results import Result
-from bakery.release.pairing import BrokenThere, CannotPair
+from bakery.release.pairing import BrokenThere, CannotPair, needs_warm_up
 from bakery.remote.fleet import NodeFailure
 
 # Enough for a swap. The limit grows a turn at a time, so that nodes do not outlive a killed gate by much.
@@ -29,12 +29,14 @@ class Turns:
     results: list[Result] = field(default_factory=list)  # of both images, in their order
     _started: float = field(default_factory=time.monotonic)
     _longest_turn: timedelta = timedelta()
+    _has_run_since_boot: bool = False
 
     def put(self, image: Image, await_gpus: bool = True) -> None:
         """Have the nodes run this image, or raise `CannotPair`."""
         self._keep_alive()
         if self.cluster.found.ami_id == image.ami_id:
             return
+        self._has_run_since_boot = False
         try:
             self.cluster.swap(image, await_gpus=await_gpus, reversible=True)
         except SwapRefused as error:
@@ -48,8 +50,18 @@ class Turns:
         began = time.monotonic()
         result = measure(self.cluster.cloud.settings, self.cluster, self.gate, self.own)
         self._longest_turn = max(self._longest_turn, timedelta(seconds=time.monotonic() - began))
+        self._has_run_since_boot = True
         self.results.append(result)
         return result
+
+    def measure_for_a_pair(self, image: Image) -> Result:
+        """As `measure`, but after a run that does not count, if the job needs that on this boot."""
+        self.put(image)
+        if needs_warm_up(self.gate) and not self._has_run_since_boot:
+            warm_up = self.measure(image)
+            if warm_up.problems:
+                return warm_up
+        return self.measure(image)
 
     def cost(self) -> float | None:
         """The nodes' price in US dollars: since their launch if they are the gate's own, else since it began."""

@@ -1,10 +1,13 @@
 """Whose fault a finding is, from `qualify`'s command line, on nodes whose faults depend on their image."""
 
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
 
+from bakery.bench.suites import SUITES
+from bakery.bench.trial import Measurement
 from bakery.cluster.health import Finding
 from bakery.cluster.swap import SwapRefused
 from bakery.core import times
@@ -211,6 +214,21 @@ def test_by_default_a_figure_within_the_margin_costs_no_swap(registry, nodes, st
     assert comparison["kind"] == "stored"
     assert [comparison[key] for key in ("low", "ratio", "high")] == pytest.approx([58 / 60, 59 / 60, 1], abs=1e-5)
     assert nodes.swaps == []
+
+
+def test_a_job_whose_first_run_after_a_boot_is_slow_is_still_judged(project, registry, nodes, monkeypatch):
+    boots_with_a_run = set()
+
+    def job(trial):
+        boot = (nodes.launches, len(nodes.swaps))
+        figure = 100 if boot in boots_with_a_run else 60
+        boots_with_a_run.add(boot)
+        return Measurement([{"size": None, "bandwidth": figure}])
+
+    monkeypatch.setitem(SUITES, "command", replace(SUITES["command"], measure=job))
+    project.recipe("web", "os: debian13\ngate: {suite: command, command: train, transport: socket, compare: paired}")
+    registry.run("qualify", FIRST, "--promote")
+    assert registry.json("qualify", SECOND)["comparison"]["pairs"] == [{"candidate": 100, "stable": 100}] * 3
 
 
 def test_stable_itself_is_paired_without_a_swap(registry, nodes, stable_at_60):

@@ -66,6 +66,7 @@ class Nodes:
         nodes = [Node("10.0.0.1", 0, instance_type), Node("10.0.0.2", 1, instance_type)]
         self.launched = image
         self.state = SimpleNamespace(lease="lease", image=image, ami_id=ami_id, zone="us-east-1a", expires=None)
+        self.state.is_half_swapped = False
         self.cluster = SimpleNamespace(
             name="mine",
             cloud=cloud,
