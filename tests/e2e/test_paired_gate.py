@@ -129,5 +129,5 @@ def test_a_throttle_that_the_reboot_cures_is_not_the_images_and_the_users_files_
     with users_cluster(lab, equal, 2) as on_nodes:
         on_nodes("--on", "1", "--", f"echo precious >notes; sudo {THROTTLE.format(rate='10mbit')}")
         outcome = lab.json("qualify", equal, "--cluster", "mine", code=3)
-        assert on_nodes("--on", "1", "--", "cat notes /etc/edition").split()[-2:] == ["precious", "two"]
+        assert "precious two" in on_nodes("--on", "1", "--", "cat notes /etc/edition | xargs")
     assert outcome["reasons"][0].startswith("The node of rank 1")
