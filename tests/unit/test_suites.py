@@ -24,6 +24,7 @@ from bakery.registry.results import Result
 from bakery.registry.verdicts import NodeCheck
 from bakery.release.baselines import Baselines
 from bakery.release.judge import judge
+from bakery.remote import Outcome
 from tests.nccl_logs import info, log, p3dn_log
 from tests.unit import documents
 
@@ -40,7 +41,7 @@ def trial(answer, **options):
 
     class Answered(Trial):
         def run(self, commands, env=None):
-            return [SimpleNamespace(stdout=answer(text), ok=True, exit_code=0) for text in commands.values()]
+            return [Outcome(node, 0, answer(text)) for node, text in commands.items()]
 
     cluster = SimpleNamespace(nodes=[Node("10.0.0.1"), Node("10.0.0.2")], hostfile="hostfile")
     return Answered(cluster, with_defaults(Gate(**options)), print)
@@ -118,7 +119,7 @@ def test_the_iperf3_client_tries_again_until_the_server_listens(tmp_path):
     third_try = f"echo >>tries; [ $(wc -l <tries) -ge 3 ] || {{ echo unable to connect; exit 1; }}; echo '{report}'"
 
     def answer(command):
-        return run_on_node(tmp_path, command, iperf3=third_try, sleep="").stdout
+        return "A greeting of ~/.bashrc\n" + run_on_node(tmp_path, command, iperf3=third_try, sleep="").stdout
 
     assert iperf3.measure(trial(answer, suite="iperf3")).points == [{"size": None, "bandwidth": 2}]
 

@@ -3,6 +3,7 @@
 import json
 
 from bakery.bench.trial import Measurement, Suite, Trial, failures, script
+from bakery.remote import question
 
 _PORT = 5211
 
@@ -17,10 +18,10 @@ def measure(trial: Trial) -> Measurement:
     )
     rates = []
     for client in clients:
-        outcomes = trial.run({server: serve, client: send})
+        outcomes = trial.run({server: serve, client: question(send)})
         if problems := failures(outcomes):
             return Measurement([], problems)
-        report = json.loads(outcomes[1].stdout)
+        report = json.loads(outcomes[1].answer)
         if "error" in report:
             return Measurement([], [f"iperf3 on {client}: {report['error']}"])
         rates.append(report["end"]["sum_received"]["bits_per_second"] / 1e9)
