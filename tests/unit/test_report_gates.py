@@ -192,6 +192,14 @@ def test_a_bisection_shows_its_first_bad_version_its_cause_and_its_steps(registr
     assert f"4 {version(2)} with variable mtu bad 30s The command exited 1." in text(registry)
 
 
+def test_a_version_that_two_bisections_found_is_marked_once(registry):
+    registry.add(3)
+    add_bisection(registry)
+    registry.store(f"images/web/{version(3)}/bisections/b.json", documents.bisection(id="b"))
+    assert text(registry).count("Bisection from") == 2
+    assert overall(registry) == "not run first bad version"
+
+
 def test_a_bisection_shows_while_the_version_that_it_began_at_does(registry):
     for number in (3, 4, 5):
         registry.add(number)
