@@ -10,7 +10,7 @@ from bakery.cluster.cluster import Cluster
 from bakery.core import process, shell, units
 from bakery.core.files import Json
 from bakery.recipe.gate import Benchmark
-from bakery.remote.fleet import Outcome
+from bakery.remote.fleet import END_OF_GREETING, Outcome
 from bakery.remote.node import Node
 
 _HERE = Path(__file__).parent
@@ -49,12 +49,14 @@ class Trial:
     def run(self, commands: Mapping[Node, str], env: str | None = None) -> list[Outcome]:
         """Run a command on each of these nodes at once, in the conda env `env`. One's failure stops the rest."""
         scripts = {node: jobs.script(self.cluster.found, node, command, env) for node, command in commands.items()}
-        outcomes = self.cluster.fleet.run(
-            scripts, lambda node, line, _: self.keep(line), _LONGEST_SECONDS, together=True
-        )
+        outcomes = self.cluster.fleet.run(scripts, self._keep_line, _LONGEST_SECONDS, together=True)
         if lost := [outcome for outcome in outcomes if outcome.lost]:
             raise NodeLost(f"{lost[0]}.")
         return outcomes
+
+    def _keep_line(self, node: Node, line: str, is_stderr: bool) -> None:
+        if line != END_OF_GREETING:  # the log is the suite's own output, which people parse
+            self.keep(line)
 
 
 @dataclass(frozen=True)

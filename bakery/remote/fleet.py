@@ -31,7 +31,7 @@ _GRACE_AFTER_A_LOSS = 10
 # The supervisor kills a script 15 seconds after it was asked to end.
 _LONGEST_STOP = 20
 _KEPT_LINES = 200_000
-_END_OF_GREETING = "bakery-answer"
+END_OF_GREETING = "bakery-answer"
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Outcome:
     @property
     def answer(self) -> str:
         """What the script of a `question` printed, without the greeting that a user's ~/.bashrc may print first."""
-        return self.stdout.split(f"{_END_OF_GREETING}\n", 1)[-1]
+        return self.stdout.split(f"{END_OF_GREETING}\n", 1)[-1]
 
     def __str__(self) -> str:
         if self.problem:
@@ -70,7 +70,7 @@ class NodeFailure(BakeryError):
 
 def question(script: str) -> str:
     """The script, for a caller that will read its outcome's `answer`."""
-    return f"echo {_END_OF_GREETING}\n{script}"
+    return f"echo {END_OF_GREETING}\n{script}"
 
 
 def require(outcomes: list[Outcome], what: str, shown: bool = False) -> list[Outcome]:
