@@ -7,6 +7,7 @@ from tests.cloud import local_cloud
 from tests.guard import sitecustomize  # noqa: F401  (it guards this process too)
 from tests.project import Project, isolated_environment
 
+pytest.register_assert_rewrite("tests.released.steps", "tests.released.user")
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -20,17 +21,7 @@ settings.load_profile("seeded")
 SHARED = ("lab", "site")
 # The unit tests start at once, while the other workers wait for the base image. Then come the longest groups, so that
 # no worker is left to finish one alone.
-FIRST = [
-    "test_stack",
-    "lab",
-    "unit",
-    "site",
-    "test_build",
-    "test_registry",
-    "test_account",
-    "test_tutorial",
-    "test_example",
-]
+FIRST = ["test_stack", "lab", "unit", "site", "test_build", "test_registry", "test_account", "test_tutorial"]
 
 
 @pytest.hookimpl(tryfirst=True)

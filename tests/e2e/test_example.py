@@ -8,6 +8,8 @@ import pytest
 
 from tests.project import ROOT
 
+pytestmark = pytest.mark.slow
+
 EXAMPLE = ROOT / "examples/team"
 
 
@@ -76,7 +78,6 @@ def test_the_teams_checks_have_passed_in_the_boot_test(cloud, image):
     assert own == [("node_report", "passed"), ("scratch", "passed"), ("scratch", "passed")]
 
 
-@pytest.mark.slow
 def test_the_image_passes_its_gate(cloud, image):
     cloud.run("qualify", "trainer", "--promote")
     assert cloud.run("resolve", "trainer:stable").stdout.strip() == image["ami_id"]

@@ -214,14 +214,17 @@ def rough_build(site, tiny):
     return SimpleNamespace(image=json.loads(done.stdout)[0], stderr=done.stderr, proxy=proxy)
 
 
+@pytest.mark.slow
 def test_a_builder_waits_out_a_full_quota(rough_build):
     assert "VcpuLimitExceeded. Waiting for other instances to end" in rough_build.stderr
 
 
+@pytest.mark.slow
 def test_a_bake_goes_on_with_an_image_that_packer_lost_sight_of(site, rough_build):
     assert "Error searching for AMI" in site.run("show", "rough", "--log").stdout
 
 
+@pytest.mark.slow
 def test_a_stale_listing_after_the_registration_removes_nothing(site, rough_build):
     assert rough_build.proxy.count("DeregisterImage") == rough_build.proxy.count("DeleteSnapshot") == 0
     assert site.json("resolve", "rough")["ami_id"] == rough_build.image["ami_id"]
@@ -291,6 +294,7 @@ def test_a_failed_bake_is_a_failed_run_in_wandb(site, siblings):
     assert run.of("exit")[0]["exit_code"] == 1
 
 
+@pytest.mark.slow
 def test_a_base_of_another_system_is_refused(site, tiny):
     site.recipe("mistaken", f"os: debian12\nbase: {{ami: {tiny['ami_id']}}}")
     error = site.run("build", "mistaken", code=1).stderr
