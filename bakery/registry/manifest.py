@@ -140,6 +140,9 @@ class SystemPackage(Document):
     name: str = Field(description="Its name.")
     version: str = Field(description="Its version, with the epoch if it has one.")
     arch: str = Field(description="Its architecture, as the package manager spells it.")
+    source: str | None = Field(None, description="Its source package, which advisories name. Older manifests lack it.")
+    source_version: str | None = Field(None, description="That package's version, with the epoch if it has one.")
+    held: bool = Field(False, description="Whether the package manager is told not to upgrade it.")
 
 
 class InstalledCondaPackage(Document):
@@ -159,12 +162,29 @@ class PipPackage(Document):
     version: str = Field(description="Its version.")
 
 
+class PythonPackage(Document):
+    """A Python package anywhere on the disk."""
+
+    name: str = Field(description="Its name.")
+    version: str = Field(description="Its version.")
+    system_package: str | None = Field(None, description="The system package that its files belong to, if any.")
+    conda_package: str | None = Field(None, description="The conda package that its files belong to, if any.")
+
+
 class Packages(Document):
     """What the package managers list on the image."""
 
     system: list[SystemPackage] = Field(description="The operating system's packages.")
     conda: dict[str, list[InstalledCondaPackage]] = Field(description="conda packages, by the environment's path.")
     pip: dict[str, list[PipPackage]] = Field(description="pip packages, by the environment's path.")
+    python: dict[str, list[PythonPackage]] | None = Field(
+        None, description="All Python packages, by the path of their environment or folder. Older manifests lack it."
+    )
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether an older release listed them: without source packages, and with Python's only in conda's envs."""
+        return self.python is None
 
 
 class BuilderMachine(Document):

@@ -1,0 +1,81 @@
+"""All that an image holds, as one list: what `find` searches and `scan` accounts for."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from bakery.audit import downloads
+from bakery.registry.manifest import Packages
+from bakery.registry.manifest_diff import AnyManifest
+
+Kind = Literal["system", "conda", "python", "download", "component"]
+
+SYSTEM = "system"  # the place of what belongs to no environment
+
+
+@dataclass(frozen=True)
+class Item:
+    """One package in one place."""
+
+    kind: Kind
+    name: str
+    version: str | None
+    where: str  # an environment's path, `system`, or `component NAME`
+    source: str | None = None  # a system package's source package
+    source_version: str | None = None
+    system_package: str | None = None  # the one that a Python package's files belong to
+    conda_package: str | None = None  # likewise
+
+
+def of(manifest: AnyManifest) -> list[Item]:
+    """The image's packages, downloads and other components."""
+    return [*_managed(manifest.packages), *_python(manifest.packages), *_unmanaged(manifest)]
+
+
+def partial_warning(manifest: AnyManifest) -> str | None:
+    """What to tell whoever asks about an image that an older release baked."""
+    if not manifest.packages.is_partial:
+        return None
+    return (
+        f"The inventory of {manifest.name} is partial: an older bakery left out source packages, so that advisories "
+        "such as glibc's and OpenSSL's are missed, and Python packages outside conda's environments. "
+        f"The next bake of {manifest.recipe} has them."
+    )
+
+
+def _managed(packages: Packages) -> Iterator[Item]:
+    for system in packages.system:
+        yield Item("system", system.name, system.version, SYSTEM, system.source, system.source_version)
+    for prefix, from_conda in packages.conda.items():
+        for conda in from_conda:
+            yield Item("conda", conda.name, conda.version, prefix)
+
+
+def _python(packages: Packages) -> Iterator[Item]:
+    if packages.python is None:
+        for prefix, from_pip in packages.pip.items():
+            for pip in from_pip:
+                yield Item("python", pip.name, pip.version, prefix)
+        return
+    for place, found in packages.python.items():
+        for each in found:
+            yield Item(
+                "python",
+                each.name,
+                each.version,
+                place,
+                system_package=each.system_package,
+                conda_package=each.conda_package,
+            )
+
+
+def _unmanaged(manifest: AnyManifest) -> Iterator[Item]:
+    fetched = downloads.of(manifest)
+    for download in fetched:
+        where = f"component {download.component}" if download.component else SYSTEM
+        yield Item("download", download.product, download.version, where)
+    covered = {download.component for download in fetched}
+    for name, options in manifest.components.items():
+        if name not in covered and name not in manifest.left_out:
+            version = downloads.version_text(options.get("version"))
+            yield Item("component", name.replace("_", "-"), version, f"component {name}")
