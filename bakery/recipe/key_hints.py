@@ -6,6 +6,7 @@ _ROLES = "Ansible goes under `roles`, as a list of role folders: see `bakery doc
 _BASE = "The image to bake on goes under `base`, as `ami`, as `ssm`, or as `name` with `owner`."
 _PACKAGES = "The system's packages go under `components: {devtools: {packages: [NAME]}}`."
 _PYTHON = "Python packages go into an env of the component `conda`: see `bakery docs python`."
+_UPGRADE = "The distribution's updates go under `upgrade`, as `security` or `all`: see `bakery docs upgrades`."
 _SETTING = "What belongs to the account, and not to the image, goes into bakery.toml: see `bakery docs settings`."
 _RUN = "A script's text goes under `run`, as one text. Write `run: |` for several lines."
 _USER = "Say who runs it with `user: root`, which is the default, or `user: login`."
@@ -19,6 +20,7 @@ OF_A_RECIPE = {
     **dict.fromkeys(("ansible", "playbook", "playbook_file", "tasks"), _ROLES),
     **dict.fromkeys(("source_ami", "source_ami_filter"), _BASE),
     **dict.fromkeys(("packages", "apt", "dnf", "yum"), _PACKAGES),
+    **dict.fromkeys(("update", "updates", "patch", "package_upgrade", "repo_upgrade"), _UPGRADE),
     **dict.fromkeys(("pip", "conda", "python", "requirements", "dependencies"), _PYTHON),
     **dict.fromkeys(("region", "profile", "subnet", "subnet_id", "ami_regions", "kms_key_id"), _SETTING),
     **dict.fromkeys(("name", "ami_name"), "A recipe is named by its file, and its images by the recipe and a version."),

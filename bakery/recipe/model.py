@@ -193,6 +193,8 @@ class Recipe:
         }
         if self.written.galaxy:
             resolved["galaxy"] = self.written.galaxy.name
+        if self.written.upgrade == "none":
+            del resolved["upgrade"]
         for key in ("env", "scripts", "gates"):
             if not resolved[key]:
                 del resolved[key]

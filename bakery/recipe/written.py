@@ -16,6 +16,7 @@ from bakery.recipe.env import EnvName, EnvValue
 from bakery.recipe.gate import DEFAULT_NAME, Gate, GateName
 from bakery.recipe.key_hints import OF_A_RECIPE
 from bakery.recipe.scripts import Script
+from bakery.recipe.upgrade import Level
 
 DEFAULT_DISK_GIB = 60
 # EC2 allows 50 tags, and bakery needs some.
@@ -126,6 +127,7 @@ class RecipeFile(Model):
     env: dict[EnvName, EnvValue] = Field({}, description="Variables for every shell of the image, and its children's.")
     scripts: tuple[ScriptEntry, ...] = Field((), description="Shell scripts, run in order after `files`.")
     roles: tuple[Path, ...] = Field((), description="Your own Ansible roles, run after components, files and scripts.")
+    upgrade: Level = Field("none", description="The distribution's updates to take last. A child does not inherit it.")
     galaxy: Path | None = Field(None, description="A requirements.yml of Ansible roles and collections to pin.")
     vars: dict[VariableName, Any] = Field({}, description="Variables for your roles.")
     secrets: tuple[SecretName, ...] = Field((), description="Environment variables that this recipe's bake gets.")
