@@ -8,7 +8,7 @@ JOBS = {
     "Start a project": ("init", "docs", "doctor", "local"),
     "Write a recipe": ("recipes", "check", "lock", "outdated", "schema"),
     "Bake an image": ("plan", "build", "container", "render"),
-    "Look at images": ("images", "show", "shell", "inspect", "diff", "sbom", "report"),
+    "Look at images": ("images", "show", "shell", "inspect", "diff", "sbom", "find", "report"),
     "Test on a cluster": ("cluster", "bench", "run"),
     "Release and use": ("qualify", "bisect", "promote", "rollback", "history", "publish", "resolve", "export", "ci"),
     "Clean up and repair": ("prune", "pin", "unpin", "sweep", "restore-ledger"),

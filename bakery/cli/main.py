@@ -18,6 +18,7 @@ from bakery.cli import (  # noqa: F401 (they add their commands)
     docs,
     experiments,
     export,
+    find,
     health,
     inspect,
     local,

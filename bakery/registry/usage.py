@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from bakery import aws
 from bakery.aws import originals, tags
+from bakery.core.files import Json
 from bakery.registry import pointers
 from bakery.registry.parameters import Parameters
 
@@ -58,13 +59,18 @@ def _ami_id(cloud: aws.Cloud, image: str) -> str:
     return ""
 
 
-def _instances(cloud: aws.Cloud) -> Iterator[tuple[str, str]]:
+def instances(cloud: aws.Cloud) -> Iterator[Json]:
+    """The region's instances that run or can be started, whoever launched them."""
     alive = aws.filters({"instance-state-name": _ALIVE})
     for reservation in cloud.pages("ec2", "describe_instances", "Reservations", Filters=alive, MaxResults=1000):
-        for instance in reservation["Instances"]:
-            user = f"{instance['State']['Name']} instance {instance['InstanceId']}"
-            if original := originals.waiting(instance):
-                yield original.ami_id, f"the original disk of {user}"
-            if coming := tags.of(instance).get(tags.SWAPPING):
-                yield coming, f"a swap of {user}"
-            yield originals.running_ami(instance), user
+        yield from reservation["Instances"]
+
+
+def _instances(cloud: aws.Cloud) -> Iterator[tuple[str, str]]:
+    for instance in instances(cloud):
+        user = f"{instance['State']['Name']} instance {instance['InstanceId']}"
+        if original := originals.waiting(instance):
+            yield original.ami_id, f"the original disk of {user}"
+        if coming := tags.of(instance).get(tags.SWAPPING):
+            yield coming, f"a swap of {user}"
+        yield originals.running_ami(instance), user

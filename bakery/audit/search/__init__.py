@@ -1,0 +1,1 @@
+"""`find`: which images have a package, or an advisory."""
