@@ -30,6 +30,8 @@ from bakery.registry.document import Document
 from bakery.registry.ledger import Ledger
 from bakery.registry.manifest import Manifest
 from bakery.registry.results import Result
+from bakery.registry.scans import Scan
+from bakery.registry.screenings import Screening
 from bakery.registry.verdicts import Verdict
 from bakery.registry.witness import Witness
 
@@ -177,6 +179,8 @@ PARTS: dict[str, Callable[[], str]] = {
     "manifest keys": lambda: stored_table(Manifest),
     "result keys": lambda: stored_table(Result),
     "verdict keys": lambda: stored_table(Verdict),
+    "scan keys": lambda: stored_table(Scan),
+    "screening keys": lambda: stored_table(Screening),
     "bisection keys": lambda: stored_table(Bisection),
     "ledger keys": lambda: stored_table(Ledger),
     "copies keys": lambda: stored_table(CopyFile),

@@ -24,8 +24,8 @@ LIVE = ["pending", "running", "stopping", "stopped", "shutting-down"]
 
 
 def isolated_environment(home):
-    """No credentials, no W&B key, no metadata address and no telemetry."""
-    dropped = ("AWS_", "BAKERY_", "WANDB_", "XDG_", "GITHUB_", "ANSIBLE_", "SSH_", "PYTHONDONTWRITEBYTECODE")
+    """No credentials, no W&B key, no metadata address, no vulnerability feed and no telemetry."""
+    dropped = ("AWS_", "BAKERY_", "WANDB_", "XDG_", "GITHUB_", "ANSIBLE_", "SSH_", "GRYPE_", "PYTHONDONTWRITEBYTECODE")
     kept = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
     return kept | {
         "HOME": str(home),
@@ -35,6 +35,11 @@ def isolated_environment(home):
         "BAKERY_CACHE": str(CACHE),
         "AWS_EC2_METADATA_DISABLED": "true",
         "CHECKPOINT_DISABLE": "1",
+        # grype is no Python program, so tests/guard cannot keep it from its feed.
+        "GRYPE_DB_AUTO_UPDATE": "false",
+        "GRYPE_DB_UPDATE_URL": "http://127.0.0.1:9/no-feed",
+        "GRYPE_DB_CACHE_DIR": str(home / "no-advisories"),
+        "GRYPE_CHECK_FOR_APP_UPDATE": "false",
         "WANDB_MODE": "disabled",
         "WANDB_ERROR_REPORTING": "false",
     }

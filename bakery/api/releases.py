@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from bakery import api, aws
+from bakery.audit.scanning.scanner import Scanner
 from bakery.core import interrupts, settings
 from bakery.core.files import Json
 from bakery.registry import inventory, promotion, resolve
@@ -91,6 +92,7 @@ def qualify(
     set: str | Sequence[str] = (),
     if_needed: bool = False,
     gate: str | Sequence[str] = (),
+    skip_scan: bool = False,
     **options: Any,
 ) -> GateResult:
     """Run the recipe's gates, or those that `gate` names. One that fails, or cannot be run, raises nothing."""
@@ -105,12 +107,13 @@ def qualify(
         if isinstance(cluster, str):
             cluster = Cluster.find(chosen, lambda: cloud, cluster)
         names = [gate] if isinstance(gate, str) else gate
-        request = Request(names, api.overrides(set), cluster, Place(zone, spot, capacity_reservation), if_needed)
+        place = Place(zone, spot, capacity_reservation)
+        request = Request(names, api.overrides(set), cluster, place, if_needed, skip_scan=skip_scan)
         return GateResult._of(qualify_image(cloud, name, request, promote=promote))
 
 
 def promote(image: str | Image, channel: str, *, force: bool = False, reason: str = "", **options: Any) -> MoveResult:
-    """Point a channel at an image. `stable` takes only one that passed its gate, or `force` with a `reason`."""
+    """Point a channel at an image. `stable` takes one that passed its gate and scan, or `force` with a `reason`."""
     name, chosen = api.locate(image, options)
     with aws.explained(), interrupts.interruptible():
         record, original = resolve.at_home(api.connect(chosen), name)
@@ -119,7 +122,7 @@ def promote(image: str | Image, channel: str, *, force: bool = False, reason: st
 
             if not checkout.names_a_version(name, original):
                 checkout.warn_unless_baked_here(record, original)
-        return promotion.promote(record, original, channel, reason, force)
+        return promotion.promote(record, original, channel, reason, force, Scanner(chosen).scan_and_record)
 
 
 def rollback(recipe: str, channel: str, *, reason: str = "", **options: Any) -> MoveResult:

@@ -34,6 +34,7 @@ class Options:
     """The flags of `bakery build`."""
 
     force: bool = False  # it reaches the named recipes, not their parents
+    why_forced: str = plan.FORCED  # the reason that their manifests give
     keep_builder: bool = False
     resume: bool = False  # it keeps a builder that fails, too
     refresh_base: bool = False
@@ -75,7 +76,7 @@ def build(connect: Connect, recipes: Sequence[Recipe], options: Options) -> list
     cloud = connect()
     pinner = Pinner(cloud.settings, cloud, refresh_base=options.refresh_base)
     pinned = plan.lock(pinner, recipes, cloud.is_local, save=not options.overridden)
-    steps = plan.plan(cloud, pinned, named if options.force else (), options.jobs)
+    steps = plan.plan(cloud, pinned, named if options.force else (), options.jobs, options.why_forced)
     base_fit.require(cloud, steps)
     if problems := base_fit.rehearsal_problems(steps):
         raise problems[0]

@@ -28,6 +28,8 @@ from bakery.registry.record import Record
 if TYPE_CHECKING:
     from bakery.registry.manifest import Manifest
 
+FORCED = "forced"
+
 
 @dataclass(frozen=True)
 class PinnedRecipe:
@@ -48,7 +50,7 @@ class Step:
     fingerprint: str
     base: BaseImage | None  # None while the parent is still to be baked
     parent: Image | None = None
-    forced: bool = False
+    why_forced: str | None = None  # if it is baked whatever the account holds
     reuse: Image | None = None
     reason: str = ""
 
@@ -87,7 +89,13 @@ def lock(pinner: pinning.Pinner, recipes: Sequence[Recipe], local: bool, save: b
     return pinned
 
 
-def plan(cloud: aws.Cloud, pinned: Sequence[PinnedRecipe], forced: Collection[str] = (), jobs: int = 1) -> list[Step]:
+def plan(
+    cloud: aws.Cloud,
+    pinned: Sequence[PinnedRecipe],
+    forced: Collection[str] = (),
+    jobs: int = 1,
+    why_forced: str = FORCED,
+) -> list[Step]:
     """A step for each recipe, with its BuildSpec. `forced` names those that are baked even if nothing changed."""
     by_name = {entry.recipe.name: entry for entry in pinned}
     reader = frozen.Reader()
@@ -96,7 +104,8 @@ def plan(cloud: aws.Cloud, pinned: Sequence[PinnedRecipe], forced: Collection[st
         entry = by_name[recipe.name]
         below = parent.fingerprint if parent else ""
         step = draft(entry, cloud.settings.kms_key, reader, below)
-        step = replace(step, forced=recipe.name in forced)
+        if recipe.name in forced:
+            step = replace(step, why_forced=why_forced)
         if parent is None:
             return decide(cloud, step, None)
         if parent.reuse:
@@ -118,8 +127,8 @@ def decide(cloud: aws.Cloud, step: Step, parent: Image | None) -> Step:
     if parent:
         spec = replace(step.spec, base_id=parent.ami_id)
         step = replace(step, spec=spec, fingerprint=fingerprint.of(spec), base=BaseImage.of(parent.raw), parent=parent)
-    if step.forced:
-        return replace(step, reuse=None, reason="forced")
+    if step.why_forced:
+        return replace(step, reuse=None, reason=step.why_forced)
     matches = _images_with_fingerprint(cloud, step)
     if image := reusable(matches, cloud.region):
         return replace(step, reuse=image, reason=f"nothing changed since {image.version}")

@@ -120,6 +120,9 @@ def qualify(
     gate: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Run only this gate; may be repeated. Default: all.")
     ] = None,
+    skip_scan: Annotated[
+        bool, typer.Option("--skip-scan", help="Run the gates even if `scan` blocks the image. Not with --promote.")
+    ] = False,
 ) -> None:
     """Run the recipe's gates on an image. Exits 0 if it passed, 1 if it failed, 3 if it could not be tested."""
     from bakery.bench.run import Place
@@ -128,7 +131,8 @@ def qualify(
     from bakery.release.qualify import qualify as qualify_image
 
     nodes = clusters.find(cluster) if cluster else None
-    request = Request(gate or (), sets or (), nodes, Place(zone, spot, capacity_reservation), if_needed)
+    place = Place(zone, spot, capacity_reservation)
+    request = Request(gate or (), sets or (), nodes, place, if_needed, skip_scan=skip_scan)
     report = qualify_image(this.cloud(), image, request, promote=promote)
     this.show(report.summary(), gate_text.of_report(report))
     raise typer.Exit(_EXIT_CODES[report.verdict.verdict])

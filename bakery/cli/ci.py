@@ -60,7 +60,7 @@ def nightly(
     ] = False,
     keep: Annotated[int, typer.Option(min=1, metavar="N", envvar="BAKERY_KEEP", help="For prune. Default: 5.")] = 5,
 ) -> None:
-    """Run build --refresh-base, qualify --promote, publish and prune, and write the job's summary."""
+    """Run build --refresh-base, scan, qualify --promote, publish and prune, and write the job's summary."""
     from bakery.core import redact
     from bakery.release import job_summary
     from bakery.release import nightly as night
@@ -76,5 +76,6 @@ def nightly(
     this.show(rows, summary)
     if any(outcome.failed for outcome in outcomes):
         raise typer.Exit(BakeryError.exit_code)
-    if any(outcome.has_given_up for outcome in outcomes):  # a job that stays green is never looked at
+    # A job that stays green is never looked at.
+    if any(outcome.has_given_up or outcome.scans.is_untested for outcome in outcomes):
         raise typer.Exit(NoCapacity.exit_code)

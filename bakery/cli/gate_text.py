@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from bakery.bench import curve
+from bakery.core.printable import printable
 from bakery.core.units import amount
 from bakery.registry.verdicts import Comparison, NodeCheck, Verdict
 from bakery.release import node_checks
@@ -18,7 +19,10 @@ def of_report(report: GateReport) -> str:
         lines += _gate_lines(found, f"{image.name}, gate {name}" if report.has_several else image.name)
     for name, why in report.not_run.items():
         lines += [f"{image.name}, gate {name}: untested", f"  {why}"]
-    if report.has_several:
+    if report.refusal:
+        lines.append(f"{image.name}: {report.refusal.verdict}")
+        lines += [f"  {printable(line)}" for reason in report.refusal.reasons for line in reason.splitlines()]
+    elif report.has_several:
         passes = sum(found.verdict.passed for found in report.gates.values())
         total = len(report.gates) + len(report.not_run)
         lines.append(f"{image.name}: {report.verdict.verdict} ({passes} of {total} gates passed)")

@@ -24,6 +24,7 @@ from bakery.cli import (  # noqa: F401 (they add their commands)
     local,
     outdated,
     registry,
+    scan,
     shell,
 )
 from bakery.cli.app import app, this

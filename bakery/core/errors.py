@@ -45,6 +45,12 @@ class NoCapacity(BakeryError):
     exit_code = 3
 
 
+class CannotScan(BakeryError):
+    """There is no scanner or no fresh vulnerability database, which says nothing about the image."""
+
+    exit_code = 3
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the nearest choice, or else lists them."""
     known = sorted(choices)

@@ -19,6 +19,7 @@ from bakery.core.errors import BakeryError
 from bakery.core.progress import log
 
 Argv = Sequence[str | Path]
+Completed = subprocess.CompletedProcess[str]
 
 
 def python(module: str, *arguments: str | Path) -> list[str]:
@@ -49,7 +50,7 @@ def run(
     stdin: str = "",
     timeout: float | None = None,
     inherit: Sequence[int] = (),
-) -> subprocess.CompletedProcess[str]:
+) -> Completed:
     """Run a program to its end and capture its output. With `check`, a failure raises and quotes the command.
 
     `inherit` holds the descriptors of open files that the program gets too.

@@ -110,6 +110,7 @@ class Settings(Model):
     wandb_entity: str | None = Field(None, description="W&B team or user.")
     wandb_timeout: Duration = Field("45s", description="Longest wait for W&B before logging offline.")
     packer: str | None = Field(None, description="Another Packer to run on AWS. Default: bakery's 1.9.5.")
+    grype: str | None = Field(None, description="Another grype to scan with. Default: bakery's own.")
     mitogen: bool = Field(True, description="Run Ansible with Mitogen, which is faster.")
     run_id: Annotated[str, matching(r"[\w.+=:/@-]{1,128}", "a run id of letters, digits and -_.:/")] = Field(
         default_factory=lambda: secrets.token_hex(6), description="Value of the `bakery:run` tag. Default: random."

@@ -15,6 +15,7 @@ from bakery.recipe import scripts
 from bakery.recipe.env import EnvName, EnvValue
 from bakery.recipe.gate import DEFAULT_NAME, Gate, GateName
 from bakery.recipe.key_hints import OF_A_RECIPE
+from bakery.recipe.scan import ScanRule
 from bakery.recipe.scripts import Script
 from bakery.recipe.upgrade import Level
 
@@ -134,6 +135,9 @@ class RecipeFile(Model):
     tags: dict[TagKey, TagValue] = Field({}, max_length=MOST_TAGS, description="Tags for the image.")
     gate: Gate | None = Field(None, description="What `bakery qualify` runs. A child does not inherit it.")
     gates: dict[GateName, Gate] = Field({}, description="More gates by name, with the same keys. `stable` needs all.")
+    scan: ScanRule | None = Field(
+        None, description="Which vulnerabilities block `stable`. A child does not inherit it."
+    )
     waive: tuple[str, ...] = Field((), description="Rules of `bakery check` to pass over, here and in children.")
 
     @model_validator(mode="after")

@@ -8,12 +8,13 @@ from bakery.core import times, units
 from bakery.core.errors import BadInput, BakeryError
 from bakery.core.files import Json
 from bakery.core.printable import printable
-from bakery.registry import ledger, pointers, resolve, verdicts
+from bakery.registry import ledger, pointers, resolve, scans, verdicts
 from bakery.registry.bake_reasons import in_hindsight
 from bakery.registry.container_manifest import ContainerManifest
 from bakery.registry.ledger import Protection
 from bakery.registry.manifest import Manifest
 from bakery.registry.record import Record, log_key, manifest_key
+from bakery.registry.scans import Scan
 from bakery.registry.verdicts import Verdict
 
 
@@ -81,6 +82,7 @@ class ImageDetails:
     channels: list[str]
     protection: Protection | None
     verdicts: list[Verdict]
+    scan: Scan | None
 
     @classmethod
     def read(cls, found: ManifestLookup) -> "ImageDetails":
@@ -93,6 +95,7 @@ class ImageDetails:
             channels=sorted(channel for (_, channel), ami_id in targets.items() if ami_id == manifest.ami_id),
             protection=ledger.read(found.record, manifest.recipe).protected.get(manifest.version),
             verdicts=verdicts.read(found.record, manifest.recipe, manifest.version),
+            scan=scans.read(found.record, manifest.recipe, manifest.version),
         )
 
     def summary(self) -> Json:
@@ -104,6 +107,7 @@ class ImageDetails:
             "channels": self.channels,
             "pinned": self.protection.plain() if self.protection else None,
             "verdicts": [verdict.plain() for verdict in self.verdicts],
+            "scan": self.scan.plain() if self.scan else None,
         }
 
     def text(self) -> str:
@@ -121,6 +125,8 @@ class ImageDetails:
         for verdict in self.verdicts:
             outcome = f"{verdict.gate_name}: {verdict.verdict}" if verdict.gate_name else verdict.verdict
             rows.append(("gate", f"{outcome} at {verdict.when}: {' '.join(verdict.explanation)}"))
+        if self.scan:
+            rows.append(("scan", printable(f"at {self.scan.when}: {self.scan.in_words()}")))
         return _aligned([*rows, *_findings(manifest)])
 
 

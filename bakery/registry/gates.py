@@ -31,14 +31,14 @@ def recipe_at_hand(name: str) -> Recipe | None:
 
 
 def is_the_projects(path: Path) -> bool:
-    """Whether the project wrote this recipe, or any part of its gates.
+    """Whether the project wrote this recipe, or any part of its gates or its `scan`.
 
     A shipped recipe is at hand in every folder, also for an image whose own project hides it with a stricter one.
     """
     if not path.is_relative_to(assets.RECIPES) or path.parent == Path("recipes").absolute():
         return True
     places = merge.merged(path, []).places
-    gate_places = [place for key, place in places.items() if key[:1] in (("gate",), ("gates",))]
+    gate_places = [place for key, place in places.items() if key[:1] in (("gate",), ("gates",), ("scan",))]
     return any(not Path(place).absolute().is_relative_to(assets.RECIPES) for place in gate_places)
 
 
@@ -71,7 +71,7 @@ def _last_known(record: Record, image: Image, known: Sequence[Verdict]) -> dict[
     """The options of each gate, by the newest verdict without --set, or else by the manifest."""
     last = _last_plain(known)
     if last is None:
-        baked = record.manifest(image.recipe, _baked_from_plain_recipe(record, image)).resolved_recipe
+        baked = record.manifest(image.recipe, baked_from_plain_recipe(record, image)).resolved_recipe
         return {DEFAULT_NAME: baked.gate, **baked.gates} if baked.gate else baked.gates
     if last.recipe_gates:
         return last.recipe_gates
@@ -90,7 +90,7 @@ def _last_plain(known: Sequence[Verdict]) -> Verdict | None:
     return None
 
 
-def _baked_from_plain_recipe(record: Record, image: Image) -> str:
+def baked_from_plain_recipe(record: Record, image: Image) -> str:
     """The image's version, or `latest` if it never was that: `build --set` may have changed the gate as well."""
     moves = ledger.read(record, image.recipe).channels.get(LATEST, [])
     built = [move.version for move in moves if move.action == "build"]

@@ -101,6 +101,7 @@ class ResolvedRecipe(Document):
     tags: Json = Field({}, description="The recipe's `tags`.")
     gate: Json | None = Field(None, description="The gate at the time of the bake, if there was one.")
     gates: dict[str, Json] = Field({}, description="The recipe's `gates` at that time, if it had any.")
+    scan: Json | None = Field(None, description="The recipe's `scan` at that time, if it had one.")
 
 
 class Ancestor(Document):

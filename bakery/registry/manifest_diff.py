@@ -25,7 +25,7 @@ _DIGEST_LENGTH = 12
 # What a child has from its parent, or from the same release of bakery.
 _SHARED_WITH_PARENT = ("os", "arch", "targets", "builder.", "components.", "env.", "role ")
 # What tells nothing of how a child differs from its parent, or is told by another section.
-_NO_ADDITION = ("description", "base.", "gate.", "gates.", "tags.", "waive", "role ")
+_NO_ADDITION = ("description", "base.", "gate.", "gates.", "scan.", "tags.", "waive", "role ")
 
 
 @dataclass(frozen=True)

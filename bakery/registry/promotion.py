@@ -8,12 +8,13 @@ from bakery import aws, tracking
 from bakery.core import progress
 from bakery.core.errors import BadInput, BakeryError, suggest
 from bakery.recipe.model import Recipe
-from bakery.registry import channels, gates, ledger, pointers, resolve, stable_policy
+from bakery.registry import channels, gates, ledger, pointers, resolve, screener, stable_policy
 from bakery.registry.channels import MoveResult
 from bakery.registry.images import Image
 from bakery.registry.ledger import Ledger, Move
 from bakery.registry.pointers import STABLE
 from bakery.registry.record import Record
+from bakery.registry.screener import ScanFunction
 from bakery.registry.stable_policy import Candidate, Decision, Evidence, Run
 from bakery.registry.way_back import WayBack
 
@@ -22,8 +23,10 @@ class Yielded(BakeryError):
     """An automatic promotion left `stable` to somebody else's choice."""
 
 
-def promote(record: Record, image: Image, channel: str, reason: str = "", force: bool = False) -> MoveResult:
-    """Point the channel at the image, because a person asks for that."""
+def promote(
+    record: Record, image: Image, channel: str, reason: str = "", force: bool = False, scan: ScanFunction | None = None
+) -> MoveResult:
+    """Point the channel at the image, because a person asks for that. A recipe's `scan` needs `scan`, or `force`."""
     if force and not reason.strip():
         raise BadInput("--force needs --reason, which is recorded.", 'Add --reason "why".')
     if channel != STABLE:
@@ -33,9 +36,16 @@ def promote(record: Record, image: Image, channel: str, reason: str = "", force:
 
     def decide(current: Ledger) -> Decision:
         try:
-            candidate = gates.candidate(record, image, gates.recipe_at_hand(image.recipe))
+            recipe = gates.recipe_at_hand(image.recipe)
+            candidate = gates.candidate(record, image, recipe)
+            rule = screener.rule_of(record, image, recipe)
         except aws.FAILURES as error:  # a broken recipe or verdict must not block the way out of an outage
-            candidate = gates.unreadable(image, error)
+            return stable_policy.decide_promotion(gates.unreadable(image, error), current, force)
+        stable = channels.version_of(current, STABLE)
+        if force or scan is None:  # nor must the download of a database
+            candidate = screener.with_rule(candidate, rule, stable)
+        else:
+            candidate = screener.screened(record, candidate, rule, stable, scan)
         return stable_policy.decide_promotion(candidate, current, force)
 
     return _promote_to_stable(record, image, reason, decide)
@@ -54,14 +64,19 @@ def begin_run(record: Record, recipe: str) -> Run:
     return Run(tuple(ledger.read(record, recipe).channels.get(STABLE, ())))
 
 
-def promote_automatically(record: Record, image: Image, recipe: Recipe | None, run: Run, reason: str) -> MoveResult:
+def promote_automatically(
+    record: Record, image: Image, recipe: Recipe | None, run: Run, reason: str, scan: ScanFunction
+) -> MoveResult:
     """Make the image `stable` at the end of a run, or raise `Yielded`. `recipe` is the one that has its gate."""
 
     def decide(current: Ledger) -> Decision:
         parameter = pointers.value(record.cloud, pointers.parameter(image.recipe, STABLE))
         other_image = None if parameter == image.ami_id else parameter
         evidence = Evidence(other_image, ledger.is_lost(record, image.recipe))
-        return stable_policy.decide_automatic(gates.candidate(record, image, recipe), current, run, evidence)
+        rule = screener.rule_of(record, image, recipe)
+        stable = channels.version_of(current, STABLE)
+        candidate = screener.screened(record, gates.candidate(record, image, recipe), rule, stable, scan)
+        return stable_policy.decide_automatic(candidate, current, run, evidence)
 
     return _promote_to_stable(record, image, reason, decide)
 

@@ -9,9 +9,11 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from bakery.recipe.gate import DEFAULT_NAME, Gate
+from bakery.registry import scans
 from bakery.registry.images import order
 from bakery.registry.ledger import Ledger, Move
 from bakery.registry.pointers import STABLE
+from bakery.registry.screenings import Screening
 from bakery.registry.verdicts import Verdict, standing
 
 # Matched against a name without its punctuation.
@@ -20,7 +22,7 @@ _READS_AS_STABLE = re.compile(r"[s5][t7][a4][b8][l1i][e3]", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Candidate:
-    """An image, with what gates have found about it."""
+    """An image, with what gates and a scan have found about it."""
 
     recipe: str
     version: str
@@ -28,6 +30,8 @@ class Candidate:
     gates: Mapping[str, Gate] = field(default_factory=dict)  # the recipe's own, with their instance types filled in
     unreadable: str | None = None  # why its verdicts or its gates are not known
     resumed: bool = False
+    needs_screening: bool = False  # its recipe's `scan` can block it
+    screening: Screening | None = None  # against what `stable` is now
 
     @property
     def name(self) -> str:
@@ -71,7 +75,7 @@ class Decision:
     """The answer to a promotion. To `yield` is no error: the image is fit, but somebody else's choice comes first."""
 
     outcome: Literal["allow", "yield", "refuse"]
-    forced: bool = False  # it is allowed without a plain pass of each of the recipe's own gates
+    forced: bool = False  # it is allowed without a plain pass of each of the recipe's own gates, and of its `scan`
     cause: str = ""
     remedy: str = ""
     warning: str | None = None  # for the person who promotes
@@ -136,11 +140,42 @@ def doubt_about_a_pass(candidate: Candidate) -> str | None:
     return None
 
 
+def decide_scan(candidate: Candidate) -> Decision:
+    """Whether the recipe's `scan` lets the image become `stable`. This can be asked before any gate is paid for."""
+    if not candidate.needs_screening:
+        return Decision("allow")
+    screening = candidate.screening
+    if screening is None:
+        return _refusal(candidate, f"has not been scanned against {STABLE}, as its recipe's `scan` demands.")
+    if not screening.blocking:
+        return Decision("allow")
+
+    which = "new, fixable findings" if screening.against else f"fixable findings, all new as there is no {STABLE} yet"
+    cause = f"{candidate.name} is blocked by its scan, which shows {which}: {scans.listed(screening.blocking)}."
+    for advisory, day in {each.id: each.waived_until for each in screening.blocking if each.waived_until}.items():
+        cause += f" The waiver of {advisory} expired after {day}."
+    remedy = (
+        "Bake again with the fixes, or add each to `scan.waive` in the recipe, with an id, a reason and `until`. "
+        "See `bakery docs scanning`."
+    )
+    return Decision("refuse", cause=cause, remedy=remedy)
+
+
+def _by_scan_and_verdicts(candidate: Candidate) -> Decision:
+    """The scan's remedy comes first, since no gate runs until that is followed."""
+    by_scan = decide_scan(candidate)
+    by_verdicts = _by_verdicts(candidate, changed_gates={})
+    if by_scan.outcome == "allow":
+        return by_verdicts
+    return replace(by_scan, cause=f"{by_scan.cause} {by_verdicts.cause}".strip())
+
+
 def decide_promotion(candidate: Candidate, ledger: Ledger, force: bool = False) -> Decision:
     """Whether `bakery promote` may make the image `stable`. If it is already, that only mends the parameters."""
-    decision = _by_verdicts(candidate, changed_gates={})
+    decision = _by_scan_and_verdicts(candidate)
     if decision.outcome == "allow":
-        return replace(decision, warning=doubt_about_a_pass(candidate))
+        warnings = [doubt_about_a_pass(candidate), *(candidate.screening.notes if candidate.screening else ())]
+        return replace(decision, warning="\n".join(filter(None, warnings)) or None)
     if force:
         return Decision("allow", forced=True)
     target = ledger.target(STABLE)
@@ -157,7 +192,8 @@ def decide_automatic(candidate: Candidate, ledger: Ledger, run: Run, evidence: E
         return _waiting_for_other_gates(candidate, run) or decision
     why = _reason_to_yield(candidate.version, ledger, run, evidence)
     if why is None:
-        return decision
+        by_scan = decide_scan(candidate)
+        return by_scan if by_scan.outcome == "refuse" else decision
     cause = f"{candidate.name} is not promoted: {why}, so it stays where it is."
     remedy = f"`bakery promote {candidate.name} {STABLE}` moves it by hand."
     if evidence.ledger_is_lost:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from bakery.core.files import Json
 from bakery.registry.diff import Diff
 from bakery.registry.images import Image
+from bakery.registry.screenings import Screening
 from bakery.registry.verdicts import Verdict
 from bakery.release.gate_run import Qualification
 
@@ -24,6 +25,8 @@ class GateReport:
     bisect: Mapping[str, str] = field(default_factory=dict)  # for each gate that failed, the command to find why
     promoted: bool = False
     yielded: str | None = None  # why a pass was not promoted, although that was asked for
+    screening: Screening | None = None  # by the recipe's `scan`
+    refusal: Verdict | None = None  # why that stopped the image before its gates
 
     @property
     def has_several(self) -> bool:
@@ -32,6 +35,8 @@ class GateReport:
     @property
     def verdict(self) -> Verdict:
         """The one gate's verdict, or the outcome of them all."""
+        if self.refusal:
+            return self.refusal
         if self.has_several:
             return overall(self._verdicts)
         return self._verdicts[self._deciding]
@@ -48,25 +53,27 @@ class GateReport:
     @property
     def bisect_command(self) -> str | None:
         """The command that finds the cause of the first failure, if there is a good image to start from."""
-        return self.bisect.get(self._deciding)
+        return self.bisect.get(self._deciding) if self.bisect else None
 
     def of_gate(self, name: str) -> "GateReport":
         """The report as if this gate were the only one."""
-        return replace(self, gates={name: self.gates[name]}, not_run={})
+        return replace(self, gates={name: self.gates[name]}, not_run={}, refusal=None)
 
     def summary(self) -> Json:
         """The keys of one gate hold the overall outcome, and `gates` has each gate's own."""
         gates = {name: self._summary_of(name) for name in self.gates}
         for name, why in self.not_run.items():
             gates[name] = {"verdict": "untested", "reasons": [why], "warnings": [], "checks": [], "skipped": True}
+        deciding = {"checks": [], "measured": None, "bisect": None} if self.refusal else gates[self._deciding]
         return {
             **self.image.summary(),
-            **gates[self._deciding],
+            **deciding,
             **self.verdict.plain(),
             "diff": self.diff.summary() if self.diff else None,
             "promoted": self.promoted,
             "yielded": self.yielded,
             "gates": gates,
+            "scan": self.screening.plain() if self.screening else None,
         }
 
     def _summary_of(self, name: str) -> Json:

@@ -6,6 +6,9 @@ from bakery.core import times, units
 from bakery.registry.bake_reasons import in_hindsight
 from bakery.registry.diff import markdown_row, markdown_text
 from bakery.release.nightly import RecipeNight
+from bakery.release.nightly_scans import NightScans
+
+_MOST_FINDINGS = 20
 
 
 def markdown(nights: Sequence[RecipeNight]) -> str:
@@ -18,6 +21,7 @@ def markdown(nights: Sequence[RecipeNight]) -> str:
         if night.qualification:
             for command in night.qualification.bisect.values():
                 lines.append(f"- {markdown_text(night.recipe)}: To find the change that causes it: `{command}`")
+        lines += _fixable_findings(night)
         if night.diff:  # brief, also because GitHub drops a summary of more than 1 MiB
             lines += ["", night.diff.markdown(brief=True)]
         if night.qualification and night.qualification.diff:
@@ -53,6 +57,8 @@ def _stable(night: RecipeNight) -> str:
 def _verdict(night: RecipeNight) -> str:
     if night.verdict is None:
         return "none"
+    if night.qualification and night.qualification.refusal:
+        return f"{night.verdict.verdict}, at its scan"
     if night.has_given_up:
         return f"{night.verdict.verdict}, and given up"
     if night.image_is_stable:
@@ -65,8 +71,38 @@ def _notes(night: RecipeNight) -> list[str]:
     if night.verdict:
         notes += [*night.verdict.explanation, *night.verdict.warnings]
     notes += night.warnings
+    notes += _scan_notes(night.scans)
     if night.published:
         notes.append(f"Published in {', '.join(night.published)}.")
     if night.pruned:
         notes.append(f"Pruned {', '.join(night.pruned)}.")
+    return list(dict.fromkeys(notes))
+
+
+def _scan_notes(found: NightScans) -> list[str]:
+    notes = []
+    if found.not_scanned:
+        notes.append(f"Not scanned: {found.not_scanned}")
+    if found.image and found.image != found.stable:
+        notes += [f"Scan of {found.image.image}: {found.image.in_words()}.", *found.image.warnings]
+    if found.stable:
+        notes += [f"Scan of stable, {found.stable.image}: {found.stable.in_words()}.", *found.stable.warnings]
+    if found.screening:
+        notes += found.screening.notes
     return notes
+
+
+def _fixable_findings(night: RecipeNight) -> list[str]:
+    """A table of the worst fixable findings in the night's image and in `stable`."""
+    lines = []
+    by_image = {scan.image: scan for scan in (night.scans.image, night.scans.stable) if scan}
+    for name, scan in by_image.items():
+        if not scan.fixable:
+            continue
+        lines += ["", markdown_row(f"Fixable in {name}", "Severity", "Package", "Installed", "Fixed in", "Where")]
+        lines.append("| --- | --- | --- | --- | --- | --- |")
+        for each in scan.fixable[:_MOST_FINDINGS]:
+            lines.append(markdown_row(each.id, each.severity, each.package, each.installed, each.fixed_in, each.where))
+        if len(scan.fixable) > _MOST_FINDINGS:
+            lines += ["", f"`bakery scan {name}` lists the other {len(scan.fixable) - _MOST_FINDINGS}."]
+    return lines

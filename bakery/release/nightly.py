@@ -1,15 +1,16 @@
-"""One night's work: build, qualify, publish and prune. One recipe's failure stops no other."""
+"""One night's work: build, scan, qualify, publish and prune. One recipe's failure stops no other."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from bakery import aws
+from bakery.audit.scanning.scanner import Scanner
 from bakery.bake import family, image_diff, pipeline
 from bakery.bake.pipeline import BuildResult
 from bakery.catalog.systems import host_arch
 from bakery.core import progress
-from bakery.core.errors import BadInput, BakeryError
+from bakery.core.errors import BadInput, BakeryError, CannotScan
 from bakery.core.files import Json
 from bakery.recipe.load import load
 from bakery.recipe.lock import lockfile
@@ -22,8 +23,9 @@ from bakery.registry.record import Record
 from bakery.registry.retention import Policy
 from bakery.registry.stable_policy import Candidate, Run
 from bakery.registry.verdicts import Verdict
-from bakery.release import gate_report, retries
+from bakery.release import gate_report, nightly_scans, retries, scan_stage
 from bakery.release.gate_report import GateReport
+from bakery.release.nightly_scans import NightScans
 from bakery.release.qualify import Request, qualify_in_run
 
 
@@ -58,6 +60,7 @@ class RecipeNight:
     verdict: Verdict | None = None  # tonight's, or else the one that its gates gave before
     qualification: GateReport | None = None
     stable: Move | None = None  # what `stable` is at the end of the night
+    scans: NightScans = field(default_factory=NightScans)
     published: list[str] = field(default_factory=list)  # regions
     pruned: list[str] = field(default_factory=list)  # versions
     errors: list[str] = field(default_factory=list)
@@ -94,6 +97,18 @@ class RecipeNight:
             self.errors.append(f"{what}: {aws.explain(error)}")
             progress.warn(f"{self.recipe}: {self.errors[-1]}")
 
+    @contextmanager
+    def scanning(self, is_asked_for: bool) -> Iterator[None]:
+        """As `attempting`, for scans. One that the recipe has not asked for never fails the night."""
+        with self.attempting("scan"):
+            try:
+                yield
+            except aws.FAILURES as error:
+                if is_asked_for and not isinstance(error, CannotScan):
+                    raise
+                self.scans.not_scanned = str(aws.explain(error))
+                self.scans.is_untested = is_asked_for
+
     def summary(self) -> Json:
         verdict = None
         if self.qualification:
@@ -108,6 +123,7 @@ class RecipeNight:
             "stable": {"version": self.stable.version, "ami_id": self.stable.ami_id} if self.stable else None,
             "gate_cost": self.gate_cost,
             "gave_up": self.has_given_up,
+            "scans": self.scans.summary(),
             "published": self.published,
             "pruned": self.pruned,
             "errors": self.errors,
@@ -128,6 +144,7 @@ def run(cloud: aws.Cloud, names: Sequence[str], run_gates: bool, keep: int) -> l
     recipes = family.with_parents(recipes, cloud.is_local)
     nights |= {recipe.name: RecipeNight(recipe.name) for recipe in recipes}
     runs = _begin_runs(cloud, recipes, nights) if run_gates else {}
+    scanner = Scanner(cloud.settings)
     for recipe in recipes:
         night = nights[recipe.name]
         if recipe.parent and nights[recipe.parent.name].image is None:
@@ -135,8 +152,9 @@ def run(cloud: aws.Cloud, names: Sequence[str], run_gates: bool, keep: int) -> l
             continue
         with night.attempting("build"):
             image = _build(cloud, recipe, night)
+            image = _with_new_fixes(cloud, scanner, recipe, image, night)
             with night.attempting("qualify"):
-                _qualify(cloud, recipe, image, runs.get(recipe.name), night)
+                _qualify(cloud, scanner, recipe, image, runs.get(recipe.name), night)
         with night.attempting("publish"):
             _publish_stable(cloud, night)
     # Children first, so that their old parents can go the same night.
@@ -148,6 +166,7 @@ def run(cloud: aws.Cloud, names: Sequence[str], run_gates: bool, keep: int) -> l
     for recipe in recipes:
         with nights[recipe.name].attempting("read stable"):
             _note_stable(cloud, nights[recipe.name])
+        _scan(cloud, scanner, recipe, nights[recipe.name])
     return list(nights.values())
 
 
@@ -161,12 +180,15 @@ def _begin_runs(cloud: aws.Cloud, recipes: Sequence[Recipe], nights: dict[str, R
     return runs
 
 
-def _build(cloud: aws.Cloud, recipe: Recipe, night: RecipeNight) -> BuildResult:
+def _build(cloud: aws.Cloud, recipe: Recipe, night: RecipeNight, why_forced: str | None = None) -> BuildResult:
     record = Record(cloud)
     earlier = [image for image in listing.ready(cloud, recipe.name) if not image.resumed]
     # A parent has had its turn, and its base must not move again under its children.
+    options = pipeline.Options(refresh_base=recipe.parent is None)
+    if why_forced:
+        options = pipeline.Options(force=True, why_forced=why_forced)
     with _noticing_new_pins(night):
-        image = pipeline.build(lambda: cloud, [recipe], pipeline.Options(refresh_base=recipe.parent is None))[-1]
+        image = pipeline.build(lambda: cloud, [recipe], options)[-1]
     night.image = image
     if earlier and not image.reused:
         try:
@@ -175,6 +197,28 @@ def _build(cloud: aws.Cloud, recipe: Recipe, night: RecipeNight) -> BuildResult:
             night.warn(f"The changes since {earlier[-1].version} are unknown. {error.message}")
         else:
             night.diff = image_diff.compare(record, before, record, record.manifest(recipe.name, image.version))
+    return image
+
+
+def _with_new_fixes(
+    cloud: aws.Cloud, scanner: Scanner, recipe: Recipe, image: BuildResult, night: RecipeNight
+) -> BuildResult:
+    """The image, or a new one if `upgrade` has fixes to take. The fingerprint cannot know of those."""
+    if recipe.written.upgrade == "none":
+        return image
+    record = Record(cloud)
+    fixes = []
+    if image.reused:
+        with night.scanning(is_asked_for=True):
+            fixes = nightly_scans.fixes_to_bake_with(record, scanner, recipe, image.version)
+    if fixes:
+        with night.attempting("build with fixes"):
+            image = _build(cloud, recipe, night, nightly_scans.reason_to_bake(fixes))
+            night.scans.rebaked_for = fixes
+    if not image.reused:
+        with night.scanning(is_asked_for=True):
+            if warning := nightly_scans.note_missed_fixes(record, scanner, recipe, image.version):
+                night.warn(warning)
     return image
 
 
@@ -200,15 +244,18 @@ def _noticing_new_pins(night: RecipeNight) -> Iterator[None]:
             )
 
 
-def _qualify(cloud: aws.Cloud, recipe: Recipe, image: BuildResult, run: Run | None, night: RecipeNight) -> None:
+def _qualify(
+    cloud: aws.Cloud, scanner: Scanner, recipe: Recipe, image: BuildResult, run: Run | None, night: RecipeNight
+) -> None:
     """Gate the image that this checkout gave, wherever `latest` is by now. Without a `run`, no gate runs."""
     with_gate = recipe if gates.is_the_projects(recipe.path) else None
     night.verdict = _earlier_verdict(gates.candidate(Record(cloud), image, with_gate))
     if run is None:
         return
-    report = qualify_in_run(cloud, image, with_gate, run, Request(if_needed=True, with_retries=True))
+    report = qualify_in_run(cloud, image, with_gate, run, Request(if_needed=True, with_retries=True), scanner)
     night.qualification = report
     night.verdict = report.verdict
+    night.scans.screening = report.screening
     if report.given_up:
         night.warn(" ".join(report.given_up))
     elif retries.other_nodes_may_decide(night.verdict):
@@ -243,6 +290,28 @@ def _note_stable(cloud: aws.Cloud, night: RecipeNight) -> None:
             f"Launchers read {launched or 'nothing'} from {parameter}, but the ledger has {recorded or 'nothing'}. "
             f"See `bakery history {night.recipe} stable`, and promote the image that is meant."
         )
+
+
+def _scan(cloud: aws.Cloud, scanner: Scanner, recipe: Recipe, night: RecipeNight) -> None:
+    """Scan `stable` and the night's image. A scan that an earlier step has made is not made again."""
+    if not nightly_scans.is_scanned(recipe, cloud.settings):
+        night.scans.not_scanned = "The recipe asks for no scan, as `scan: {}` would, and there is no database here."
+        return
+    record = Record(cloud)
+    is_asked_for = nightly_scans.asks_for_scans(recipe)
+    if night.stable:
+        with night.scanning(is_asked_for):
+            night.scans.stable = scanner.scan_and_record(record, record.manifest(recipe.name, night.stable.version))
+            if warning := nightly_scans.warning_about_stable(recipe, night.scans.stable):
+                night.warn(warning)
+    if night.image:
+        with night.scanning(is_asked_for):
+            night.scans.image = scanner.scan_and_record(record, record.manifest(recipe.name, night.image.version))
+            if night.qualification is None:  # so nothing has told yet what `scan` would do to the image
+                outcome = scan_stage.run(record, night.image, recipe, scanner)
+                night.scans.screening = outcome.screening
+                if outcome.refusal:
+                    night.warn(outcome.refusal.reasons[0])
 
 
 def _publish_stable(cloud: aws.Cloud, night: RecipeNight) -> None:

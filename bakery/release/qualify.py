@@ -6,16 +6,18 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 
 from bakery import aws
+from bakery.audit.scanning.scanner import Scanner
 from bakery.bench.run import Place
 from bakery.cluster.cluster import Cluster
 from bakery.core import progress
+from bakery.core.errors import BadInput
 from bakery.recipe.model import Recipe
 from bakery.registry import channels, gates, ledger, promotion, resolve, stable_policy
 from bakery.registry.images import Image, order
 from bakery.registry.pointers import STABLE
 from bakery.registry.record import Record
 from bakery.registry.stable_policy import Candidate, Run
-from bakery.release import checkout, gate_choice, gate_run, retries
+from bakery.release import checkout, gate_choice, gate_run, retries, scan_stage
 from bakery.release.gate_choice import ChosenGate
 from bakery.release.gate_report import GateReport
 from bakery.release.gate_run import Qualification
@@ -31,6 +33,7 @@ class Request:
     place: Place = field(default_factory=Place)
     if_needed: bool = False  # reuse each verdict that stands, and pay for no gate once one has failed
     with_retries: bool = False  # try an untested gate again, within the limits of `retries`
+    skip_scan: bool = False  # run the gates of an image that cannot become `stable` yet
 
 
 def qualify(cloud: aws.Cloud, spelling: str, request: Request, *, promote: bool = False) -> GateReport:
@@ -38,6 +41,8 @@ def qualify(cloud: aws.Cloud, spelling: str, request: Request, *, promote: bool 
 
     An image whose version the user has not named is promoted only if it was baked from this checkout's recipe.
     """
+    if promote and request.skip_scan:
+        raise BadInput("--skip-scan and --promote do not go together: stable needs the scan.", "Leave one out.")
     image = resolve.resolve(cloud, spelling)
     if promote:
         promotion.refuse_resumed(image)
@@ -48,14 +53,16 @@ def qualify(cloud: aws.Cloud, spelling: str, request: Request, *, promote: bool 
         checkout.require_baked_here(record, image)
     elif not is_named:
         checkout.warn_unless_baked_here(record, image)
-    report = qualify_in_run(cloud, image, gates.recipe_at_hand(image.recipe), run, request)
+    report = qualify_in_run(cloud, image, gates.recipe_at_hand(image.recipe), run, request, Scanner(cloud.settings))
+    for note in report.screening.notes if report.screening else ():
+        progress.warn(note)
     if report.yielded:
         progress.warn(report.yielded)
     return report
 
 
 def qualify_in_run(
-    cloud: aws.Cloud, image: Image, recipe: Recipe | None, run: Run | None, request: Request
+    cloud: aws.Cloud, image: Image, recipe: Recipe | None, run: Run | None, request: Request, scanner: Scanner
 ) -> GateReport:
     """As `qualify`, with the gates of `recipe` if it is at hand. A pass is promoted if this is part of a `run`."""
     record, original = resolve.at_home(cloud, image.ami_id)
@@ -65,6 +72,11 @@ def qualify_in_run(
     due = [chosen for chosen in wanted if chosen.name not in report.gates]
     if _reason_to_stop(report, request):
         due = []
+    elif not request.skip_scan:
+        scanned = scan_stage.run(record, original, recipe, scanner)
+        report = replace(report, screening=scanned.screening, refusal=scanned.refusal)
+        if scanned.refusal:
+            return _in_order(report, wanted, request)
     due = gate_choice.ready_to_run(record, image, due, request.cluster)
     if run:
         run = replace(run, changed_gates={chosen.name: chosen.on_its_type for chosen in due if chosen.sets})
@@ -80,7 +92,7 @@ def qualify_in_run(
         if report.verdict.failed:
             return _with_next_steps(report, record, wanted)
         if run and report.verdict.passed:
-            return _promote(report, record, original, recipe, run)
+            return _promote(report, record, original, recipe, run, scanner)
         return report
 
 
@@ -112,6 +124,8 @@ def _giving_up_if_due(report: GateReport, candidate: Candidate, chosen: ChosenGa
 
 def _reason_to_stop(report: GateReport, request: Request) -> str | None:
     """Why no further gate is paid for: whatever it found, the image could not become `stable`."""
+    if report.refusal:
+        return "It was not run, since the image has not passed its scan."
     if report.failed_gates and request.if_needed:
         return f"It was not run, since the gate {report.failed_gates[0]} has failed."
     if report.given_up:
@@ -178,10 +192,13 @@ def _bisect_command(image: Image, good: str, chosen: ChosenGate) -> str:
     return shlex.join(words)
 
 
-def _promote(report: GateReport, record: Record, image: Image, recipe: Recipe | None, run: Run) -> GateReport:
+def _promote(
+    report: GateReport, record: Record, image: Image, recipe: Recipe | None, run: Run, scanner: Scanner
+) -> GateReport:
     run = replace(run, passed_gates=tuple(report.gates))
+    reason = " ".join(report.verdict.reasons)
     try:
-        promotion.promote_automatically(record, image, recipe, run, " ".join(report.verdict.reasons))
+        promotion.promote_automatically(record, image, recipe, run, reason, scanner.scan_and_record)
     except promotion.Yielded as yielded:
         return replace(report, yielded=f"{yielded.message} {yielded.remedy}")
     return replace(report, promoted=True)

@@ -9,7 +9,7 @@ import jinja2
 from bakery import aws
 from bakery.core import progress, times, units
 from bakery.recipe.gate import DEFAULT_NAME
-from bakery.registry import listing, resolve
+from bakery.registry import listing, resolve, scans
 from bakery.registry.bake_reasons import in_hindsight
 from bakery.registry.record import Record
 from bakery.report import charts, intervals, section, wording
@@ -45,5 +45,6 @@ def _template() -> jinja2.Template:
     environment.filters |= {"human": times.human, "dollars": units.dollars, "in_hindsight": in_hindsight}
     environment.filters |= {"amount": units.amount, "change": wording.change}
     environment.filters |= {"why_untested": wording.why_untested, "in_brief": wording.in_brief}
+    environment.filters |= {"tally": scans.tally, "listed": scans.listed, "unscanned": scans.unscanned_in_words}
     environment.globals |= {"geometry": charts, "intervals": intervals, "DEFAULT_GATE": DEFAULT_NAME}
     return environment.get_template("report.html.j2")

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from bakery.core.errors import BakeryError
 from bakery.recipe.model import Recipe
-from bakery.registry import bisections, gates, images, ledger, manifest_diff, results, verdicts
+from bakery.registry import bisections, gates, images, ledger, manifest_diff, results, scans, screenings, verdicts
 from bakery.registry.bisections import Bisection
 from bakery.registry.diff import Diff
 from bakery.registry.images import Image
@@ -109,6 +109,8 @@ class _Reader:
             outcomes=None if given is None else self._outcomes(name, given, at_hand),
             channels=sorted(channel for channel, version in targets.items() if version == name),
             available=name in self.available,
+            scan=self.if_readable(partial(scans.read, self.record, self.recipe, name, self.keys)),
+            screening=self.if_readable(partial(screenings.read, self.record, self.recipe, name, self.keys)),
         )
 
     def bisections(self, recorded: Iterable[str], shown: Collection[str]) -> list[Bisection]:

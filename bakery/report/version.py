@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from bakery.registry.manifest import Manifest
 from bakery.registry.results import Result
+from bakery.registry.scans import Scan
+from bakery.registry.screenings import Screening
 from bakery.registry.verdicts import Verdict
 from bakery.report.outcomes import Outcomes
 
@@ -19,6 +21,8 @@ class Version:
     outcomes: Outcomes | None  # None if the verdicts cannot be read
     channels: list[str]
     available: bool
+    scan: Scan | None = None
+    screening: Screening | None = None
 
     def verdicts_on(self, result: Result) -> list[Verdict]:
         """The verdicts that gates gave on this result."""

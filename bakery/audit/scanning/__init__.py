@@ -1,0 +1,1 @@
+"""Known vulnerabilities in an image, as grype finds them in its SBOM."""

@@ -1,0 +1,71 @@
+"""`bakery scan`: one image's findings, or those that another image lacks."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from bakery import aws
+from bakery.audit import containers
+from bakery.audit.scanning import sarif
+from bakery.audit.scanning.scanner import Scanner
+from bakery.core.files import Json
+from bakery.core.settings import Settings
+from bakery.recipe import merge
+from bakery.registry import scans
+from bakery.registry.container_manifest import ContainerManifest
+from bakery.registry.details import ManifestLookup
+from bakery.registry.pointers import LATEST, STABLE
+from bakery.registry.scans import Finding, Scan
+
+
+@dataclass(frozen=True)
+class ScanResult:
+    """A scan, and the findings that were asked for: all, or those that the baseline lacks."""
+
+    recipe: str
+    scan: Scan
+    findings: list[Finding]
+    baseline: Scan | None = None
+
+    @property
+    def warnings(self) -> list[str]:
+        if self.baseline and self.baseline.partial:
+            return [*self.scan.warnings, scans.partial_baseline_warning(self.baseline)]
+        return self.scan.warnings
+
+    def summary(self) -> Json:
+        return {
+            **self.scan.plain(),
+            "against": self.baseline.image if self.baseline else None,
+            "findings": [finding.plain() for finding in self.findings],
+            "warnings": self.warnings,
+        }
+
+    def sarif(self) -> Json:
+        path = merge.own_recipes().get(self.recipe)
+        file = os.path.relpath(path) if path else f"recipes/{self.recipe}.yaml"
+        return sarif.of(self.scan.model_copy(update={"warnings": self.warnings}), self.findings, self.recipe, file)
+
+
+def run(spelling: str, against: str | None, connect: Callable[[], aws.Cloud], settings: Settings) -> ScanResult:
+    """Scan an AMI or a container. An AMI's whole scan goes to the record, also if only a part is asked for."""
+    found = containers.find(spelling, connect, settings)
+    recipe = containers.manifest_in(found).recipe
+    if against in (STABLE, LATEST) and against not in merge.available():
+        against = f"{recipe}:{against}"
+    other = None if against is None else containers.find(against, connect, settings)
+
+    scanner = Scanner(settings)
+    scan = _scan(scanner, found)
+    if other is None:
+        return ScanResult(recipe, scan, scan.findings)
+    baseline = _scan(scanner, other)
+    return ScanResult(
+        recipe, scan, scans.new_findings(scan, baseline, containers.manifest_in(other).packages), baseline
+    )
+
+
+def _scan(scanner: Scanner, found: ManifestLookup | ContainerManifest) -> Scan:
+    if isinstance(found, ManifestLookup):
+        return scanner.scan_and_record(found.record, found.manifest)
+    return scanner.scan(found)

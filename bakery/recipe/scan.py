@@ -1,0 +1,58 @@
+"""A recipe's `scan`: which known vulnerabilities keep an image from `stable`, and which are waived."""
+
+from collections.abc import Mapping
+from datetime import date
+from typing import Annotated, Any, ClassVar, Literal, get_args
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from bakery.catalog.formats import AnyCase
+from bakery.core.validation import Model, matching
+
+Severity = Literal["critical", "high", "medium", "low", "negligible"]
+# Worst first. An advisory that nobody has rated yet is `unknown`, which no threshold reaches.
+SEVERITIES = (*get_args(Severity), "unknown")
+
+
+def _day(written: Any) -> date:
+    """pydantic alone would take the number 20270131 for seconds since 1970."""
+    try:
+        return date.fromisoformat(str(written).strip())
+    except ValueError:
+        raise ValueError(f"'{written}' is not a day. Write it as YYYY-MM-DD, such as 2027-01-31.") from None
+
+
+def _require_words(text: str) -> str:
+    if not text.strip():
+        raise ValueError("say why the finding is acceptable.")
+    return text.strip()
+
+
+class Waiver(Model):
+    """One finding that may reach `stable`, for a time."""
+
+    key_hints: ClassVar[Mapping[str, str]] = {
+        **dict.fromkeys(("cve", "finding", "vulnerability"), "The finding goes in `id`."),
+        **dict.fromkeys(("expires", "expiry", "expired_at", "end", "date"), "The last day goes in `until`."),
+    }
+
+    id: Annotated[str, matching(r"[A-Za-z]+\d*-[\w:.-]+", "one advisory's id, such as CVE-2024-3094")] = Field(
+        description="The finding's id, or one of its aliases."
+    )
+    reason: Annotated[str, AfterValidator(_require_words)] = Field(description="Why it is acceptable. It is recorded.")
+    until: Annotated[date, BeforeValidator(_day)] = Field(description="The last day on which it holds, in UTC.")
+    package: str | None = Field(None, description="Only in this package or source package. Default: in any.")
+
+
+class ScanRule(Model):
+    """What a scan must show before an image becomes `stable`."""
+
+    key_hints: ClassVar[Mapping[str, str]] = {
+        **dict.fromkeys(("ignore", "allow", "waivers"), "List them in `waive`, each with id, reason and until."),
+        "severity": "That is `fail_on`.",
+    }
+
+    fail_on: Annotated[Severity, AnyCase] | None = Field(
+        None, description="New, fixable findings of this severity or worse block `stable`. Default: none blocks."
+    )
+    waive: tuple[Waiver, ...] = Field((), description="The findings that do not block.")

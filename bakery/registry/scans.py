@@ -1,0 +1,160 @@
+"""Scans: the known vulnerabilities of an image, by the database of one day. The record keeps the newest."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+from pydantic import Field
+
+from bakery.recipe.scan import SEVERITIES
+from bakery.registry.document import Document, Instant
+from bakery.registry.manifest import Packages
+from bakery.registry.record import Record, folder
+
+
+class Finding(Document):
+    """An advisory that applies to one package in one place."""
+
+    id: str = Field(description="The advisory's id, such as a CVE's or a GHSA's.")
+    aliases: list[str] = Field(description="Its other ids, such as the CVEs that a GHSA or an ALAS is about.")
+    severity: str = Field(description="`critical`, `high`, `medium`, `low`, `negligible` or `unknown`.")
+    kind: str = Field(description="`system` or `python`.")
+    package: str = Field(description="The installed package's name.")
+    source: str | None = Field(description="Its source package, if that is known and has another name.")
+    installed: str = Field(description="Its version.")
+    fixed_in: str | None = Field(description="The version that fixes it, or null if there is none.")
+    where: str = Field(description="`system`, or the path of the environment.")
+    url: str | None = Field(description="The advisory's page.")
+
+    @property
+    def rank(self) -> int:
+        """Its place among the severities, with 0 for the worst."""
+        return SEVERITIES.index(self.severity if self.severity in SEVERITIES else "unknown")
+
+    def reaches(self, severity: str) -> bool:
+        """Whether it is of that severity or worse."""
+        return self.rank <= SEVERITIES.index(severity)
+
+    def goes_by(self, advisory: str) -> bool:
+        """Whether that is its id or one of its aliases, in any case."""
+        return advisory.lower() in (name.lower() for name in (self.id, *self.aliases))
+
+    def in_words(self) -> str:
+        place = "" if self.kind == "system" else f" in {self.where}"
+        fix = f"fixed in {self.fixed_in}" if self.fixed_in else "with no fix"
+        return f"{self.id} ({self.severity}) in {self.package} {self.installed}{place}, {fix}"
+
+
+class Unscanned(Document):
+    """Something on the image of which the scan says nothing."""
+
+    kind: str = Field(description="`system`, `conda`, `download` or `component`.")
+    package: str = Field(description="Its name, or `*` for all system packages.")
+    installed: str | None = Field(description="Its version, if it has one.")
+    where: str = Field(description="`system`, the path of the environment, or `component NAME`.")
+    reason: str = Field(description="Why no scanner covers it.")
+
+
+class Scan(Document):
+    """An image's scan.json: what grype found in its SBOM."""
+
+    image: str = Field(description="The image's name.")
+    when: Instant = Field(description="The time of the scan, in UTC.")
+    scanner: str = Field(description="The program and its version.")
+    database_built: Instant = Field(description="When the vulnerability database was built.")
+    partial: bool = Field(description="Whether the inventory is an older release's, which hides findings.")
+    findings: list[Finding] = Field(description="The findings, worst first.")
+    unscanned: list[Unscanned] = Field(description="What no scanner covers.")
+    warnings: list[str] = Field(description="What else limits the scan, in sentences.")
+
+    @property
+    def fixable(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.fixed_in]
+
+    def in_words(self) -> str:
+        """The counts in a phrase. It never says that an image is clean."""
+        limits = []
+        if self.unscanned:
+            limits.append(f"not scanned: {unscanned_in_words(self.unscanned)}")
+        if self.partial:
+            limits.append("its inventory is partial")
+        return "; ".join([tally(self.findings), *limits])
+
+
+def tally(findings: Sequence[Finding], noun: str = "finding") -> str:
+    """Such as `3 findings (1 critical, 2 high), 2 with a fix`."""
+    if not findings:
+        return f"no {noun}s"
+    counts = Counter(SEVERITIES[finding.rank] for finding in findings)
+    by_severity = ", ".join(f"{counts[severity]} {severity}" for severity in SEVERITIES if counts[severity])
+    fixable = sum(finding.fixed_in is not None for finding in findings)
+    plural = "" if len(findings) == 1 else "s"
+    return f"{len(findings)} {noun}{plural} ({by_severity}), {fixable} with a fix"
+
+
+def listed(findings: Sequence[Finding], most: int = 5) -> str:
+    """The first findings in a phrase. An advisory is named once, however many packages it applies to."""
+    first_of_each: dict[str, Finding] = {}
+    for finding in findings:
+        first_of_each.setdefault(finding.id, finding)
+    phrases = [finding.in_words() for finding in first_of_each.values()]
+    if len(phrases) > most:
+        phrases[most:] = [f"and {len(phrases) - most} more"]
+    return "; ".join(phrases)
+
+
+def unscanned_in_words(unscanned: Sequence[Unscanned]) -> str:
+    """Each download and component by its name, and the packages by their number."""
+    phrases = [each.package for each in unscanned if each.kind in ("download", "component")]
+    system = [each for each in unscanned if each.kind == "system"]
+    if any(each.package == "*" for each in system):
+        phrases.append("all system packages")
+    elif system:
+        phrases.append(f"{len(system)} of the system packages")
+    if conda := sum(each.kind == "conda" for each in unscanned):
+        phrases.append(f"{conda} of the conda packages")
+    return ", ".join(dict.fromkeys(phrases))
+
+
+def new_findings(scan: Scan, baseline: Scan, baseline_packages: Packages) -> list[Finding]:
+    """The findings that the baseline lacks. Both scans must be by the same database.
+
+    A finding stays the same one in another version or place of its package, and in another package of its source:
+    a kernel's packages have a new name in each version.
+    """
+    known = {key for finding in baseline.findings for key in _keys(finding)}
+    # A partial inventory hides findings, but the very same package must have had them.
+    unchanged = {(package.name, package.version) for package in baseline_packages.system if baseline.partial}
+    new = []
+    for finding in scan.findings:
+        is_unchanged = finding.kind == "system" and (finding.package, finding.installed) in unchanged
+        if known.isdisjoint(_keys(finding)) and not is_unchanged:
+            new.append(finding)
+    return new
+
+
+def partial_baseline_warning(baseline: Scan) -> str:
+    return f"The inventory of {baseline.image} is partial, so a finding may count as new although it has it too."
+
+
+def _keys(finding: Finding) -> set[tuple[str, str, str]]:
+    return {(finding.id, finding.kind, name.lower()) for name in (finding.package, finding.source) if name}
+
+
+def key(recipe: str, version: str) -> str:
+    return f"{folder(recipe, version)}/scan.json"
+
+
+def read(record: Record, recipe: str, version: str, keys: Collection[str] | None = None) -> Scan | None:
+    """The image's newest scan, if it has one. The record's `keys`, if they are at hand, may save the request."""
+    if keys is not None and key(recipe, version) not in keys:
+        return None
+    data = record.read(key(recipe, version), _remedy(recipe, version))
+    return None if data is None else Scan.parse(data, record.url(key(recipe, version)), _remedy(recipe, version))
+
+
+def store(record: Record, recipe: str, version: str, scan: Scan) -> None:
+    record.write(key(recipe, version), scan.plain())
+
+
+def _remedy(recipe: str, version: str) -> str:
+    return f"`bakery scan {recipe}:{version}` writes it anew."

@@ -1,0 +1,85 @@
+"""Screening an image for `stable`: finding its recipe's `scan`, from whatever folder, and scanning it and `stable`."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from pydantic import ValidationError
+
+from bakery.core import times
+from bakery.core.errors import BakeryError
+from bakery.recipe.model import Recipe
+from bakery.recipe.scan import ScanRule
+from bakery.registry import gates, scans, screenings
+from bakery.registry.images import Image
+from bakery.registry.manifest import Manifest
+from bakery.registry.record import Record
+from bakery.registry.scans import Scan
+from bakery.registry.screenings import Screening
+from bakery.registry.stable_policy import Candidate
+
+# The scanner lies above this package. It raises `CannotScan` if it has no fresh database.
+ScanFunction = Callable[[Record, Manifest], Scan]
+
+
+def rule_of(record: Record, image: Image, recipe: Recipe | None) -> ScanRule | None:
+    """The recipe's `scan` as it is now, since it is no part of an image. Without the recipe, its last known one."""
+    if recipe:
+        return recipe.written.scan
+    if last := screenings.read(record, image.recipe, image.version):
+        stored = last.rule
+    else:
+        baked = record.manifest(image.recipe, gates.baked_from_plain_recipe(record, image)).resolved_recipe
+        if baked.scan is None:
+            return None
+        stored = baked.scan
+    try:
+        return ScanRule.model_validate(stored)
+    except ValidationError:
+        cause = f"The stored `scan` of {image.name} is damaged, or a newer release's."
+        remedy = f"Run this in the project that has the recipe {image.recipe}, or upgrade bakery."
+        raise BakeryError(cause, remedy) from None
+
+
+def with_rule(candidate: Candidate, rule: ScanRule | None, stable: str | None) -> Candidate:
+    """The candidate, marked as in need of a screening if the rule can block it. `stable` is that channel's version."""
+    return replace(candidate, needs_screening=bool(rule and rule.fail_on) and stable != candidate.version)
+
+
+def screened(
+    record: Record, candidate: Candidate, rule: ScanRule | None, stable: str | None, scan: ScanFunction
+) -> Candidate:
+    """The candidate with a screening made just now, if it needs one. That is recorded."""
+    candidate = with_rule(candidate, rule, stable)
+    if rule is None or not candidate.needs_screening:
+        return candidate
+    own = scan(record, record.manifest(candidate.recipe, candidate.version))
+    warnings = list(own.warnings)
+    new = own.findings
+    if stable:
+        manifest = record.manifest(candidate.recipe, stable)
+        baseline = scan(record, manifest)
+        if baseline.partial:
+            warnings.append(scans.partial_baseline_warning(baseline))
+        accepted = _without_the_waived(baseline, screenings.read(record, candidate.recipe, stable))
+        new = scans.new_findings(own, accepted, manifest.packages)
+    if unrated := [finding for finding in new if finding.fixed_in and not finding.reaches("negligible")]:
+        warnings.append(f"These new findings have no severity yet, so they do not block: {scans.listed(unrated)}.")
+    screening = Screening(
+        when=times.iso(),
+        who=record.cloud.caller,
+        rule=rule.model_dump(mode="json", exclude_none=True),
+        against=stable,
+        objections=screenings.objections(rule, new, times.now().date()),
+        warnings=warnings,
+    )
+    screenings.store(record, candidate.recipe, candidate.version, screening)
+    return replace(candidate, screening=screening)
+
+
+def _without_the_waived(of_stable: Scan, its_screening: Screening | None) -> Scan:
+    """What reached `stable` under a waiver stays new. Otherwise no waiver's end would ever have an effect."""
+    if its_screening is None:
+        return of_stable
+    waived = {(each.id, each.package) for each in its_screening.objections if each.waived_until}
+    findings = [finding for finding in of_stable.findings if (finding.id, finding.package) not in waived]
+    return of_stable.model_copy(update={"findings": findings})
