@@ -32,8 +32,8 @@ def of(recipe: Recipe, spec: BuildSpec) -> dict[str, str]:
         parts[f"component {name}"] = written[name]
     for name, pinned in spec.environments.items():
         parts[f"packages of {name}"] = [pinned.conda, pinned.pip]
-    # Those releases hashed no dependency, script or `env`, so each one counts as a change.
-    as_today = ("file ", "archive ", "dependency ", "collection ", "plugins ", "script ", "env")
+    # Those releases hashed no dependency, script, `env` or `upgrade`, so each one counts as a change.
+    as_today = ("file ", "archive ", "dependency ", "collection ", "plugins ", "script ", "env", "upgrade")
     unchanged = {name: value for name, value in fingerprint.inputs(spec).items() if name.startswith(as_today)}
     return unchanged | of_roles(spec) | {name: trees.digest_of_data(value) for name, value in parts.items()}
 

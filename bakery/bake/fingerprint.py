@@ -84,6 +84,8 @@ def of_variables(spec: BuildSpec) -> dict[str, Any]:
     }
     if "bakery_env" in derived:
         parts["env"] = _guarded(derived.pop("bakery_env"), spec.base_id)
+    if "bakery_upgrade" in derived:
+        parts["upgrade"] = derived.pop("bakery_upgrade")
     users_components = {role.name for role in spec.roles if role.kind == "component"}
     for name, given in spec.variables.components.items():
         options = _guarded(given, spec.base_id)

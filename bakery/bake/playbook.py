@@ -14,6 +14,7 @@ from bakery.recipe.dependencies import package_use
 # The playbook names these itself.
 _ALWAYS_RUN = ("roles/prepare", "roles/cleanup")
 _SCRIPTS = "roles/recipe_scripts"
+_UPGRADE = "roles/recipe_upgrade"
 # Where Ansible looks for a name: beside the playbook, and then in ansible.cfg's `roles_path`.
 _SEARCHED = ("roles", "own", "components")
 _LONGEST_FILE_NAME = 200
@@ -33,7 +34,7 @@ def variables(spec: BuildSpec) -> Json:
         "bakery_files": [upload.destination for upload in spec.uploads],
         "bakery_before_steps": _users_steps(spec, "before"),
         "bakery_component_steps": _component_steps(spec),
-        "bakery_own_steps": _users_steps(spec, "own"),
+        "bakery_own_steps": _users_steps(spec, "own") + _upgrade_steps(spec),
     }
 
 
@@ -77,7 +78,7 @@ def _component_steps(spec: BuildSpec) -> list[Json]:
         steps.append(_playbook_step("prefetch"))
     has_facts = False
     for role in spec.roles:
-        if role.kind in ("before", "own") or folder_of(role) in _ALWAYS_RUN:
+        if role.kind in ("before", "own") or folder_of(role) in (*_ALWAYS_RUN, _UPGRADE):
             continue
         if role.kind == "component" and not has_facts:
             steps.append(_playbook_step("facts"))
@@ -116,6 +117,10 @@ def _users_steps(spec: BuildSpec, kind: role_order.Kind) -> list[Json]:
         if role.kind == kind:
             steps += [*_package_lists_for(spec, role), _role_step(role)]
     return [_playbook_step("facts"), *steps] if steps else []
+
+
+def _upgrade_steps(spec: BuildSpec) -> list[Json]:
+    return [_role_step(role) for role in spec.roles if folder_of(role) == _UPGRADE]
 
 
 def _package_lists_for(spec: BuildSpec, role: FrozenRole) -> list[Json]:

@@ -45,6 +45,8 @@ def of_bake(recipe: Recipe) -> list[Role]:
     if recipe.written.scripts:
         roles.append(_shipped("recipe_scripts"))
     roles += _users(recipe, "own")
+    if recipe.written.upgrade != "none":
+        roles.append(_shipped("recipe_upgrade"))
     roles.append(_shipped("cleanup"))
     return roles
 
@@ -67,6 +69,8 @@ def of_system(recipe: Recipe) -> list[tuple[Role, Recipe]]:
         roles.append((role, recipe.owner(role.name) if role.name in components else recipe))
     if recipe.env:
         roles.append((_shipped("recipe_env"), recipe))
+    if recipe.written.upgrade != "none":
+        roles.append((_shipped("recipe_upgrade"), recipe))
     roles.append((_shipped("cleanup"), recipe))
     return roles
 

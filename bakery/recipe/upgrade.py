@@ -8,7 +8,7 @@ from pydantic import BeforeValidator
 
 from bakery.core import assets
 
-_PATTERNS = assets.ROLES / "upgrade/files/left-alone.txt"
+_PATTERNS = assets.ROLES / "recipe_upgrade/files/left-alone.txt"
 
 
 def _spelt_out(written: Any) -> Any:

@@ -1,5 +1,7 @@
 """The variables through which roles and checks learn what an image holds."""
 
+import re
+
 from bakery.catalog.components import Components
 from bakery.catalog.systems import MACHINE
 from bakery.core.files import Json
@@ -44,6 +46,15 @@ def _of_a_container(recipe: Recipe) -> Json:
     }
 
 
+def _of_the_upgrade(recipe: Recipe) -> Json:
+    variables: Json = {"bakery_upgrade": recipe.written.upgrade}
+    devtools = recipe.components.present().get("devtools")
+    # Only the builder can tell whether gcc-13 is a name, or a name and a version.
+    if devtools and (pins := [each for each in devtools.option("packages") or () if re.search(r"=|-\d", each)]):
+        variables["bakery_upgrade_pins"] = pins
+    return variables
+
+
 def describing(recipe: Recipe) -> Json:
     """The variables that describe the image, its parents' components included."""
     left_out = recipe.left_out
@@ -53,6 +64,8 @@ def describing(recipe: Recipe) -> Json:
         variables["bakery_secret_names"] = sorted(set(recipe.written.secrets))
     if recipe.env:
         variables["bakery_env"] = recipe.env
+    if recipe.written.upgrade != "none":
+        variables |= _of_the_upgrade(recipe)
     if recipe.in_container:
         variables |= _of_a_container(recipe)
     return {

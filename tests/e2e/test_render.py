@@ -51,6 +51,12 @@ def test_builder_options_reach_the_template(project):
     assert "ProxyCommand" in (project.dir / "out/ansible/variables.yml").read_text()
 
 
+def test_the_upgrade_is_rendered_with_its_level(project):
+    rendered(project, "upgrade: security")
+    assert re.search(r"bakery_upgrade\W+.*security", (project.dir / "out/ansible/variables.yml").read_text())
+    assert (project.dir / "out/ansible/roles/recipe_upgrade/files/left-alone.txt").exists()
+
+
 def test_a_newer_packer_gets_required_plugins(project):
     newer = project.write("packer", "#!/bin/sh\necho Packer v1.15.1\n")
     newer.chmod(0o755)

@@ -54,9 +54,10 @@ def test_the_image_of_this_checkout_is_promoted(registry, by_the_first_release):
         (MAIN.replace("/etc/motd", "/etc/issue"), "echo main", "file /etc/issue"),
         (MAIN + "targets: [c5n.9xlarge]", "echo main", "targets"),
         (MAIN + "builder: {disk_gib: 99}", "echo main", "disk"),
+        (MAIN + "upgrade: security", "echo main", "upgrade"),
         (MAIN + "base: {ami: ami-0123456789abcdef0}", "echo main", "base"),
     ],
-    ids=["vars", "a role", "a file", "targets", "the disk", "the base"],
+    ids=["vars", "a role", "a file", "targets", "the disk", "upgrade", "the base"],
 )
 def test_the_image_of_another_branch_is_refused_before_any_launch(
     project, registry, nodes, branch, script, part, by_the_first_release

@@ -45,6 +45,11 @@ def test_an_added_component_shows_its_options_download_and_role():
     }
 
 
+def test_upgrade_shows_among_the_recipes_keys():
+    upgrading = documents.manifest()["resolved_recipe"] | {"upgrade": "security"}
+    assert changes({}, {"resolved_recipe": upgrading}) == {"recipe": ["+ upgrade security"]}
+
+
 def test_a_removed_component_shows_as_removed():
     assert changes(with_hello(), {})["components"] == ["- hello 1.0"]
 

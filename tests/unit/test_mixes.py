@@ -95,6 +95,7 @@ _RECIPES = st.fixed_dictionaries(
         "files": st.dictionaries(st.sampled_from(["./one", "./two"]), st.sampled_from(["/etc/x/", "/etc/y/"])),
         "vars": st.dictionaries(st.sampled_from(["x", "y"]), st.sampled_from([1, True, "1", [1]])),
         "env": st.dictionaries(st.just("MODE"), st.sampled_from(["on", "off"])),
+        "upgrade": st.sampled_from(["none", "security", "all"]),
         "targets": st.sampled_from([[], ["p4d.24xlarge"]]),
         "components": st.fixed_dictionaries(
             {}, optional={"devtools": st.just({}), "conda": st.sampled_from([{}, {"envs": {"e": {"aliases": ["f"]}}}])}
@@ -132,6 +133,19 @@ def test_a_mix_is_what_a_recipe_with_only_those_changes_would_bake(recipe, bake)
     assert summaries(mixer)["component nccl"][1].startswith("version 2.27.3")
     assert_same(mixer.blend(["component nccl"]).spec, stack("2.27.3", ["p4d.24xlarge"]).spec)
     assert_same(mixer.blend(["targets"]).spec, stack("2.26.2", ["p5.48xlarge"]).spec)
+
+
+def test_upgrade_is_a_change_of_its_own(recipe, bake):
+    def image(**keys):
+        recipe(**keys)
+        return bake()
+
+    good, bad = image(), image(upgrade="security", vars={"x": 1})
+    mixer = bake.mixer(good, bad)
+    assert summaries(mixer) == {"upgrade": ("none", "security"), "variable x": (None, "1")}
+    assert mixer.warnings() == ["A mix with `upgrade` takes today's updates, which may be newer than either image's."]
+    assert_same(mixer.blend(["upgrade"]).spec, image(upgrade="security").spec)
+    assert_same(mixer.blend(["variable x"]).spec, image(vars={"x": 1}).spec)
 
 
 def test_a_pin_that_moved_with_cuda_is_no_change_of_its_own(recipe, bake):

@@ -177,6 +177,17 @@ def test_a_builder_is_refused_if_it_holds_what_the_recipe_has_lost(project, scri
         goes_on_from(scripted, builder)
 
 
+def test_the_upgrade_can_be_changed_only_until_it_is_done(scripted, builder):
+    step = step_of(sets=["upgrade=all"], pins=pins())
+    failed_there = keep(scripted.cloud, step, failed_at="roles/recipe_upgrade")
+    assert goes_on_from(scripted, failed_there, sets=["upgrade=security"]) == "roles/recipe_upgrade"
+    done = keep(scripted.cloud, step, failed_at="roles/cleanup")
+    with pytest.raises(BadInput, match="cannot replace what it has installed: upgrade"):
+        goes_on_from(scripted, done, sets=["upgrade=security"])
+    with pytest.raises(BadInput, match="no longer has: the upgrade"):
+        goes_on_from(scripted, done)
+
+
 def test_a_second_resume_is_refused_while_the_first_runs(scripted, builder):
     with resumption.claim(scripted.cloud, builder), pytest.raises(BakeryError, match="Another command is resuming r"):
         resumption.claim(scripted.cloud, builder).__enter__()

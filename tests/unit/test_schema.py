@@ -31,6 +31,7 @@ def test_the_schema_takes_every_shipped_file_and_the_starter(project):
     [
         {"componets": {}},
         {"os": "centos"},
+        {"upgrade": "some"},
         {"builder": {"spot": "maybe"}},
         {"components": {"helo": {}}},
         {"components": {"hello": {"verison": 1}}},

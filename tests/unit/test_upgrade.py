@@ -2,9 +2,12 @@
 
 import pytest
 
+from bakery.bake import earlier_inputs, playbook
 from bakery.core.errors import BadInput
-from bakery.recipe import upgrade
+from bakery.recipe import role_order, upgrade
 from bakery.recipe.load import load
+from tests.unit.build_specs import step_of
+from tests.unit.own_roles import changed_by
 
 
 def level_of(project, text):
@@ -48,3 +51,28 @@ kernel-livepatch-repo-s3 default-jre libfabric1 openmpi-bin libnvme1 containerd"
 def test_the_kernel_and_the_gpu_stack_are_left_alone_and_their_lookalikes_are_not():
     assert [name for name in STAYING.split() if not upgrade.leaves_alone(name)] == []
     assert [name for name in MOVING.split() if upgrade.leaves_alone(name)] == []
+
+
+def test_none_bakes_what_a_recipe_without_the_key_does(project):
+    project.recipe("r", "os: debian13")
+    assert changed_by(lambda: level_of(project, "none")) == []
+
+
+def test_a_plan_names_the_key(project):
+    level_of(project, "security")
+    assert changed_by(lambda: level_of(project, "all")) == ["upgrade"]
+    assert "upgrade" in earlier_inputs.of(load("r"), step_of().spec)
+
+
+def test_it_runs_after_the_recipes_roles_in_an_ami_and_in_a_container(project):
+    project.recipe("r", "os: debian13\nupgrade: all\nscripts: [{run: 'true'}]", shell="true")
+    given = playbook.variables(step_of().spec)
+    steps = [step["role"] for step in given["bakery_component_steps"] + given["bakery_own_steps"]]
+    assert steps[-2:] == ["own/r", "roles/recipe_upgrade"] and steps.count("roles/recipe_upgrade") == 1
+    assert [role.name for role in role_order.of_bake(load("r").for_container())][-2:] == ["recipe_upgrade", "cleanup"]
+
+
+def test_it_gets_the_versions_that_a_parent_has_named(project):
+    project.recipe("parent", "os: debian13\ncomponents: {devtools: {packages: [jq=1.7.1-6, tree]}}")
+    project.recipe("r", "base: {recipe: parent}\nupgrade: all\ncomponents: {devtools: {packages: [htop]}}")
+    assert playbook.variables(step_of().spec)["bakery_upgrade_pins"] == ["jq=1.7.1-6"]

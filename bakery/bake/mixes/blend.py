@@ -39,6 +39,7 @@ class Blend(Selection):
             "builder": bad.written.builder.model_copy(update={"disk_gib": disk_gib}),
             "components": self._components(),
             "env": {name: side.recipe.written.env[name] for name, side in self.each("environment variable")},
+            "upgrade": self.take(parts.UPGRADE).recipe.written.upgrade,
             "vars": {name: side.recipe.written.vars[name] for name, side in self.each("variable")},
             "secrets": tuple(name for name, _ in self.each("secret")),
             "waive": good.written.waive + bad.written.waive,

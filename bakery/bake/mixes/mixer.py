@@ -128,6 +128,8 @@ class Mixer:
                 found.append(f"{error.message} So no mix that needs it can be tried. {error.remedy}")
             if cut.side.manifest.resumed:
                 found.append(f"{cut.side.manifest.name} was resumed, so it may hold what no mix does.")
+            if cut.side.recipe.written.upgrade != "none":
+                found.append("A mix with `upgrade` takes today's updates, which may be newer than either image's.")
         return list(dict.fromkeys(found))
 
     def estimate(self) -> Estimate:

@@ -22,6 +22,7 @@ BAKERY = "bakery"
 DISK = "disk"
 TARGETS = "targets"
 OWN_KERNEL = "--kernel"
+UPGRADE = "upgrade"
 ORDER_OF_ROLES = "order of roles"
 ORDER_OF_SCRIPTS = "order of scripts"
 # The envs that bakery adds by itself, when others or the system need them.
@@ -69,6 +70,7 @@ def of(side: Side, script_keys: Mapping[str, str]) -> dict[str, Part]:
         part = _role(role.files, side.stored.inputs.get(f"your role {name}"), role.kind)
         place = "before" if role.kind == "before" else "roles"
         parts[f"role {name}"] = replace(part, facts={"under": place, **part.facts})
+    parts[UPGRADE] = Part(written.upgrade, {WHOLE: written.upgrade})
     for name, dependency in side.dependencies.items():
         parts[name] = _dependency(side, name) if dependency.kind != "collection" else _collection(side, name)
     for name, value in written.vars.items():

@@ -102,6 +102,7 @@ def _written(link: Ancestor, components: Iterable[Component], parent: Recipe | N
         builder=Builder.model_construct(**builder),
         components=Components.of(components),
         env=_own_env(stored.get("env", {}), parent),
+        upgrade=stored.get("upgrade", "none"),
         secrets=tuple(stored.get("secrets", ())),
         tags={key: value for key, value in resolved.tags.items() if not is_masked([key, value])},
         waive=tuple(stored.get("waive", ())),

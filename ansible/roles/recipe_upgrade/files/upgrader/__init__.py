@@ -1,0 +1,1 @@
+"""Takes the distribution's updates on the builder. It needs only Python's own library."""
