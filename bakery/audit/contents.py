@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from typing import Literal
 
 from bakery.audit import downloads
+from bakery.core.printable import printable
 from bakery.registry.manifest import Packages
 from bakery.registry.manifest_diff import AnyManifest
 
 Kind = Literal["system", "conda", "python", "download", "component"]
 
 SYSTEM = "system"  # the place of what belongs to no environment
+_MOST_NAMED = 3
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Item:
     source_version: str | None = None
     system_package: str | None = None  # the one that a Python package's files belong to
     conda_package: str | None = None  # likewise
+    folder: str | None = None  # in site-packages, for a Python package that another one carries a copy of
 
 
 def of(manifest: AnyManifest) -> list[Item]:
@@ -41,6 +44,17 @@ def partial_warning(manifest: AnyManifest) -> str | None:
         "such as glibc's and OpenSSL's are missed, and Python packages outside conda's environments. "
         f"The next bake of {manifest.recipe} has them."
     )
+
+
+def unreadable_warning(manifest: AnyManifest) -> str | None:
+    """What to tell whoever asks about an image whose bake met metadata or folders that it could not read."""
+    unreadable = manifest.packages.unreadable
+    if not unreadable:
+        return None
+    named = [f"{printable(path)} ({printable(reason)})" for path, reason in list(unreadable.items())[:_MOST_NAMED]]
+    if len(unreadable) > _MOST_NAMED:
+        named.append(f"{len(unreadable) - _MOST_NAMED} more, which `bakery show {manifest.name} --json` lists")
+    return f"The inventory of {manifest.name} may lack packages, since its bake could not read {', '.join(named)}."
 
 
 def _managed(packages: Packages) -> Iterator[Item]:
@@ -66,6 +80,7 @@ def _python(packages: Packages) -> Iterator[Item]:
                 place,
                 system_package=each.system_package,
                 conda_package=each.conda_package,
+                folder=each.folder,
             )
 
 

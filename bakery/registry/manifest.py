@@ -168,6 +168,7 @@ class PythonPackage(Document):
 
     name: str = Field(description="Its name.")
     version: str = Field(description="Its version.")
+    folder: str | None = Field(None, description="For a copy inside another package, its folder in site-packages.")
     system_package: str | None = Field(None, description="The system package that its files belong to, if any.")
     conda_package: str | None = Field(None, description="The conda package that its files belong to, if any.")
 
@@ -177,10 +178,11 @@ class Packages(Document):
 
     system: list[SystemPackage] = Field(description="The operating system's packages.")
     conda: dict[str, list[InstalledCondaPackage]] = Field(description="conda packages, by the environment's path.")
-    pip: dict[str, list[PipPackage]] = Field(description="pip packages, by the environment's path.")
+    pip: dict[str, list[PipPackage]] = Field(description="pip packages in bakery's conda environments, by path.")
     python: dict[str, list[PythonPackage]] | None = Field(
         None, description="All Python packages, by the path of their environment or folder. Older manifests lack it."
     )
+    unreadable: dict[str, str] = Field({}, description="What may hold a package and could not be read, and why.")
 
     @property
     def is_partial(self) -> bool:

@@ -2,6 +2,8 @@
 
 import base64
 import io
+import json
+import shlex
 import tarfile
 
 import pytest
@@ -26,6 +28,7 @@ def instance(cloud, toolbox):
         for helper in (assets.ROLES / "prepare/files/bin").iterdir():
             tar.add(helper, f"bin/{helper.stem}")
         tar.add(assets.ROLES / "kernel/files", "kernel")
+        tar.add(assets.ROLES / "cleanup/files", "cleanup")
     image = {"ami_id": bases.disguised(cloud, toolbox, "amzn2023")["ami"], "ssh_user": "ec2-user"}
     with cloud.instance(image) as ssh:
         encoded = base64.b64encode(archive.getvalue()).decode()
@@ -105,6 +108,27 @@ def test_a_package_file_is_installed(fresh):
     assert installed(ssh, "tmux") == {"tmux-1-1"}
 
 
+def test_the_inventory_has_source_rpms_epochs_locks_and_the_owners_of_python_packages(fresh):
+    ssh = fresh()
+    ssh(PREPARE)
+    info = "/usr/lib/python3.9/site-packages/six-1.15.0.dist-info"
+    spec = f"""Name: six\nEpoch: 2\nVersion: 1.15.0\nRelease: 5\nSummary: -\nLicense: -\n%description
+%package -n python3-six\nSummary: -\nAutoReqProv: no\n%description -n python3-six
+%install\nmkdir -p %{{buildroot}}{info}\n(echo Name: six; echo Version: 1.15.0) >%{{buildroot}}{info}/METADATA
+%files -n python3-six\n{info}\n"""
+    ssh(f"echo {shlex.quote(spec)} >six.spec && rpmbuild -bb six.spec && sudo rpm -i rpmbuild/RPMS/*/python3-six-*.rpm")
+    ssh("""cd /var/tmp/bakery && echo {} >manifest.json && sudo python3 cleanup/environments.py environments.json dnf &&
+        sudo python3 cleanup/inventory.py . manifest.json dnf""")
+    packages = json.loads(ssh("cat /var/tmp/bakery/manifest.json"))["packages"]
+    system = {package["name"]: package for package in packages["system"]}
+    assert (system["python3-six"]["source"], system["python3-six"]["source_version"]) == ("six", "2:1.15.0-5")
+    assert (system["kernel6.12"]["source"], system["kernel6.12"]["source_version"]) == ("stubs", "1-1")
+    assert system["kernel6.12"]["held"]
+    assert not system["python3-six"]["held"]
+    six = {"name": "six", "version": "1.15.0", "system_package": "python3-six"}
+    assert packages["python"]["/usr/lib/python3.9/site-packages"] == [six]
+
+
 def test_on_amazon_linux_2_the_systems_scripts_keep_their_python_and_users_get_condas(cloud, toolbox):
     base = bases.disguised(cloud, toolbox, "amzn2")
     cloud.recipe("snakes", f"os: amzn2\nbase: {{ami: {base['ami']}}}\ncomponents: {{conda: {{}}}}")
@@ -123,3 +147,6 @@ def test_on_amazon_linux_2_the_systems_scripts_keep_their_python_and_users_get_c
         assert ssh("head -c 4 /opt/conda/bin/python | tail -c 3") == "ELF"
         ssh("sudo rm /usr/local/etc/amazon-linux-extras.conf")
         assert "No module named" in ssh(f"{as_a_service} amazon-linux-extras 2>&1", code=1)
+    packages = cloud.json("show", "snakes")["packages"]
+    assert {package["source"] for package in packages["system"]} == {"stubs"}
+    assert "conda" in [package["name"] for package in packages["python"]["/opt/conda"]]

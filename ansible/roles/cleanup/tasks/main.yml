@@ -1,4 +1,10 @@
 ---
+- name: Find conda's and Python's packages
+  ansible.builtin.command:
+    cmd: "{{ bakery_python }} - {{ bakery_inputs }}/environments.json {{ bakery_packager }}"
+    stdin: "{{ lookup('ansible.builtin.file', 'environments.py') }}"
+    removes: "{{ bakery_inputs }}"
+
 - name: Write the manifest
   ansible.builtin.command:
     cmd: "{{ bakery_python }} - {{ bakery_inputs }} /etc/bakery/manifest.json {{ bakery_packager }}"
