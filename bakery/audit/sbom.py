@@ -4,36 +4,31 @@ import json
 import uuid
 from collections.abc import Iterator
 
-from cyclonedx.model import HashAlgorithm, HashType, Property
+from cyclonedx.model import HashAlgorithm, HashType
 from cyclonedx.model.bom import Bom
 from cyclonedx.model.component import Component, ComponentType
 from cyclonedx.output.json import JsonV1Dot6
+from cyclonedx.schema.schema import SchemaVersion1Dot6
 from packageurl import PackageURL
 
-from bakery.audit import downloads
+from bakery.audit import downloads, sbom_packages
 from bakery.audit.downloads import LockedDownload
+from bakery.audit.sbom_packages import properties
 from bakery.catalog import tables
 from bakery.core import times
 from bakery.core.errors import BakeryError
 from bakery.core.files import Json
 from bakery.registry.container_manifest import ContainerManifest
-from bakery.registry.manifest import Distribution, Manifest, SystemPackage
-
-_PURL_TYPES = {"apt": "deb", "dnf": "rpm", "yum": "rpm"}
+from bakery.registry.manifest import Distribution, Manifest
 
 
 def cyclonedx(manifest: Manifest | ContainerManifest) -> Json:
     """The image's bill of materials, which is the same document each time."""
     distribution = _distribution(manifest)
-    system = Component(
-        type=ComponentType.OPERATING_SYSTEM, name=distribution.id, version=distribution.version, bom_ref="system"
-    )
     fetched = downloads.of(manifest)
     try:
         parts = [
-            system,
-            *(_system_package(package, distribution) for package in manifest.packages.system),
-            *_environment_packages(manifest),
+            *sbom_packages.components(manifest.packages, distribution),
             *(_download(download) for download in fetched),
             *_other_components(manifest, fetched),
         ]
@@ -43,22 +38,43 @@ def cyclonedx(manifest: Manifest | ContainerManifest) -> Json:
     if isinstance(manifest, ContainerManifest):
         kind = ComponentType.CONTAINER
         identifier = manifest.id
-        properties = _properties(image_id=manifest.id, fingerprint=manifest.fingerprint)
+        facts = properties(image_id=manifest.id, fingerprint=manifest.fingerprint)
     else:
         kind = ComponentType.PLATFORM
         identifier = manifest.ami_id
-        properties = _properties(ami_id=manifest.ami_id, region=manifest.region, fingerprint=manifest.fingerprint)
+        facts = properties(ami_id=manifest.ami_id, region=manifest.region, fingerprint=manifest.fingerprint)
+    if manifest.packages.is_partial:
+        facts += properties(inventory="partial")
+    for path in manifest.packages.unreadable:
+        facts += properties(unreadable=path)
     image = Component(
-        type=kind, name=manifest.recipe, version=manifest.version, bom_ref=manifest.name, properties=properties
+        type=kind, name=manifest.recipe, version=manifest.version, bom_ref=manifest.name, properties=facts
     )
-    bom = Bom(components=parts, serial_number=uuid.uuid5(uuid.NAMESPACE_URL, identifier))
+    bom = Bom(serial_number=uuid.uuid5(uuid.NAMESPACE_URL, identifier))
     bom.metadata.component = image
     bom.metadata.timestamp = times.parse_instant(manifest.created)
     baked_by = manifest.plain()["client"].get("bakery")
     bom.metadata.tools.components.add(Component(name="bakery", version=baked_by, bom_ref="bakery"))
-    bom.register_dependency(image, parts)
     document: Json = json.loads(JsonV1Dot6(bom).output_as_string())
+    document |= _listing(manifest.name, parts)
+    if manifest.packages.is_partial or manifest.packages.unreadable:
+        # The library has no model of compositions. No image is called complete, since only some kinds are listed.
+        document["compositions"] = [{"aggregate": "incomplete", "assemblies": [manifest.name]}]
     return document
+
+
+def _listing(image: str, parts: list[Component]) -> Json:
+    """The document's components, one for each reference, and the image's dependency on them.
+
+    A `Bom` would take time by the square of their number, which is a quarter of a minute for 5,000.
+    """
+    by_reference = {str(part.bom_ref): part for part in parts}
+    references = sorted(by_reference)
+    components = [json.loads(by_reference[each].as_json(SchemaVersion1Dot6)) for each in references]  # type: ignore[attr-defined]
+    return {
+        "components": sorted(components, key=lambda component: (component["type"], component["name"])),
+        "dependencies": [{"ref": image, "dependsOn": references}, *({"ref": each} for each in references)],
+    }
 
 
 def _distribution(manifest: Manifest | ContainerManifest) -> Distribution:
@@ -69,40 +85,6 @@ def _distribution(manifest: Manifest | ContainerManifest) -> Distribution:
     if system is None:
         return Distribution(id=manifest.os, version="unknown", packager="unknown")
     return Distribution(id=system.release[0], version=system.release[1], packager=system.packager)
-
-
-def _properties(**values: str | None) -> list[Property]:
-    return [Property(name=f"bakery:{name}", value=value) for name, value in values.items() if value]
-
-
-def _package(purl: PackageURL, prefix: str = "") -> Component:
-    """A package, in the conda environment at `prefix` if there is one. Several environments may have the same."""
-    return Component(
-        name=purl.name,
-        version=purl.version,
-        purl=purl,
-        bom_ref=f"{purl} {prefix}".strip(),
-        properties=_properties(prefix=prefix),
-    )
-
-
-def _system_package(package: SystemPackage, distribution: Distribution) -> Component:
-    kind = _PURL_TYPES.get(distribution.packager, "generic")
-    version = package.version
-    qualifiers = {"arch": package.arch, "distro": f"{distribution.id}-{distribution.version}"}
-    if kind == "rpm" and ":" in version:
-        qualifiers["epoch"], version = version.split(":", 1)
-    return _package(PackageURL(kind, distribution.id, package.name, version, qualifiers))
-
-
-def _environment_packages(manifest: Manifest | ContainerManifest) -> Iterator[Component]:
-    for prefix, from_conda in manifest.packages.conda.items():
-        for conda in from_conda:
-            qualifiers = {"build": conda.build, "channel": conda.channel, "subdir": conda.subdir}
-            yield _package(PackageURL("conda", None, conda.name, conda.version, qualifiers), prefix)
-    for prefix, from_pip in manifest.packages.pip.items():
-        for pip in from_pip:
-            yield _package(PackageURL("pypi", None, pip.name, pip.version), prefix)
 
 
 def _download(download: LockedDownload) -> Component:
@@ -116,7 +98,7 @@ def _download(download: LockedDownload) -> Component:
         purl=purl,
         bom_ref=str(purl),
         hashes=[HashType(alg=HashAlgorithm.SHA_256, content=download.sha256)],
-        properties=_properties(component=download.component, source=download.source),
+        properties=properties(component=download.component, source=download.source),
     )
 
 
@@ -131,5 +113,5 @@ def _other_components(manifest: Manifest | ContainerManifest, fetched: list[Lock
             name=name.replace("_", "-"),
             version=downloads.version_text(options.get("version")),
             bom_ref=f"component {name}",
-            properties=_properties(component=name),
+            properties=properties(component=name),
         )

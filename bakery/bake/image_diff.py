@@ -44,7 +44,8 @@ def compare(old_record: Record, old: Manifest, new_record: Record, new: Manifest
         new = _comparable(new, after, before.link)
         if _users_inputs(_digests(before, after.link)) != _users_inputs(_digests(after, before.link)):
             notes += [_why_no_text(bake) for bake in (before, after) if bake.stored is None]
-    return replace(manifest_diff.compare(old, new), parents_commits=commits, files=files, notes=notes)
+    changes = manifest_diff.compare(old, new)
+    return replace(changes, parents_commits=commits, files=files, notes=[*notes, *changes.notes])
 
 
 def compare_with_container(old: AnyManifest, new: AnyManifest) -> Diff:
@@ -54,7 +55,8 @@ def compare_with_container(old: AnyManifest, new: AnyManifest) -> Diff:
     after = [_users_inputs(link.inputs) for link in new.lineage()]
     if before == after or not any([*before, *after]):
         return changes
-    return replace(changes, notes=["A container keeps only the digests of your roles and files, and not their text."])
+    note = "A container keeps only the digests of your roles and files, and not their text."
+    return replace(changes, notes=[note, *changes.notes])
 
 
 def _read(record: Record, link: Ancestor) -> _Bake:

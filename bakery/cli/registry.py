@@ -138,12 +138,16 @@ def diff(
 @command()
 def sbom(image: AnyImage) -> None:
     """Print an image's bill of materials as CycloneDX JSON."""
-    from bakery.audit import containers
+    from bakery.audit import containers, contents
     from bakery.audit.sbom import cyclonedx
+    from bakery.core import progress
 
     this.json = True
-    found = containers.find(image, this.cloud, this.settings())
-    this.show(cyclonedx(containers.manifest_in(found)), "")
+    manifest = containers.manifest_in(containers.find(image, this.cloud, this.settings()))
+    document = cyclonedx(manifest)
+    for warning in filter(None, [contents.partial_warning(manifest), contents.unreadable_warning(manifest)]):
+        progress.warn(warning)
+    this.show(document, "")
 
 
 @command()

@@ -163,7 +163,14 @@ def _findings(manifest: Manifest | ContainerManifest) -> list[tuple[str, str]]:
 def _package_counts(manifest: Manifest | ContainerManifest) -> str:
     conda = sum(len(packages) for packages in manifest.packages.conda.values())
     pip = sum(len(packages) for packages in manifest.packages.pip.values())
-    return f"{len(manifest.packages.system)} system, {conda} conda, {pip} pip"
+    counts = f"{len(manifest.packages.system)} system, {conda} conda, {pip} pip"
+    if manifest.packages.python is None:
+        return f"{counts}; partial: an older bakery left out source packages, and Python's outside conda"
+    python = sum(len(packages) for packages in manifest.packages.python.values())
+    counts += f"; {python} Python in all"
+    if manifest.packages.unreadable:
+        counts += f"; {len(manifest.packages.unreadable)} unreadable, which --json lists"
+    return counts
 
 
 def _times(manifest: Manifest | ContainerManifest) -> str:

@@ -2,13 +2,13 @@
 
 import difflib
 import json
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 from typing import Any, Generic, TypeVar
 
 from bakery.core.files import Json
+from bakery.registry import package_diff
 from bakery.registry.container_manifest import ContainerAncestor, ContainerManifest
 from bakery.registry.diff import SECTIONS, Change, Commits, Diff
 from bakery.registry.manifest import Ancestor, Manifest
@@ -61,14 +61,16 @@ def compare(old: AnyManifest, new: AnyManifest) -> Diff:
     """All that the manifests show. `bake.image_diff` adds the texts of roles and files."""
     # Two AMIs compare what their recipes name, as a rehearsal on the local cloud stands for the real bake.
     only_installed = isinstance(old, ContainerManifest) or isinstance(new, ContainerManifest)
-    before = _facts(old, only_installed)
-    after = _facts(new, only_installed)
+    partial = [manifest.name for manifest in (old, new) if manifest.packages.is_partial]
+    before = _facts(old, only_installed) | package_diff.versions(old.packages, as_partial=bool(partial))
+    after = _facts(new, only_installed) | package_diff.versions(new.packages, as_partial=bool(partial))
     changes = {section: _changes(before[section], after[section]) for section in before}
     changes["recipe"] = _changes_of_recipes(old, new)
     if not any(changes.values()):
         # An input can differ without a key of the recipe, as when the catalog corrects a GPU.
         changes["recipe"] = _changes(_short_digests(old), _short_digests(new))
-    return Diff(old.name, new.name, {section: changes[section] for section in SECTIONS}, Commits(old.git, new.git))
+    sections = {section: changes[section] for section in SECTIONS}
+    return Diff(old.name, new.name, sections, Commits(old.git, new.git), notes=package_diff.notes(partial))
 
 
 def _lineage(manifest: AnyManifest) -> Sequence[AnyLink]:
@@ -85,22 +87,11 @@ def _changes(before: Mapping[str, str], after: Mapping[str, str]) -> list[Change
 
 
 def _facts(manifest: AnyManifest, only_installed: bool) -> dict[str, dict[str, str]]:
-    """What each section but the recipe's compares, as text by name."""
+    """What each section but those of the recipe and the packages compares, as text by name."""
     return {
         "base": _bases(manifest),
         "kernel": {"kernel": manifest.kernel} if manifest.kernel else {},
         "components": _components(manifest, only_installed),
-        "system": _system_packages(manifest),
-        "conda": {
-            _in_environment(package.name, prefix): f"{package.version} {package.build}".strip()
-            for prefix, packages in manifest.packages.conda.items()
-            for package in packages
-        },
-        "pip": {
-            _in_environment(package.name, prefix): package.version
-            for prefix, packages in manifest.packages.pip.items()
-            for package in packages
-        },
     }
 
 
@@ -184,14 +175,3 @@ def _flatten(value: Any, path: str) -> Iterator[tuple[str, str]]:
         yield path, value if isinstance(value, str) else json.dumps(value)
     elif path.startswith(("env.", "vars.")):
         yield path, json.dumps(value)
-
-
-def _system_packages(manifest: AnyManifest) -> dict[str, str]:
-    versions = defaultdict(list)  # several kernels may be installed under one name
-    for package in manifest.packages.system:
-        versions[package.name].append(package.version)
-    return {name: ", ".join(installed) for name, installed in versions.items()}
-
-
-def _in_environment(name: str, prefix: str) -> str:
-    return f"{name} ({prefix.removeprefix('/opt/')})"

@@ -89,6 +89,14 @@ def test_the_sbom_has_the_user_space_half_alone(stack_container):
     assert not {"nvidia-driver", "efa-driver"} & names
 
 
+def test_a_containers_sbom_has_source_packages_and_condas_python_packages(stack_container):
+    described = stack_container.project.json("sbom", stack_container.result["digest"])
+    purls = [part.get("purl", "") for part in described["components"]]
+    assert any(purl.startswith("pkg:deb/debian/libc6@") and purl.endswith("&upstream=glibc") for purl in purls)
+    assert any(purl.startswith("pkg:pypi/conda@") for purl in purls)
+    assert "compositions" not in described
+
+
 def test_the_squashfs_unpacks_to_what_enroot_starts(stack_container, scratch):
     ship(stack_container, "--out", scratch / "base.sqsh")
     root = scratch / "root"

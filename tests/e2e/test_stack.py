@@ -6,10 +6,17 @@ import sys
 
 import pytest
 
-from tests import standins
+from tests import scanners, standins
 from tests.second_run import assert_second_run_changed_nothing, second_run_role
+from tests.standins.advisories import Advisory
 
 RUN_TWICE = ["prepare", "devtools", "aws_ofi_nccl", "nccl_tests"]
+# As a user's own role would make it. The env's pip fills it, which is quicker than giving it one.
+VENV = """set -e
+python=/opt/conda/envs/work/bin/python
+$python -m venv --without-pip /opt/s3tool
+$python -m pip install --quiet --no-compile --target /opt/s3tool/lib/python3.11/site-packages urllib3==1.26.5
+"""
 
 
 @pytest.fixture(scope="module")
@@ -65,7 +72,9 @@ def full(cloud, base):
         },
     }
     cloud.write("recipes/needs.txt", "idna==3.7  # pinned\n")
-    recipe = {"extends": "efa-debian13", "components": components, "roles": [second_run_role(cloud, RUN_TWICE)]}
+    cloud.write("recipes/roles/venv/tasks/main.yml", json.dumps([{"name": "Make it", "ansible.builtin.shell": VENV}]))
+    roles = ["./roles/venv", second_run_role(cloud, RUN_TWICE)]
+    recipe = {"extends": "efa-debian13", "components": components, "roles": roles}
     cloud.write("recipes/efa-debian13.yaml", json.dumps(recipe))
     done = cloud.run("build", "efa-debian13", "--json")
     assert "nccl_tests pinned on first use" in done.stderr
@@ -94,7 +103,45 @@ def test_the_sbom_and_the_diff_cover_what_was_compiled_and_every_kind_of_package
         assert any(purl.startswith(f"pkg:{start}") for purl in purls), start
     changes = cloud.json("diff", base["name"], full["name"])
     added = {change["name"] for part in ("components", "system", "conda", "pip") for change in changes[part]}
-    assert added >= {"nccl_tests", "jq", "python (conda/envs/work)", "six (conda/envs/work)"}
+    assert added >= {"nccl_tests", "jq", "python (conda/envs/work)", "six (conda/envs/work)", "urllib3 (s3tool)"}
+
+
+def test_the_sbom_has_a_venvs_package_an_envs_and_the_source_of_a_system_package(cloud, full):
+    done = cloud.run("sbom", "efa-debian13")
+    parts = {part["bom-ref"]: part for part in json.loads(done.stdout)["components"]}
+    assert {"name": "bakery:prefix", "value": "/opt/s3tool"} in parts["pkg:pypi/urllib3@1.26.5 /opt/s3tool"][
+        "properties"
+    ]
+    assert "pkg:pypi/idna@3.7 /opt/conda/envs/work" in parts
+    [libc] = [part for part in parts.values() if part["name"] == "libc6"]
+    assert libc["purl"].endswith("&upstream=glibc")
+    assert "inventory" not in done.stderr
+
+
+def test_the_inventory_knows_which_python_packages_came_with_conda_or_the_system(cloud, full):
+    python = cloud.json("show", "efa-debian13")["packages"]["python"]
+    in_env = {package["name"]: package for package in python["/opt/conda/envs/work"]}
+    assert in_env["pip"]["conda_package"] == "pip"
+    assert not in_env["idna"].get("conda_package")
+    of_system = {package["name"]: package["system_package"] for package in python["/usr/lib/python3/dist-packages"]}
+    assert of_system["PyYAML"] == "python3-yaml"
+    assert not [place for place in python if place.startswith(("/opt/conda/pkgs", "/var/tmp", "/tmp"))]
+
+
+@pytest.mark.slow
+def test_trivy_finds_each_planted_advisory_in_the_sbom(cloud, full, tmp_path):
+    advisories = [
+        Advisory("CVE-2099-0001", "glibc", "99-1"),
+        Advisory("CVE-2099-0002", "idna", "3.7.1", system="python"),
+        Advisory("CVE-2099-0003", "urllib3", "1.26.6", system="python"),
+        Advisory("CVE-2099-0004", "glibc", "2.0-1"),  # which the image has the fix of
+    ]
+    found = scanners.trivy(tmp_path, cloud.json("sbom", "efa-debian13"), advisories)
+    assert ("CVE-2099-0001", "libc6", "") in found
+    assert [finding for finding in found if finding[0] != "CVE-2099-0001"] == [
+        ("CVE-2099-0002", "idna", "/opt/conda/envs/work"),
+        ("CVE-2099-0003", "urllib3", "/opt/s3tool"),
+    ]
 
 
 def test_an_old_launcher_finds_what_it_expects(cloud, full):

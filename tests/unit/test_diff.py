@@ -30,6 +30,10 @@ def packages(system=(), conda=None, pip=None):
     return {"packages": {"system": listed, "conda": conda or {}, "pip": pip or {}}}
 
 
+def complete(python, conda=None, pip=None):
+    return {"packages": {"system": [], "conda": conda or {}, "pip": pip or {}, "python": python}}
+
+
 def test_two_bakes_of_the_same_things_do_not_differ():
     assert changes(with_hello(), with_hello() | {"reason": "forced", "cost": 1.0}) == {}
 
@@ -147,3 +151,35 @@ def test_no_differences_are_said_in_words(registry, pair, form):
 def test_show_lists_any_component(registry):
     ami_id = registry.add(1, manifest={"components": {"hello": {"version": 1.5}, "motd": {}}})
     assert "components  hello 1.5, motd\n" in registry.run("show", ami_id).out
+
+
+SIX = {"name": "six", "version": "1.16"}
+
+
+def test_python_packages_show_wherever_they_are_and_each_once():
+    python = {
+        "/opt/conda": [SIX, {"name": "idna", "version": "3.7", "conda_package": "idna"}],
+        "/opt/s3tool": [SIX | {"version": "1.17"}, SIX | {"folder": "tool/_vendor"}],
+        "/srv/app": [SIX | {"version": "1.10"}, SIX],
+        "/usr/lib/python3/dist-packages": [SIX | {"system_package": "python3-six"}],
+    }
+    assert changes(complete({"/opt/s3tool": [SIX]}), complete(python, pip={"/opt/conda": [SIX]})) == {
+        "pip": [
+            "+ six (/srv/app) 1.10, 1.16",
+            "+ six (conda) 1.16",
+            "~ six (s3tool) 1.16 -> 1.17",
+            "+ six (s3tool, in tool/_vendor) 1.16",
+        ]
+    }
+
+
+def test_against_a_partial_inventory_only_what_both_can_have_is_compared(registry):
+    zlib = {"name": "zlib", "version": "1.3", "build": "0", "channel": "conda-forge", "subdir": "linux-64"}
+    python = {"/opt/conda": [SIX], "/opt/s3tool": [SIX]}
+    old = registry.add(1, manifest=packages())
+    new = registry.add(2, manifest=complete(python, conda={"/srv/env": [zlib]}, pip={"/opt/conda": [SIX]}))
+    for pair in ((old, new), (new, old)):
+        diff = registry.json("diff", *pair)
+        assert [change["name"] for change in diff["conda"] + diff["pip"]] == ["six (conda)"]
+        assert f"The inventory of web-{version(1)} is partial" in registry.run("diff", *pair).out
+    assert registry.json("diff", new, new)["notes"] == []

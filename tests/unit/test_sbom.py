@@ -118,7 +118,7 @@ def test_a_package_in_two_environments_is_listed_for_each():
     ("keys", "purl"),
     [
         ({"os": "debian13"}, "pkg:deb/debian/openssl@1:3.0.8-1?arch=x86_64&distro=debian-13"),
-        ({"os": "amzn2023"}, "pkg:rpm/amzn/openssl@3.0.8-1?arch=x86_64&distro=amzn-2023&epoch=1"),
+        ({"os": "amzn2023"}, "pkg:rpm/amazon/openssl@3.0.8-1?arch=x86_64&distro=amzn-2023&epoch=1"),
         (
             {"os": "ours", "distribution": {"id": "rocky", "version": "9", "packager": "dnf"}},
             "pkg:rpm/rocky/openssl@3.0.8-1?arch=x86_64&distro=rocky-9&epoch=1",
@@ -129,3 +129,75 @@ def test_a_package_in_two_environments_is_listed_for_each():
 )
 def test_a_system_package_has_the_url_of_its_distribution(keys, purl):
     assert parts(packages=PACKAGES, **keys)["openssl"]["purl"] == purl
+
+
+URLLIB3 = {"name": "urllib3", "version": "1.26.5"}
+LIBC = {"name": "libc6", "version": "1:2.41-12+b1", "arch": "amd64", "source": "glibc", "source_version": "1:2.41-12"}
+COMPLETE = {
+    "system": [LIBC | {"held": True}, {"name": "python3-six", "version": "1.16-4", "arch": "all"}],
+    "conda": {},
+    "pip": {"/opt/conda": [URLLIB3]},
+    "python": {
+        "/opt/conda": [URLLIB3, URLLIB3 | {"folder": "tool/_vendor"}],
+        "/srv/a b\n<é>": [URLLIB3, URLLIB3],
+        "/srv/a b\n<é> ": [URLLIB3],
+        "/usr/lib/python3/dist-packages": [{"name": "six", "version": "1.16", "system_package": "python3-six"}],
+    },
+}
+
+
+def printed(registry, caplog, packages):
+    """The valid document that the command prints, and its warnings."""
+    done = registry.run("sbom", registry.add(1, manifest={"packages": packages}))
+    assert JsonStrictValidator(SchemaVersion.V1_6).validate_str(done.out) is None
+    return json.loads(done.out), caplog.text
+
+
+def test_a_python_package_is_listed_once_for_each_place(registry, caplog):
+    document, warnings = printed(registry, caplog, COMPLETE)
+    found = [part for part in document["components"] if part.get("purl") == "pkg:pypi/urllib3@1.26.5"]
+    places = sorted(properties(part)["bakery:prefix"] for part in found)
+    assert places == ["/opt/conda", "/opt/conda", "/srv/a b\n<é>", "/srv/a b\n<é> "]
+    assert len({part["bom-ref"] for part in found}) == 4
+    assert sbom(packages=COMPLETE) == sbom(packages=COMPLETE)
+    assert "compositions" not in document
+    assert "inventory" not in warnings
+
+
+def test_a_distributions_python_package_is_named_by_its_system_package_alone():
+    found = parts(packages=COMPLETE)
+    assert "six" not in found
+    assert properties(found["python3-six"]) == {"bakery:python": "six 1.16"}
+
+
+@pytest.mark.parametrize(
+    ("system", "upstream"), [("debian13", "glibc%401:2.41-12"), ("amzn2023", "glibc-2.41-12.src.rpm")]
+)
+def test_a_system_package_has_its_source_in_the_forms_of_both_scanners(system, upstream):
+    libc = parts(packages=COMPLETE, os=system)["libc6"]
+    assert libc["purl"].endswith(f"&upstream={upstream}")
+    assert properties(libc) == {
+        "aquasecurity:trivy:SrcName": "glibc",
+        "aquasecurity:trivy:SrcEpoch": "1",
+        "aquasecurity:trivy:SrcVersion": "2.41",
+        "aquasecurity:trivy:SrcRelease": "12",
+        "bakery:held": "true",
+    }
+
+
+def test_an_older_images_is_said_to_be_partial(registry, caplog):
+    document, warnings = printed(registry, caplog, PACKAGES)
+    image = document["metadata"]["component"]
+    assert document["compositions"] == [{"aggregate": "incomplete", "assemblies": [image["bom-ref"]]}]
+    assert properties(image)["bakery:inventory"] == "partial"
+    assert "is partial" in warnings
+
+
+def test_what_the_bake_could_not_read_is_named(registry, caplog):
+    unreadable = {f"/srv/\x1b{number}.egg": "It is damaged" for number in range(5)}
+    document, warnings = printed(registry, caplog, COMPLETE | {"unreadable": unreadable})
+    assert document["compositions"][0]["aggregate"] == "incomplete"
+    assert {"name": "bakery:unreadable", "value": "/srv/\x1b4.egg"} in document["metadata"]["component"]["properties"]
+    assert "0.egg (It is damaged)" in warnings
+    assert "2 more" in warnings
+    assert "\x1b0" not in warnings

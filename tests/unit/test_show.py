@@ -73,3 +73,14 @@ def test_a_gap_in_the_versions_is_explained_and_has_its_log(registry):
     assert f"`bakery show web-{version(1)} --log`" in error
     assert registry.run("show", f"web-{version(1)}", "--log").out == "The task failed.\n"
     assert "There is no web:" in registry.run("show", f"web:{version(3)}", code=1).err
+
+
+def test_show_says_that_an_older_images_inventory_is_partial(registry, ids):
+    assert rows_of(registry, FIRST)["packages"].startswith("1 system, 0 conda, 0 pip; partial: an older bakery")
+
+
+def test_show_counts_pythons_packages_and_what_was_unreadable(registry):
+    python = {"/opt/s3tool": [{"name": "six", "version": "1.16"}]}
+    packages = {"system": [], "conda": {}, "pip": {}, "python": python, "unreadable": {"/srv/a.egg": "It is damaged"}}
+    registry.add(1, manifest={"packages": packages})
+    assert rows_of(registry, FIRST)["packages"].endswith("0 pip; 1 Python in all; 1 unreadable, which --json lists")
