@@ -4,7 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import baking, commands, containers, resuming
+from benchmarks import baking, commands, containers, finding, resuming
 from benchmarks.bench import Project
 
 PARTS = {
@@ -15,6 +15,7 @@ PARTS = {
     "container": containers.rows,
     "resume": resuming.rows,
     "scale": commands.scale,
+    "find": finding.rows,
 }
 
 with tempfile.TemporaryDirectory(prefix="bakery-bench-") as folder:

@@ -54,7 +54,7 @@ def cluster(project: Project) -> Iterator[Row]:
         project.bakery("cluster", "down", name, "--yes")
 
 
-def _measured(project: Project, *arguments: str) -> tuple[float, int]:
+def measured(project: Project, *arguments: str) -> tuple[float, int]:
     """Seconds, and peak megabytes."""
     peak: list[int] = []
 
@@ -79,7 +79,7 @@ def _crowd(project: Project, recipe: str, count: int) -> dict[str, tuple[float, 
     project.bakery("prune", recipe, "--keep", str(count))  # the server loads its services
     prune = ("prune", recipe, "--keep", "10")
     commands = {"`images`": ("images", recipe), "`prune`, listing": prune, "`prune --yes`": (*prune, "--yes")}
-    return {name: _measured(project, *command) for name, command in commands.items()}
+    return {name: measured(project, *command) for name, command in commands.items()}
 
 
 def scale(project: Project) -> Iterator[Row]:
