@@ -19,19 +19,28 @@ _COULD_NOT_BE_TESTED = 3
 def find(
     package: Annotated[
         list[str],
-        typer.Argument(metavar="PACKAGE", help="A name such as openssl or 'libssl*', with any range: 'urllib3<2'."),
+        typer.Argument(
+            metavar="PACKAGE",
+            help="A name with any range, such as openssl, 'libssl*' or 'urllib3<2'; or a CVE, GHSA or ALAS id.",
+        ),
     ],
     recipe: Annotated[str | None, typer.Option(metavar="NAME", help="Only this recipe's images.")] = None,
 ) -> None:
-    """List the images that have a package, with their channels and instances.
+    """List the images that have a package or a vulnerability, with their channels and instances.
 
-    Boots nothing. Exits 3 if something could not be read, so that the list may lack an image.
+    Boots nothing. Exits 3 if the list may lack an image, or if an id needs a fresh database and there is none.
     """
-    from bakery.audit.search import census, packages
+    from bakery.audit.search import advisory_ids, census, packages
 
-    query = packages.parse(package)
-    counted = census.take(this.cloud(), recipe)
-    answer = packages.search(counted, query)
+    if advisory_id := advisory_ids.parse(package):
+        from bakery.audit.search import advisories
+
+        counted = census.take(this.cloud(), recipe)
+        answer = advisories.search(counted, advisory_id, this.settings())
+    else:
+        query = packages.parse(package)
+        counted = census.take(this.cloud(), recipe)
+        answer = packages.search(counted, query)
     if this.json:
         this.show([hit.summary(counted) for hit in answer.hits], "")
     else:
@@ -51,11 +60,14 @@ def _warnings(census: "Census", answer: "Answer") -> list[str]:
             f"The inventory of {some_of(partial)} is partial: an older bakery left out the names of source packages, "
             "and Python packages outside conda's environments."
         )
-    if not all(hit.compared for hit in answer.hits):
-        warnings.append("Some versions cannot be compared with the range. They are listed, and marked as such.")
+    if unreadable := [image.name for image in census.searched if image.has_unreadable_files]:
+        warnings.append(
+            f"The inventory of {some_of(unreadable)} may lack packages, since the bake could not read some files. "
+            f"`bakery show {unreadable[0]} --json` lists them."
+        )
     if not census.images and not census.gaps:
         warnings.append(f"There is no image to search in {census.regions[0]}.")
-    return warnings + census.gaps.messages()
+    return [*warnings, *map(printable, answer.warnings), *census.gaps.messages()]
 
 
 def _text(census: "Census", answer: "Answer") -> str:
@@ -63,6 +75,8 @@ def _text(census: "Census", answer: "Answer") -> str:
     if not answer.hits:
         return closing
     headings = ["recipe", "version", "channels", "instances", "package", "installed", "where"]
+    if answer.hits[0].finding:
+        headings += ["id", "severity", "fixed in"]
     return f"{table(headings, (_row(census, hit) for hit in answer.hits))}\n\n{closing}"
 
 
@@ -72,8 +86,8 @@ def _conclusion(census: "Census", answer: "Answer") -> str:
     searched = f"{total} image{'' if total == 1 else 's'} searched in {', '.join(census.regions)}"
     sentence = f"Found in {found} of {searched}." if found else f"Not found in the {searched}."
     if census.gaps:
-        return f"{sentence} This answer is incomplete: not everything could be read."
-    if partial := sum(image.is_partial for image in census.searched):
+        return f"{sentence} This answer is incomplete: see the warnings."
+    if partial := sum(image.is_partial or image.has_unreadable_files for image in census.searched):
         return f"{sentence} It may be missing from the partial inventory of {partial} of them."
     return sentence
 
@@ -91,7 +105,11 @@ def _row(census: "Census", hit: "Hit") -> list[object]:
     elif item.source and item.source != item.name:
         package += f" (source {item.source})"
     installed = item.version if hit.compared else f"{item.version or 'unknown'} (cannot be compared)"
-    return [image.recipe, version, ",".join(channels), _instances(census, hit), package, installed, item.where]
+    where = f"{item.where} ({item.folder})" if item.folder else item.where
+    row: list[object] = [image.recipe, version, ",".join(channels), _instances(census, hit), package, installed, where]
+    if hit.finding:
+        row += [hit.finding.id, hit.finding.severity, hit.finding.fixed_in]
+    return row
 
 
 def _instances(census: "Census", hit: "Hit") -> str:

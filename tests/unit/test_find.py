@@ -114,11 +114,11 @@ def test_downloads_and_components_are_found_unless_the_bake_left_them_out(regist
     assert places(registry, "gdrcopy") == []
 
 
-@pytest.mark.parametrize(("os", "found"), [("al2023", 1), ("debian13", 0)])
-def test_system_packages_are_compared_by_the_rules_of_the_images_own_system(registry, os, found):
+@pytest.mark.parametrize(("os", "compared"), [("amzn2023", [True]), ("debian13", []), ("not-in-the-catalog", [False])])
+def test_system_packages_are_compared_by_the_rules_of_the_images_own_system(registry, os, compared):
     # For rpm a number is after a letter. For dpkg, the end of a part is before one.
     registry.add(1, manifest={"os": os, "packages": {"system": [system("a", "1.a-1")], "conda": {}, "pip": {}}})
-    assert len(places(registry, "a<1.1")) == found
+    assert [row["compared"] for row in registry.json("find", "a<1.1")] == compared
 
 
 def test_a_version_that_cannot_be_compared_is_listed_and_marked(registry, caplog):
@@ -257,6 +257,22 @@ def test_partial_inventories_get_one_warning_and_qualify_the_answer(registry, we
     [warning] = caplog.messages
     assert f"web-{version(2)}, web-{version(3)} is partial" in warning
     assert [row["partial"] for row in registry.json("find", "apt")] == [True, True]
+
+
+def test_files_that_a_bake_could_not_read_qualify_the_answer(registry, caplog):
+    manifest = holding()
+    manifest["packages"]["unreadable"] = {f"{VENV}/log4j.dist-info": "it has no METADATA"}
+    registry.add(1, manifest=manifest)
+    assert "partial inventory of 1 of them" in registry.run("find", "log4j").out
+    assert f"web-{version(1)} may lack packages" in caplog.text
+
+
+def test_a_copy_inside_another_package_has_a_row_with_its_folder(registry):
+    manifest = holding()
+    manifest["packages"]["python"][VENV].append(python("urllib3", "1.26.18", folder="ray/_vendor"))
+    registry.add(1, manifest=manifest)
+    assert [row["folder"] for row in registry.json("find", "urllib3<2")] == [None, "ray/_vendor"]
+    assert f"{VENV} (ray/_vendor)" in registry.run("find", "urllib3<2").out
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """What on an image no scanner covers. A scan names these, so that its silence is not taken for safety."""
 
 from fnmatch import fnmatchcase
+from functools import cache
 
 from bakery.audit import contents
 from bakery.audit.contents import Item
@@ -47,6 +48,7 @@ def _why_not_covered(item: Item, manifest: AnyManifest) -> str | None:
     return None
 
 
+@cache  # `find` asks about the same packages for each of hundreds of images
 def _is_a_vendors(item: Item) -> bool:
     if item.source and item.source.startswith(_DISTRIBUTIONS_DRIVER):
         return False

@@ -46,7 +46,15 @@ class Grype:
         """Whether the database has this release of a distribution. A scan of any other finds nothing, silently."""
         # A search needs a package, and any will do.
         done = self._run(["db", "search", "--distro", f"{name}:{version}", "--pkg", "bakery"])
-        return "OS not present" not in done.stderr
+        return done.returncode == 0
+
+    def search(self, advisory_ids: list[str]) -> list[Json]:
+        """The database's entries with these ids, each with the packages that it affects."""
+        wanted = [f"--vuln={advisory_id}" for advisory_id in advisory_ids]
+        done = self._run(["db", "search", *wanted, "--limit", "0", "--output", "json"])
+        if done.returncode:
+            raise CannotScan(f"grype exited {done.returncode}, so nothing was scanned.", details=_said(done.stderr))
+        return list(json.loads(done.stdout))
 
     def _require_database(self, log: str) -> None:
         """Raise if the database is missing, stale or damaged."""

@@ -39,7 +39,9 @@ class CountedImage:
     amis: list[Image] = field(default_factory=list)  # none if it has been removed
     channels: set[str] = field(default_factory=set)
     instances: list[Instance] = field(default_factory=list)
-    is_partial: bool = False  # known once its manifest has been read
+    # These two are known once its manifest has been read.
+    is_partial: bool = False
+    has_unreadable_files: bool = False  # which its bake could not list
 
     @property
     def name(self) -> str:
@@ -65,7 +67,7 @@ class CountedImage:
             "home": self.record.cloud.region,
             "amis": {ami.region: ami.ami_id for ami in self.amis},
             "instances": [{"id": each.id, "region": each.region, "state": each.state} for each in self.instances],
-            "partial": self.is_partial,
+            "partial": self.is_partial or self.has_unreadable_files,
         }
 
 
@@ -97,6 +99,7 @@ class Census:
                     self.gaps.add("Not searched: {}.", image.name, error)
                     continue
                 image.is_partial = manifest.packages.is_partial
+                image.has_unreadable_files = bool(manifest.packages.unreadable)
                 self.searched.append(image)
                 yield image, manifest
 

@@ -1,10 +1,11 @@
 """One row of a search's answer."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from bakery.audit.contents import Item
 from bakery.audit.search.census import Census, CountedImage
 from bakery.core.files import Json
+from bakery.registry.scans import Finding
 
 
 @dataclass(frozen=True)
@@ -14,26 +15,29 @@ class Hit:
     image: CountedImage
     item: Item
     compared: bool = True  # False if its version could not be held against the range
-    advisory: Json = field(default_factory=dict)  # `id`, `severity` and `fixed_in`, in a search for one
+    finding: Finding | None = None  # in a search for an advisory
 
     def summary(self, census: Census) -> Json:
         item = self.item
         running: bool | None = self.image.count("running") > 0
         if not running and not census.knows_instances:
             running = None
-        return {
+        row = {
             **self.image.summary(),
             "running": running,
             "package": item.name,
             "installed": item.version,
             "where": item.where,
+            "folder": item.folder,
             "kind": item.kind,
             "source": item.source,
             "source_version": item.source_version,
             "part_of": item.system_package or item.conda_package,
             "compared": self.compared,
-            **self.advisory,
         }
+        if self.finding:
+            row |= self.finding.model_dump(include={"id", "aliases", "severity", "fixed_in"})
+        return row
 
 
 @dataclass(frozen=True)
@@ -42,3 +46,4 @@ class Answer:
 
     hits: list[Hit]
     remarks: list[str]
+    warnings: list[str]

@@ -57,7 +57,10 @@ def search(census: Census, query: Query) -> Answer:
     hits = []
     for image, manifest in census.manifests():
         hits += [Hit(image, item, compared) for item, compared in matcher.matches(manifest).items()]
-    return Answer(hits, [] if hits else matcher.hints())
+    warnings = []
+    if not all(hit.compared for hit in hits):
+        warnings.append("Some versions cannot be compared with the range. They are listed, and marked as such.")
+    return Answer(hits, [] if hits else matcher.hints(), warnings)
 
 
 def _system_scheme(manifest: Manifest) -> Scheme:
@@ -85,7 +88,10 @@ class _Matcher:
                 found[item] = in_range is True
         # What conda installed is also among Python's packages, and needs no second row.
         from_conda = {(item.name, item.version, item.where) for item in found if item.kind == "conda"}
-        return {item: found[item] for item in found if (item.conda_package, item.version, item.where) not in from_conda}
+        for item in list(found):
+            if not item.folder and (item.conda_package, item.version, item.where) in from_conda:
+                del found[item]
+        return found
 
     def _judge(self, item: Item, scheme: Scheme) -> bool | None:
         if self._is_named(item.name, item.kind == "system"):
