@@ -20,7 +20,7 @@ def scan(
     against: Annotated[
         str | None, typer.Option(metavar="IMAGE", help="Show only what that image, or `stable`, does not have.")
     ] = None,
-    form: Annotated[Literal["text", "json", "sarif"], typer.Option("--format", help="How.")] = "text",
+    form: Annotated[Literal["text", "json", "sarif"], typer.Option("--format", help="The output's format.")] = "text",
     fail_on: Annotated[
         Literal["critical", "high", "medium", "low", "negligible"] | None,
         typer.Option(case_sensitive=False, help="Exit 1 if it shows a fixable finding of this severity or worse."),
@@ -40,6 +40,7 @@ def scan(
         failing = [finding for finding in result.findings if finding.fixed_in and finding.reaches(fail_on)]
         if failing:
             raise BakeryError(printable(f"These reach --fail-on {fail_on}: {scans.listed(failing)}."))
+        result.scan.require_the_system()
 
 
 def _text(result: "ScanResult") -> str:
@@ -49,7 +50,7 @@ def _text(result: "ScanResult") -> str:
     parts = []
     if result.findings:
         rows = [
-            [each.severity, each.id, each.package, each.installed, each.fixed_in, each.where, " ".join(each.aliases)]
+            [each.severity, each.id, each.package, each.installed, each.fixed_in, each.place, " ".join(each.aliases)]
             for each in result.findings
         ]
         parts.append(table(("severity", "id", "package", "installed", "fixed in", "where", "also"), rows))

@@ -7,6 +7,7 @@ _BASE = "The image to bake on goes under `base`, as `ami`, as `ssm`, or as `name
 _PACKAGES = "The system's packages go under `components: {devtools: {packages: [NAME]}}`."
 _PYTHON = "Python packages go into an env of the component `conda`: see `bakery docs python`."
 _UPGRADE = "The distribution's updates go under `upgrade`, as `security` or `all`: see `bakery docs upgrades`."
+_SCAN = "What is to block `stable` goes under `scan`, as `fail_on` and `waive`: see `bakery docs scanning`."
 _SETTING = "What belongs to the account, and not to the image, goes into bakery.toml: see `bakery docs settings`."
 _RUN = "A script's text goes under `run`, as one text. Write `run: |` for several lines."
 _USER = "Say who runs it with `user: root`, which is the default, or `user: login`."
@@ -21,6 +22,7 @@ OF_A_RECIPE = {
     **dict.fromkeys(("source_ami", "source_ami_filter"), _BASE),
     **dict.fromkeys(("packages", "apt", "dnf", "yum"), _PACKAGES),
     **dict.fromkeys(("update", "updates", "patch", "package_upgrade", "repo_upgrade"), _UPGRADE),
+    **dict.fromkeys(("fail_on", "waivers", "vulnerabilities"), _SCAN),
     **dict.fromkeys(("pip", "conda", "python", "requirements", "dependencies"), _PYTHON),
     **dict.fromkeys(("region", "profile", "subnet", "subnet_id", "ami_regions", "kms_key_id"), _SETTING),
     **dict.fromkeys(("name", "ami_name"), "A recipe is named by its file, and its images by the recipe and a version."),

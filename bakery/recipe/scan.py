@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from datetime import date
 from typing import Annotated, Any, ClassVar, Literal, get_args
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from bakery.catalog.formats import AnyCase
 from bakery.core.validation import Model, matching
@@ -12,6 +12,8 @@ from bakery.core.validation import Model, matching
 Severity = Literal["critical", "high", "medium", "low", "negligible"]
 # Worst first. An advisory that nobody has rated yet is `unknown`, which no threshold reaches.
 SEVERITIES = (*get_args(Severity), "unknown")
+# Amazon's have a topic after the release, as in ALAS2KERNEL-5.10-2024-055.
+AdvisoryId = Annotated[str, matching(r"[A-Za-z][A-Za-z0-9]*-[\w:.-]+", "one advisory's id, such as CVE-2024-3094")]
 
 
 def _day(written: Any) -> date:
@@ -36,12 +38,17 @@ class Waiver(Model):
         **dict.fromkeys(("expires", "expiry", "expired_at", "end", "date"), "The last day goes in `until`."),
     }
 
-    id: Annotated[str, matching(r"[A-Za-z]+\d*-[\w:.-]+", "one advisory's id, such as CVE-2024-3094")] = Field(
-        description="The finding's id, or one of its aliases."
-    )
+    id: AdvisoryId = Field(description="The finding's id, or one of its aliases.")
     reason: Annotated[str, AfterValidator(_require_words)] = Field(description="Why it is acceptable. It is recorded.")
     until: Annotated[date, BeforeValidator(_day)] = Field(description="The last day on which it holds, in UTC.")
     package: str | None = Field(None, description="Only in this package or source package. Default: in any.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _more_than_an_id(cls, written: Any) -> Any:
+        if isinstance(written, str):
+            raise ValueError("a waiver has three keys: write `- {id: ID, reason: WHY, until: YYYY-MM-DD}`.")
+        return written
 
 
 class ScanRule(Model):
@@ -56,3 +63,10 @@ class ScanRule(Model):
         None, description="New, fixable findings of this severity or worse block `stable`. Default: none blocks."
     )
     waive: tuple[Waiver, ...] = Field((), description="The findings that do not block.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _more_than_a_word(cls, written: Any) -> Any:
+        if isinstance(written, str | bool):
+            raise ValueError("write `scan: {fail_on: high}` to block findings, or `scan: {}` only to list them.")
+        return written

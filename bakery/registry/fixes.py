@@ -27,14 +27,24 @@ def within_reach(manifest: Manifest, scan: Scan) -> list[Finding]:
 
 def untried(record: Record, manifest: Manifest, scan: Scan) -> list[Finding]:
     """Those that have appeared since the bake. Another bake would miss the rest again, and every night pay a gate."""
-    missed = record.load(_key(manifest), MissedFixes)
-    tried = set(missed.fixes) if missed else set()
-    return [finding for finding in within_reach(manifest, scan) if _line(finding) not in tried]
+    missed = _read(record, manifest)
+    return [finding for finding in within_reach(manifest, scan) if _line(finding) not in missed]
+
+
+def tried_in_vain(record: Record, manifest: Manifest, scan: Scan) -> list[Finding]:
+    """Those that the database knew at the bake, which went without them."""
+    missed = _read(record, manifest)
+    return [finding for finding in within_reach(manifest, scan) if _line(finding) in missed]
 
 
 def note_missed(record: Record, manifest: Manifest, missed: list[Finding]) -> None:
     """Record what an image lacks although it has only just been upgraded."""
     record.write(_key(manifest), MissedFixes(fixes=sorted(map(_line, missed))).plain())
+
+
+def _read(record: Record, manifest: Manifest) -> set[str]:
+    missed = record.load(_key(manifest), MissedFixes)
+    return set(missed.fixes) if missed else set()
 
 
 def _line(finding: Finding) -> str:

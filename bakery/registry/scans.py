@@ -1,14 +1,19 @@
 """Scans: the known vulnerabilities of an image, by the database of one day. The record keeps the newest."""
 
-from collections import Counter
-from collections.abc import Collection, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
 
+from packaging.utils import canonicalize_name
 from pydantic import Field
 
+from bakery.core.errors import CannotScan
 from bakery.recipe.scan import SEVERITIES
 from bakery.registry.document import Document, Instant
 from bakery.registry.manifest import Packages
 from bakery.registry.record import Record, folder
+
+ALL_PACKAGES = "*"
 
 
 class Finding(Document):
@@ -23,7 +28,18 @@ class Finding(Document):
     installed: str = Field(description="Its version.")
     fixed_in: str | None = Field(description="The version that fixes it, or null if there is none.")
     where: str = Field(description="`system`, or the path of the environment.")
+    folder: str | None = Field(None, description="For a copy inside another package, its folder in site-packages.")
     url: str | None = Field(description="The advisory's page.")
+
+    @property
+    def place(self) -> str:
+        """Where it is, for a reader, who would otherwise upgrade the package and leave the copy."""
+        return f"{self.where} ({self.folder})" if self.folder else self.where
+
+    @property
+    def package_names(self) -> set[str]:
+        """The normalised names of its package and of that one's source."""
+        return {canonicalize_name(name) for name in (self.package, self.source) if name}
 
     @property
     def rank(self) -> int:
@@ -39,7 +55,7 @@ class Finding(Document):
         return advisory.lower() in (name.lower() for name in (self.id, *self.aliases))
 
     def in_words(self) -> str:
-        place = "" if self.kind == "system" else f" in {self.where}"
+        place = "" if self.kind == "system" else f" in {self.place}"
         fix = f"fixed in {self.fixed_in}" if self.fixed_in else "with no fix"
         return f"{self.id} ({self.severity}) in {self.package} {self.installed}{place}, {fix}"
 
@@ -47,7 +63,7 @@ class Finding(Document):
 class Unscanned(Document):
     """Something on the image of which the scan says nothing."""
 
-    kind: str = Field(description="`system`, `conda`, `download` or `component`.")
+    kind: str = Field(description="`system`, `conda`, `python`, `download`, `component` or `unmanaged`.")
     package: str = Field(description="Its name, or `*` for all system packages.")
     installed: str | None = Field(description="Its version, if it has one.")
     where: str = Field(description="`system`, the path of the environment, or `component NAME`.")
@@ -69,6 +85,17 @@ class Scan(Document):
     @property
     def fixable(self) -> list[Finding]:
         return [finding for finding in self.findings if finding.fixed_in]
+
+    @property
+    def lacks_the_system(self) -> bool:
+        """Whether the database does not have the image's distribution, so that no system package was scanned."""
+        return any(each.package == ALL_PACKAGES for each in self.unscanned)
+
+    def require_the_system(self) -> None:
+        """Raise unless the system packages were scanned. A threshold that most of an image escapes must not pass it."""
+        if self.lacks_the_system:
+            cause = f"The database has no advisories for the distribution of {self.image}, so it cannot pass a scan."
+            raise CannotScan(cause, "Use a database that has them, or do without the threshold.")
 
     def in_words(self) -> str:
         """The counts in a phrase. It never says that an image is clean."""
@@ -102,16 +129,44 @@ def listed(findings: Sequence[Finding], most: int = 5) -> str:
     return "; ".join(phrases)
 
 
+@dataclass(frozen=True)
+class FindingGroup:
+    """An advisory's findings in the packages that one source package has given, such as a kernel's half a dozen."""
+
+    findings: list[Finding]
+
+    @property
+    def first(self) -> Finding:
+        return self.findings[0]
+
+    @property
+    def packages_in_words(self) -> str:
+        others = len(self.findings) - 1
+        return f"{self.first.package} and {others} more" if others else self.first.package
+
+
+def grouped(findings: Iterable[Finding]) -> list[FindingGroup]:
+    """One group for each advisory, source package and place, in the order of the findings."""
+    groups = defaultdict(list)
+    for finding in findings:
+        groups[finding.id, finding.source or finding.package, finding.place].append(finding)
+    return [FindingGroup(members) for members in groups.values()]
+
+
 def unscanned_in_words(unscanned: Sequence[Unscanned]) -> str:
     """Each download and component by its name, and the packages by their number."""
     phrases = [each.package for each in unscanned if each.kind in ("download", "component")]
     system = [each for each in unscanned if each.kind == "system"]
-    if any(each.package == "*" for each in system):
+    if any(each.package == ALL_PACKAGES for each in system):
         phrases.append("all system packages")
     elif system:
-        phrases.append(f"{len(system)} of the system packages")
+        phrases.append(f"{len(system)} of the system packages (NVIDIA's or EFA's)")
     if conda := sum(each.kind == "conda" for each in unscanned):
         phrases.append(f"{conda} of the conda packages")
+    if python := sum(each.kind == "python" for each in unscanned):
+        phrases.append(f"{python} of the Python packages")
+    if origins := dict.fromkeys(each.package for each in unscanned if each.kind == "unmanaged"):
+        phrases.append(f"what came without a package manager from {' or '.join(origins)}")
     return ", ".join(dict.fromkeys(phrases))
 
 
@@ -137,7 +192,7 @@ def partial_baseline_warning(baseline: Scan) -> str:
 
 
 def _keys(finding: Finding) -> set[tuple[str, str, str]]:
-    return {(finding.id, finding.kind, name.lower()) for name in (finding.package, finding.source) if name}
+    return {(finding.id, finding.kind, name) for name in finding.package_names}
 
 
 def key(recipe: str, version: str) -> str:

@@ -1,17 +1,20 @@
 """Screening an image for `stable`: finding its recipe's `scan`, from whatever folder, and scanning it and `stable`."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 from pydantic import ValidationError
 
 from bakery.core import times
 from bakery.core.errors import BakeryError
+from bakery.core.files import Json
 from bakery.recipe.model import Recipe
 from bakery.recipe.scan import ScanRule
-from bakery.registry import gates, scans, screenings
+from bakery.registry import channels, gates, ledger, scans, screenings
 from bakery.registry.images import Image
 from bakery.registry.manifest import Manifest
+from bakery.registry.pointers import LATEST, STABLE
 from bakery.registry.record import Record
 from bakery.registry.scans import Scan
 from bakery.registry.screenings import Screening
@@ -25,19 +28,36 @@ def rule_of(record: Record, image: Image, recipe: Recipe | None) -> ScanRule | N
     """The recipe's `scan` as it is now, since it is no part of an image. Without the recipe, its last known one."""
     if recipe:
         return recipe.written.scan
-    if last := screenings.read(record, image.recipe, image.version):
-        stored = last.rule
-    else:
-        baked = record.manifest(image.recipe, gates.baked_from_plain_recipe(record, image)).resolved_recipe
-        if baked.scan is None:
-            return None
-        stored = baked.scan
+    stored = _last_known_rule(record, image)
+    if stored is None:
+        return None
     try:
         return ScanRule.model_validate(stored)
     except ValidationError:
         cause = f"The stored `scan` of {image.name} is damaged, or a newer release's."
         remedy = f"Run this in the project that has the recipe {image.recipe}, or upgrade bakery."
         raise BakeryError(cause, remedy) from None
+
+
+def _last_known_rule(record: Record, image: Image) -> Json | None:
+    """The newest `scan` that the record has, from the image's bake on.
+
+    Adding or tightening one bakes nothing. So it may show only in what `latest` and `stable` have met with since.
+    """
+    baked = record.manifest(image.recipe, gates.baked_from_plain_recipe(record, image))
+    known = [(baked.created, baked.resolved_recipe.scan)]
+    current = ledger.read(record, image.recipe)
+    latest = channels.version_of(current, LATEST)
+    if latest and latest != baked.version:
+        with suppress(BakeryError):  # another image's damaged manifest must not hold this one back
+            newest = record.manifest(image.recipe, latest)
+            if newest.resolved_recipe.scan is not None:
+                known.append((newest.created, newest.resolved_recipe.scan))
+    for version in dict.fromkeys([channels.version_of(current, STABLE), latest, image.version]):
+        if version and (screening := screenings.read(record, image.recipe, version)):
+            known.append((screening.when, screening.rule))
+    _, rule = sorted(known, key=lambda entry: times.parse_instant(entry[0]))[-1]
+    return rule
 
 
 def with_rule(candidate: Candidate, rule: ScanRule | None, stable: str | None) -> Candidate:
@@ -53,6 +73,7 @@ def screened(
     if rule is None or not candidate.needs_screening:
         return candidate
     own = scan(record, record.manifest(candidate.recipe, candidate.version))
+    own.require_the_system()
     warnings = list(own.warnings)
     new = own.findings
     if stable:

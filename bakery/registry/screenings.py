@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from datetime import date
 
+from packaging.utils import canonicalize_name
 from pydantic import Field
 
 from bakery.core.files import Json
@@ -43,7 +44,7 @@ class Screening(Document):
 
 
 def objections(rule: ScanRule, findings: Iterable[Finding], today: date) -> list[Objection]:
-    """Those of the new findings that the rule objects to, each with the waiver of its that lasts longest."""
+    """Those of the new findings that the rule objects to, each with its longest-lasting waiver."""
     found = []
     for finding in findings:
         if not (rule.fail_on and finding.fixed_in and finding.reaches(rule.fail_on)):
@@ -62,12 +63,11 @@ def objections(rule: ScanRule, findings: Iterable[Finding], today: date) -> list
 
 def _longest_waiver(waivers: Sequence[Waiver], finding: Finding) -> Waiver | None:
     """An advisory about several CVEs is waived by its own id. By one of theirs it would let the others pass too."""
-    names = {name.lower() for name in (finding.package, finding.source) if name}
     several_cves = sum(alias.upper().startswith("CVE-") for alias in finding.aliases) > 1
     own = []
     for waiver in waivers:
         is_named = waiver.id.lower() == finding.id.lower() if several_cves else finding.goes_by(waiver.id)
-        if is_named and (waiver.package is None or waiver.package.lower() in names):
+        if is_named and (waiver.package is None or canonicalize_name(waiver.package) in finding.package_names):
             own.append(waiver)
     return max(own, key=lambda waiver: waiver.until, default=None)
 

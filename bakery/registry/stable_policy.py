@@ -154,9 +154,10 @@ def decide_scan(candidate: Candidate) -> Decision:
     cause = f"{candidate.name} is blocked by its scan, which shows {which}: {scans.listed(screening.blocking)}."
     for advisory, day in {each.id: each.waived_until for each in screening.blocking if each.waived_until}.items():
         cause += f" The waiver of {advisory} expired after {day}."
+    against = f" --against {STABLE}" if screening.against else ""
     remedy = (
         "Bake again with the fixes, or add each to `scan.waive` in the recipe, with an id, a reason and `until`. "
-        "See `bakery docs scanning`."
+        f"See `bakery scan {candidate.recipe}:{candidate.version}{against}` and `bakery docs scanning`."
     )
     return Decision("refuse", cause=cause, remedy=remedy)
 

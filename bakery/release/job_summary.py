@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from bakery.core import times, units
+from bakery.registry import scans
 from bakery.registry.bake_reasons import in_hindsight
 from bakery.registry.diff import markdown_row, markdown_text
 from bakery.release.nightly import RecipeNight
@@ -97,12 +98,14 @@ def _fixable_findings(night: RecipeNight) -> list[str]:
     lines = []
     by_image = {scan.image: scan for scan in (night.scans.image, night.scans.stable) if scan}
     for name, scan in by_image.items():
-        if not scan.fixable:
+        groups = scans.grouped(scan.fixable)
+        if not groups:
             continue
         lines += ["", markdown_row(f"Fixable in {name}", "Severity", "Package", "Installed", "Fixed in", "Where")]
         lines.append("| --- | --- | --- | --- | --- | --- |")
-        for each in scan.fixable[:_MOST_FINDINGS]:
-            lines.append(markdown_row(each.id, each.severity, each.package, each.installed, each.fixed_in, each.where))
-        if len(scan.fixable) > _MOST_FINDINGS:
-            lines += ["", f"`bakery scan {name}` lists the other {len(scan.fixable) - _MOST_FINDINGS}."]
+        for group in groups[:_MOST_FINDINGS]:
+            first, packages = group.first, group.packages_in_words
+            lines.append(markdown_row(first.id, first.severity, packages, first.installed, first.fixed_in, first.place))
+        if len(groups) > _MOST_FINDINGS:
+            lines += ["", f"`bakery scan {name}` lists the other {len(groups) - _MOST_FINDINGS}."]
     return lines

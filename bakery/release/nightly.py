@@ -215,10 +215,11 @@ def _with_new_fixes(
         with night.attempting("build with fixes"):
             image = _build(cloud, recipe, night, nightly_scans.reason_to_bake(fixes))
             night.scans.rebaked_for = fixes
-    if not image.reused:
-        with night.scanning(is_asked_for=True):
-            if warning := nightly_scans.note_missed_fixes(record, scanner, recipe, image.version):
-                night.warn(warning)
+    with night.scanning(is_asked_for=True):
+        if not image.reused:
+            nightly_scans.note_missed_fixes(record, scanner, recipe, image.version)
+        if warning := nightly_scans.warning_about_missed_fixes(record, scanner, recipe, image.version):
+            night.warn(warning)
     return image
 
 
@@ -255,7 +256,7 @@ def _qualify(
     report = qualify_in_run(cloud, image, with_gate, run, Request(if_needed=True, with_retries=True), scanner)
     night.qualification = report
     night.verdict = report.verdict
-    night.scans.screening = report.screening
+    night.scans.note(report.screening, report.refusal)
     if report.given_up:
         night.warn(" ".join(report.given_up))
     elif retries.other_nodes_may_decide(night.verdict):
@@ -309,7 +310,7 @@ def _scan(cloud: aws.Cloud, scanner: Scanner, recipe: Recipe, night: RecipeNight
             night.scans.image = scanner.scan_and_record(record, record.manifest(recipe.name, night.image.version))
             if night.qualification is None:  # so nothing has told yet what `scan` would do to the image
                 outcome = scan_stage.run(record, night.image, recipe, scanner)
-                night.scans.screening = outcome.screening
+                night.scans.note(outcome.screening, outcome.refusal)
                 if outcome.refusal:
                     night.warn(outcome.refusal.reasons[0])
 

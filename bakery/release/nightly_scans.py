@@ -11,6 +11,7 @@ from bakery.registry import fixes, scans
 from bakery.registry.record import Record
 from bakery.registry.scans import Finding, Scan
 from bakery.registry.screenings import Screening
+from bakery.registry.verdicts import Verdict
 
 _MOST_NAMED = 5
 
@@ -34,6 +35,12 @@ class NightScans:
     rebaked_for: list[Finding] = field(default_factory=list)
     not_scanned: str | None = None  # why, if a scan is lacking
     is_untested: bool = False  # the recipe asks for scans, and one could not be made
+
+    def note(self, screening: Screening | None, refusal: Verdict | None) -> None:
+        """Keep what the recipe's `scan` has said of the night's image."""
+        self.screening = screening
+        if refusal and refusal.verdict == "untested":
+            self.is_untested = True
 
     def summary(self) -> Json:
         return {
@@ -59,13 +66,19 @@ def reason_to_bake(found: list[Finding]) -> str:
     return f"fixes appeared for {', '.join(advisories)}"
 
 
-def note_missed_fixes(record: Record, scanner: Scanner, recipe: Recipe, version: str) -> str | None:
-    """Record the fixes that tonight's bake did not get, and give a warning if there are any."""
+def note_missed_fixes(record: Record, scanner: Scanner, recipe: Recipe, version: str) -> None:
+    """Record the fixes that tonight's bake did not get."""
     manifest = record.manifest(recipe.name, version)
-    missed = fixes.within_reach(manifest, scanner.scan_and_record(record, manifest))
+    if missed := fixes.within_reach(manifest, scanner.scan_and_record(record, manifest)):
+        fixes.note_missed(record, manifest, missed)
+
+
+def warning_about_missed_fixes(record: Record, scanner: Scanner, recipe: Recipe, version: str) -> str | None:
+    """What to say on each night that an image lacks fixes for which the run will not bake again."""
+    manifest = record.manifest(recipe.name, version)
+    missed = fixes.tried_in_vain(record, manifest, scanner.scan_and_record(record, manifest))
     if not missed:
         return None
-    fixes.note_missed(record, manifest, missed)
     return (
         f"`upgrade: {recipe.written.upgrade}` did not bring these fixes: {scans.listed(missed)}. The builder's "
         f"repositories may lack them. They cause no further bake; `bakery build {recipe.name} --force` tries again."

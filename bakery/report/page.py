@@ -46,5 +46,6 @@ def _template() -> jinja2.Template:
     environment.filters |= {"amount": units.amount, "change": wording.change}
     environment.filters |= {"why_untested": wording.why_untested, "in_brief": wording.in_brief}
     environment.filters |= {"tally": scans.tally, "listed": scans.listed, "unscanned": scans.unscanned_in_words}
+    environment.filters |= {"grouped": scans.grouped}
     environment.globals |= {"geometry": charts, "intervals": intervals, "DEFAULT_GATE": DEFAULT_NAME}
     return environment.get_template("report.html.j2")

@@ -88,8 +88,39 @@ def test_the_driver_cuda_and_conda_are_listed_as_unscanned(registry):
     registry.add(3, manifest={"packages": held, "components": components, "lock": lock})
     unscanned = registry.json("scan", f"web:{version(3)}")["unscanned"]
     assert [each["package"] for each in unscanned] == ["nvidia-driver", "cuda", "nvidia-fabricmanager", "zlib"]
-    expected = "Unscanned: nvidia-driver, cuda, 1 of the system packages, 1 of the conda packages."
+    expected = "Unscanned: nvidia-driver, cuda, 1 of the system packages (NVIDIA's or EFA's), 1 of the conda packages."
     assert expected in registry.run("scan", f"web:{version(3)}").out
+
+
+def test_what_a_base_or_a_script_may_have_brought_is_listed_as_unscanned(registry):
+    """NVIDIA's packages of the driver have the name and the source of Ubuntu's."""
+    driver = system_package("libnvidia-compute-580", "580-1", "nvidia-graphics-drivers-580")
+    held = packages(driver, system_package("libcublas-12-8", "12.8-1"), python={"/opt/venv": {"urllib3": "unknown"}})
+    recipe = documents.manifest()["resolved_recipe"] | {"base": {"ami": "ami-0000000a"}, "scripts": [{"run": "make"}]}
+    registry.add(3, manifest={"packages": held, "resolved_recipe": recipe})
+    assert (
+        "Unscanned: 2 of the system packages (NVIDIA's or EFA's), 1 of the Python packages, "
+        "what came without a package manager from the base image or your files, scripts and roles."
+    ) in registry.run("scan", f"web:{version(3)}").out
+
+
+def test_what_the_bake_could_not_read_is_a_warning(registry):
+    registry.add(3, manifest={"packages": packages() | {"unreadable": {"/opt/venv/x.dist-info": "it has no name"}}})
+    assert "could not read /opt/venv/x.dist-info" in registry.json("scan", f"web:{version(3)}")["warnings"][0]
+
+
+def test_a_copy_inside_another_package_is_a_finding_of_its_own(registry):
+    held = packages(python=VENV)
+    held["python"]["/opt/s3tool"].append({"name": "urllib3", "version": "1.26.5", "folder": "tool/_vendor"})
+    registry.add(3, manifest={"packages": held})
+    out = registry.run("scan", f"web:{version(3)}").out
+    assert out.count("GHSA-2099-aaaa-0004") == 2 and "/opt/s3tool (tool/_vendor)" in out
+
+
+@pytest.mark.parametrize("program", ["true", "false"])
+def test_a_program_that_is_no_grype_exits_3(registry, monkeypatch, program):
+    monkeypatch.setenv("BAKERY_GRYPE", program)
+    assert "nothing was scanned" in registry.run("scan", FIRST, code=3).err
 
 
 def test_a_distribution_that_the_database_lacks_is_unscanned_and_not_clean(registry, other_database, caplog):

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 import bakery
+from bakery.audit.scanning import coverage, sarif
 from bakery.audit.scanning.scanner import Scanner
 from bakery.bake.pipeline import BuildResult
 from bakery.core import times
@@ -30,7 +31,7 @@ def finding(number, **changes):
 @pytest.fixture
 def found(monkeypatch):
     """The findings of each image, by its number. Without a `database` nothing can be scanned."""
-    fake = SimpleNamespace(of={}, database=True, scanned=[])
+    fake = SimpleNamespace(of={}, database=True, scanned=[], unscanned=[])
 
     def scan(_, manifest):
         if not fake.database:
@@ -39,7 +40,8 @@ def found(monkeypatch):
         fake.scanned.append(number)
         driver = Unscanned(kind="download", package="nvidia-driver", installed="580", where="system", reason="None.")
         about = {"when": times.iso(), "scanner": "grype 1", "database_built": times.iso(), "partial": False}
-        return Scan(image=manifest.name, **about, findings=fake.of.get(number, []), unscanned=[driver], warnings=[])
+        unscanned = [driver, *fake.unscanned]
+        return Scan(image=manifest.name, **about, findings=fake.of.get(number, []), unscanned=unscanned, warnings=[])
 
     monkeypatch.setattr(Scanner, "scan", scan)
     monkeypatch.setattr(times, "now", lambda: datetime(2026, 1, 31, 23, 59, tzinfo=UTC))
@@ -121,6 +123,21 @@ def test_a_waiver_holds_for_its_finding_through_its_last_day(registry, web, foun
     registry.run("promote", SECOND, "stable", code=code)
 
 
+@pytest.mark.parametrize("advisory", ["ALAS2KERNEL-5.10-2099-001", "ALAS2023NVIDIA-2099-1", "ALAS-2099-1"])
+def test_each_form_of_amazons_ids_can_be_waived(registry, web, found, write, advisory):
+    found.of[2] = [finding(2, id=advisory)]
+    write(waiving(advisory))
+    registry.run("promote", SECOND, "stable")
+
+
+def test_a_python_package_is_the_same_one_in_each_spelling_of_its_name(registry, web, found, write):
+    python = {"kind": "python", "source": None}
+    found.of[1] = [finding(1, package="ruamel.yaml", **python)]
+    found.of[2] = [finding(1, package="ruamel_yaml", **python), finding(2, package="scikit_learn", **python)]
+    write(waiving(more=", package: Scikit-Learn"))
+    registry.run("promote", SECOND, "stable")
+
+
 def test_a_waiver_of_one_cve_does_not_waive_an_advisory_about_several(registry, web, found, write):
     found.of[2] = [finding(2, id="ALAS2023-2099-1", aliases=["CVE-2099-0002", "CVE-2099-0003"])]
     write(waiving())
@@ -148,6 +165,10 @@ def test_what_reached_stable_under_a_waiver_blocks_again_without_it(registry, we
         ("{waive: [{id: CVE-2099-1, reason: why}]}", "scan.waive.0.until: this key is required"),
         (waiving(until="31.01.2027"), "Write it as YYYY-MM-DD"),
         (waiving("'CVE-*'"), "one advisory's id"),
+        ("high", "write `scan: {fail_on: high}`"),
+        ("true", "write `scan: {fail_on: high}`"),
+        ("{fail_on: high, waive: [CVE-2099-1]}", "a waiver has three keys"),
+        ("\nfail_on: high", "goes under `scan`"),
     ],
 )
 def test_a_wrong_scan_is_named(registry, write, scan, words):
@@ -181,6 +202,32 @@ def test_in_another_folder_the_last_known_scan_of_the_recipe_holds(project, regi
     (project.dir / "recipes/web.yaml").unlink()
     for number in (2, 4):
         assert "blocked by its scan" in registry.run("promote", f"web:{version(number)}", "stable", code=1).err
+
+
+def test_in_another_folder_a_scan_that_was_added_after_the_bake_holds(project, registry, web, found):
+    """Adding it baked nothing, and only a later image has been screened."""
+    found.of[2] = [finding(2)]
+    registry.run("promote", f"web:{version(3)}", "stable")
+    (project.dir / "recipes/web.yaml").unlink()
+    assert "blocked by its scan" in registry.run("promote", SECOND, "stable", code=1).err
+
+
+def test_in_another_folder_the_scan_that_latest_was_baked_with_holds(project, registry, web, found):
+    found.of[2] = [finding(2)]
+    baked = documents.manifest()["resolved_recipe"] | {"scan": {"fail_on": "high"}}
+    registry.add(4, manifest={"resolved_recipe": baked, "created": "2026-01-02T00:00:00Z"})
+    registry.run("promote", f"web:{version(4)}", "latest")
+    (project.dir / "recipes/web.yaml").unlink()
+    assert "blocked by its scan" in registry.run("promote", SECOND, "stable", code=1).err
+
+
+def test_in_another_folder_a_scan_that_was_removed_before_the_bake_does_not_hold(project, registry, web, found):
+    registry.run("promote", SECOND, "stable")
+    registry.add(4, manifest={"created": "2026-02-01T00:00:00Z"})
+    pass_gate(registry, 4)
+    found.of[4] = [finding(2)]
+    (project.dir / "recipes/web.yaml").unlink()
+    registry.run("promote", f"web:{version(4)}", "stable")
 
 
 @pytest.fixture
@@ -279,7 +326,7 @@ def test_a_fix_that_the_bake_cannot_get_causes_no_bake_every_night(registry, bak
     write(more="upgrade: security")
     found.of[3] = found.of[4] = [finding(1)]
     assert "did not bring these fixes: CVE-2099-0001" in registry.run(*NIGHT).out
-    registry.run(*NIGHT)
+    assert "did not bring these fixes: CVE-2099-0001" in registry.run(*NIGHT).out
     assert len(bakes) == 1
     found.of[4] = [finding(1), finding(2)]
     registry.run(*NIGHT)
@@ -318,3 +365,45 @@ def test_a_recipe_that_does_not_ask_is_scanned_only_where_there_is_a_database(
     assert registry.json(*NIGHT)[0]["scans"]["stable"]["findings"][0]["id"] == "CVE-2099-0001"
     found.database = False
     assert "Not scanned" in registry.run(*NIGHT).out
+
+
+def test_an_image_whose_distribution_the_database_lacks_passes_no_threshold(registry, bakes, found, unpaid):
+    found.unscanned = [coverage.whole_system("debian13")]
+    assert "no advisories for the distribution" in registry.run("promote", f"web:{version(3)}", "stable", code=3).err
+    assert registry.json("qualify", SECOND, code=3)["verdict"] == "untested"
+    assert "untested, at its scan" in registry.run(*NIGHT, "--qualify", code=3).out
+    registry.run("scan", SECOND, "--fail-on", "high", code=3)
+    registry.run("scan", SECOND)
+    assert registry.pointer("stable") == "ami-00000001"
+
+
+def in_a_kernel(number, release):
+    names = [f"linux-{part}-6.8.0-{release}-aws" for part in ("image", "modules", "tools")]
+    return [finding(number, package=name, source="linux-aws") for name in names]
+
+
+def test_the_summary_and_the_report_have_one_row_for_all_packages_of_a_kernel(project, registry, bakes, found):
+    found.of[3] = [each for number in range(2, 24) for each in in_a_kernel(number, 1)]
+    summary = registry.run(*NIGHT).out
+    assert "| CVE-2099-0021 | high | linux-image-6.8.0-1-aws and 2 more |" in summary
+    assert "lists the other 2." in summary
+    registry.run("report", "--out", "page.html")
+    assert (project.dir / "page.html").read_text().count("<td>CVE-2099-0023</td>") == 1
+
+
+def test_a_kernels_advisory_is_one_alert_which_outlasts_its_version(registry, web, found):
+    found.of[2] = in_a_kernel(2, 1)
+    found.of[3] = in_a_kernel(2, 2)
+    [before], [after] = (
+        registry.json("scan", f"web:{version(number)}", "--format", "sarif")["runs"][0]["results"] for number in (2, 3)
+    )
+    assert before["partialFingerprints"] == after["partialFingerprints"]
+    assert "It is also in linux-modules-6.8.0-2-aws 2.41-12, linux-tools" in after["message"]["text"]
+
+
+def test_sarif_keeps_to_the_number_of_results_that_github_takes(registry, web, found, monkeypatch):
+    monkeypatch.setattr(sarif, "_MOST_RESULTS", 2)
+    found.of[2] = [finding(number) for number in (1, 2, 3)]
+    [run] = registry.json("scan", SECOND, "--format", "sarif")["runs"]
+    assert (len(run["results"]), len(run["tool"]["driver"]["rules"])) == (2, 2)
+    assert "least severe results are left out" in str(run["invocations"])

@@ -25,6 +25,7 @@ class ScanResult:
     recipe: str
     scan: Scan
     findings: list[Finding]
+    is_container: bool
     baseline: Scan | None = None
 
     @property
@@ -44,7 +45,8 @@ class ScanResult:
     def sarif(self) -> Json:
         path = merge.own_recipes().get(self.recipe)
         file = os.path.relpath(path) if path else f"recipes/{self.recipe}.yaml"
-        return sarif.of(self.scan.model_copy(update={"warnings": self.warnings}), self.findings, self.recipe, file)
+        subject = f"container:{self.recipe}" if self.is_container else self.recipe
+        return sarif.of(self.scan.model_copy(update={"warnings": self.warnings}), self.findings, subject, file)
 
 
 def run(spelling: str, against: str | None, connect: Callable[[], aws.Cloud], settings: Settings) -> ScanResult:
@@ -57,12 +59,12 @@ def run(spelling: str, against: str | None, connect: Callable[[], aws.Cloud], se
 
     scanner = Scanner(settings)
     scan = _scan(scanner, found)
+    is_container = isinstance(found, ContainerManifest)
     if other is None:
-        return ScanResult(recipe, scan, scan.findings)
+        return ScanResult(recipe, scan, scan.findings, is_container)
     baseline = _scan(scanner, other)
-    return ScanResult(
-        recipe, scan, scans.new_findings(scan, baseline, containers.manifest_in(other).packages), baseline
-    )
+    new = scans.new_findings(scan, baseline, containers.manifest_in(other).packages)
+    return ScanResult(recipe, scan, new, is_container, baseline)
 
 
 def _scan(scanner: Scanner, found: ManifestLookup | ContainerManifest) -> Scan:

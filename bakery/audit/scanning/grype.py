@@ -38,8 +38,15 @@ class Grype:
         done = self._run(["sbom:sbom.json", "--output", "json"], update=update, sbom=sbom)
         if done.returncode:
             self._require_database(done.stderr)
-            raise CannotScan(f"grype exited {done.returncode}, so nothing was scanned.", details=_said(done.stderr))
-        report: Json = json.loads(done.stdout)
+            raise _failure(done)
+        try:
+            report: Json = json.loads(done.stdout)
+            is_usable = "status" in report["descriptor"]["db"]  # which an older grype lacks
+        except (ValueError, KeyError, TypeError):
+            is_usable = False
+        if not is_usable:
+            cause = f"{self.path} did not report as grype {VERSION} does, so nothing was scanned."
+            raise CannotScan(cause, "Unset BAKERY_GRYPE, or name a newer grype.", _said(done.stderr))
         return report
 
     def knows_system(self, name: str, version: str) -> bool:
@@ -53,7 +60,7 @@ class Grype:
         wanted = [f"--vuln={advisory_id}" for advisory_id in advisory_ids]
         done = self._run(["db", "search", *wanted, "--limit", "0", "--output", "json"])
         if done.returncode:
-            raise CannotScan(f"grype exited {done.returncode}, so nothing was scanned.", details=_said(done.stderr))
+            raise _failure(done)
         return list(json.loads(done.stdout))
 
     def _require_database(self, log: str) -> None:
@@ -85,7 +92,10 @@ class Grype:
             Path(scratch, "sbom.json").write_text(json.dumps(sbom))
             argv: process.Argv = [self.path, *arguments, "--config", "config.yaml"]
             variables = self._variables(update)
-            return process.run(argv, check=False, cwd=Path(scratch), env=variables, timeout=_TIMEOUT_SECONDS)
+            try:
+                return process.run(argv, check=False, cwd=Path(scratch), env=variables, timeout=_TIMEOUT_SECONDS)
+            except BakeryError as error:  # it took too long, which says nothing about the image
+                raise CannotScan(f"{error.message} So nothing was scanned.", error.remedy) from error
 
     def _variables(self, update: bool) -> dict[str, str]:
         """Of grype's own variables only the database's are passed on, since the others change what it reports."""
@@ -102,6 +112,10 @@ class Grype:
         if not update:
             variables["GRYPE_DB_AUTO_UPDATE"] = "false"
         return variables
+
+
+def _failure(done: process.Completed) -> CannotScan:
+    return CannotScan(f"grype exited {done.returncode}, so nothing was scanned.", details=_said(done.stderr))
 
 
 def _said(log: str) -> str:

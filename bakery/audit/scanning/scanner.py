@@ -38,9 +38,7 @@ class Scanner:
         self._may_update = False
 
         unscanned = coverage.unscanned(manifest)
-        warnings = []
-        if warning := contents.partial_warning(manifest):
-            warnings.append(warning)
+        warnings = list(filter(None, [contents.partial_warning(manifest), contents.unreadable_warning(manifest)]))
         system = report["distro"]
         if not (system["name"] and program.knows_system(system["name"], system["version"])):
             unscanned.append(coverage.whole_system(manifest.os))
@@ -78,11 +76,12 @@ def _is_past_its_end_of_life(report: Json) -> bool:
 def _findings(report: Json, document: Json) -> list[Finding]:
     """One for each advisory, package and place, worst first. grype names a package by its `bom-ref`."""
     components = {component["bom-ref"]: component for component in document["components"]}
-    found = {}
-    for match in report["matches"]:
-        finding = _finding(match, components[match["artifact"]["id"]])
-        found[finding.rank, finding.id, finding.package, finding.installed, finding.where] = finding
-    return [found[key] for key in sorted(found)]
+    matched = [_finding(match, components[match["artifact"]["id"]]) for match in report["matches"]]
+    # A package may match twice, by its own name and by its source's. The match that could block a release is kept.
+    found: dict[tuple[str, ...], Finding] = {}
+    for finding in sorted(matched, key=lambda finding: (finding.fixed_in is None, finding.rank)):
+        found.setdefault((finding.id, finding.package, finding.installed, finding.place), finding)
+    return [found[key] for key in sorted(found, key=lambda key: (found[key].rank, key))]
 
 
 def _finding(match: Json, component: Json) -> Finding:
@@ -101,6 +100,7 @@ def _finding(match: Json, component: Json) -> Finding:
         installed=artifact["version"],
         fixed_in=_fixed_in(match),
         where=properties.get("bakery:prefix", contents.SYSTEM),
+        folder=properties.get("bakery:folder"),
         url=advisory.get("dataSource") or None,
     )
 

@@ -46,7 +46,7 @@ def search(census: Census, advisory_id: str, settings: Settings) -> Answer:
     for pool in pools.values():
         scan = scanner.scan(pool.as_manifest())
         warnings += scan.warnings
-        if any(each.package == "*" for each in scan.unscanned):
+        if scan.lacks_the_system:
             cause = BakeryError("The database has no advisories for their operating system.")
             for image in pool.images:
                 census.gaps.add("The system packages of {} were not scanned.", image.name, cause)
