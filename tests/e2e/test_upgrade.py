@@ -128,9 +128,8 @@ def test_security_without_advisories_fails_the_bake(cloud, amazon):
     assert "No repository has a security advisory" in said
 
 
+@pytest.mark.parametrize("amazon", ["amzn2023"], indirect=True)
 def test_a_release_that_the_image_names_is_kept_with_a_warning(cloud, amazon):
-    if amazon["os"] != "amzn2023":
-        pytest.skip("Amazon Linux 2 has no releases")
     scripts = [{"run": "echo 2023.1.20990101 >/etc/dnf/vars/releasever"}]
     said, image = bake(cloud, "locked", **amazon | {"scripts": scripts}, upgrade="all")
     assert "/etc/dnf/vars/releasever names a release, so no later fix is taken" in said

@@ -79,7 +79,7 @@ class Apt:
         with self.planned(level, protection) as command:
             if command:
                 run([str(self.helpers / "retry"), *command, "--download-only"])
-                with _without_restarts():
+                with _without_restarts(), _keeping_marks():
                     run(command)
 
     @contextmanager
@@ -138,6 +138,16 @@ def _preferences_with(pins: str) -> Iterator[str]:
             Path(folder, file.name).symlink_to(file)
         Path(folder, "zzzz-bakery-upgrade").write_text(pins)
         yield f"Dir::Etc::PreferencesParts={folder}"
+
+
+@contextmanager
+def _keeping_marks() -> Iterator[None]:
+    """apt marks each package that a command names as the user's own choice, which autoremove then never takes."""
+    before = set(output(["apt-mark", "showauto"]).split())
+    yield
+    lost = before & set(output(["apt-mark", "showmanual"]).split())
+    if lost:
+        output(["apt-mark", "auto", *sorted(lost)])
 
 
 @contextmanager
