@@ -70,6 +70,5 @@ def rows(project: Project) -> Iterator[Row]:
         searches.append(partial(measured, project, *arguments))
     pairs = [[search() for search in searches] for _ in range(PAIRS)]
     many, few = (statistics.median(pair[side][0] for pair in pairs) for side in (0, 1))
-    peak_of_many, peak_of_few = (max(pair[side][1] for pair in pairs) for side in (0, 1))
-    note = f"{peak_of_many} MB against {peak_of_few} MB; manifests of {size // 1000} kB"
+    note = f"{max(pair[0][1] for pair in pairs)} MB; manifests of {size // 1000} kB"
     yield Row("`find`, 500 images against 50", many, few, 12, note)

@@ -210,6 +210,7 @@ def test_a_region_that_cannot_be_read_leaves_the_use_of_an_image_unknown(registr
     [row] = registry.json("find", "glibc", code=3)
     assert row["running"] is None
     assert f"instances in {WEST} are unknown" in caplog.text
+    assert f"searched in {HOME}. This answer is incomplete" in registry.run("find", "glibc", code=3).out
 
 
 @pytest.mark.parametrize(

@@ -99,9 +99,9 @@ class _Pool:
 
     def _is_unrelated_kernel(self, item: Item) -> bool:
         """Each version of a kernel has thousands of findings, which would make grype's report huge."""
-        names = {item.name, item.source or item.name}
-        is_kernel = bool(_KERNEL.match(item.source or item.name))
-        return is_kernel and self.advisory.packages.isdisjoint(map(canonicalize_name, names))
+        if not _KERNEL.match(item.source or item.name):
+            return False
+        return not any(_KERNEL.match(name) for name in self.advisory.packages)
 
     def as_manifest(self) -> Manifest:
         system = [_system_package(item) for items in self.system.values() for item in items]

@@ -76,7 +76,7 @@ class Census:
     """The images by recipe, oldest first."""
 
     images: list[CountedImage]
-    regions: list[str]
+    regions: list[str]  # those whose AMIs could be listed, this one first
     knows_channels: bool  # in every region
     knows_instances: bool
     gaps: Gaps
@@ -106,7 +106,7 @@ class Census:
 
 def take(cloud: aws.Cloud, recipe: str | None = None) -> Census:
     """Count the images of all recipes, or of one. Only a failure to list this region's AMIs is an error."""
-    return _Counter(cloud, recipe).run()
+    return _Counter(cloud, recipe or None).run()
 
 
 class _Counter:
@@ -115,6 +115,7 @@ class _Counter:
         self.only = only
         self.gaps = Gaps()
         self.views: dict[str, RegionView] = {}
+        self.has_unread_region = False
         self.histories: dict[tuple[str, str], History] = {}  # by region and bucket
         self.images: dict[tuple[str, str, str], CountedImage] = {}  # by home, recipe and version
         self.by_ami: dict[str, CountedImage] = {}
@@ -125,15 +126,16 @@ class _Counter:
         for region in sorted(self._other_regions(here)):
             self._visit_other(region)
         self._complete_histories()
-        for view in self.views.values():
+        views = self.views.values()
+        for view in views:
             self._add_channels(view)
             self._add_instances(view)
         self._require_recipe(here)
         return Census(
             images=sorted(self.images.values(), key=lambda image: (image.recipe, order(image.version))),
             regions=list(self.views),
-            knows_channels=all(view.channels is not None for view in self.views.values()),
-            knows_instances=all(view.instances is not None for view in self.views.values()),
+            knows_channels=not self.has_unread_region and all(view.channels is not None for view in views),
+            knows_instances=not self.has_unread_region and all(view.instances is not None for view in views),
             gaps=self.gaps,
         )
 
@@ -166,7 +168,7 @@ class _Counter:
             amis = regions.images(cloud)
         except aws.FAILURES as error:
             self.gaps.add("The images, channels and instances in {} are unknown.", region, error)
-            self.views[region] = RegionView(region, [], None, None)
+            self.has_unread_region = True
             return
         self._visit(cloud, amis)
 

@@ -5,10 +5,12 @@ from datetime import timedelta
 import pytest
 
 from bakery.audit.scanning import grype
-from tests.project import CACHE
+from tests.scripted import scripted
 from tests.standins.advisories import Advisory, write_database
-from tests.unit.fake_registry import HOME, version
+from tests.unit.fake_registry import HOME, registry, version
 from tests.unit.test_find import ENV, VENV, conda, holding, python, system
+
+__all__ = ["registry", "scripted"]
 
 ADVISORIES = [
     Advisory("CVE-2099-0001", "openssl", "3.0.15-1", "critical"),
@@ -27,8 +29,7 @@ def database(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def scanner(registry, database, monkeypatch):
-    for name, value in {**database, "BAKERY_CACHE": str(CACHE)}.items():
-        monkeypatch.setenv(name, value)
+    monkeypatch.setenv("GRYPE_DB_CACHE_DIR", database["GRYPE_DB_CACHE_DIR"])
 
 
 def with_system(*packages, os="debian13"):
