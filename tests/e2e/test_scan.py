@@ -10,7 +10,9 @@ from threading import Thread
 
 import pytest
 
+from bakery.audit import containers
 from bakery.audit.scanning import grype
+from bakery.registry.container_manifest import ContainerManifest
 from tests.scripted import Refused, scripted
 from tests.standins.advisories import Advisory, write_database
 from tests.unit import documents
@@ -76,7 +78,7 @@ def test_against_shows_only_what_is_new_and_records_all(registry):
 def test_fail_on_counts_only_fixable_findings_that_are_shown(registry):
     assert "CVE-2099-0001 (high)" in registry.run("scan", FIRST, "--fail-on", "LOW", code=1).err
     registry.run("scan", FIRST, "--fail-on", "critical")
-    registry.run("scan", FIRST, "--fail-on", "low", "--against", SECOND)
+    registry.run("scan", FIRST, "--fail-on", "low", "--against", version(2))
 
 
 def test_the_driver_cuda_and_conda_are_listed_as_unscanned(registry):
@@ -226,6 +228,16 @@ def test_sarif_has_a_rule_for_each_advisory_and_a_result_at_the_recipe(project, 
     [place] = run["results"][0]["locations"]
     assert (log["version"], place["physicalLocation"]["artifactLocation"]["uri"]) == ("2.1.0", "recipes/web.yaml")
     assert "urllib3 1.26.5 in /opt/s3tool, fixed in 1.26.19" in run["results"][0]["message"]["text"]
+
+
+def test_a_container_is_held_against_an_ami_and_its_alerts_are_its_own(registry, monkeypatch):
+    baked = ContainerManifest(**documents.container() | {"packages": packages(python=VENV)})
+    monkeypatch.setattr(containers, "manifest", lambda spelling, settings: baked)
+    scan = registry.json("scan", "container:web", "--against", FIRST)
+    assert [each["package"] for each in scan["findings"]] == ["urllib3"]
+    assert [key for key in registry.scripted.objects if "scan" in key] == [f"images/web/{version(1)}/scan.json"]
+    logs = [registry.json("scan", image, "--format", "sarif") for image in ("container:web", SECOND)]
+    assert [log["runs"][0]["automationDetails"]["id"] for log in logs] == ["bakery/container:web/", "bakery/web/"]
 
 
 def test_a_new_finding_blocks_a_promotion_a_waiver_lets_it_pass_and_an_expired_one_does_not(project, registry, caplog):

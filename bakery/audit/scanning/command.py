@@ -1,6 +1,7 @@
 """`bakery scan`: one image's findings, or those that another image lacks."""
 
 import os
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -14,6 +15,7 @@ from bakery.recipe import merge
 from bakery.registry import scans
 from bakery.registry.container_manifest import ContainerManifest
 from bakery.registry.details import ManifestLookup
+from bakery.registry.images import VERSION
 from bakery.registry.pointers import LATEST, STABLE
 from bakery.registry.scans import Finding, Scan
 
@@ -53,9 +55,7 @@ def run(spelling: str, against: str | None, connect: Callable[[], aws.Cloud], se
     """Scan an AMI or a container. An AMI's whole scan goes to the record, also if only a part is asked for."""
     found = containers.find(spelling, connect, settings)
     recipe = containers.manifest_in(found).recipe
-    if against in (STABLE, LATEST) and against not in merge.available():
-        against = f"{recipe}:{against}"
-    other = None if against is None else containers.find(against, connect, settings)
+    other = None if against is None else containers.find(_in_full(against, recipe), connect, settings)
 
     scanner = Scanner(settings)
     scan = _scan(scanner, found)
@@ -65,6 +65,14 @@ def run(spelling: str, against: str | None, connect: Callable[[], aws.Cloud], se
     baseline = _scan(scanner, other)
     new = scans.new_findings(scan, baseline, containers.manifest_in(other).packages)
     return ScanResult(recipe, scan, new, is_container, baseline)
+
+
+def _in_full(against: str, recipe: str) -> str:
+    """`stable`, `latest` or a version alone means the scanned image's own recipe."""
+    is_short = against in (STABLE, LATEST) or re.fullmatch(VERSION, against)
+    if is_short and against not in merge.available():
+        return f"{recipe}:{against}"
+    return against
 
 
 def _scan(scanner: Scanner, found: ManifestLookup | ContainerManifest) -> Scan:

@@ -76,12 +76,11 @@ def _is_past_its_end_of_life(report: Json) -> bool:
 def _findings(report: Json, document: Json) -> list[Finding]:
     """One for each advisory, package and place, worst first. grype names a package by its `bom-ref`."""
     components = {component["bom-ref"]: component for component in document["components"]}
-    matched = [_finding(match, components[match["artifact"]["id"]]) for match in report["matches"]]
-    # A package may match twice, by its own name and by its source's. The match that could block a release is kept.
-    found: dict[tuple[str, ...], Finding] = {}
-    for finding in sorted(matched, key=lambda finding: (finding.fixed_in is None, finding.rank)):
-        found.setdefault((finding.id, finding.package, finding.installed, finding.place), finding)
-    return [found[key] for key in sorted(found, key=lambda key: (found[key].rank, key))]
+    found = {}
+    for match in report["matches"]:
+        finding = _finding(match, components[match["artifact"]["id"]])
+        found[finding.rank, finding.id, finding.package, finding.installed, finding.place] = finding
+    return [found[key] for key in sorted(found)]
 
 
 def _finding(match: Json, component: Json) -> Finding:
