@@ -45,7 +45,6 @@ def _template() -> jinja2.Template:
     environment.filters |= {"human": times.human, "dollars": units.dollars, "in_hindsight": in_hindsight}
     environment.filters |= {"amount": units.amount, "change": wording.change}
     environment.filters |= {"why_untested": wording.why_untested, "in_brief": wording.in_brief}
-    environment.filters |= {"tally": scans.tally, "listed": scans.listed, "unscanned": scans.unscanned_in_words}
-    environment.filters |= {"grouped": scans.grouped}
+    environment.filters |= {"listed": scans.listed}
     environment.globals |= {"geometry": charts, "intervals": intervals, "DEFAULT_GATE": DEFAULT_NAME}
     return environment.get_template("report.html.j2")

@@ -21,6 +21,7 @@ from bakery.report import benchmarks, charts, gate_tables, outcomes
 from bakery.report.charts import Chart
 from bakery.report.gate_tables import GateTable, Trouble
 from bakery.report.outcomes import Outcomes
+from bakery.report.scan_digest import ScanDigest
 from bakery.report.version import Version
 
 T = TypeVar("T")
@@ -109,9 +110,13 @@ class _Reader:
             outcomes=None if given is None else self._outcomes(name, given, at_hand),
             channels=sorted(channel for channel, version in targets.items() if version == name),
             available=name in self.available,
-            scan=self.if_readable(partial(scans.read, self.record, self.recipe, name, self.keys)),
+            scan=self._scan(name),
             screening=self.if_readable(partial(screenings.read, self.record, self.recipe, name, self.keys)),
         )
+
+    def _scan(self, version: str) -> ScanDigest | None:
+        scan = self.if_readable(partial(scans.read, self.record, self.recipe, version, self.keys))
+        return ScanDigest.of(scan) if scan else None
 
     def bisections(self, recorded: Iterable[str], shown: Collection[str]) -> list[Bisection]:
         """Those that began or ended at a version that is shown. The first bad version may be an older one."""

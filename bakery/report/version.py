@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from bakery.registry.manifest import Manifest
 from bakery.registry.results import Result
-from bakery.registry.scans import Scan
 from bakery.registry.screenings import Screening
 from bakery.registry.verdicts import Verdict
 from bakery.report.outcomes import Outcomes
+from bakery.report.scan_digest import ScanDigest
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Version:
     outcomes: Outcomes | None  # None if the verdicts cannot be read
     channels: list[str]
     available: bool
-    scan: Scan | None = None
+    scan: ScanDigest | None = None
     screening: Screening | None = None
 
     def verdicts_on(self, result: Result) -> list[Verdict]:

@@ -407,3 +407,12 @@ def test_sarif_keeps_to_the_number_of_results_that_github_takes(registry, web, f
     [run] = registry.json("scan", SECOND, "--format", "sarif")["runs"]
     assert (len(run["results"]), len(run["tool"]["driver"]["rules"])) == (2, 2)
     assert "least severe results are left out" in str(run["invocations"])
+
+
+def test_the_report_has_the_first_hundred_rows_with_the_fixable_ones_first(project, registry, web, found):
+    found.of[2] = [*(finding(number, fixed_in=None) for number in range(1, 102)), finding(102, severity="low")]
+    registry.run("scan", SECOND)
+    registry.run("report", "--out", "page.html")
+    page = (project.dir / "page.html").read_text()
+    assert "100 of 102 rows" in page and "102 findings (101 high, 1 low), 1 with a fix" in page
+    assert "CVE-2099-0102" in page and "CVE-2099-0100" not in page
