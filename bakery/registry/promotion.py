@@ -34,6 +34,10 @@ def promote(
         _track(record, "promote", moved, reason)
         return moved
 
+    with suppress(*aws.FAILURES):  # `decide` reports a broken recipe
+        rule_now = screener.rule_of(record, image, gates.recipe_at_hand(image.recipe))
+        screener.warn_of_a_dropped_rule(record, image, rule_now)
+
     def decide(current: Ledger) -> Decision:
         try:
             recipe = gates.recipe_at_hand(image.recipe)

@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from pydantic import ValidationError
 
-from bakery.core import times
+from bakery import aws
+from bakery.core import progress, times
 from bakery.core.errors import BakeryError
 from bakery.core.files import Json
 from bakery.recipe.model import Recipe
@@ -58,6 +59,19 @@ def _last_known_rule(record: Record, image: Image) -> Json | None:
             known.append((screening.when, screening.rule))
     _, rule = sorted(known, key=lambda entry: times.parse_instant(entry[0]))[-1]
     return rule
+
+
+def warn_of_a_dropped_rule(record: Record, image: Image, rule: ScanRule | None) -> None:
+    """Warn if a `scan` has blocked the image and the recipe at hand has none, as in a checkout that is behind."""
+    if rule and rule.fail_on:
+        return
+    with suppress(*aws.FAILURES):  # without a rule, the screening must not hold the image back
+        last = screenings.read(record, image.recipe, image.version)
+        if last and last.blocking:
+            progress.warn(
+                f"The recipe here has no `scan.fail_on`, but one blocked {image.name} at {last.when}: "
+                f"{scans.listed(last.blocking)}. Is this checkout up to date?"
+            )
 
 
 def with_rule(candidate: Candidate, rule: ScanRule | None, stable: str | None) -> Candidate:

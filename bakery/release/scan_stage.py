@@ -28,6 +28,7 @@ class ScanOutcome:
 def run(record: Record, image: Image, recipe: Recipe | None, scanner: Scanner) -> ScanOutcome:
     """Screen the image against `stable` as it is now, and ask the policy."""
     rule = screener.rule_of(record, image, recipe)
+    screener.warn_of_a_dropped_rule(record, image, rule)
     if rule is None:
         return ScanOutcome()
     stable = channels.version_of(ledger.read(record, image.recipe), STABLE)

@@ -230,6 +230,15 @@ def test_in_another_folder_a_scan_that_was_removed_before_the_bake_does_not_hold
     registry.run("promote", f"web:{version(4)}", "stable")
 
 
+@pytest.mark.parametrize("command", [("promote", SECOND, "stable"), ("qualify", SECOND, "--if-needed", "--promote")])
+def test_a_checkout_without_the_scan_that_blocked_an_image_is_warned(project, registry, web, found, caplog, command):
+    found.of[2] = [finding(2)]
+    registry.run(*command, code=1)
+    project.recipe("web", f"os: debian13\ngate: {GATE}")
+    registry.run(*command)
+    assert caplog.text.count(f"has no `scan.fail_on`, but one blocked web-{version(2)}") == 1
+
+
 @pytest.fixture
 def unpaid(registry, web, monkeypatch):
     """The second image has no verdict, and its gate raises if it is started."""
