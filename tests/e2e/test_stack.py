@@ -8,7 +8,7 @@ import pytest
 
 from tests import scanners, standins
 from tests.second_run import assert_second_run_changed_nothing, second_run_role
-from tests.standins.advisories import Advisory
+from tests.standins.advisories import Advisory, write_database
 
 RUN_TWICE = ["prepare", "devtools", "aws_ofi_nccl", "nccl_tests"]
 # As a user's own role would make it. The env's pip fills it, which is quicker than giving it one.
@@ -17,6 +17,12 @@ python=/opt/conda/envs/work/bin/python
 $python -m venv --without-pip /opt/s3tool
 $python -m pip install --quiet --no-compile --target /opt/s3tool/lib/python3.11/site-packages urllib3==1.26.5
 """
+PLANTED = [
+    Advisory("CVE-2099-0001", "glibc", "99-1"),
+    Advisory("CVE-2099-0002", "idna", "3.7.1", system="python"),
+    Advisory("CVE-2099-0003", "urllib3", "1.26.6", system="python"),
+    Advisory("CVE-2099-0004", "glibc", "2.0-1"),  # which the image has the fix of
+]
 
 
 @pytest.fixture(scope="module")
@@ -128,15 +134,26 @@ def test_the_inventory_knows_which_python_packages_came_with_conda_or_the_system
     assert not [place for place in python if place.startswith(("/opt/conda/pkgs", "/var/tmp", "/tmp"))]
 
 
+def test_scan_and_find_give_each_planted_advisory_and_what_is_not_covered(cloud, full, tmp_path):
+    database = write_database(tmp_path, PLANTED)
+    scan = cloud.json("scan", "efa-debian13", env=database)
+    found = [(finding["id"], finding["package"], finding["where"]) for finding in scan["findings"]]
+    assert ("CVE-2099-0001", "libc6", "system") in found
+    assert [finding for finding in found if finding[0] != "CVE-2099-0001"] == [
+        ("CVE-2099-0002", "idna", "/opt/conda/envs/work"),
+        ("CVE-2099-0003", "urllib3", "/opt/s3tool"),
+    ]
+    unscanned = {(each["kind"], each["package"]) for each in scan["unscanned"]}
+    assert unscanned >= {("component", "cuda"), ("download", "aws-ofi-nccl"), ("conda", "python")}
+    assert scan["warnings"] == []
+    for wanted in ("urllib3<2", "CVE-2099-0003"):
+        rows = cloud.json("find", wanted, env=database)
+        assert (full["version"], "/opt/s3tool") in [(row["version"], row["where"]) for row in rows]
+
+
 @pytest.mark.slow
 def test_trivy_finds_each_planted_advisory_in_the_sbom(cloud, full, tmp_path):
-    advisories = [
-        Advisory("CVE-2099-0001", "glibc", "99-1"),
-        Advisory("CVE-2099-0002", "idna", "3.7.1", system="python"),
-        Advisory("CVE-2099-0003", "urllib3", "1.26.6", system="python"),
-        Advisory("CVE-2099-0004", "glibc", "2.0-1"),  # which the image has the fix of
-    ]
-    found = scanners.trivy(tmp_path, cloud.json("sbom", "efa-debian13"), advisories)
+    found = scanners.trivy(tmp_path, cloud.json("sbom", "efa-debian13"), PLANTED)
     assert ("CVE-2099-0001", "libc6", "") in found
     assert [finding for finding in found if finding[0] != "CVE-2099-0001"] == [
         ("CVE-2099-0002", "idna", "/opt/conda/envs/work"),
