@@ -58,7 +58,7 @@ def _floor_script() -> str:
         "ldconfig",
         shlex.join(["python3", "-c", environments, f"{inputs}/environments.json", "apt"]),
         shlex.join(["python3", "-c", inventory, inputs, "/etc/bakery/manifest.json", "apt"]),
-        f"export bakery_inputs={inputs} bakery_bin={inputs}/bin bakery_build={inputs}/build",
+        f"export bakery_inputs={inputs} bakery_bin={inputs}/bin bakery_build={inputs}/build bakery_container=false",
         script("cleanup/files/wipe.sh"),
     ]
     return "\n".join(lines)
