@@ -41,6 +41,13 @@ def test_ready_means_user_data_setup_and_ssh_between_nodes(lab, pair):
     assert len(set(run(lab, "pair", "mpirun --hostfile hostfile hostname", "--on", "0"))) == 2
 
 
+def test_find_names_the_nodes_that_run_a_package_by_its_source(lab, pair):
+    installed = lab.run("cluster", "exec", "pair", "--on", "0", "--", "dpkg-query -W libc6").stdout.split()[-1]
+    [row] = [row for row in lab.json("find", f"glibc<={installed}", "--recipe", "mpi") if row["package"] == "libc6"]
+    assert (row["installed"], row["running"]) == (installed, True)
+    assert {each["id"] for each in row["instances"]} >= {node["id"] for node in pair["nodes"]}
+
+
 def test_the_group_is_open_to_itself_both_ways_and_to_the_caller(lab, pair):
     [group] = [g for g in lab.client().describe_security_groups()["SecurityGroups"] if "pair" in g["GroupName"]]
     for rules in (group["IpPermissions"], group["IpPermissionsEgress"]):
