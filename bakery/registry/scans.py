@@ -141,8 +141,9 @@ class FindingGroup:
 
     @property
     def packages_in_words(self) -> str:
-        others = len(self.findings) - 1
-        return f"{self.first.package} and {others} more" if others else self.first.package
+        if len(self.findings) == 1:
+            return self.first.package
+        return f"{self.first.source or self.first.package} ({len(self.findings)} packages)"
 
 
 def grouped(findings: Iterable[Finding]) -> list[FindingGroup]:

@@ -11,6 +11,7 @@ from bakery.bench.run import Place
 from bakery.cluster.cluster import Cluster
 from bakery.core import progress
 from bakery.core.errors import BadInput
+from bakery.recipe.merge import Override
 from bakery.recipe.model import Recipe
 from bakery.registry import channels, gates, ledger, promotion, resolve, stable_policy
 from bakery.registry.images import Image, order
@@ -43,6 +44,8 @@ def qualify(cloud: aws.Cloud, spelling: str, request: Request, *, promote: bool 
     """
     if promote and request.skip_scan:
         raise BadInput("--skip-scan and --promote do not go together: stable needs the scan.", "Leave one out.")
+    if any(Override.parse(text).path[0] == "scan" for text in request.sets):
+        raise BadInput("--set cannot change `scan` here.", "Edit the recipe, or pass --skip-scan.")
     image = resolve.resolve(cloud, spelling)
     if promote:
         promotion.refuse_resumed(image)

@@ -272,6 +272,11 @@ def test_skip_scan_runs_the_gate_and_cannot_promote(registry, found, unpaid):
     registry.run("qualify", SECOND, "--skip-scan", "--promote", code=2)
 
 
+@pytest.mark.parametrize("change", ["scan.fail_on=low", "web:scan=null"])
+def test_set_cannot_change_the_scan_of_a_qualify(registry, unpaid, change):
+    assert "--set cannot change `scan`" in registry.run("qualify", SECOND, "--set", change, code=2).err
+
+
 def test_a_waived_image_is_qualified_and_each_image_is_scanned_once(registry, web, found, write, caplog):
     found.of[2] = [finding(2)]
     write(waiving())
@@ -394,7 +399,7 @@ def in_a_kernel(number, release):
 def test_the_summary_and_the_report_have_one_row_for_all_packages_of_a_kernel(project, registry, bakes, found):
     found.of[3] = [each for number in range(2, 24) for each in in_a_kernel(number, 1)]
     summary = registry.run(*NIGHT).out
-    assert "| CVE-2099-0021 | high | linux-image-6.8.0-1-aws and 2 more |" in summary
+    assert "| CVE-2099-0021 | high | linux-aws (3 packages) |" in summary
     assert "lists the other 2." in summary
     registry.run("report", "--out", "page.html")
     assert (project.dir / "page.html").read_text().count("<td>CVE-2099-0023</td>") == 1
