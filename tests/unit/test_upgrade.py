@@ -43,9 +43,11 @@ linux-image-6.8.0-1021-aws linux-image-cloud-amd64 linux-headers-aws linux-aws l
 linux-modules-extra-6.8.0-1021-aws linux-kbuild-6.1 kernel kernel6.12 kernel6.12-devel kernel-devel kernel-modules-extra
 nvidia-driver-570 nvidia-fabricmanager-570 nvidia-fabric-manager libnvidia-ml1:amd64 libcuda1 kmod-nvidia-open-dkms
 firmware-nvidia-gsp cuda-drivers cuda-toolkit-12-8 libcublas-12-8 libnccl2 libnccl-ofi efa efa-nv-peermem
-libfabric1-aws libfabric-aws-devel openmpi40-aws gdrdrv-dkms kubelet"""
+libfabric1-aws libfabric-aws-devel openmpi40-aws gdrdrv-dkms kubelet libnvvm-13-0 libnvptxcompiler-13-0
+libnvvm4 libnvblas12 libnvtoolsext1 libcuinj64-12.4 libaccinj64-12.4"""
 MOVING = """openssl libc6 libcurl4 libcups2 util-linux linux-libc-dev linux-base kmod kmod-libs dkms kernel-srpm-macros
-kernel-livepatch-repo-s3 default-jre libfabric1 openmpi-bin libnvme1 containerd"""
+kernel-livepatch-repo-s3 default-jre libfabric1 openmpi-bin libnvme1 containerd efibootmgr linux-firmware
+linux-sysctl-defaults libnvtt2"""
 
 
 def test_the_kernel_and_the_gpu_stack_are_left_alone_and_their_lookalikes_are_not():
