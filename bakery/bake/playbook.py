@@ -14,7 +14,7 @@ from bakery.recipe.dependencies import package_use
 # The playbook names these itself.
 _ALWAYS_RUN = ("roles/prepare", "roles/cleanup")
 _SCRIPTS = "roles/recipe_scripts"
-_UPGRADE = "roles/recipe_upgrade"
+UPGRADE = "roles/recipe_upgrade"
 # Where Ansible looks for a name: beside the playbook, and then in ansible.cfg's `roles_path`.
 _SEARCHED = ("roles", "own", "components")
 _LONGEST_FILE_NAME = 200
@@ -78,7 +78,7 @@ def _component_steps(spec: BuildSpec) -> list[Json]:
         steps.append(_playbook_step("prefetch"))
     has_facts = False
     for role in spec.roles:
-        if role.kind in ("before", "own") or folder_of(role) in (*_ALWAYS_RUN, _UPGRADE):
+        if role.kind in ("before", "own") or folder_of(role) in (*_ALWAYS_RUN, UPGRADE):
             continue
         if role.kind == "component" and not has_facts:
             steps.append(_playbook_step("facts"))
@@ -120,7 +120,7 @@ def _users_steps(spec: BuildSpec, kind: role_order.Kind) -> list[Json]:
 
 
 def _upgrade_steps(spec: BuildSpec) -> list[Json]:
-    return [_role_step(role) for role in spec.roles if folder_of(role) == _UPGRADE]
+    return [_role_step(role) for role in spec.roles if folder_of(role) == UPGRADE]
 
 
 def _package_lists_for(spec: BuildSpec, role: FrozenRole) -> list[Json]:

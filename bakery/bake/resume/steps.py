@@ -17,8 +17,7 @@ Digests = dict[str, str]  # by a name in words, as in `fingerprint.inputs`
 PREPARE = "roles/prepare"
 FILES = "roles/recipe_files"
 _SCRIPTS = "roles/recipe_scripts"
-_UPGRADE = "roles/recipe_upgrade"
-_TITLES = {FILES: "the recipe's files", "roles/recipe_env": "the recipe's env", _UPGRADE: "the upgrade"}
+_TITLES = {FILES: "the recipe's files", "roles/recipe_env": "the recipe's env", playbook.UPGRADE: "the upgrade"}
 # They add packages and envs to what is there. Other shipped components leave in place what they have installed.
 _ADDING_COMPONENTS = ("conda", "devtools")
 _OF_THE_BUILDER = ("base image", "disk", "system", "playbook", "packages of python")
@@ -137,7 +136,7 @@ class _Tracer:
         """The parts that the role installs."""
         if playbook.folder_of(role) == FILES:
             return [f"file {upload.destination}" for upload in self.spec.uploads]
-        if playbook.folder_of(role) == _UPGRADE:
+        if playbook.folder_of(role) == playbook.UPGRADE:
             return ["upgrade"]
         component = self.recipe.to_install().get(role.name)
         if component is None or role.kind in ("before", "own"):
