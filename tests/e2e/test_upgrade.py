@@ -58,6 +58,12 @@ def test_apt_takes_all_but_what_a_role_has_just_held(cloud, outdated):
     assert versions(cloud, image, DEBS) == STAYING | {"fixed": "1", "both": "3", "plain": "3"}
 
 
+def test_an_update_that_appears_during_the_bake_is_taken(cloud, outdated):
+    scripts = [{"run": f"{HELPERS}/packages refresh"}, {"run": "/opt/standin/deb_updates.py later"}]
+    _, image = bake(cloud, "later", base=outdated, upgrade="all", scripts=scripts)
+    assert versions(cloud, image, "plain") == {"plain": "4"}
+
+
 def test_security_without_a_security_archive_fails_the_bake(cloud, outdated):
     scripts = [{"run": "rm /etc/apt/sources.list.d/fixes.sources"}]
     said, _ = bake(cloud, "blind", code=1, base=outdated, upgrade="security", scripts=scripts)

@@ -16,7 +16,7 @@ from tests.standins.system.apt_archive import control
 @pytest.fixture
 def upgrader(monkeypatch, tmp_path):
     monkeypatch.syspath_prepend(assets.ROLES / "recipe_upgrade/files")
-    names = ("apt", "protection", "report", "system")
+    names = ("apt", "apt_offers", "protection", "report", "system")
     modules = SimpleNamespace(**{name: importlib.import_module(f"upgrader.{name}") for name in names})
     monkeypatch.setattr(modules.protection, "EFA_LIST", tmp_path / "efa_installed_packages")
     monkeypatch.setattr(modules.protection, "NODEADM", tmp_path / "nodeadm")
@@ -26,7 +26,8 @@ def upgrader(monkeypatch, tmp_path):
 class System:
     def __init__(self, upgrader, top, installed, suites):
         self.top = top
-        self.apt = upgrader.apt.Apt(top, "24.04" if "noble" in "".join(suites) else "13")
+        release = ("ubuntu", "noble") if "noble" in "".join(suites) else ("debian", "trixie")
+        self.apt = upgrader.apt.Apt(top / "bakery/bin", *release)
         self.protection_of = upgrader.protection.of
         for folder in ("etc/apt/preferences.d", "etc/apt/sources.list.d", "var/lib/dpkg", "var/lib/apt/lists/partial"):
             (top / folder).mkdir(parents=True)
@@ -39,7 +40,14 @@ class System:
         (top / "etc/apt/sources.list").write_text(apt_archive.as_lines(top / "mirror", [first]))
         if others:
             (top / "etc/apt/sources.list.d/a.sources").write_text(apt_archive.as_a_stanza(top / "mirror", others))
-        subprocess.run(["apt-get", "update", "--error-on=any"], check=True, capture_output=True)
+        # The real helper reads this machine's /etc/apt, and waits for any apt-get that runs on it.
+        self.apt.helpers.mkdir(parents=True)
+        (self.apt.helpers / "packages").write_text("#!/bin/sh\nexec apt-get update -qq --error-on=any\n")
+        (self.apt.helpers / "packages").chmod(0o755)
+        self.refresh()
+
+    def refresh(self, level="security"):
+        return self.apt.refresh(level, None)
 
     def takes(self, level, holds=()):
         with self.apt.planned(level, self.protection_of(self.apt.installed(), holds, ())) as command:
@@ -96,6 +104,46 @@ def test_on_debian_a_point_release_counts_and_no_other_suite_does(system):
 
 def test_a_point_release_alone_is_no_source_of_fixes(system):
     assert not system(each_at(1, "a"), {"trixie": each_at(2, "a")}).apt.has_fixes_to_read()
+
+
+def test_a_flat_archive_counts_by_the_name_of_its_folder(system):
+    made = system(each_at(1, "a"), {"trixie-security": each_at(2, "a")})
+    mirror = made.top / "mirror"
+    next(mirror.glob("dists/*/main/binary-*")).rename(mirror / "trixie-security")
+    (made.top / "etc/apt/sources.list").write_text(f"deb [trusted=yes] file:{mirror} trixie-security/\n")
+    made.refresh()
+    assert made.takes("security") == {"a": "2"}
+
+
+def mirrored(system, monkeypatch, release):
+    """A Debian whose mirror writes a Release file of its own."""
+    monkeypatch.setitem(apt_archive.RELEASES, "trixie", release)
+    return system(each_at(1, "a b"), {"trixie": each_at(2, "a"), "trixie-security": each_at(2, "b")})
+
+
+def test_a_mirror_of_a_point_release_need_not_give_its_version(system, monkeypatch):
+    made = mirrored(system, monkeypatch, "Origin: Debian\nSuite: trixie\nCodename: trixie")
+    assert made.takes("security") == {"a": "2", "b": "2"} and made.refresh() == []
+
+
+def test_a_mirror_that_cannot_be_told_from_a_vendors_archive_gets_a_warning(system, monkeypatch):
+    made = mirrored(system, monkeypatch, "Origin: Ours\nSuite: trixie\nCodename: trixie")
+    assert made.takes("security") == {"b": "2"}
+    assert "the fixes of point releases are not taken" in made.refresh()[0]
+    assert made.refresh("all") == []
+
+
+def test_a_source_that_is_gone_is_named_with_the_remedy(system, upgrader, capfd):
+    made = system(each_at(1, "a"), {"noble-security": each_at(2, "a")})
+    (made.top / "etc/apt/sources.list.d/gone.list").write_text(f"deb [trusted=yes] file:{made.top}/gone ./\n")
+    with pytest.raises(upgrader.system.Failure, match="have the script remove it"):
+        made.refresh()
+    assert f"Failed to fetch file:{made.top}/gone" in capfd.readouterr().out
+
+
+def test_a_version_of_digits_alone_is_no_update_of_itself(system, upgrader):
+    system(each_at(20990101, "certificates"), {"noble-security": each_at(20990101, "certificates")})
+    assert upgrader.apt_offers.offers(["certificates"], upgrader.apt_offers.lists("noble")) == {}
 
 
 def test_an_update_that_is_being_phased_in_gives_way_to_the_fix(system):

@@ -1,7 +1,11 @@
 #!/usr/bin/python3
-"""deb_updates.py: install made-up packages, and make an archive with updates for them apt's only source."""
+"""deb_updates.py [later]: install made-up packages, and make an archive with updates for them apt's only source.
+
+With `later` it only publishes one more update in that archive.
+"""
 
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -42,5 +46,8 @@ def publish():
 
 
 if __name__ == "__main__":
-    install()
-    publish()
+    if sys.argv[1:] == ["later"]:
+        apt_archive.publish(MIRROR, "trixie-updates", [control("plain", 4)])
+    else:
+        install()
+        publish()

@@ -24,12 +24,12 @@ _WITHOUT_QUESTIONS = {
 
 
 def manager_of(packager: str, helpers: Path) -> Apt | Rpm:
-    system, version_id = os_release()
+    system = os_release()
     if packager == "apt":
         os.environ.update(_WITHOUT_QUESTIONS)
-        return Apt(helpers, version_id)
+        return Apt(helpers, system["ID"], system.get("VERSION_CODENAME", ""))
     os.environ["SYSTEMD_OFFLINE"] = "1"  # systemctl then passes over the restarts that packages ask for
-    return Rpm(helpers, packager, is_locked_to_a_release=(system, version_id) == ("amzn", "2023"))
+    return Rpm(helpers, packager, is_locked_to_a_release=system.get("VERSION_ID") == "2023")
 
 
 def upgrade(helpers: Path, packager: str, level: str, recipes_packages: list[str]) -> None:
@@ -38,7 +38,7 @@ def upgrade(helpers: Path, packager: str, level: str, recipes_packages: list[str
     holds = output([str(helpers / "packages"), "holds"]).splitlines()
     protected = protection.of(before, holds, recipes_packages)
 
-    warnings = manager.refresh(protected)
+    warnings = manager.refresh(level, protected)
     if not manager.has_fixes_to_read():
         if level == "security":
             raise Failure(f"`upgrade: security` cannot tell which updates are fixes. {manager.NO_FIXES}")

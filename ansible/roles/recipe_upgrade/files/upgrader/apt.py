@@ -1,4 +1,4 @@
-"""An upgrade with apt. It holds nothing and edits no source: it names each version, after trying it on paper."""
+"""An upgrade with apt. It holds nothing and edits no source: it names each version that a simulation allows."""
 
 from __future__ import annotations
 
@@ -19,6 +19,10 @@ _INSTALL = """apt-get install --yes --quiet --only-upgrade --no-remove --no-inst
     -o Dpkg::Options::=--force-confold -o Dpkg::Options::=--force-unsafe-io"""
 _POLICY = Path("/usr/sbin/policy-rc.d")
 _NO_RESTARTS = "#!/bin/sh\n# Only during bakery's upgrade.\nexit 101\n"
+_UNREADABLE_SOURCE = (
+    "The upgrade must read each of apt's sources, and apt names above the one that it could not. If a script needed "
+    "that source only for a while, have the script remove it from /etc/apt/sources.list.d at its end."
+)
 
 
 class Apt:
@@ -29,9 +33,10 @@ class Apt:
         "Debian-Security. Add it or its mirror to the sources, in a script or a role."
     )
 
-    def __init__(self, helpers: Path, version_id: str) -> None:
+    def __init__(self, helpers: Path, distribution: str, codename: str) -> None:
         self.helpers = helpers
-        self.version_id = version_id
+        self.distribution = distribution
+        self.codename = codename
 
     def installed(self) -> set[Package]:
         native = output(["dpkg", "--print-architecture"]).strip()
@@ -43,14 +48,21 @@ class Apt:
                 packages.add(Package(name if arch in (native, "all") else f"{name}:{arch}", version, source))
         return packages
 
-    def refresh(self, protection: Protection) -> list[str]:
-        """Fetch the lists of packages. Gives warnings."""
-        run([str(self.helpers / "packages"), "refresh"])
+    def refresh(self, level: str, protection: Protection) -> list[str]:
+        """Fetch the lists of packages anew. Gives warnings."""
+        # With this file the helper would keep the lists of an earlier step, which a resumed bake took hours ago.
+        (self.helpers.parent / "apt-updated").unlink(missing_ok=True)
+        run([str(self.helpers / "packages"), "refresh"], remedy=_UNREADABLE_SOURCE)
         run(["apt-get", "check", "-qq", "-o", "DPkg::Lock::Timeout=900"])  # or every update would seem not to fit
+        if level == "security" and self.distribution == "debian" and not apt_offers.lists(self.codename).point_release:
+            return [
+                f"None of apt's sources says `Origin: Debian` and `Codename: {self.codename}`, so the fixes of point "
+                "releases are not taken. Have your mirror keep those lines of Debian's Release file, or use `all`."
+            ]
         return []
 
     def has_fixes_to_read(self) -> bool:
-        return bool(apt_offers.lists(self.version_id).security)
+        return bool(apt_offers.lists(self.codename).security)
 
     def upgrade(self, level: str, protection: Protection) -> None:
         self._take(level, protection)
@@ -73,7 +85,7 @@ class Apt:
         return kept
 
     def _offers(self) -> dict[str, apt_offers.Offer]:
-        return apt_offers.offers({package.name for package in self.installed()}, apt_offers.lists(self.version_id))
+        return apt_offers.offers({package.name for package in self.installed()}, apt_offers.lists(self.codename))
 
     def _take(self, level: str, protection: Protection) -> None:
         with self.planned(level, protection) as command:

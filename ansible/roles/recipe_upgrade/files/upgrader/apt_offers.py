@@ -11,7 +11,11 @@ from .system import output
 # apt would otherwise decide by the builder's machine id, and so by chance.
 WITH_PHASED = ["-o", "APT::Get::Always-Include-Phased-Updates=true"]
 
-_VERSION = re.compile(r" (?P<installed>\*\*\*)? {1,4}(?P<version>\S+) (?P<priority>-?\d+)(?P<phased> \(phased .*)?")
+# The rows of the table of `apt-cache policy`: each version, and under it the lists that have it.
+#      3.5.4-1 500 (phased 20%)
+#         500 file:/mirror noble-updates/main amd64 Packages
+#  *** 3.5.1-1 100
+_VERSION = re.compile(r" (?:(?P<installed>\*{3})| {3}) (?P<version>\S+) (?P<priority>-?\d+)(?P<phased> \(phased .*)?")
 _PLACE = re.compile(r" {7,}-?\d+ (.*)")
 
 
@@ -23,17 +27,17 @@ class Lists:
     point_release: set[str]
 
 
-def lists(version_id: str) -> Lists:
+def lists(codename: str) -> Lists:
     """It goes by what each archive says of itself, so a mirror's address and the format of the sources do not count."""
     found = Lists(set(), set())
     for stanza in output(["apt-get", "indextargets", "Identifier: Packages"]).split("\n\n"):
         fields = {name: value for name, _, value in (line.partition(": ") for line in stanza.splitlines())}
-        suites = [fields.get(name, "") for name in ("Release", "Suite", "Codename")]
-        is_debians = fields.get("Origin") == "Debian" and not any("-" in suite for suite in suites)
+        # A flat archive's suite is a folder, with a slash at its end.
+        suites = [fields.get(name, "").rstrip("/") for name in ("Release", "Suite", "Codename")]
         if fields.get("Label") == "Debian-Security" or any(suite.endswith("-security") for suite in suites):
             found.security.add(fields["Description"])
         # Debian fixes lesser flaws only there, and in time drops from its security archive what has moved there.
-        elif is_debians and fields.get("Version", "").partition(".")[0] == version_id:
+        elif fields.get("Origin") == "Debian" and fields.get("Codename") == codename:
             found.point_release.add(fields["Description"])
     return found
 
@@ -68,10 +72,11 @@ class Offer:
         if self.candidate not in texts:
             return None
         allowed = self.newer[texts.index(self.candidate) :]
+        candidate = allowed[0]
         for version in allowed:
-            if version.is_fix and version.priority > 0:
+            if version.is_fix and version.priority > 0:  # a pin below zero forbids a version
                 return version
-            if level == "all" and version.priority >= allowed[0].priority and not version.is_phased:
+            if level == "all" and version.priority >= candidate.priority and not version.is_phased:
                 return version
         return None
 
@@ -88,7 +93,8 @@ def offers(names: Collection[str], known: Lists) -> dict[str, Offer]:
             if line.startswith("  Candidate: "):
                 offer.candidate = line.split()[1]
             elif place := _PLACE.fullmatch(line):
-                offer.newer[-1].is_fix |= place[1] in fixes
+                if place[1] in fixes:
+                    offer.newer[-1].is_fix = True
             elif row := _VERSION.fullmatch(line):
                 if row["installed"]:  # the table has the newest first
                     break

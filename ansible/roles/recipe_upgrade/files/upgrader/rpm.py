@@ -36,7 +36,7 @@ class Rpm:
         rows = [line.split(" ") for line in output(["rpm", "-qa", "--qf", form]).splitlines()]
         return {Package(name, text, source.rsplit("-", 2)[0]) for name, text, source in rows if name != "gpg-pubkey"}
 
-    def refresh(self, protection: Protection) -> list[str]:
+    def refresh(self, level: str, protection: Protection) -> list[str]:
         """Have the lists of packages fetched anew, and choose the release. Gives warnings."""
         output([self.program, "clean", "expire-cache"])
         if not self.is_locked_to_a_release:

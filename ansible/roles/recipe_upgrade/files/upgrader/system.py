@@ -32,6 +32,7 @@ class KeptBack:
 
 
 NEEDS_TOO_MUCH = "it needs a package that is missing or must stay as it is"
+_REMEDY = "Correct what it reports, or hold the package that it names."
 
 
 def say(text: str) -> None:
@@ -43,24 +44,23 @@ def output(argv: Sequence[str], fine: Collection[int] = (0,)) -> str:
     """What a program prints. `fine` are the exit codes that are no failure."""
     done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
     if done.returncode not in fine:
-        raise Failure(f"{done.stdout[-1000:]}{done.stderr}{_failed(argv, done.returncode)}")
+        raise Failure(f"{done.stdout[-1000:]}{done.stderr}{_failed(argv, done.returncode)} {_REMEDY}")
     return done.stdout
 
 
-def run(argv: Sequence[str]) -> None:
+def run(argv: Sequence[str], remedy: str = _REMEDY) -> None:
     """Run a program with its output in the bake's log."""
     code = subprocess.run(argv, stdin=subprocess.DEVNULL, stderr=subprocess.STDOUT).returncode
     if code:
-        raise Failure(_failed(argv, code))
+        raise Failure(f"{_failed(argv, code)} {remedy}")
 
 
 def _failed(argv: Sequence[str], code: int) -> str:
     command = " ".join(map(shlex.quote, argv[:4]))
-    return f"`{command} ...` failed with exit code {code}. Correct what it reports, or hold the package that it names."
+    return f"`{command} ...` failed with exit code {code}."
 
 
-def os_release() -> tuple[str, str]:
-    """The system's ID and VERSION_ID."""
+def os_release() -> dict[str, str]:
+    """The values of /etc/os-release, such as ID."""
     lines = Path("/etc/os-release").read_text("utf-8").splitlines()
-    values = {name: value.strip("\"'") for name, _, value in (line.partition("=") for line in lines)}
-    return values.get("ID", ""), values.get("VERSION_ID", "")
+    return {name: value.strip("\"'") for name, _, value in (line.partition("=") for line in lines)}
