@@ -116,6 +116,7 @@ def test_amazon_linux_takes_its_updates_and_later_installs_still_fit(cloud, amaz
     said, image = bake(cloud, name, **amazon, upgrade=level)
 
     assert versions(cloud, image, RPMS) == STAYING_RPMS | {"fixed": "2", "libnew": "2", "content": "2", "plain": plain}
+    assert versions(cloud, image, "openssl-libs openssh") == {"openssl-libs": "2", "openssh": "2"}
     assert "5 kept back" in said and "Could not upgrade wants-driver, wants-kernel" in said
     assert "kept back held from 2-1" in cloud.run("show", name, "--log").stdout
     kernel, program = ("kernel6.12", "dnf") if amazon["os"] == "amzn2023" else ("kernel", "yum")

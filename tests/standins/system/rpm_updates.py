@@ -4,6 +4,7 @@
 From the AL2023 user guide, "Using Deterministic upgrades through versioned repositories" and "Applying security updates
 in-place": each release has a repository, which also holds the packages of the earlier ones, `latest` is the newest,
 and the version of system-release says which one dnf reads. Amazon Linux 2 has one repository.
+No dependency ties openssh to the version of openssl-libs that it needs (scylladb/scylla-cluster-tests#13376).
 """
 
 import platform
@@ -17,12 +18,13 @@ from repository import Stub, run
 
 RELEASES = Path("/opt/standin/releases")
 OLD, NEW = "2023.1.20990101", "2023.2.20990201"
-INSTALLED = ("fixed", "plain", "held", "nvidia-driver", "wants-driver", "wants-kernel", "content")
+FIXED = ("fixed", "held", "nvidia-driver", "wants-driver", "wants-kernel", "content", "openssl-libs")
+WITHOUT_ADVISORY = ("plain", "openssh")
 
 
 def stubs(system, version, release):
     kernel = "kernel6.12" if system == "amzn2023" else "kernel"
-    made = {name: Stub(name, version) for name in INSTALLED}
+    made = {name: Stub(name, version) for name in FIXED + WITHOUT_ADVISORY}
     made["fixed-devel"] = Stub("fixed-devel", version, tags=[f"Requires: fixed = {version}"])
     made["content"].tags = ["Requires: nvidia-driver", f"Requires: {kernel}"]
     made["wants-driver"].tags = [f"Requires: nvidia-driver >= {version}"]
@@ -66,7 +68,7 @@ def main(system):
     build(stubs(system, "2", NEW), system, new)
     (RELEASES / "latest").symlink_to(NEW)
     kernel = "kernel6.12" if system == "amzn2023" else "kernel"
-    advise(new, system, [(kernel, "6.12.1", 2), *((name, "2", 1) for name in INSTALLED if name != "plain")])
+    advise(new, system, [(kernel, "6.12.1", 2), *((name, "2", 1) for name in FIXED)])
 
     first = [stub for stub in stubs(system, "1", OLD) if stub.name != "fixed-devel"]
     run("rpm", "--install", *(next(old.glob(f"*/{stub.name}-{stub.version}-*.rpm")) for stub in first))

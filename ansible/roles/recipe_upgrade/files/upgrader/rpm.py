@@ -72,12 +72,22 @@ class Rpm:
         if self.program == "dnf":
             # A second try would pass over a package whose script has failed, so only the download gets one.
             run([self.retry, *command, *_only(level), "--downloadonly"])
+        openssl_before = self._openssl()
         run([*command, *_only(level)])
+        if self._openssl() != openssl_before:
+            # sshd can refuse to start with another OpenSSL than it was built for, and no dependency says so.
+            openssh = [name for name in self._updates("all") if name.startswith("openssh")]
+            if openssh and not any(map(protection.reason, openssh)):
+                run([*command, *openssh])
         if self.release:
             # The old release's repository lacks what fits the new packages, such as the -devel of a fixed library.
             # The new one's still has every older kernel's.
             run([self.retry, *command, _RELEASE])
             self._require_the_release()
+
+    def _openssl(self) -> set[str]:
+        """Its version, without the number of the distribution's build."""
+        return {each.version.rpartition("-")[0] for each in self.installed() if each.name == "openssl-libs"}
 
     def _require_the_release(self) -> None:
         if not any(each.name == _RELEASE and each.version.startswith(f"{self.release}-") for each in self.installed()):
