@@ -91,7 +91,7 @@ def test_a_bucket_of_our_name_that_a_stranger_owns_is_not_used(cloud):
     assert "another account" in cloud.run("build", "other", code=1, env={"BAKERY_BUCKET": "squatted"}).stderr
 
 
-def test_an_instance_cannot_change_the_host_and_survives_its_own_reboot(cloud, base):
+def test_an_instance_borrows_from_the_host_cannot_change_it_and_survives_its_own_reboot(cloud, base):
     with cloud.instance(base) as ssh:
         for attempt in (
             "sysctl -w vm.swappiness=$(sysctl -n vm.swappiness)",
@@ -102,6 +102,8 @@ def test_an_instance_cannot_change_the_host_and_survives_its_own_reboot(cloud, b
         # The manual lists this among the differences from AWS.
         assert ssh("sudo systemd-run -q --wait -p DynamicUser=yes /bin/true; echo $?") == "226"
         assert ssh("sudo systemd-run -q --wait -p User=nobody -p ProtectSystem=strict /bin/true; echo $?") == "0"
+        # A recipe's script starts in this way, and its pip needs the lent certificates.
+        assert ssh("sudo su -l -c 'printenv PIP_CERT'").startswith("/run/local-cloud/")
         assert "unreachable 169.254.0.0/16" in ssh("ip route")
         ssh("touch ~/disk /tmp/memory; sudo systemd-run --on-active=1 --timer-property=AccuracySec=1 systemctl reboot")
         until(lambda: ssh("[ -e disk ] && [ ! -e /tmp/memory ] && echo back", code=None) == "back")

@@ -39,8 +39,9 @@ system_info:
     sudo: ["ALL=(ALL) NOPASSWD:ALL"]
 EOF
 
-# The host lends its CA bundle and proxy through a mount, so that neither ends up in an image.
-for service in sshd sudo sudo-i; do
+# The host lends its CA bundle and proxy through a mount, so that neither ends up in an image. A recipe's scripts
+# start through `su -l`.
+for service in sshd sudo sudo-i su-l; do
     [ ! -f /etc/pam.d/$service ] ||
         echo 'session optional pam_env.so envfile=/run/local-cloud/environment' >>/etc/pam.d/$service
 done
