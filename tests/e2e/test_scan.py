@@ -85,6 +85,7 @@ def test_the_driver_cuda_and_conda_are_listed_as_unscanned(registry):
     conda = [{"name": name, "version": "1", "build": "0", "channel": "c", "subdir": "s"} for name in ("zlib", "six")]
     held = packages(system_package("nvidia-fabricmanager", "580-1"), conda={"/opt/conda": conda})
     held["python"] = {"/opt/conda": [{"name": "six", "version": "1", "conda_package": "six"}]}
+    held["python"]["/opt/conda"].append({"name": "zipp", "version": "1", "conda_package": "zlib", "folder": "z/vendor"})
     components = {"devtools": {}, "efa": {"source": "distro"}, "nvidia_driver": {"version": "580"}, "cuda": {}}
     lock = {"archives": {"nvidia_driver": {"source": "file:driver.run", "sha256": documents.SHA256}}}
     registry.add(3, manifest={"packages": held, "components": components, "lock": lock})

@@ -27,7 +27,8 @@ _KEYS_OF_OWN_STEPS = ("before", "files", "scripts", "roles")
 def unscanned(manifest: AnyManifest) -> list[Unscanned]:
     """The downloads and components, then the packages, and last the origins of what no inventory lists."""
     items = contents.of(manifest)
-    matched_as_python = {(item.where, item.conda_package) for item in items if item.conda_package}
+    # A copy that a conda package carries inside says nothing about that package itself.
+    matched_as_python = {(item.where, item.conda_package) for item in items if item.conda_package and not item.folder}
     found = []
     for item in sorted(items, key=lambda item: item.kind not in ("download", "component")):
         if item.kind == "conda" and (item.where, item.name) in matched_as_python:
