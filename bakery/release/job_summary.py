@@ -6,8 +6,7 @@ from bakery.core import times, units
 from bakery.registry import scans
 from bakery.registry.bake_reasons import in_hindsight
 from bakery.registry.diff import markdown_row, markdown_text
-from bakery.release.nightly import RecipeNight
-from bakery.release.nightly_scans import NightScans
+from bakery.release.recipe_night import NightScans, RecipeNight
 
 _MOST_FINDINGS = 20
 

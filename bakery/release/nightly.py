@@ -2,31 +2,26 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 
 from bakery import aws
 from bakery.audit.scanning.scanner import Scanner
 from bakery.bake import family, image_diff, pipeline
 from bakery.bake.pipeline import BuildResult
 from bakery.catalog.systems import host_arch
-from bakery.core import progress
-from bakery.core.errors import BadInput, BakeryError, CannotScan
+from bakery.core.errors import BadInput, BakeryError
 from bakery.core.files import Json
 from bakery.recipe.load import load
 from bakery.recipe.lock import lockfile
 from bakery.recipe.lock.lockfile import Pins
 from bakery.recipe.model import Recipe
 from bakery.registry import gates, ledger, listing, pointers, promotion, prune, publish, resolve, stable_policy
-from bakery.registry.diff import Diff
-from bakery.registry.ledger import Move
 from bakery.registry.record import Record
 from bakery.registry.retention import Policy
 from bakery.registry.stable_policy import Candidate, Run
 from bakery.registry.verdicts import Verdict
-from bakery.release import gate_report, nightly_scans, retries, scan_stage
-from bakery.release.gate_report import GateReport
-from bakery.release.nightly_scans import NightScans
+from bakery.release import gate_report, nightly_scans, retries
 from bakery.release.qualify import Request, qualify_in_run
+from bakery.release.recipe_night import RecipeNight
 
 
 def families(names: Sequence[str], rehearsal: bool = False) -> list[Json]:
@@ -48,87 +43,6 @@ def families(names: Sequence[str], rehearsal: bool = False) -> list[Json]:
 
 def _can_be_baked_locally(root: Recipe) -> bool:
     return root.target.arch == host_arch() and not root.on_own_base
-
-
-@dataclass
-class RecipeNight:
-    """What the night did for one recipe."""
-
-    recipe: str
-    image: BuildResult | None = None
-    diff: Diff | None = None  # from the image before, if a new one was baked
-    verdict: Verdict | None = None  # tonight's, or else the one that its gates gave before
-    qualification: GateReport | None = None
-    stable: Move | None = None  # what `stable` is at the end of the night
-    scans: NightScans = field(default_factory=NightScans)
-    published: list[str] = field(default_factory=list)  # regions
-    pruned: list[str] = field(default_factory=list)  # versions
-    errors: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-
-    @property
-    def failed(self) -> bool:
-        return bool(self.errors) or (self.verdict is not None and self.verdict.failed)
-
-    @property
-    def gate_cost(self) -> float | None:
-        """What tonight's gates cost in US dollars, with all their tries, or None if that is unknown."""
-        return gate_report.total_cost(self.qualification.paid if self.qualification else ())
-
-    @property
-    def has_given_up(self) -> bool:
-        """Whether a gate has no tries left, so that the image waits for a person."""
-        return bool(self.qualification and self.qualification.given_up)
-
-    @property
-    def image_is_stable(self) -> bool:
-        return self.image is not None and self.stable is not None and self.stable.version == self.image.version
-
-    def warn(self, message: str) -> None:
-        self.warnings.append(message)
-        progress.warn(f"{self.recipe}: {message}")
-
-    @contextmanager
-    def attempting(self, what: str) -> Iterator[None]:
-        """Note a failure of the block as an error, and go on."""
-        try:
-            yield
-        except aws.FAILURES as error:
-            self.errors.append(f"{what}: {aws.explain(error)}")
-            progress.warn(f"{self.recipe}: {self.errors[-1]}")
-
-    @contextmanager
-    def scanning(self, is_asked_for: bool) -> Iterator[None]:
-        """As `attempting`, for scans. One that the recipe has not asked for never fails the night."""
-        with self.attempting("scan"):
-            try:
-                yield
-            except aws.FAILURES as error:
-                if is_asked_for and not isinstance(error, CannotScan):
-                    raise
-                self.scans.not_scanned = str(aws.explain(error))
-                self.scans.is_untested = is_asked_for
-
-    def summary(self) -> Json:
-        verdict = None
-        if self.qualification:
-            verdict = self.qualification.summary()
-        elif self.verdict:
-            verdict = self.verdict.plain()
-        return {
-            "recipe": self.recipe,
-            "image": self.image.summary() if self.image else None,
-            "diff": self.diff.summary() if self.diff else None,
-            "verdict": verdict,
-            "stable": {"version": self.stable.version, "ami_id": self.stable.ami_id} if self.stable else None,
-            "gate_cost": self.gate_cost,
-            "gave_up": self.has_given_up,
-            "scans": self.scans.summary(),
-            "published": self.published,
-            "pruned": self.pruned,
-            "errors": self.errors,
-            "warnings": self.warnings,
-        }
 
 
 def run(cloud: aws.Cloud, names: Sequence[str], run_gates: bool, keep: int) -> list[RecipeNight]:
@@ -166,7 +80,7 @@ def run(cloud: aws.Cloud, names: Sequence[str], run_gates: bool, keep: int) -> l
     for recipe in recipes:
         with nights[recipe.name].attempting("read stable"):
             _note_stable(cloud, nights[recipe.name])
-        _scan(cloud, scanner, recipe, nights[recipe.name])
+        nightly_scans.scan_image_and_stable(Record(cloud), scanner, recipe, nights[recipe.name])
     return list(nights.values())
 
 
@@ -291,28 +205,6 @@ def _note_stable(cloud: aws.Cloud, night: RecipeNight) -> None:
             f"Launchers read {launched or 'nothing'} from {parameter}, but the ledger has {recorded or 'nothing'}. "
             f"See `bakery history {night.recipe} stable`, and promote the image that is meant."
         )
-
-
-def _scan(cloud: aws.Cloud, scanner: Scanner, recipe: Recipe, night: RecipeNight) -> None:
-    """Scan `stable` and the night's image. A scan that an earlier step has made is not made again."""
-    if not nightly_scans.is_scanned(recipe, cloud.settings):
-        night.scans.not_scanned = "The recipe asks for no scan, as `scan: {}` would, and there is no database here."
-        return
-    record = Record(cloud)
-    is_asked_for = nightly_scans.asks_for_scans(recipe)
-    if night.stable:
-        with night.scanning(is_asked_for):
-            night.scans.stable = scanner.scan_and_record(record, record.manifest(recipe.name, night.stable.version))
-            if warning := nightly_scans.warning_about_stable(recipe, night.scans.stable):
-                night.warn(warning)
-    if night.image:
-        with night.scanning(is_asked_for):
-            night.scans.image = scanner.scan_and_record(record, record.manifest(recipe.name, night.image.version))
-            if night.qualification is None:  # so nothing has told yet what `scan` would do to the image
-                outcome = scan_stage.run(record, night.image, recipe, scanner)
-                night.scans.note(outcome.screening, outcome.refusal)
-                if outcome.refusal:
-                    night.warn(outcome.refusal.reasons[0])
 
 
 def _publish_stable(cloud: aws.Cloud, night: RecipeNight) -> None:

@@ -1,55 +1,37 @@
 """The nightly run's scans of one recipe: of its image, for fixes to bake with, and of `stable`."""
 
-from dataclasses import dataclass, field
-
 from bakery.audit.scanning import grype
 from bakery.audit.scanning.scanner import Scanner
-from bakery.core.files import Json
-from bakery.core.settings import Settings
 from bakery.recipe.model import Recipe
 from bakery.registry import fixes, scans
 from bakery.registry.record import Record
 from bakery.registry.scans import Finding, Scan
-from bakery.registry.screenings import Screening
-from bakery.registry.verdicts import Verdict
+from bakery.release import scan_stage
+from bakery.release.recipe_night import RecipeNight
 
 _MOST_NAMED = 5
 
 
-def asks_for_scans(recipe: Recipe) -> bool:
-    return recipe.written.scan is not None or recipe.written.upgrade != "none"
-
-
-def is_scanned(recipe: Recipe, settings: Settings) -> bool:
-    """The database is a large download from a third party, so only a recipe that asks causes the first one."""
-    return asks_for_scans(recipe) or grype.has_database(settings)
-
-
-@dataclass
-class NightScans:
-    """What the night's scans found for one recipe."""
-
-    image: Scan | None = None
-    stable: Scan | None = None
-    screening: Screening | None = None
-    rebaked_for: list[Finding] = field(default_factory=list)
-    not_scanned: str | None = None  # why, if a scan is lacking
-    is_untested: bool = False  # the recipe asks for scans, and one could not be made
-
-    def note(self, screening: Screening | None, refusal: Verdict | None) -> None:
-        """Keep what the recipe's `scan` has said of the night's image."""
-        self.screening = screening
-        if refusal and refusal.verdict == "untested":
-            self.is_untested = True
-
-    def summary(self) -> Json:
-        return {
-            "image": self.image.plain() if self.image else None,
-            "stable": self.stable.plain() if self.stable else None,
-            "screening": self.screening.plain() if self.screening else None,
-            "rebaked_for": [finding.plain() for finding in self.rebaked_for],
-            "not_scanned": self.not_scanned,
-        }
+def scan_image_and_stable(record: Record, scanner: Scanner, recipe: Recipe, night: RecipeNight) -> None:
+    """Add both scans to the night. One that an earlier step has made is not made again."""
+    is_asked_for = recipe.written.scan is not None or recipe.written.upgrade != "none"
+    # The database is a large download from a third party, so only a recipe that asks causes the first one.
+    if not (is_asked_for or grype.has_database(record.cloud.settings)):
+        night.scans.not_scanned = "The recipe asks for no scan, as `scan: {}` would, and there is no database here."
+        return
+    if night.stable:
+        with night.scanning(is_asked_for):
+            night.scans.stable = scanner.scan_and_record(record, record.manifest(recipe.name, night.stable.version))
+            if warning := _warning_about_stable(recipe, night.scans.stable):
+                night.warn(warning)
+    if night.image:
+        with night.scanning(is_asked_for):
+            night.scans.image = scanner.scan_and_record(record, record.manifest(recipe.name, night.image.version))
+            if night.qualification is None:  # so nothing has told yet what `scan` would do to the image
+                outcome = scan_stage.run(record, night.image, recipe, scanner)
+                night.scans.note(outcome.screening, outcome.refusal)
+                if outcome.refusal:
+                    night.warn(outcome.refusal.reasons[0])
 
 
 def fixes_to_bake_with(record: Record, scanner: Scanner, recipe: Recipe, version: str) -> list[Finding]:
@@ -85,7 +67,7 @@ def warning_about_missed_fixes(record: Record, scanner: Scanner, recipe: Recipe,
     )
 
 
-def warning_about_stable(recipe: Recipe, of_stable: Scan) -> str | None:
+def _warning_about_stable(recipe: Recipe, of_stable: Scan) -> str | None:
     """What to say if `stable` has findings that `fail_on` would not let in as new ones."""
     threshold = recipe.written.scan.fail_on if recipe.written.scan else None
     serious = [finding for finding in of_stable.fixable if threshold and finding.reaches(threshold)]
