@@ -40,6 +40,7 @@ def _floor_script() -> str:
     tools = variables("devtools")
     by_packager = tools["devtools_by_packager"]
     assert isinstance(by_packager, dict)
+    left_out = (assets.ROLES / "cleanup/files/left_out.py").read_text()
     environments = (assets.ROLES / "cleanup/files/environments.py").read_text()
     inventory = (assets.ROLES / "cleanup/files/inventory.py").read_text()
     lines = [
@@ -56,7 +57,8 @@ def _floor_script() -> str:
             "nccl/files/link.sh", cuda_home="/usr/local/cuda", nccl_prefix="/opt/bakery/nccl", done_marker="/dev/null"
         ),
         "ldconfig",
-        shlex.join(["python3", "-c", environments, f"{inputs}/environments.json", "apt"]),
+        shlex.join(["python3", "-c", left_out, f"{inputs}/left_out.json"]),
+        shlex.join(["python3", "-c", environments, inputs, "apt"]),
         shlex.join(["python3", "-c", inventory, inputs, "/etc/bakery/manifest.json", "apt"]),
         f"export bakery_inputs={inputs} bakery_bin={inputs}/bin bakery_build={inputs}/build bakery_container=false",
         script("cleanup/files/wipe.sh"),

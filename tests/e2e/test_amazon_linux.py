@@ -117,8 +117,8 @@ def test_the_inventory_has_source_rpms_epochs_locks_and_the_owners_of_python_pac
 %install\nmkdir -p %{{buildroot}}{info}\n(echo Name: six; echo Version: 1.15.0) >%{{buildroot}}{info}/METADATA
 %files -n python3-six\n{info}\n"""
     ssh(f"echo {shlex.quote(spec)} >six.spec && rpmbuild -bb six.spec && sudo rpm -i rpmbuild/RPMS/*/python3-six-*.rpm")
-    ssh("""cd /var/tmp/bakery && echo {} >manifest.json && sudo python3 cleanup/environments.py environments.json dnf &&
-        sudo python3 cleanup/inventory.py . manifest.json dnf""")
+    ssh("""cd /var/tmp/bakery && echo {} >manifest.json && sudo python3 cleanup/left_out.py left_out.json &&
+        sudo python3 cleanup/environments.py . dnf && sudo python3 cleanup/inventory.py . manifest.json dnf""")
     packages = json.loads(ssh("cat /var/tmp/bakery/manifest.json"))["packages"]
     system = {package["name"]: package for package in packages["system"]}
     assert (system["python3-six"]["source"], system["python3-six"]["source_version"]) == ("six", "2:1.15.0-5")

@@ -10,6 +10,7 @@ import pytest
 from bakery.core import assets
 from bakery.registry.manifest import Packages
 
+LEFT_OUT = runpy.run_path(str(assets.ROLES / "cleanup/files/left_out.py"))
 ENVIRONMENTS = runpy.run_path(str(assets.ROLES / "cleanup/files/environments.py"))
 SITE = "lib/python3.12/site-packages"
 SIX = {"name": "six", "version": "1.16"}
@@ -18,7 +19,7 @@ SIX = {"name": "six", "version": "1.16"}
 class Disk:
     def __init__(self, folder):
         self.root = folder / "root"
-        self.result = folder / "environments.json"
+        self.inputs = folder
         self.write("/var/lib/dpkg/status", "")
 
     def path(self, path):
@@ -53,8 +54,9 @@ class Disk:
         self.write("/proc/self/mountinfo", "".join(lines))
 
     def packages(self):
-        ENVIRONMENTS["main"](str(self.result), "apt", str(self.root))
-        found = json.loads(self.result.read_text())
+        LEFT_OUT["main"](str(self.inputs / "left_out.json"), str(self.root))
+        ENVIRONMENTS["main"](str(self.inputs), "apt", str(self.root))
+        found = json.loads((self.inputs / "environments.json").read_text())
         Packages(system=[], **found).model_dump_json()  # as the record stores it
         return found
 

@@ -1,7 +1,8 @@
-"""Finds conda's and Python's packages anywhere on the disk: `environments.py TARGET PACKAGER [ROOT]`.
+"""Finds conda's and Python's packages anywhere on the disk: `environments.py INPUTS PACKAGER [ROOT]`.
 
-It runs on the builder, and writes the keys `conda`, `pip`, `python` and `unreadable` of the manifest's `packages` to
-TARGET. Packages are known by their metadata, so nothing of the image is imported or run.
+It runs on the builder, and passes over the folders in INPUTS/left_out.json. It writes the keys `conda`, `pip`, `python`
+and `unreadable` of the manifest's `packages` to INPUTS/environments.json. Packages are known by their metadata, so
+nothing of the image is imported or run.
 """
 
 from __future__ import annotations
@@ -15,19 +16,12 @@ import subprocess
 import sys
 import zipfile
 from collections import defaultdict
-from concurrent.futures import ThreadPoolExecutor
 from email.parser import HeaderParser
 from pathlib import Path
-from typing import Iterable, Iterator, NamedTuple
+from typing import Iterable, NamedTuple
 
 # The envs that bakery makes. The key `pip` covers only these.
 OWN_PREFIXES = ("/opt/conda", "/opt/conda/envs/*", "/opt/bakery/*")
-NOT_OF_THE_IMAGE = ("/dev", "/proc", "/run", "/sys")
-# wipe.sh empties these. bakery's inputs and the build folder are in /var/tmp.
-WIPED = ("/tmp", "/var/tmp", "/opt/conda/pkgs", "/var/cache/dnf", "/var/cache/yum", "/var/lib/cloud/instances")
-WIPED_IN_HOMES = (".ansible", ".cache/pip", ".cache/uv", ".conda/pkgs")
-DISK_FILE_SYSTEMS = ("btrfs", "ext2", "ext3", "ext4", "f2fs", "vfat", "xfs", "zfs")
-INSTANCE_STORE_MODEL = "Amazon EC2 NVMe Instance Storage"
 
 # A folder or file with one of these endings stands for a package. The value is its metadata, if it is a folder.
 METADATA = {".dist-info": "METADATA", ".egg-info": "PKG-INFO", ".egg": "EGG-INFO/PKG-INFO"}
@@ -38,18 +32,6 @@ NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9._-]{0,199}")
 VERSION = re.compile(r"[A-Za-z0-9][A-Za-z0-9._+!~:-]{0,199}")
 HEADER_BYTES = 64 << 10
 
-# A fresh EBS volume fetches each block when it is first read, so several folders are listed at once.
-READERS = 16
-
-
-class Mount(NamedTuple):
-    """A line of /proc/self/mountinfo."""
-
-    device: str  # as MAJOR:MINOR
-    folder: str  # of that device
-    place: str
-    kind: str
-
 
 class PythonPackage(NamedTuple):
     """As the manifest lists it. What does not apply is empty."""
@@ -59,52 +41,6 @@ class PythonPackage(NamedTuple):
     folder: str
     system_package: str
     conda_package: str
-
-
-def mounts(root: str) -> Iterator[Mount]:
-    table = Path(f"{root}/proc/self/mountinfo")
-    if not table.exists():
-        return
-    for line in os.fsdecode(table.read_bytes()).rstrip("\n").split("\n"):
-        fields = [re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), field) for field in line.split(" ")]
-        yield Mount(fields[2], fields[3], fields[4], fields[fields.index("-") + 1])
-
-
-def is_instance_store(device: Path) -> bool:
-    """Whether a block device in /sys is a disk of the host, a partition of one, or a volume made of such."""
-    device = device.resolve()
-    for model in (device / "device/model", device.parent / "device/model"):
-        if model.is_file() and model.read_text(errors="replace").strip() == INSTANCE_STORE_MODEL:
-            return True
-    return any(map(is_instance_store, device.glob("slaves/*")))
-
-
-def foreign_mounts(root: str) -> Iterator[str]:
-    """Where something is mounted that the image will not hold, or that it holds in another place."""
-    is_container = os.path.exists(f"{root}/run/.containerenv")  # whose image has the root file system alone
-    walked: list[Mount] = []
-    on_top = {mount.place: mount for mount in mounts(root)}
-    for mount in sorted(on_top.values(), key=lambda each: (len(each.folder), len(each.place))):
-        is_volume = mount.kind in DISK_FILE_SYSTEMS and not is_container
-        is_second_view = any(each.device == mount.device and is_in(mount.folder, each.folder) for each in walked)
-        if mount.place == "/":
-            walked.append(mount)
-        elif not is_volume or is_second_view or is_instance_store(Path(f"{root}/sys/dev/block/{mount.device}")):
-            yield root + mount.place
-        else:
-            walked.append(mount)
-
-
-def is_in(path: str, folder: str) -> bool:
-    return f"{path}/".startswith(folder.rstrip("/") + "/")
-
-
-def left_out(root: str) -> set[str]:
-    """The folders whose contents will not be in the image."""
-    homes = [f"{root}/root", *glob.glob(f"{glob.escape(root)}/home/*")]
-    folders = [root + path for path in (*NOT_OF_THE_IMAGE, *WIPED)]
-    folders += [f"{home}/{path}" for home in homes for path in WIPED_IN_HOMES]
-    return {*map(with_real_folder, folders), *foreign_mounts(root)}
 
 
 def with_real_folder(path: str) -> str:
@@ -123,32 +59,32 @@ class Disk:
         self.venvs: set[str] = set()
         self.unreadable: dict[str, str] = {}
 
-    def walk(self) -> None:
-        skipped = left_out(self.root)
-        level = [self.root or "/"]
-        with ThreadPoolExecutor(READERS) as pool:
-            while level:
-                shares = [level[start::READERS] for start in range(READERS)]
-                level = [folder for below in pool.map(self._visit, shares) for folder in below if folder not in skipped]
-
-    def _visit(self, folders: list[str]) -> list[str]:
-        """Note what is in these folders, and give the folders in them."""
-        below = []
-        for folder in folders:
+    def walk(self, left_out: list[str]) -> None:
+        skipped = set(map(with_real_folder, left_out))
+        waiting = [self.root or "/"]
+        while waiting:
+            folder = waiting.pop()
+            if folder in skipped:
+                continue
             try:
-                for entry in list(os.scandir(folder)):
-                    if entry.name.endswith(ENDINGS):
-                        self.entries.append(entry.path)
-                    elif entry.name == "pyvenv.cfg":
-                        self.venvs.add(folder)
-                    elif entry.name == "conda-meta" and os.path.isdir(entry.path):
-                        self.conda_prefixes.add(folder)
-                    if entry.is_dir(follow_symlinks=False) and entry.name != "__pycache__":
-                        below.append(entry.path)
+                waiting += self._visit(folder)
             except FileNotFoundError:
                 continue  # a service has removed it since
             except OSError as error:
                 self.note(folder, error)
+
+    def _visit(self, folder: str) -> list[str]:
+        """Note what is in a folder, and give the folders in it."""
+        below = []
+        for entry in list(os.scandir(folder)):
+            if entry.name.endswith(ENDINGS):
+                self.entries.append(entry.path)
+            elif entry.name == "pyvenv.cfg":
+                self.venvs.add(folder)
+            elif entry.name == "conda-meta" and os.path.isdir(entry.path):
+                self.conda_prefixes.add(folder)
+            if entry.is_dir(follow_symlinks=False) and entry.name != "__pycache__":
+                below.append(entry.path)
         return below
 
     def note(self, path: str, error: Exception) -> None:
@@ -317,11 +253,11 @@ def packages_on(disk: Disk, of_system: dict[str, str]) -> dict[str, object]:
     }
 
 
-def main(target: str, packager: str, root: str = "/") -> None:
+def main(inputs: str, packager: str, root: str = "/") -> None:
     disk = Disk(os.path.realpath(root).rstrip("/"))
-    disk.walk()
+    disk.walk(json.loads(Path(inputs, "left_out.json").read_text()))
     packages = packages_on(disk, system_owners(disk.root, packager))
-    Path(target).write_text(json.dumps(packages))
+    Path(inputs, "environments.json").write_text(json.dumps(packages))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Remove what belongs to the builder and not to the image.
-# A folder that could hold packages is also listed in environments.py, so that the inventory leaves it out.
+# A folder that could hold packages is also listed in left_out.py, so that the inventory leaves it out.
 # Inputs, in the environment: bakery_inputs, bakery_bin, bakery_build, and bakery_container (true or false).
 set -eu
 : "${bakery_inputs:?}" "${bakery_bin:?}" "${bakery_build:?}" "${bakery_container:?}"

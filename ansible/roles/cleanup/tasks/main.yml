@@ -1,7 +1,13 @@
 ---
+- name: List the folders that the image will not hold
+  ansible.builtin.command:
+    cmd: "{{ bakery_python }} - {{ bakery_inputs }}/left_out.json"
+    stdin: "{{ lookup('ansible.builtin.file', 'left_out.py') }}"
+    removes: "{{ bakery_inputs }}"
+
 - name: Find conda's and Python's packages
   ansible.builtin.command:
-    cmd: "{{ bakery_python }} - {{ bakery_inputs }}/environments.json {{ bakery_packager }}"
+    cmd: "{{ bakery_python }} - {{ bakery_inputs }} {{ bakery_packager }}"
     stdin: "{{ lookup('ansible.builtin.file', 'environments.py') }}"
     removes: "{{ bakery_inputs }}"
 
