@@ -69,7 +69,7 @@ def disk(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "venv", ["/opt/s3tool", "/home/ada/.local/share/uv/tools/ruff", "/opt/conda/tools/one", "/srv/a [b]*\n é "]
+    "venv", ["/opt/s3tool", "/home/ada/.local/share/uv/tools/ruff", "/opt/conda/tools/one", "/srv/a [b]* é "]
 )
 def test_a_venvs_package_is_listed_under_the_venv(disk, venv):
     disk.conda("/opt/conda")
@@ -225,6 +225,24 @@ def test_links_that_loop_are_not_followed(disk):
 def test_a_folder_whose_name_is_not_utf8_is_listed_with_escapes(disk):
     disk.install(os.fsdecode(b"/srv/caf\xe9"))
     assert disk.packages()["python"] == {r"/srv/caf\xe9": [SIX]}
+
+
+def test_no_control_character_of_the_disk_reaches_the_manifest(disk):
+    env = "/srv/\x1b[2J\x9b\n"
+    disk.conda(env, channel="\x9b2J")
+    disk.install(f"{env}/{SITE}/\x07")
+    disk.write(f"{env}/torn.egg", "")
+    found = disk.packages()
+    shown = r"/srv/\x1b[2J\x9b\n"
+    assert found["python"] == {shown: [SIX | {"folder": r"\x07"}]}
+    assert found["conda"][shown][0]["channel"] == r"\x9b2J"
+    assert list(found["unreadable"]) == [f"{shown}/torn.egg"]
+
+
+def test_the_address_from_which_a_package_came_stays_out_of_the_manifest(disk):
+    disk.install("/srv")
+    disk.write("/srv/six-1.16.dist-info/direct_url.json", '{"url": "https://ada:hunter2@example.com/six.git"}')
+    assert disk.packages()["python"] == {"/srv": [SIX]}
 
 
 def test_what_cannot_be_read_is_named_and_is_taken_for_no_package(disk):

@@ -98,8 +98,8 @@ class Disk:
         self.unreadable[self.shown(path)] = reason
 
     def shown(self, path: str) -> str:
-        """A path in the image, with escapes for the bytes that are not UTF-8."""
-        return os.fsencode(path[len(self.root) :] or "/").decode(errors="backslashreplace")
+        """A path in the image, as the manifest has it."""
+        return printable_path(path[len(self.root) :] or "/")
 
     def place_of(self, entry: str) -> tuple[str, str]:
         """A package's env, else its folder. For a copy inside another package, also its folder in site-packages."""
@@ -190,7 +190,7 @@ def read_conda_env(disk: Disk, prefix: str) -> tuple[list[dict[str, str]], dict[
         try:
             record = json.loads(content_of(path))
             name, version = checked(record.get("name"), record.get("version"))
-            build, channel, subdir = (text(record.get(key)) for key in ("build", "channel", "subdir"))
+            build, channel, subdir = (printable(record.get(key)) for key in ("build", "channel", "subdir"))
             entries = entries_among(f"{prefix}/{file}" for file in record.get("files") or [])
         except (Damaged, OSError, ValueError, TypeError, AttributeError, RecursionError) as error:
             disk.note(path, error)
@@ -201,8 +201,16 @@ def read_conda_env(disk: Disk, prefix: str) -> tuple[list[dict[str, str]], dict[
     return packages, owners
 
 
-def text(value: object) -> str:
-    return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else ""
+def printable(value: object) -> str:
+    """Text with escapes for its control characters, which `jq -r` would pass on to a terminal."""
+    if not isinstance(value, str):
+        return ""
+    return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in value)
+
+
+def printable_path(path: str) -> str:
+    """As `printable`, with escapes for the bytes that are not UTF-8 too."""
+    return printable(os.fsencode(path).decode(errors="backslashreplace"))
 
 
 def own_prefixes(root: str) -> dict[str, str]:
@@ -234,7 +242,7 @@ def packages_on(disk: Disk, of_system: dict[str, str]) -> dict[str, object]:
             continue
         path, folder = disk.place_of(entry)
         place = disk.shown(own.get(path, path))
-        folder = os.fsencode(folder).decode(errors="backslashreplace")
+        folder = printable_path(folder)
         python[place].add(PythonPackage(name, version, folder, of_system.get(entry, ""), of_conda.get(entry, "")))
         if path in own and fnmatch.fnmatch(entry, "*/lib/python3*.dist-info") and not folder and is_from_pip(entry):
             pip[place][name] = version
