@@ -3,6 +3,7 @@
 grype reads a source package from the qualifier `upstream` of a package URL, and trivy from properties of its own.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
@@ -16,8 +17,8 @@ _PURL_TYPES = {"apt": "deb", "dnf": "rpm", "yum": "rpm"}
 # Where trivy's name of a system is not the `ID` of its /etc/os-release. Unless the system and each package URL have
 # trivy's, it finds nothing and exits 0. grype takes the `ID` from a property and from the qualifier `distro`.
 _TRIVY_FAMILIES = {"amzn": "amazon"}
-# Distributions keep their packages out of these, so a system package with files here is a vendor's.
-_VENDORS_FOLDERS = ("/opt/", "/usr/local/")
+# Where the distribution's own Python looks. Elsewhere a system package may hold a vendor's venv or bundled Python.
+_SYSTEM_PYTHON = re.compile(r"/usr/lib(64)?/(python|pypy)[\d.]*/")
 
 
 def properties(**values: str | None) -> list[Property]:
@@ -66,7 +67,7 @@ def _operating_system(distribution: Distribution) -> Component:
 
 def _is_distributions(package: PythonPackage, place: str) -> bool:
     """Whether the distribution fixes it. That leaves its version as it was, so PyPI's advisories do not apply."""
-    return bool(package.system_package) and not f"{place}/".startswith(_VENDORS_FOLDERS)
+    return bool(package.system_package and _SYSTEM_PYTHON.match(f"{place}/"))
 
 
 def _patched_by_distribution(packages: Packages) -> dict[str | None, list[PythonPackage]]:
@@ -126,9 +127,7 @@ def _python_package(package: PythonPackage, place: str) -> Component:
         Property(name="syft:location:0:path", value=location),
         Property(name="aquasecurity:trivy:FilePath", value=location),
     ]
-    return Component(
-        name=package.name, version=package.version, purl=purl, bom_ref=f"{purl} {location}", properties=facts
-    )
+    return Component(name=purl.name, version=purl.version, purl=purl, bom_ref=f"{purl} {location}", properties=facts)
 
 
 def _in_place(purl: PackageURL, prefix: str) -> Component:

@@ -171,6 +171,28 @@ def test_a_distributions_python_package_is_named_by_its_system_package_alone():
 
 
 @pytest.mark.parametrize(
+    ("place", "is_listed"),
+    [
+        ("/usr/lib64/python3.9/site-packages", False),
+        ("/opt/agent", True),
+        ("/usr/share/agent/venv", True),
+        ("/usr/lib/agent/lib/python3.12/site-packages", True),
+        ("/var/lib/agent", True),
+    ],
+)
+def test_a_system_packages_python_package_is_a_component_unless_it_is_of_the_systems_python(place, is_listed):
+    python = {place: [URLLIB3 | {"system_package": "agent"}]}
+    assert ("urllib3" in parts(packages=COMPLETE | {"python": python})) == is_listed
+
+
+def test_a_pip_package_has_the_same_name_and_reference_in_a_whole_inventory_as_in_a_partial_one():
+    pip = {"/opt/conda": [{"name": "Typing_Extensions", "version": "4.12.2"}]}
+    partial = parts(packages=PACKAGES | {"pip": pip})["typing-extensions"]
+    whole = parts(packages=PACKAGES | {"pip": pip, "python": pip})["typing-extensions"]
+    assert (whole["purl"], whole["bom-ref"]) == (partial["purl"], partial["bom-ref"])
+
+
+@pytest.mark.parametrize(
     ("system", "upstream"), [("debian13", "glibc%401:2.41-12"), ("amzn2023", "glibc-2.41-12.src.rpm")]
 )
 def test_a_system_package_has_its_source_in_the_forms_of_both_scanners(system, upstream):
