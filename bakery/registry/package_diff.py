@@ -20,11 +20,11 @@ def versions(packages: Packages, as_partial: bool) -> dict[str, dict[str, str]]:
 
 
 def notes(partial: Sequence[str]) -> list[str]:
-    """What a diff says if just one of its images has a partial inventory. It gets the names of those that have."""
-    if len(partial) != 1:
+    """What a diff says of those of its images that have a partial inventory."""
+    if not partial:
         return []
     return [
-        f"The inventory of {partial[0]} is partial, as an older bakery baked it. "
+        f"The inventory of {' and '.join(dict.fromkeys(partial))} is partial, as an older bakery listed it. "
         "So conda's and Python's packages are compared only in bakery's own conda environments."
     ]
 

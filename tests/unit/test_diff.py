@@ -121,8 +121,8 @@ def test_a_change_from_an_empty_value_is_no_addition():
 def pair(registry):
     """Two images that differ in an option whose text has marks of Markdown and HTML."""
     return [
-        registry.add(1, manifest=with_hello({"note": "a|b"})),
-        registry.add(2, manifest=with_hello({"note": "<c>"})),
+        registry.add(1, manifest=with_hello({"note": "a|b"}) | complete({})),
+        registry.add(2, manifest=with_hello({"note": "<c>"}) | complete({})),
     ]
 
 
@@ -183,3 +183,8 @@ def test_against_a_partial_inventory_only_what_both_can_have_is_compared(registr
         assert [change["name"] for change in diff["conda"] + diff["pip"]] == ["six (conda)"]
         assert f"The inventory of web-{version(1)} is partial" in registry.run("diff", *pair).out
     assert registry.json("diff", new, new)["notes"] == []
+
+
+def test_two_partial_inventories_do_not_pass_for_images_with_the_same_packages(registry):
+    pair = [registry.add(number, manifest=packages()) for number in (1, 2)]
+    assert f"The inventory of web-{version(1)} and web-{version(2)} is partial" in registry.run("diff", *pair).out

@@ -50,6 +50,7 @@ class Bakes:
             facts["inputs"] = earlier_inputs.of(step.recipe, step.spec)
         else:
             spec_record.store(self.record, recipe, version(self.count), step.spec)
+        facts["packages"] = {"system": [], "conda": {}, "pip": {}, "python": {}}  # a partial inventory adds a note
         self.registry.add(self.count, recipe, manifest=facts)
         self.newest[recipe] = self.record.manifest(recipe, version(self.count))
         return self.newest[recipe]
