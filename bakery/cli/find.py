@@ -88,7 +88,7 @@ def _conclusion(census: "Census", answer: "Answer") -> str:
     if census.gaps:
         return f"{sentence} This answer is incomplete: see the warnings."
     if partial := sum(image.is_partial or image.has_unreadable_files for image in census.searched):
-        return f"{sentence} It may be missing from the partial inventory of {partial} of them."
+        return f"{sentence} The inventory of {partial} of them is partial, so it may be there unlisted."
     return sentence
 
 

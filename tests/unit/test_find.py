@@ -254,7 +254,7 @@ def test_an_unreadable_record_is_one_warning_and_never_reads_as_nothing_found(re
 def test_partial_inventories_get_one_warning_and_qualify_the_answer(registry, web, caplog):
     for number in (2, 3):
         registry.add(number)
-    assert "partial inventory of 2 of them" in registry.run("find", "log4j").out
+    assert "inventory of 2 of them is partial" in registry.run("find", "log4j").out
     [warning] = caplog.messages
     assert f"web-{version(2)}, web-{version(3)} is partial" in warning
     assert [row["partial"] for row in registry.json("find", "apt")] == [True, True]
@@ -264,7 +264,7 @@ def test_files_that_a_bake_could_not_read_qualify_the_answer(registry, caplog):
     manifest = holding()
     manifest["packages"]["unreadable"] = {f"{VENV}/log4j.dist-info": "it has no METADATA"}
     registry.add(1, manifest=manifest)
-    assert "partial inventory of 1 of them" in registry.run("find", "log4j").out
+    assert "inventory of 1 of them is partial" in registry.run("find", "log4j").out
     assert f"web-{version(1)} may lack packages" in caplog.text
 
 
@@ -278,12 +278,22 @@ def test_a_copy_inside_another_package_has_a_row_with_its_folder(registry):
 
 @pytest.mark.parametrize(
     ("query", "hint"),
-    [("urlib3", "Similar names: urllib3."), ("libssl", "libssl3"), ("urllib3<1", "Outside the range: 1.26.18, 2.2.3.")],
+    [
+        ("urlib3", "Similar names: urllib3."),
+        ("libssl", "libssl3"),
+        ("urllib3-1.26.18", "Similar names: urllib3."),
+        ("urllib3<1", "Outside the range: 1.26.18, 2.2.3."),
+    ],
 )
 def test_with_no_match_it_says_what_the_images_have_instead(registry, web, query, hint):
     printed = registry.run("find", query).out
     assert printed.startswith(f"Not found in the 1 image searched in {HOME}.\n")
     assert hint in printed
+
+
+@pytest.mark.parametrize("name", ["log4j", "urlib3"])
+def test_a_name_that_no_image_lists_gets_a_word_on_what_is_not_searched(registry, web, name):
+    assert "Those of other languages" in registry.run("find", name).out
 
 
 def test_a_region_without_images_is_said_to_have_none(registry, caplog):

@@ -45,13 +45,26 @@ def _trim_python(installed: str, bound: str) -> str:
     return _without_local(_without_epoch(installed, bound, "!"), bound)
 
 
+def _without_revision(installed: str, bound: str) -> str:
+    return installed if "-" in bound else installed.rsplit("-", 1)[0]
+
+
+def _without_zeros(version: str) -> str:
+    return re.sub(r"(\.0)+(?=-|$)", "", version)
+
+
+def _with_same_zeros(installed: str, bound: str) -> str:
+    """dpkg and rpm put 2.41 before 2.41.0, which people take for one release."""
+    is_same_release = "-" not in bound and _without_zeros(installed) == _without_zeros(bound)
+    return bound if is_same_release else installed
+
+
 def _trim_rpm(installed: str, bound: str) -> str:
-    version = _without_epoch(installed, bound, ":")
-    return version if "-" in bound else version.rsplit("-", 1)[0]
+    return _with_same_zeros(_without_revision(_without_epoch(installed, bound, ":"), bound), bound)
 
 
 def _trim_dpkg(installed: str, bound: str) -> str:
-    version = _trim_rpm(installed, bound)
+    version = _without_revision(_without_epoch(installed, bound, ":"), bound)
     if "-" in bound or ":" in bound:  # it is Debian's own version, as an advisory gives it
         return version
     # 1.3.dfsg+really1.3.1 is 1.3.1, under a number that sorts after an earlier upload.
@@ -59,7 +72,7 @@ def _trim_dpkg(installed: str, bound: str) -> str:
         version = re.sub(r".*really[.+~-]?(?=\d)", "", version)
     if not _REPACKED.search(bound):
         version = _REPACKED.sub("", version)
-    return _without_local(version, bound)
+    return _with_same_zeros(_without_local(version, bound), bound)
 
 
 def _trim_vendor(installed: str, bound: str) -> str:
@@ -102,8 +115,7 @@ def _compare_conda(first: str, second: str) -> int:
 
 def _compare_vendor(first: str, second: str) -> int:
     """As dpkg does, but CUDA 12.8 is 12.8.0."""
-    first, second = (re.sub(r"(\.0)+(?=-|$)", "", version) for version in (first, second))
-    return _compare_dpkg(first, second)
+    return _compare_dpkg(_without_zeros(first), _without_zeros(second))
 
 
 def _compare_unknown(first: str, second: str) -> int:

@@ -29,6 +29,10 @@ _BY_KIND = {
     "component": ordering.VENDOR,
 }
 _MOST_NEAR_NAMES = 5
+_NOT_SEARCHED = (
+    "Only system, conda and Python packages and components are searched. "
+    "Those of other languages, programs that a role copied or compiled, and containers are not."
+)
 
 
 @dataclass(frozen=True)
@@ -113,13 +117,15 @@ class _Matcher:
         return self._names[name, is_of_system]
 
     def hints(self) -> list[str]:
-        """What the images have instead."""
+        """What the images have instead, or where else the package may be."""
         if self._other_versions:
             return [f"Outside the range: {some_of(sorted(self._other_versions))}."]
         wanted = self._query.name.lower().strip("*?")
         names = sorted({name.lower() for name, _ in self._names}, key=lambda name: (len(name), name))
         near = [name for name in names if wanted in name]
+        # As in urllib3-1.26.5, where a version has been typed as part of the name.
+        near += [name for name in names if re.match(rf"{re.escape(name)}[-_]v?\d", wanted)]
         near += difflib.get_close_matches(wanted, names, cutoff=0.75)
         if not near:
-            return []
-        return [f"Similar names: {', '.join(list(dict.fromkeys(near))[:_MOST_NEAR_NAMES])}."]
+            return [_NOT_SEARCHED]
+        return [f"Similar names: {', '.join(list(dict.fromkeys(near))[:_MOST_NEAR_NAMES])}.", _NOT_SEARCHED]

@@ -2,8 +2,11 @@
 
 import re
 from dataclasses import dataclass
+from itertools import product
 
-from bakery.audit.search.ordering import Scheme
+from packaging.version import Version
+
+from bakery.audit.search.ordering import PYTHON, Scheme
 from bakery.core.errors import BadInput
 from bakery.core.printable import printable
 
@@ -55,7 +58,7 @@ class Range:
 def parse(text: str) -> Range:
     """Conditions with commas or spaces between them."""
     conditions: list[_Condition] = []
-    rest = text.strip()
+    rest = re.sub(r"\.[xX](?![\w.])", ".*", text.strip())  # as advisories write a series
     while rest:
         found = _CONDITION.match(rest)
         if not found:
@@ -64,7 +67,21 @@ def parse(text: str) -> Range:
             raise BadInput(f"{found['version']} has no operator before it, such as `<`.", EXAMPLES)
         conditions += _conditions(found["operator"], found["version"], is_series=bool(found["star"]))
         rest = rest[found.end() :]
+    _require_some_version(conditions, text.strip())
     return Range(tuple(conditions))
+
+
+def _require_some_version(conditions: list[_Condition], text: str) -> None:
+    """An advisory's ranges are alternatives. Pasted as one they match nothing, which would pass for good news."""
+    plain = [each for each in conditions if re.fullmatch(r"\d+(\.\d+)*", each.version)]  # all schemes order these alike
+    floors = [each for each in plain if each.operator in (">", ">>", ">=", "==")]
+    ceilings = [each for each in plain if each.operator in ("<", "<<", "<=", "==")]
+    for floor, ceiling in product(floors, ceilings):
+        if Version(floor.version) > Version(ceiling.version) and not ceiling.holds(floor.version, PYTHON):
+            raise BadInput(
+                f"No version is in '{printable(text)}', since all of its conditions must hold.",
+                "Search for each range or version by itself.",
+            )
 
 
 def _conditions(operator: str, version: str, is_series: bool) -> list[_Condition]:
