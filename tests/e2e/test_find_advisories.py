@@ -129,6 +129,9 @@ def test_without_a_fresh_database_there_is_no_answer(registry, tmp_path, monkeyp
     assert printed.out == ""
 
 
-@pytest.mark.parametrize("text", ["CVE-2099", "CVE 2099 0001", "CVE-2099-0001<2", "GHSA-2099", "USN-9999-1"])
+@pytest.mark.parametrize(
+    "text",
+    ["CVE-2099", "CVE 2099 0001", "CVE-2099-0001<2", "GHSA-2099", "USN-9999-1", "MAL-2099-1", "UBUNTU-CVE-2099-0001"],
+)
 def test_a_misspelt_id_does_not_pass_for_a_package(registry, text):
     assert "is no id of an advisory" in registry.run("find", text, code=2).err

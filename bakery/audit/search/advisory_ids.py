@@ -8,7 +8,10 @@ from bakery.core.printable import printable
 
 _ID = re.compile(r"CVE-\d{4}-\d{4,}|GHSA(-[0-9A-Z]{4}){3}|ALAS[0-9A-Z._-]*-\d{4}-\d+", re.IGNORECASE | re.ASCII)
 # A misspelt id, or one of another kind, must not pass for a package that no image has. cve-bin-tool is a package.
-_LIKE_AN_ID = re.compile(r"(CVE|USN|DSA|DLA|PYSEC)[-_ ]?\d|GHSA-|ALAS(\d|-)", re.IGNORECASE)
+_LIKE_AN_ID = re.compile(
+    r"(CVE|USN|DSA|DLA|PYSEC)[-_ ]?\d|(RHSA|RUSTSEC|GO|MAL|UBUNTU-CVE|DEBIAN-CVE)-\d{4}[-:]|GHSA-|ALAS(\d|-)",
+    re.IGNORECASE,
+)
 
 
 def parse(words: Sequence[str]) -> str | None:
