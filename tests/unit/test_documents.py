@@ -92,7 +92,7 @@ def test_show_gives_a_newer_manifest_verdict_and_pin_whole(registry):
     registry.store(f"{FOLDER}/verdicts.json", {"verdicts": [documents.verdict() | NEW]})
     registry.store(LEDGER, newer(LEDGER_DOCUMENT))
     added = {"pinned": {"who": "ada", "reason": ""} | NEW, "verdicts": [documents.verdict() | NEW]}
-    state = {"schema": 1, "available": True, "channels": []}
+    state = {"schema": 1, "available": True, "channels": [], "scan": None}
     assert registry.json("show", f"web:{version(1)}") == state | manifest | added
 
 

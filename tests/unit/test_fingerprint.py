@@ -243,7 +243,7 @@ def test_it_follows_a_check_or_document_that_the_role_includes_or_a_variable_nam
 def test_roles_get_every_variable_that_the_docs_promise():
     table = (assets.ANSIBLE.parent / "docs/recipes.md").read_text().partition("## Variables")[2].partition("## ")[0]
     promised = set(re.findall(r"`(bakery_\w+)`", table)) - {"bakery_build"}  # which the playbook sets
-    assert promised == step_of(sets=["env.A=b"]).spec.variables.derived.keys()
+    assert promised == step_of(sets=["env.A=b", "upgrade=all"]).spec.variables.derived.keys()
 
 
 def test_it_ignores_comments_in_an_included_task_file(project):

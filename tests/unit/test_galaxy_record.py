@@ -7,6 +7,7 @@ from bakery.recipe.lock import lockfile
 from bakery.registry import manifest_diff
 from bakery.registry.manifest import Manifest
 from bakery.release import nightly
+from bakery.release.recipe_night import RecipeNight
 from tests.unit.fake_registry import version
 from tests.unit.own_roles import META, app
 from tests.unit.test_galaxy import RECIPE, fresh_machine, hub, local_role, lock, step, wants
@@ -64,7 +65,7 @@ def test_the_gate_refuses_the_image_of_another_text(app, registry, part):
 
 def test_the_nightly_run_warns_of_what_the_lock_did_not_pin():
     lockfile.FILE.unlink()
-    night = nightly.RecipeNight("r")
+    night = RecipeNight("r")
     with nightly._noticing_new_pins(night):
         lock()
     assert "did not pin role acme.vault_token, role clock." in night.warnings[0]
