@@ -71,6 +71,6 @@ def test_a_python_package_is_matched_once_in_each_place_unless_the_distribution_
         ("CVE-2099-0001", "urllib3", "/opt/conda"),
         ("CVE-2099-0001", "urllib3", "/opt/conda (tool/_vendor)"),
         ("CVE-2099-0001", "urllib3", "/opt/s3tool"),
-        ("CVE-2099-0002", "PyYAML", "/opt/s3tool"),
-        ("CVE-2099-0003", "typing_extensions", "/opt/s3tool"),
+        ("CVE-2099-0002", "pyyaml", "/opt/s3tool"),
+        ("CVE-2099-0003", "typing-extensions", "/opt/s3tool"),
     ]

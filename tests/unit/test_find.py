@@ -46,7 +46,7 @@ def holding(urllib3="1.26.18"):
                 python("typing_extensions", "4.12.2", conda_package="typing_extensions"),
             ],
             VENV: [python("urllib3", urllib3)],
-            "/usr": [python("PyYAML", "6.0", system_package="python3-yaml")],
+            "/usr/lib/python3/dist-packages": [python("PyYAML", "6.0", system_package="python3-yaml")],
         },
     }
     return {"packages": packages}
@@ -98,7 +98,7 @@ def deny(registry, operation, where=HOME):
         ("lvm2<2", []),
         ("Typing.Extensions", [("typing_extensions", "4.12.2", ENV)]),
         ("torch", [("torch", "2.5.1", ENV)]),
-        ("pyyaml", [("python3-yaml", "6.0-3", "system"), ("PyYAML", "6.0", "/usr")]),
+        ("pyyaml", [("python3-yaml", "6.0-3", "system"), ("PyYAML", "6.0", "/usr/lib/python3/dist-packages")]),
     ],
 )
 def test_each_place_that_has_the_package_gets_one_row(registry, web, query, expected):
