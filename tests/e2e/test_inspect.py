@@ -22,6 +22,7 @@ def rules(result, key="findings"):
     return [entry["rule"] for entry in result[key]]
 
 
+@pytest.mark.slow
 def test_a_good_container_is_clean_also_from_an_archive(alone, tmp_path):
     with broken.built(tmp_path) as name:
         podman.run("save", "--quiet", "--format=oci-archive", f"--output={tmp_path}/good.tar", name)

@@ -148,6 +148,7 @@ def test_the_sbom_passes_the_schema(cloud, baked):
     assert any(c.get("purl", "").startswith("pkg:deb/debian/openssh-server@") for c in json.loads(text)["components"])
 
 
+@pytest.mark.slow
 def test_a_publish_that_fails_in_its_second_region_finishes_when_run_again(cloud, series):
     ids = series("far", [1, 2], team="infra")
     cloud.run("promote", ids[1], "edge")

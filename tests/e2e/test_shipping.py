@@ -97,6 +97,7 @@ def test_a_containers_sbom_has_source_packages_and_condas_python_packages(stack_
     assert "compositions" not in described
 
 
+@pytest.mark.slow
 def test_the_squashfs_unpacks_to_what_enroot_starts(stack_container, scratch):
     ship(stack_container, "--out", scratch / "base.sqsh")
     root = scratch / "root"
