@@ -3,7 +3,6 @@
 import os
 import resource
 import shutil
-import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -41,7 +40,7 @@ def run(
     env: Mapping[str, str] | None = None,
     stdin: str = "",
     timeout: float | None = None,
-) -> subprocess.CompletedProcess[str]:
+) -> process.Completed:
     """Run a Podman command to its end, as `process.run` does."""
     return process.run(command(*arguments), check=check, env=env, stdin=stdin, timeout=timeout)
 

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import subprocess
 from collections.abc import Mapping
 
 from bakery.aws.errors import LOG_IN
@@ -87,7 +86,7 @@ class Remote:
 
     def _podman(
         self, verb: str, *arguments: str, env: Mapping[str, str] | None = None, timeout: float | None = None
-    ) -> subprocess.CompletedProcess[str]:
+    ) -> process.Completed:
         options = ["--tls-verify=false"] if self.reference.is_on_loopback else []
         if not self.in_ecr:
             return podman.run(verb, *options, *arguments, check=False, env=env, timeout=timeout)

@@ -3,7 +3,6 @@
 import os
 import secrets
 import shutil
-import subprocess
 import threading
 from collections.abc import Collection
 from pathlib import Path
@@ -80,7 +79,7 @@ class Disks:
             remedy = "Set BAKERY_HOME to a folder on ext4, XFS or Btrfs."
             raise BakeryError(f"Cannot mount an overlay on {self.root}: {mounting.stderr.strip()}", remedy)
 
-    def _try_mount(self, disk: Path, options: str, target: Path) -> subprocess.CompletedProcess[str]:
+    def _try_mount(self, disk: Path, options: str, target: Path) -> process.Completed:
         # A volatile mount leaves a mark in its work folder, which would refuse the next mount.
         process.run(["rm", "-rf", disk / "work"], cwd=self.root)
         for folder in ("top", "work"):
