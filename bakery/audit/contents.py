@@ -89,8 +89,5 @@ def _unmanaged(manifest: AnyManifest) -> Iterator[Item]:
     for download in fetched:
         where = f"component {download.component}" if download.component else SYSTEM
         yield Item("download", download.product, download.version, where)
-    covered = {download.component for download in fetched}
-    for name, options in manifest.components.items():
-        if name not in covered and name not in manifest.left_out:
-            version = downloads.version_text(options.get("version"))
-            yield Item("component", name.replace("_", "-"), version, f"component {name}")
+    for name, version in downloads.other_components(manifest, fetched).items():
+        yield Item("component", name.replace("_", "-"), version, f"component {name}")

@@ -39,7 +39,17 @@ def of(manifest: Manifest | ContainerManifest) -> list[LockedDownload]:
     return list(found.values())
 
 
-def version_text(value: object) -> str | None:
+def other_components(manifest: Manifest | ContainerManifest, fetched: list[LockedDownload]) -> dict[str, str | None]:
+    """The version of each installed component that none of the image's downloads stands for, by its name."""
+    covered = {download.component for download in fetched}
+    return {
+        name: _version_text(options.get("version"))
+        for name, options in manifest.components.items()
+        if name not in covered and name not in manifest.left_out
+    }
+
+
+def _version_text(value: object) -> str | None:
     """A `version` option as text. A user's component may have none, or have it as a number."""
     return None if value in (None, "") else str(value)
 
@@ -58,8 +68,8 @@ def _version(archive: str, options: Json, version_option: str) -> str | None:
     """The version under the archive's own option if it has one there, or else its component's."""
     part = options.get(archive)
     if isinstance(part, dict) and version_option in part:
-        return version_text(part[version_option])
-    return version_text(options.get(version_option))
+        return _version_text(part[version_option])
+    return _version_text(options.get(version_option))
 
 
 def _comes_from_elsewhere(as_locked: Json, in_the_end: Json | None) -> bool:

@@ -104,14 +104,11 @@ def _download(download: LockedDownload) -> Component:
 
 def _other_components(manifest: Manifest | ContainerManifest, fetched: list[LockedDownload]) -> Iterator[Component]:
     """The installed components that no download stands for. They get no package URL, since they are no package."""
-    covered = {download.component for download in fetched}
-    for name, options in manifest.components.items():
-        if name in covered or name in manifest.left_out:
-            continue
+    for name, version in downloads.other_components(manifest, fetched).items():
         yield Component(
             type=ComponentType.APPLICATION,
             name=name.replace("_", "-"),
-            version=downloads.version_text(options.get("version")),
+            version=version,
             bom_ref=f"component {name}",
             properties=properties(component=name),
         )

@@ -14,6 +14,7 @@ from bakery.registry.manifest import Packages
 from bakery.registry.record import Record, folder
 
 ALL_PACKAGES = "*"
+_MOST_NAMED = 5
 
 
 class Finding(Document):
@@ -118,15 +119,24 @@ def tally(findings: Sequence[Finding], noun: str = "finding") -> str:
     return f"{len(findings)} {noun}{plural} ({by_severity}), {fixable} with a fix"
 
 
-def listed(findings: Sequence[Finding], most: int = 5) -> str:
-    """The first findings in a phrase. An advisory is named once, however many packages it applies to."""
+def one_per_advisory(findings: Iterable[Finding]) -> list[Finding]:
+    """The first finding of each advisory, however many packages that applies to."""
     first_of_each: dict[str, Finding] = {}
     for finding in findings:
         first_of_each.setdefault(finding.id, finding)
-    phrases = [finding.in_words() for finding in first_of_each.values()]
-    if len(phrases) > most:
-        phrases[most:] = [f"and {len(phrases) - most} more"]
-    return "; ".join(phrases)
+    return list(first_of_each.values())
+
+
+def first_few(phrases: Sequence[str]) -> list[str]:
+    """As many phrases as a message has room for, and then the number of the rest."""
+    if len(phrases) <= _MOST_NAMED:
+        return list(phrases)
+    return [*phrases[:_MOST_NAMED], f"and {len(phrases) - _MOST_NAMED} more"]
+
+
+def listed(findings: Sequence[Finding]) -> str:
+    """The first advisories' findings in a phrase."""
+    return "; ".join(first_few([finding.in_words() for finding in one_per_advisory(findings)]))
 
 
 @dataclass(frozen=True)

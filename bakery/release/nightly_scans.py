@@ -9,8 +9,6 @@ from bakery.registry.scans import Finding, Scan
 from bakery.release import scan_stage
 from bakery.release.recipe_night import RecipeNight
 
-_MOST_NAMED = 5
-
 
 def scan_image_and_stable(record: Record, scanner: Scanner, recipe: Recipe, night: RecipeNight) -> None:
     """Add both scans to the night. One that an earlier step has made is not made again."""
@@ -42,9 +40,7 @@ def fixes_to_bake_with(record: Record, scanner: Scanner, recipe: Recipe, version
 
 def reason_to_bake(found: list[Finding]) -> str:
     """The reason that the new image's manifest and the ledger give."""
-    advisories = list(dict.fromkeys(finding.id for finding in found))
-    if len(advisories) > _MOST_NAMED:
-        advisories[_MOST_NAMED:] = [f"and {len(advisories) - _MOST_NAMED} more"]
+    advisories = scans.first_few([finding.id for finding in scans.one_per_advisory(found)])
     return f"fixes appeared for {', '.join(advisories)}"
 
 

@@ -26,13 +26,11 @@ def of(scan: Scan, findings: Sequence[Finding], subject: str, file: str) -> Json
     if len(groups) > _MOST_RESULTS:
         limits.append(f"The {len(groups) - _MOST_RESULTS} least severe results are left out. --json lists them.")
         groups = groups[:_MOST_RESULTS]
-    first_of_each: dict[str, Finding] = {}
-    for group in groups:
-        first_of_each.setdefault(group.first.id, group.first)
+    rules = [_rule(finding) for finding in scans.one_per_advisory(group.first for group in groups)]
     name, _, version = scan.scanner.partition(" ")
     notifications = [{"level": "warning", "message": _message(limit)} for limit in limits]
     run = {
-        "tool": {"driver": {"name": name, "version": version, "rules": list(map(_rule, first_of_each.values()))}},
+        "tool": {"driver": {"name": name, "version": version, "rules": rules}},
         # Without an id of its own, each recipe's upload would close the alerts of the one before.
         "automationDetails": {"id": f"bakery/{subject}/"},
         "invocations": [
