@@ -29,6 +29,19 @@ def snapshots_of(raw: Json) -> list[str]:
     return [disk["SnapshotId"] for disk in disks if "SnapshotId" in disk]
 
 
+def snapshot_bytes(cloud: aws.Cloud, raw: Json) -> int | None:
+    """The size of all the blocks that an AMI's snapshots hold, or None if AWS does not tell it."""
+    ids = snapshots_of(raw)
+    if not ids:  # a request without ids would list every public snapshot
+        return None
+    try:
+        snapshots = cloud.ec2.describe_snapshots(SnapshotIds=ids)["Snapshots"]
+    except aws.FAILURES:
+        return None
+    sizes = [snapshot.get("FullSnapshotSizeInBytes", 0) for snapshot in snapshots]
+    return sum(sizes) if len(sizes) == len(ids) and all(sizes) else None
+
+
 def remove(cloud: aws.Cloud, raw: Json) -> None:
     """Deregister an AMI that a listing showed, and delete its snapshots. Safe to repeat."""
     try:

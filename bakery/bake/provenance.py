@@ -100,9 +100,13 @@ def draft(facts: RecipeFacts, cloud: aws.Cloud, packer_version: str) -> Draft:
     )
 
 
-def manifest(start: Draft, ami_id: str, report: Report, timings: Timings, cost: float | None) -> Manifest:
+def manifest(
+    start: Draft, ami_id: str, report: Report, timings: Timings, cost: float | None, snapshot_bytes: int | None
+) -> Manifest:
     """The manifest of an AMI that passed its boot test."""
-    return Manifest(**start.plain(), **findings(report), timings=timings, cost=cost, ami_id=ami_id)
+    return Manifest(
+        **start.plain(), **findings(report), timings=timings, cost=cost, snapshot_bytes=snapshot_bytes, ami_id=ami_id
+    )
 
 
 def findings(report: Report) -> Json:

@@ -189,9 +189,16 @@ def _facts_of_bake(manifest: Manifest) -> list[tuple[str, str]]:
         ("commit", _commit(manifest)),
         *_components(manifest),
         ("packages", _package_counts(manifest)),
+        *_snapshot(manifest),
         ("cost", units.dollars(manifest.cost)),
         ("time", _times(manifest)),
     ]
+
+
+def _snapshot(manifest: Manifest) -> list[tuple[str, str]]:
+    if manifest.snapshot_bytes is None:
+        return []
+    return [("snapshot", f"{manifest.snapshot_bytes / 2**30:,.1f} GiB")]
 
 
 def _components(manifest: Manifest | ContainerManifest) -> list[tuple[str, str]]:

@@ -288,6 +288,12 @@ class Manifest(Inventory, Draft):
     checks: list[CheckEntry] = Field(description="The boot test's checks.")
     timings: Timings = Field(description="How long the bake took, in seconds.")
     cost: float | None = Field(description="What its instances cost in US dollars, or null if no price was known.")
+    snapshot_bytes: int | None = Field(
+        None,
+        ge=0,
+        lt=2**63,
+        description="The size of all the blocks in its snapshots, or null if the cloud did not tell it.",
+    )
     ami_id: str = Field(description="The AMI in the region in which it was baked.")
 
     def lineage(self) -> list[Ancestor]:

@@ -208,7 +208,8 @@ class Attempt:
             self.busy_instance = None
             with suppress(*aws.FAILURES):  # the release tries again, and reports it
                 self.lease.end_instances()
-            manifest = provenance.manifest(self.draft, ami["ImageId"], report, self.timings(), self.cost())
+            size = amis.snapshot_bytes(self.cloud, ami)
+            manifest = provenance.manifest(self.draft, ami["ImageId"], report, self.timings(), self.cost(), size)
             log = self.log_text()
             stored_checks.store(self.record, recipe, version, self.job.checks)
             spec_record.store(self.record, recipe, version, self.job.step.spec)
