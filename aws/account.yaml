@@ -391,6 +391,11 @@ Resources:
             Resource:
               - !Sub arn:${AWS::Partition}:s3:::bakery-${AWS::AccountId}-${AWS::Region}
               - !Sub arn:${AWS::Partition}:s3:::bakery-${AWS::AccountId}-${AWS::Region}/*
+          # prune deletes nothing else in the bucket.
+          - Sid: TrimTheCacheOfCompiledComponents
+            Effect: Allow
+            Action: [s3:DeleteObjectVersion]
+            Resource: !Sub arn:${AWS::Partition}:s3:::bakery-${AWS::AccountId}-${AWS::Region}/compiled/*
 
   GitHubProvider:
     Type: AWS::IAM::OIDCProvider
