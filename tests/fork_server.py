@@ -22,7 +22,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 TIMEOUT = 3600
 # bakery reads none of these while it is imported. Any other variable, such as the locale, may matter as Python starts.
-READ_LATER = ("AWS_", "BAKERY_", "WANDB_", "PYTEST_", "HOME", "PATH")
+READ_LATER = ("AWS_", "BAKERY_", "GRYPE_", "WANDB_", "PYTEST_", "HOME", "PATH")
 
 
 def _read_at_start(env):
