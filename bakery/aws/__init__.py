@@ -12,6 +12,7 @@ from bakery.aws.errors import (
     explain,
     explained,
     is_about_credentials,
+    is_the_servers_fault,
     retrying,
     tolerating,
 )
@@ -32,6 +33,7 @@ __all__ = [
     "filters",
     "fixed_expiry",
     "is_about_credentials",
+    "is_the_servers_fault",
     "region_from_environment",
     "retrying",
     "session",

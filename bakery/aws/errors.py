@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from botocore import exceptions
 
 from bakery.core import interrupts
-from bakery.core.errors import BadInput, BakeryError, NoCapacity
+from bakery.core.errors import BadInput, BakeryError, NoCapacity, Outage
 
 T = TypeVar("T")
 ClientError: Any = exceptions.ClientError
@@ -32,6 +32,7 @@ _BAD_CREDENTIALS = (
     "SignatureDoesNotMatch",
     "UnrecognizedClientException",
 )
+_THROTTLED = ("RequestLimitExceeded", "SlowDown", "Throttling", "ThrottlingException")
 DENIED = ("AccessDenied", "AccessDeniedException", "UnauthorizedOperation", "403")
 LOG_IN = "Log in (`aws sso login`, or set AWS_PROFILE or AWS_ACCESS_KEY_ID)"
 REHEARSE = "or add --local to rehearse for free on this machine."
@@ -40,6 +41,11 @@ REHEARSE = "or add --local to rehearse for free on this machine."
 def code(error: Any) -> str:
     """The code of a ClientError, such as `InvalidGroup.NotFound`."""
     return str(error.response.get("Error", {}).get("Code", ""))
+
+
+def is_the_servers_fault(error: Any) -> bool:
+    """Whether a ClientError has one of HTTP's statuses from 500 on."""
+    return bool(error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 400) >= 500)
 
 
 @contextmanager
@@ -80,17 +86,20 @@ def explain(error: Exception) -> BakeryError:
         if code(error) in NO_QUOTA:
             return NoCapacity(reason, "End what you do not need, or ask for more in Service Quotas.")
         if code(error) in _BAD_CREDENTIALS:
-            return BakeryError(reason, f"The credentials are wrong or have expired. {LOG_IN}, {REHEARSE}")
+            return Outage(reason, f"The credentials are wrong or have expired. {LOG_IN}, {REHEARSE}")
         if code(error) in DENIED:
             return BakeryError(reason, "Grant that action to the caller; `bakery doctor` shows who that is.")
-        return BakeryError(reason, "Run the command again; --debug shows where it stopped.")
+        again = "Run the command again; --debug shows where it stopped."
+        if code(error) in _THROTTLED or is_the_servers_fault(error):
+            return Outage(reason, again)
+        return BakeryError(reason, again)
     if isinstance(error, exceptions.ProfileNotFound):
         return BadInput(f"{error}.", f"Name a profile of your AWS configuration, {REHEARSE}")
     if isinstance(error, exceptions.ConnectionError | exceptions.HTTPClientError):
-        return BakeryError(f"{error}", "Check the network and the region, then run the command again.")
+        return Outage(f"{error}", "Check the network and the region, then run the command again.")
     if isinstance(error, exceptions.ParamValidationError):
         return BadInput(f"{error}", "Correct that value.")
-    return BakeryError(f"{error}", f"{LOG_IN}, {REHEARSE}")
+    return Outage(f"{error}", f"{LOG_IN}, {REHEARSE}")
 
 
 def is_about_credentials(error: Exception) -> bool:

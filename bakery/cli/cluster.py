@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from bakery.cli.app import Yes, app, command, confirm, group, table, this
+from bakery.core import progress
 from bakery.core.files import Json
 from bakery.core.units import dollars
 
@@ -129,7 +130,6 @@ def up(
 def ls(mine: Annotated[bool, typer.Option("--mine", help="Only your own.")] = False) -> None:
     """List clusters with owner, state, image, age and time left."""
     from bakery.cluster import adoption, directory
-    from bakery.core import progress
     from bakery.core.errors import BakeryError
 
     adopted = adoption.list_all(this.settings())
@@ -287,13 +287,17 @@ def swap(
     # A script that names the image has said what it wants, so only a person is asked.
     if sys.stdin.isatty():
         confirm(f"Replace the root disks of the {len(cluster.nodes)} nodes of {name}, and lose their files?", yes)
-    cluster.swap(image)
+    try:
+        cluster.swap(image)
+    except KeyboardInterrupt:
+        mending = f"`bakery cluster swap {name} --image IMAGE` mends it"
+        progress.warn(f"The swap was interrupted. If `bakery cluster ls` shows {name} as half-swapped, {mending}.")
+        raise
     _show(cluster)
 
 
 def _warn_of_kept_disks(state: "ClusterState") -> None:
     from bakery.cluster.swap import loan
-    from bakery.core import progress
 
     if state.kept_image:
         hint = loan.put_back_hint(state.name, state.kept_image)

@@ -319,12 +319,16 @@ class Cluster:
         self._loan = None
         if original is None:
             return
+        doubt = f"{self.name} may not have its own disks back."
+        remedy = loan.hint_if_in_doubt(self.name, original.image)
         try:
             with progress.step(f"Give {self.name} its own disks back"), self._changing_disks(original.ami_id):
                 loan.end(self.cloud, self.fleet, self.found)
         except BakeryError as error:
-            cause = f"{self.name} has not got its own disks back. {error.message}"
-            raise BakeryError(cause, loan.put_back_hint(self.name, original.image)) from error
+            raise BakeryError(f"{doubt} {error.message}", remedy) from error
+        except KeyboardInterrupt:
+            progress.warn(f"{doubt} {remedy}")
+            raise
 
     @contextmanager
     def _changing_disks(self, ami_id: str) -> Iterator[None]:

@@ -35,6 +35,10 @@ class NoCredentials(BakeryError):
     """This machine has no AWS credentials at all."""
 
 
+class Outage(BakeryError):
+    """AWS failed or could not be asked, as when credentials have expired. The same call may work later."""
+
+
 class NoSuchImage(BakeryError):
     """The account has no AMI of a recipe, or none of that version or channel."""
 

@@ -11,7 +11,7 @@ from bakery.cluster import health, request
 from bakery.cluster.cluster import Cluster
 from bakery.cluster.health import NodeReport
 from bakery.core import progress
-from bakery.core.errors import BakeryError, NoCapacity
+from bakery.core.errors import BakeryError, NoCapacity, Outage
 from bakery.recipe.gate import Gate
 from bakery.registry.images import Image
 from bakery.registry.pointers import STABLE
@@ -147,7 +147,7 @@ class _Examination:
     def _measure_stable(self, stable: Image) -> Result:
         try:
             return self.turns.measure_for_a_pair(stable)
-        except NoCapacity:
+        except (NoCapacity, Outage):
             raise
         except BakeryError as error:  # as when it has traffic control that is in the way of the gate's cap
             raise CannotPair(f"{stable.name} could not be measured. {error.message}") from error
@@ -177,7 +177,7 @@ class _Examination:
         try:
             self.turns.put(stable, await_gpus=False)
             self.under_stable = inspect(stable)
-        except NoCapacity:
+        except (NoCapacity, Outage):
             raise
         except (CannotPair, BakeryError) as error:  # as when its stored checks are damaged
             down = error.ranks if isinstance(error, BrokenThere) else ()

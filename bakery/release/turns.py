@@ -9,6 +9,7 @@ from bakery.cluster import directory
 from bakery.cluster.cluster import Cluster
 from bakery.cluster.swap import SwapRefused
 from bakery.core import times
+from bakery.core.errors import NoCapacity
 from bakery.recipe.gate import Gate
 from bakery.registry.images import Image
 from bakery.registry.results import Result
@@ -40,6 +41,10 @@ class Turns:
         try:
             self.cluster.swap(image, await_gpus=await_gpus, reversible=True)
         except SwapRefused as error:
+            if error.is_outage:  # the fallback to a stored figure could fail an image that a later try would clear
+                raise NoCapacity(
+                    f"The swap to {image.name} could not be made. {error.message}", error.remedy
+                ) from error
             raise CannotPair(f"The swap to {image.name} was refused: {error.message}") from error
         except NodeFailure as error:
             raise BrokenThere(f"{image.name} did not come up there. {error.message}", error.ranks) from error

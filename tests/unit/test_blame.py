@@ -11,7 +11,7 @@ from bakery.bench.trial import Measurement
 from bakery.cluster.health import Finding
 from bakery.cluster.swap import SwapRefused
 from bakery.core import times
-from bakery.core.errors import BakeryError
+from bakery.core.errors import BakeryError, Outage
 from bakery.recipe.gate import Gate
 from bakery.registry import resolve
 from bakery.registry.verdicts import NodeCheck
@@ -256,6 +256,19 @@ def test_a_swap_that_cannot_be_made_is_named_and_the_stored_figure_decides(regis
     outcome = registry.json("qualify", SECOND, *PAIRED)
     assert outcome["comparison"]["kind"] == "stored"
     assert error.message in outcome["warnings"][0]
+
+
+@pytest.mark.parametrize("trouble", ["a low figure", "a fault on every node"])
+@pytest.mark.parametrize("error", [SwapRefused.because_of(Outage("AWS is down.")), Outage("AWS is down.")])
+def test_an_outage_in_the_swap_to_stable_fails_no_image(registry, nodes, stable_at_60, trouble, error):
+    if trouble == "a low figure":
+        nodes.logs = [log(40)]
+    else:
+        nodes.faults = lambda *_: {0: MISSING, 1: MISSING}
+    nodes.swap_error = error
+    printed = registry.run("qualify", SECOND, code=3 if isinstance(error, SwapRefused) else 1)
+    assert "AWS is down." in printed.out + printed.err
+    assert not any(verdict["verdict"] == "failed" for verdict in registry.json("show", SECOND)["verdicts"])
 
 
 def test_a_stable_that_cannot_be_measured_does_not_cost_the_verdict(registry, nodes, stable_at_60, monkeypatch):

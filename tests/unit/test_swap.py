@@ -396,7 +396,7 @@ def test_mending_a_loan_that_was_killed_with_its_volumes_back_keeps_them(ec2, mo
 
 def test_a_loan_that_cannot_be_ended_says_how_to_get_the_volumes_back(ec2):
     cluster = ec2.cluster()
-    with pytest.raises(BakeryError, match=f"not got its own disks(?s:.*)--image {IMAGE.name}"), cluster.borrowed():
+    with pytest.raises(BakeryError, match=f"not have its own disks(?s:.*)--image {IMAGE.name}"), cluster.borrowed():
         cluster.swap(image_with())
         ec2.endings = ["RequestExpired"]
 

@@ -9,23 +9,26 @@ from bakery.aws import instances, tags
 from bakery.cluster import directory, options, wiring
 from bakery.cluster.model import ClusterState
 from bakery.cluster.swap import replacement
-from bakery.core.errors import BakeryError, NoCapacity
+from bakery.core.errors import BakeryError
 from bakery.remote.fleet import Fleet
 
 
 @contextmanager
-def blaming(cloud: aws.Cloud, cluster: ClusterState, remedy: str) -> Iterator[None]:
-    """Wrap work on the new disks. A failure is the image's, unless AWS failed or took a node."""
+def blaming(cloud: aws.Cloud, cluster: ClusterState, mending: str, if_the_images: str = "") -> Iterator[None]:
+    """Wrap work on the new disks. A failure is the image's, unless AWS failed or took a node.
+
+    `mending` is the remedy, unless the failure is the image's and `if_the_images` gives another.
+    """
     try:
         try:
             yield
         except BakeryError as error:
             replacement.require_alive(cloud, cluster)
             ranks = error.ranks if isinstance(error, remote.NodeFailure) else [node.rank for node in cluster.nodes]
-            remedies = f"{error.remedy}\n{remedy}".strip()
+            remedies = f"{error.remedy}\n{if_the_images or mending}".strip()
             raise remote.NodeFailure(error.message, remedies, error.details, ranks) from error
     except aws.ERRORS as error:
-        raise NoCapacity(aws.explain(error).message, remedy) from error
+        raise replacement.broken_off(error, mending) from error
 
 
 def log_in(cloud: aws.Cloud, fleet: Fleet, cluster: ClusterState, image: str, ssh_user: str, gib: int) -> ClusterState:

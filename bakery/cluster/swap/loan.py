@@ -25,6 +25,12 @@ def put_back_hint(name: str, image: str) -> str:
     return f"`bakery cluster swap {name} --image {image}` puts them back."
 
 
+def hint_if_in_doubt(name: str, image: str) -> str:
+    """The remedy where the disks may be back already, or may never have left. A swap would then erase them."""
+    condition = f"If `bakery cluster ls` shows {name} as half-swapped or warns of its disks"
+    return f"{condition}, {put_back_hint(name, image)} Otherwise it has them, and that swap would erase them."
+
+
 def begin(cloud: aws.Cloud, fleet: Fleet, before: Nodes) -> Original:
     """Make sure that the volumes can be put back, and tag them and the nodes so that no crash loses them."""
     cluster = before.cluster

@@ -22,6 +22,12 @@ def mending(cluster: ClusterState) -> str:
     return f"{cluster.name} is half-swapped. `bakery cluster swap {cluster.name} --image IMAGE` mends it."
 
 
+def broken_off(error: Exception, how_to_mend: str) -> NoCapacity:
+    """The error for a swap that AWS has failed part-way. The cause's own remedy, such as a login, comes first."""
+    cause = aws.explain(error)
+    return NoCapacity(cause.message, f"{cause.remedy}\n{how_to_mend}".strip())
+
+
 def mark_under_way(cloud: aws.Cloud, cluster: ClusterState, ami_id: str) -> None:
     """Show the cluster as half-swapped, and the AMI as in use."""
     cloud.ec2.create_tags(Resources=cluster.ids, Tags=tags.listed({tags.SWAPPING: ami_id}))
@@ -45,9 +51,9 @@ def carry_out(
     except NoCapacity:  # a node is gone, which no swap mends
         raise
     except aws.FAILURES as error:
-        raise NoCapacity(aws.explain(error).message, mending(cluster)) from error
+        raise broken_off(error, mending(cluster)) from error
     if refusal:
-        raise SwapRefused(refusal.message, refusal.remedy)
+        raise SwapRefused.because_of(refusal)
 
 
 def _replace(
@@ -73,7 +79,7 @@ def _replace(
     if failed:
         raise BakeryError(cause)
     if refusal:
-        raise BakeryError(refusal.message)
+        raise BakeryError(refusal.message, refusal.remedy)
     return None
 
 
@@ -85,7 +91,7 @@ def _start(cloud: aws.Cloud, requests: Mapping[str, Json]) -> tuple[dict[str, st
             tasks[root_volumes.start_task(cloud, instance_id, request)] = instance_id
         except aws.ClientError as error:
             # After a fault of the server's, the task may have started all the same.
-            if error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 400) >= 500:
+            if aws.is_the_servers_fault(error):
                 raise
             return tasks, aws.explain(error)
     return tasks, None

@@ -7,6 +7,7 @@ User Guide.
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from typing import Self
 
 from bakery import aws
 from bakery.aws import deadline
@@ -14,7 +15,7 @@ from bakery.aws.timing import Timing
 from bakery.cluster import request
 from bakery.cluster.model import ClusterState
 from bakery.core import times
-from bakery.core.errors import BadInput, BakeryError
+from bakery.core.errors import BadInput, BakeryError, Outage
 from bakery.core.files import Json
 from bakery.registry.images import Image
 
@@ -28,6 +29,16 @@ _FEATURES = {"EnaSupport": "ENA", "SriovNetSupport": "sriov-net", "TpmSupport": 
 class SwapRefused(BakeryError):
     """A swap did not take place, and every node has the disk that it had."""
 
+    is_outage = False  # AWS failed or could not be asked, so nothing is known to stand in the swap's way
+
+    @classmethod
+    def because_of(cls, cause: BakeryError) -> Self:
+        """A refusal with the words and the exit code of its cause."""
+        refusal = cls(cause.message, cause.remedy, cause.details)
+        refusal.exit_code = cause.exit_code
+        refusal.is_outage = isinstance(cause, Outage)
+        return refusal
+
 
 @contextmanager
 def refusing() -> Iterator[None]:
@@ -35,10 +46,7 @@ def refusing() -> Iterator[None]:
     try:
         yield
     except aws.FAILURES as error:
-        cause = aws.explain(error)
-        refusal = SwapRefused(cause.message, cause.remedy, cause.details)
-        refusal.exit_code = cause.exit_code
-        raise refusal from error
+        raise SwapRefused.because_of(aws.explain(error)) from error
 
 
 def require_running(cluster: ClusterState) -> None:

@@ -59,12 +59,13 @@ def run(cloud: aws.Cloud, fleet: Fleet, cluster: ClusterState, swap: Swap) -> No
         requests[node_id] = root_volumes.from_image(image.ami_id, before.volume_marks, keep)
     replacement.carry_out(cloud, fleet, cluster, requests, image.ssh_user)
 
-    with arrival.blaming(cloud, cluster, replacement.mending(cluster)):
+    mending = replacement.mending(cluster)
+    with arrival.blaming(cloud, cluster, mending):
         if not is_on_loan:
             cloud.ec2.delete_tags(Resources=cluster.ids, Tags=[{"Key": tags.ORIGINAL}])
         after = arrival.log_in(cloud, fleet, cluster, image.name, image.ssh_user, request.least_disk_gib(image.raw))
         _prepare(cloud, fleet, after, efs_address, swap.await_gpus)
-    with arrival.blaming(cloud, cluster, "`bakery cluster up` with --setup runs another script."):
+    with arrival.blaming(cloud, cluster, mending, "`bakery cluster up` with --setup runs another script."):
         _finish(cloud, fleet, after, setup)
 
 
