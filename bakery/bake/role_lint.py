@@ -14,12 +14,12 @@ from bakery.catalog.definition import variable_prefix
 from bakery.core import ansible_yaml, redact
 from bakery.core.errors import BadInput
 from bakery.recipe import role_order, variables
+from bakery.recipe.dependencies import templates
 from bakery.recipe.model import Recipe
 from bakery.recipe.role_order import Role
 from bakery.recipe.rule_check import Finding
 
 _READ_BY_ANSIBLE = ("tasks", "handlers", "defaults", "vars", "meta")
-_JINJA = jinja2.Environment(extensions=["jinja2.ext.do", "jinja2.ext.loopcontrols"])  # it only parses
 
 
 def findings(recipe: Recipe, ask_ansible: bool = True) -> list[Finding]:
@@ -81,7 +81,7 @@ def _problem_of(scalar: yaml.ScalarEvent, prefix: str, known: Collection[str]) -
     if scalar.tag or not ("{{" in text or "{%" in text):  # a tag such as !unsafe marks plain text
         return None
     try:
-        template = _JINJA.parse(text)
+        template = templates.PARSER.parse(text)
     except jinja2.TemplateSyntaxError as error:
         return f"this template does not parse: {str(error.message).rstrip('.')}."
     if "default" in text or "defined" in text:  # it may expect a variable to be missing

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from bakery.core import assets, files, yamlfile
+from bakery.core.printable import short_path
 from bakery.core.yamlfile import YamlDocument
 
 _ANSIBLE_TAGS = re.compile(r"(?<=[\s\[,])!(unsafe|vault)(?=\s)")
@@ -60,4 +61,4 @@ def read(role: Path, stem: str) -> RoleFile:
 
 def shown(path: Path) -> str:
     """A path as short as the user's working folder allows."""
-    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+    return str(short_path(path))

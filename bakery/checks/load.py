@@ -15,6 +15,7 @@ from bakery.checks.scope import CannotEvaluate, Scope
 from bakery.checks.sources import CheckSources, RoleSource
 from bakery.core import files, frozen, progress, redact, yamlfile
 from bakery.core.errors import BadInput
+from bakery.core.printable import short_path
 from bakery.core.validation import Model, validate
 from bakery.recipe.model import Recipe
 
@@ -51,7 +52,7 @@ def _of_role(role: RoleSource, origin: CheckSources) -> Iterator[Check]:
     if not mains:
         return
     main = mains[0]
-    path = _shown(main.source or Path(role.name, main.name))
+    path = short_path(main.source or Path(role.name, main.name))
     if len(mains) > 1:
         cause = f"{path.parent} has both main.yml and main.yaml, and the checks of one would never run."
         raise BadInput(cause, "Put all checks into one of them, and remove the other.")
@@ -97,10 +98,6 @@ def _of_role(role: RoleSource, origin: CheckSources) -> Iterator[Check]:
 
 def _is_secret(file: CheckFile) -> bool:
     return redact.is_secret_file(file.path) or redact.holds_secret(file.content.decode(errors="replace"))
-
-
-def _shown(path: Path) -> Path:
-    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
 
 
 @functools.lru_cache(maxsize=64)  # most recipes of a project have the same shipped roles

@@ -14,6 +14,7 @@ from ruamel.yaml.scanner import Scanner, ScannerError
 
 from bakery.core import files
 from bakery.core.errors import BadInput
+from bakery.core.printable import short_path
 from bakery.core.validation import KeyPath
 
 MOST_VALUES = 20_000
@@ -214,7 +215,7 @@ def parse(text: str, origin: str) -> YamlDocument:
 
 def read(path: Path, text: str | None = None) -> YamlDocument:
     """The document in a file that must hold a map. `text` is the file's content, if it has been read already."""
-    shown = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+    shown = short_path(path)
     if text is None:
         text = files.read_text(path)
     document = parse(text, str(shown))

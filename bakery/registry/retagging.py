@@ -48,7 +48,7 @@ def match(
 
 def _dropped(record: Record, image: Image, wanted: Mapping[str, str]) -> list[str]:
     """The keys on the image that came from its recipe, and are not wanted now."""
-    others = {key for key in image.tags if key not in wanted and not key.startswith(("bakery:", "aws:"))}
+    others = {key for key in image.tags if key not in wanted and not key.startswith((tags.PREFIX, "aws:"))}
     if image.tags.get("Name") == image.name:
         others.discard("Name")
     if not others:  # the usual case, which reads nothing

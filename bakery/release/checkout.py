@@ -30,8 +30,6 @@ from bakery.release import checkout_galaxy
 _NOT_TEXT = ("base image", "disk", "playbook", "order of components", fingerprint.DERIVED)
 _PINNED = ("archive ", "packages of ")
 _DISK_KEYS = ("disk_gib", "disk_type", "disk_iops", "disk_throughput")
-# An image from release 0.1.0 has no digests of these, so they cannot be compared.
-_UNKNOWN_EARLIER = ("dependency ", "collection ", "plugins ")
 
 
 def names_a_version(spelling: str, image: Image) -> bool:
@@ -96,7 +94,7 @@ def _changed_contents(recipe: Recipe, spec: BuildSpec, layer: Ancestor, layers: 
     ignored: tuple[str, ...] = _PINNED
     if earlier_inputs.are_earlier(layer.inputs):
         inputs = earlier_inputs.of(recipe, spec)
-        ignored += _UNKNOWN_EARLIER
+        ignored += checkout_galaxy.USED_BY_ROLES  # release 0.1.0 made no digests of these
     else:
         inputs = fingerprint.inputs(spec)
     users_components = {f"role {role.name}" for role in spec.roles if role.kind == "component"}

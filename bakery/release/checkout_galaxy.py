@@ -8,7 +8,8 @@ from bakery.recipe.lock.lockfile import Pins
 from bakery.recipe.model import Recipe
 from bakery.registry.manifest import Ancestor
 
-_USED = ("dependency ", "collection ", "plugins ")
+# How the parts of a fingerprint begin that stand for what roles use.
+USED_BY_ROLES = ("dependency ", "collection ", "plugins ")
 
 
 def parts_to_ignore(recipe: Recipe, layers: Sequence[Ancestor], baked: Ancestor, now: Mapping[str, str]) -> set[str]:
@@ -22,7 +23,7 @@ def parts_to_ignore(recipe: Recipe, layers: Sequence[Ancestor], baked: Ancestor,
             ignored |= {f"dependency {name}" for name in layer.lock.galaxy.roles}
             ignored |= {f"collection {name}" for name in layer.lock.galaxy.collections}
     # Only the pinned roles lead to these.
-    return ignored | {name for name in baked.inputs if name.startswith(_USED) and name not in now}
+    return ignored | {name for name in baked.inputs if name.startswith(USED_BY_ROLES) and name not in now}
 
 
 def changed_requests(recipe: Recipe, baked: Ancestor) -> Iterator[str]:

@@ -10,12 +10,12 @@ from bakery.core.versions import numbers
 from bakery.inspection.case import NO_HOST, Case, Job, in_use
 from bakery.inspection.checks import driver
 from bakery.inspection.remarks import Remark, passed, untested
+from bakery.inspection.survey.model import INSTALLERS_RECORD
 from bakery.recipe import rules
 from bakery.recipe.rules import gin
 from bakery.recipe.rules.rule import Problem, Rule
 from bakery.recipe.rules.versions import Versions
 
-_INSTALLERS_RECORD = "/opt/amazon/efa_installed_packages"
 _INSTALLERS_FOLDER = "/opt/amazon/efa/"
 
 # What a rule may lack, by the field of `Versions`.
@@ -111,7 +111,7 @@ def _combinations(case: Case) -> Iterator[_Combination]:
         yield _Combination(versions, common_files | {cuda.path: cuda.version}, cuda.path, cuda.in_use, cuda.compiles)
     for job in case.jobs:
         files = common_files | {copy.path: copy.version for copy in (job.nccl, job.plugin, job.libfabric) if copy}
-        files[_INSTALLERS_RECORD] = survey.efa_installer
+        files[INSTALLERS_RECORD] = survey.efa_installer
         versions = versions_of(case, job)
         yield _Combination(versions, files, job.nccl.path if job.nccl else None, job.in_use)
         if job.nccl and job.nccl.cuda:

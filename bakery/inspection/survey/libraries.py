@@ -45,7 +45,6 @@ class Describer:
             "soname": copy.binary.soname,
             "defines": copy.binary.defines,
             "needs": copy.binary.needs,
-            "search_path": copy.binary.runpath or copy.binary.rpath,
             "default": None if self.defaults is None else copy.path in self.defaults,
         }
 

@@ -9,6 +9,8 @@ VersionSource = Literal["content", "package", "name"]
 ProblemKind = Literal["missing-library", "missing-version", "undefined-symbol", "bad-file", "crash"]
 Topic = Literal["system", "files", "loading", "driver"]
 
+# The EFA installer notes its version here.
+INSTALLERS_RECORD = "/opt/amazon/efa_installed_packages"
 # What a problem adds to the loader's words if that could not open a file that is there.
 UNREADABLE = "this user may not read it, or it is for another architecture"
 
@@ -37,7 +39,6 @@ class Library:
     soname: str | None = None
     defines: tuple[str, ...] = ()  # its symbol versions, such as "EFA_1.2"
     needs: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # the symbol versions wanted, by soname
-    search_path: tuple[str, ...] = ()  # its RPATH or RUNPATH
     # Whether the loader gives this copy to a program that has no search path of its own. None if it could not be asked.
     default: bool | None = None
 

@@ -6,12 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from bakery.inspection.survey import elf
-from bakery.inspection.survey.model import System
+from bakery.inspection.survey.model import INSTALLERS_RECORD, System
 from bakery.inspection.survey.site import Site, texts
 
 _GLIBC_LOADERS = {"x86_64": "/lib64/ld-linux-x86-64.so.2", "aarch64": "/lib/ld-linux-aarch64.so.1"}
 _OS_RELEASES = ("/etc/os-release", "/usr/lib/os-release")
-_EFA_PACKAGES = "/opt/amazon/efa_installed_packages"
 _RELEVANT = re.compile(
     r"PATH|LD_LIBRARY_PATH|LD_PRELOAD|CONDA_PREFIX|VIRTUAL_ENV"
     r"|(NCCL|OFI|FI|EFA|AWS_OFI|RDMAV|IBV|NVIDIA|CUDA|OMPI|OPAL|PMIX|HPCX|UCX|NVSHMEM)_\w+"
@@ -60,7 +59,8 @@ def describe(site: Site, architecture: str, glibc: Glibc | None) -> System:
 
 def efa_installer(site: Site) -> str | None:
     """The version of the last installer that ran."""
-    found = re.findall(r"EFA installer version: *(\d[\w.]*)", texts(site, [_EFA_PACKAGES]).get(_EFA_PACKAGES, ""))
+    record = texts(site, [INSTALLERS_RECORD]).get(INSTALLERS_RECORD, "")
+    found = re.findall(r"EFA installer version: *(\d[\w.]*)", record)
     return found[-1] if found else None
 
 

@@ -11,7 +11,8 @@ from jinja2 import nodes
 
 from bakery.core.ansible_yaml import Unsafe
 
-_JINJA = jinja2.Environment(extensions=["jinja2.ext.do", "jinja2.ext.loopcontrols"])
+# It takes the syntax that Ansible takes, and only parses.
+PARSER = jinja2.Environment(extensions=["jinja2.ext.do", "jinja2.ext.loopcontrols"])
 _LOOKUP_FUNCTIONS = ("lookup", "query", "q")
 _LOOKUP = re.compile(r"""\b(?:lookup|query|q)\(\s*['"]([\w.]+)['"]""")
 # What is inside these may never be evaluated.
@@ -46,7 +47,7 @@ def is_template(text: str) -> bool:
 def parse(text: str) -> nodes.Template | None:
     """A template's syntax tree, or None if it has a mistake or delimiters of its own."""
     try:
-        return _JINJA.parse(text)
+        return PARSER.parse(text)
     except (jinja2.TemplateSyntaxError, RecursionError):
         return None
 
