@@ -91,6 +91,22 @@ def columns(model: type[BaseModel], defaults: dict[str, str] | None = None) -> s
     return table(("Key", "Meaning"), rows.items())
 
 
+def argument_usage(argument: Any) -> str:
+    """An argument's name as the help has it, in brackets if it may be left out."""
+    name: str = (argument.metavar or argument.name).strip("[]").upper()
+    return name if argument.required else f"[{name}]"
+
+
+def option_meaning(option: Any) -> str:
+    """An option's help, with the values that it takes if there is a list of them."""
+    words = [option.help or ""]
+    if choices := option.type_descriptor.choices:
+        words.append(f"One of {', '.join(f'`{choice}`' for choice in choices)}.")
+        if option.default:
+            words.append(f"Default: `{option.default}`.")
+    return " ".join(words)
+
+
 def commands(command: Any, path: str) -> Iterator[str]:
     """A section for the command, or for each command of a group."""
     if hasattr(command, "commands"):
@@ -101,10 +117,10 @@ def commands(command: Any, path: str) -> Iterator[str]:
     rows = []
     for parameter in command.params:
         if parameter.param_type_name == "argument":
-            words.append(parameter.name.upper() if parameter.required else f"[{parameter.name.upper()}]")
+            words.append(argument_usage(parameter))
         elif parameter.name not in SHARED:
             usage = f"{parameter.opts[0]} {parameter.metavar}" if parameter.metavar else parameter.opts[0]
-            rows.append((f"`{usage}`", parameter.help or ""))
+            rows.append((f"`{usage}`", option_meaning(parameter)))
     section = f"## {' '.join(words)}\n\n{command.help}\n"
     if rows:
         section += "\n" + table(("Option", "Meaning"), rows)

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 Command = TypeVar("Command", bound=Callable[..., None])
 
 Image = Annotated[str, typer.Argument(help="RECIPE, RECIPE:CHANNEL, RECIPE:VERSION, an AMI name or an AMI id.")]
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Go ahead.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do it, and do not ask first.")]
 
 
 class Invocation:
@@ -164,7 +164,10 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback(epilog="`bakery COMMAND --help` explains a command, and `bakery docs` lists the pages of the manual.")
+@app.callback(
+    epilog="`bakery COMMAND --help` explains a command, and `bakery docs` lists the pages of the manual. "
+    "If you are new to bakery, start with `bakery docs tutorial`."
+)
 def _root(
     version: Annotated[
         bool, typer.Option("--version", help="Print bakery's version.", callback=_print_version, is_eager=True)

@@ -23,7 +23,8 @@ _EXIT_CODES = {"passed": 0, "failed": BakeryError.exit_code, "untested": NoCapac
 def run_suite(
     suite: Annotated[str, typer.Argument(help="nccl, iperf3, mpi, fabric, torch or command.")],
     image: Annotated[
-        str | None, typer.Option("--image", metavar="IMAGE", help="Launch a cluster of it, then end it.")
+        str | None,
+        typer.Option("--image", metavar="IMAGE", help="Launch a cluster of this image, and end it afterwards."),
     ] = None,
     cluster: OnCluster = None,
     nodes: Annotated[int | None, typer.Option(metavar="N", help="Default: 2.")] = None,
@@ -35,13 +36,19 @@ def run_suite(
     repeats: Annotated[int, typer.Option(metavar="N", help="The median of these counts. Default: 1.")] = 1,
     collective: Annotated[str | None, typer.Option(metavar="NAME", help="For nccl. Default: all_reduce.")] = None,
     transport: Annotated[
-        Literal["efa", "socket"] | None, typer.Option(help="For nccl: efa or socket, or fail.")
+        Literal["efa", "socket"] | None,
+        typer.Option(help="For nccl: use this network, or fail. Default: what NCCL chooses."),
     ] = None,
     streams: Annotated[int | None, typer.Option(metavar="N", help="For iperf3. Default: 4.")] = None,
     seconds: Annotated[int | None, typer.Option(metavar="N", help="For iperf3. Default: 5.")] = None,
     bandwidth: Annotated[str | None, typer.Option(metavar="RATE", help="Cap each node, such as 200mbit.")] = None,
     env: Annotated[str | None, typer.Option(metavar="NAME", help="For torch and command: a conda env.")] = None,
-    command: Annotated[str | None, typer.Option(metavar="CMD", help="For command: a script here, or shell.")] = None,
+    command: Annotated[
+        str | None,
+        typer.Option(
+            metavar="CMD", help="For command: a script of this folder with its arguments, or a command of the image."
+        ),
+    ] = None,
     timeout: Annotated[
         str | None, typer.Option(metavar="TIME", help="For command: the limit of one run. Default: 30m.")
     ] = None,

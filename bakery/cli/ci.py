@@ -58,9 +58,12 @@ def nightly(
     qualify: Annotated[
         bool, typer.Option("--qualify", envvar="BAKERY_GPU_SPEND", help="Run gates, which launch GPU nodes.")
     ] = False,
-    keep: Annotated[int, typer.Option(min=1, metavar="N", envvar="BAKERY_KEEP", help="For prune. Default: 5.")] = 5,
+    keep: Annotated[
+        int,
+        typer.Option(min=1, metavar="N", envvar="BAKERY_KEEP", help="For prune: keep the newest N images. Default: 5."),
+    ] = 5,
 ) -> None:
-    """Run build --refresh-base, scan, qualify --promote, publish and prune, and write the job's summary."""
+    """Run build --refresh-base, qualify --promote, publish, prune and scan, and write the job's summary."""
     from bakery.core import redact
     from bakery.release import job_summary
     from bakery.release import nightly as night

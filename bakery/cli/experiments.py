@@ -16,7 +16,8 @@ from bakery.core.files import Json
 def run(
     experiment: Annotated[Path, typer.Argument(help="A YAML or JSON experiment file.")],
     image: Annotated[
-        str | None, typer.Option("--image", metavar="IMAGE", help="Launch a cluster of it instead.")
+        str | None,
+        typer.Option("--image", metavar="IMAGE", help="Launch a cluster of this image, whatever the file names."),
     ] = None,
     cluster: OnCluster = None,
     container_image: Annotated[str | None, typer.Option(metavar="NAME", help="The containers' image.")] = None,

@@ -17,13 +17,17 @@ def export(
         str | None, typer.Option(metavar="TYPE", help="Default: the image's first target, or its gate's type.")
     ] = None,
     by_id: Annotated[bool, typer.Option("--by-id", help="Name the channel's AMI, and do not follow it.")] = False,
-    nodes: Annotated[int | None, typer.Option(metavar="N", help="How many. Default: as in the gate, or 2.")] = None,
-    disk: Annotated[int | None, typer.Option(metavar="GIB", help="The root disk.")] = None,
+    nodes: Annotated[
+        int | None, typer.Option(metavar="N", help="For ParallelCluster and SkyPilot. Default: as in the gate, or 2.")
+    ] = None,
+    disk: Annotated[int | None, typer.Option(metavar="GIB", help="Root disk. Default: the image's.")] = None,
     subnet: Annotated[
         str | None, typer.Option(metavar="ID", help="Default: the `subnet` setting; for Karpenter, by tag.")
     ] = None,
-    security_group: Annotated[list[str] | None, typer.Option(metavar="ID", help="Repeatable.")] = None,
-    placement_group: Annotated[str | None, typer.Option(metavar="NAME", help="One that exists.")] = None,
+    security_group: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="A security group for the nodes; repeatable.")
+    ] = None,
+    placement_group: Annotated[str | None, typer.Option(metavar="NAME", help="A placement group that exists.")] = None,
     instance_profile: Annotated[str | None, typer.Option(metavar="NAME", help="IAM instance profile.")] = None,
     cluster: Annotated[str | None, typer.Option(metavar="NAME", help="The EKS cluster, for Karpenter.")] = None,
     ami_family: Annotated[

@@ -19,7 +19,7 @@ _COULD_NOT_BE_TESTED = 3
 def outdated(recipes: Names = None, everything: All = False) -> None:
     """List newer versions of components, packages and the base, and say which of them `check` accepts.
 
-    Without a name, for every recipe. Writes nothing, and needs credentials only for the base.
+    Without a name, for every recipe. Changes no pin, and needs credentials only for the base.
     """
     from bakery.project import outdated as survey
     from bakery.recipe.load import load_all

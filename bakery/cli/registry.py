@@ -117,7 +117,9 @@ def history(recipe: Recipe, channel: Annotated[str | None, typer.Argument(help="
 def diff(
     old: AnyImage,
     new: AnyImage,
-    form: Annotated[Literal["text", "markdown", "json"], typer.Option("--format", help="How.")] = "text",
+    form: Annotated[
+        Literal["text", "markdown", "json"], typer.Option("--format", help="The output's format.")
+    ] = "text",
 ) -> None:
     """Show what changed between two images: commits, base, components, recipe, the text of your files, packages."""
     from bakery.audit import containers
