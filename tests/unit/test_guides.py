@@ -3,7 +3,6 @@
 import re
 import shutil
 
-import pytest
 import typer
 
 from bakery.cli.app import app
@@ -14,7 +13,7 @@ from tests.project import ROOT
 
 EXAMPLE = ROOT / "examples/team"
 FROM_PACKER = ROOT / "docs/from-packer.md"
-GUIDES = [ROOT / "README.md", ROOT / "docs/tutorial.md", ROOT / "docs/glossary.md", FROM_PACKER, EXAMPLE / "README.md"]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), EXAMPLE / "README.md"]
 # What the recipe of "Coming from Packer" takes over from the template's repository.
 PACKER_USERS_FILES = {
     "environment.yml": "dependencies: [python=3.12]\n",
@@ -63,13 +62,14 @@ def test_the_first_role_of_the_manual_is_the_one_that_init_writes(project):
     assert findings("web") == []
 
 
-@pytest.mark.parametrize("page", GUIDES, ids=lambda page: str(page.relative_to(ROOT)))
-def test_each_command_that_a_guide_names_exists_with_its_flags(page):
-    mentions = re.findall(r"(?:^|^\$ |`)bakery ([^`#\n]+)", "\n".join(code_in(page)), re.MULTILINE)
+def test_each_command_that_a_page_names_exists_with_its_flags():
+    code = "\n".join(text for page in PAGES for text in code_in(page))
+    mentions = re.findall(r"(?:^|^\$ |`)bakery (?!COMMAND)([^`#\n]+)", code, re.MULTILINE)
     assert mentions
+    program = typer.main.get_command(app)
     for mention in mentions:
         words = mention.partition(" -- ")[0].split()
-        command = typer.main.get_command(app)
+        command = program
         while hasattr(command, "commands") and words and not words[0].startswith("-"):
             assert words[0] in command.commands, mention
             command = command.commands[words.pop(0)]
