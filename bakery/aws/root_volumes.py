@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from bakery import aws
-from bakery.aws import tags
+from bakery.aws import tags, warm_rate
 from bakery.core.files import Json
 
 SUCCEEDED = "succeeded"
@@ -34,13 +34,16 @@ def can_put_back(cloud: aws.Cloud) -> bool:
     return "VolumeId" in request.members
 
 
-def from_image(ami_id: str, marks: dict[str, str], keep_replaced: bool) -> Json:
-    """The request for a new root volume with these tags."""
-    return {
+def from_image(ami_id: str, marks: dict[str, str], keep_replaced: bool, rate: int | None = None) -> Json:
+    """The request for a new root volume with these tags, which EBS fills at `rate` MiB/s if that is given."""
+    request: Json = {
         "ImageId": ami_id,
         "DeleteReplacedRootVolume": not keep_replaced,
         "TagSpecifications": tags.specifications(marks, "volume"),
     }
+    if rate:
+        request[warm_rate.PARAMETER] = rate
+    return request
 
 
 def from_volume(volume_id: str) -> Json:

@@ -54,7 +54,12 @@ def on_image(cloud: aws.Cloud, image: Image, options: Benchmark, place: Place) -
 
 @contextmanager
 def own_cluster(
-    cloud: aws.Cloud, image: Image, options: Benchmark, place: Place, await_gpus: bool = True
+    cloud: aws.Cloud,
+    image: Image,
+    options: Benchmark,
+    place: Place,
+    await_gpus: bool = True,
+    at_warm_rate: bool = False,
 ) -> Iterator[Cluster]:
     """A cluster of the image for one benchmark, which is ended after the block."""
     if suites.find(options.suite).needs_gpu and cloud.is_local:
@@ -68,6 +73,7 @@ def own_cluster(
         spot=place.spot,
         capacity_reservation=place.capacity_reservation,
         await_gpus=await_gpus,
+        at_warm_rate=at_warm_rate,
     )
     with Cluster.up(cloud, spec) as cluster:
         yield cluster

@@ -91,7 +91,9 @@ def up(
         str | None, typer.Option(metavar="TIME", help="Nodes end themselves after this. Default: 4h.")
     ] = None,
     efs: Annotated[str | None, typer.Option(metavar="NAME", help="Mount this EFS at /efs, made if need be.")] = None,
-    warm: Annotated[bool, typer.Option("--warm", help="Read the root volume once, so first use is fast.")] = False,
+    warm: Annotated[
+        bool, typer.Option("--warm", help="Fetch the whole root volume now, at the setting `warm_rate`.")
+    ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the RunInstances request.")] = False,
 ) -> None:
     """Launch a cluster and wait until it is ready, or reuse the one of that name."""

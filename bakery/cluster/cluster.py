@@ -280,11 +280,14 @@ class Cluster:
 
         self._refresh(has_started)
 
-    def swap(self, image: Image | str, *, await_gpus: bool = True, reversible: bool = False) -> None:
+    def swap(
+        self, image: Image | str, *, await_gpus: bool = True, reversible: bool = False, at_warm_rate: bool = False
+    ) -> None:
         """Put another image on the same instances, and wait until they are ready. Their root disks' files are lost.
 
         Raises SwapRefused if no node was changed, as for an image that could not be swapped back although it must be
         `reversible`. After NoCapacity or NodeFailure the cluster is half-swapped, which another swap mends.
+        With `at_warm_rate`, as for a cluster that was warmed, EBS fills the new disks at the setting `warm_rate`.
         """
         with rules.refusing():
             if self.found.lease is None:
@@ -292,8 +295,9 @@ class Cluster:
             self._require_key()
             if isinstance(image, str):
                 image = resolve.resolve(self.cloud, image)
+        swap = steps.Swap(image, await_gpus, reversible, self._loan, at_warm_rate)
         with progress.step(f"Swap {self.name} to {image.name}"), self._changing_disks(image.ami_id):
-            steps.run(self.cloud, self.fleet, self.found, steps.Swap(image, await_gpus, reversible, self._loan))
+            steps.run(self.cloud, self.fleet, self.found, swap)
 
     @contextmanager
     def borrowed(self) -> Iterator[None]:

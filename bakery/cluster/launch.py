@@ -1,10 +1,11 @@
 """Launching a cluster: all of its nodes, ready for work, or nothing."""
 
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from bakery import aws
-from bakery.aws import instances, keys, lag, network, tags, vpc
+from bakery.aws import instances, keys, lag, network, tags, vpc, warm_rate
 from bakery.aws.network import Subnet
 from bakery.cluster import directory, efs, gpu_wait, lifetime, namesakes, request, wiring
 from bakery.cluster.launch_plan import LaunchPlan
@@ -67,6 +68,8 @@ def _start_nodes(plan: LaunchPlan, subnets: list[Subnet], security_group: str) -
     keys.create_pair(cloud, plan.resource_name, plan.lease.folder / directory.KEY, plan.marks)
     plan.lease.hold("key pair", plan.resource_name)
 
+    if plan.warm_rate:
+        warm_rate.announce(cloud, plan.warm_rate, plan.image.raw)
     subnet, ids = _run_in_some_zone(plan, subnets, security_group, public)
     running = instances.wait_until(cloud, ids, "running")
     if addresses:
@@ -143,7 +146,7 @@ def _run_in(plan: LaunchPlan, subnet: Subnet, security_group: str, public: bool)
         plan.lease.hold("placement group", placement_group)
     ids: list[str] = []
     for group_request in requests:
-        launched = instances.run(plan.cloud, group_request)
+        launched = warm_rate.or_without(partial(instances.run, plan.cloud), group_request)
         plan.lease.hold("instance", *launched)
         ids += launched
     return ids

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from bakery import aws
-from bakery.aws import lease, network, reservation, tags, vpc
+from bakery.aws import lease, network, reservation, tags, vpc, warm_rate
 from bakery.aws.lease import Lease
 from bakery.aws.network import Subnet
 from bakery.catalog import tables
@@ -42,6 +42,13 @@ class LaunchPlan:
         """The tags of all its resources."""
         return self.lease.tags | {tags.CLUSTER: self.spec.name, tags.OWNER: self.owner, "Name": self.spec.name}
 
+    @property
+    def warm_rate(self) -> int | None:
+        """The rate in MiB/s at which EBS is to fill each root volume, if any."""
+        if self.spec.warm or self.spec.at_warm_rate:
+            return warm_rate.for_nodes(self.cloud, self.spec.size)
+        return None
+
     def own_placement_group(self, subnet: Subnet) -> str | None:
         """The name of the placement group to make. None for a reservation, which has its place already."""
         if self.spec.capacity_reservation:
@@ -68,6 +75,7 @@ class LaunchPlan:
             public=public,
             capacity_block=self.capacity_block,
             reserved_placement=self.reserved_placement,
+            warm_rate=self.warm_rate,
         )
         requests = []
         first_rank = 0

@@ -67,6 +67,7 @@ class ClusterSpec:
     efs: str | None = None
     warm: bool | None = None
     await_gpus: bool = True  # False for a caller that looks at the GPUs itself
+    at_warm_rate: bool = False  # True for EBS's initialization rate without `warm`, which also waits for the disk
 
     def __post_init__(self) -> None:
         check_name(self.name)

@@ -25,8 +25,8 @@ FIXED = {
 }
 # Another value is applied to the nodes.
 APPLIED = ("ttl", "setup", "warm")
-# They say what to wait for, and nothing about the nodes.
-WAITS = ("await_gpus",)
+# They say what to wait for or to hasten, and nothing about the nodes.
+WAITS = ("await_gpus", "at_warm_rate")
 
 # The nodes show these without a tag for the option.
 _EVIDENT = ("zone", "spot", "ttl")

@@ -6,7 +6,7 @@ An `ec2_type` is an instance type's entry in DescribeInstanceTypes.
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from bakery.aws import deadline, instances, tags
+from bakery.aws import deadline, instances, tags, warm_rate
 from bakery.catalog import tables
 from bakery.cluster.model import ClusterSpec, Group
 from bakery.core.errors import BadInput
@@ -27,6 +27,7 @@ class Site:
     public: bool  # whether the nodes need public addresses
     capacity_block: bool = False
     reserved_placement: Json | None = None  # RunInstances' `Placement`, for a reservation that is in a group
+    warm_rate: int | None = None  # in MiB/s
 
 
 class Interface(NamedTuple):
@@ -92,6 +93,9 @@ def run_instances(
     spec: ClusterSpec, group: Group, ec2_type: Json, image: Json, site: Site, marks: dict[str, str], grace: int
 ) -> Json:
     """The request for all nodes of the group, or none. `marks` are their tags, which hold their deadline."""
+    disk = root_disk(image, spec.disk_gib)
+    if site.warm_rate:
+        disk["Ebs"][warm_rate.PARAMETER] = site.warm_rate
     request = {
         "ImageId": image["ImageId"],
         "InstanceType": ec2_type["InstanceType"],
@@ -99,7 +103,7 @@ def run_instances(
         "MaxCount": group.count,
         "KeyName": site.key_name,
         "NetworkInterfaces": _interfaces_at(ec2_type, site),
-        "BlockDeviceMappings": [root_disk(image, spec.disk_gib)],
+        "BlockDeviceMappings": [disk],
         "UserData": deadline.combined(marks[tags.EXPIRES], spec.user_data, grace),
         "InstanceInitiatedShutdownBehavior": "terminate",
         "MetadataOptions": dict(METADATA_OPTIONS),

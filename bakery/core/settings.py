@@ -15,6 +15,7 @@ from bakery.core.errors import BadInput
 from bakery.core.validation import Duration, KeyPath, Model, check_duration, matching, validate
 
 FILE = "bakery.toml"
+WARM_RATES = range(100, 301)  # what EBS offers, in MiB/s
 
 
 def _xdg(variable: str, default: str) -> Path:
@@ -51,6 +52,15 @@ def _cidr(text: str) -> str:
 
 def _duration_or_off(text: str) -> str:
     return "off" if text.lower() == "off" else check_duration(text)
+
+
+def _rate_or_off(value: Any) -> int | str:
+    text = str(value).lower()
+    if text == "off":
+        return text
+    if text not in map(str, WARM_RATES):
+        raise ValueError(f'expected {WARM_RATES[0]} to {WARM_RATES[-1]}, in MiB/s, or "off".')
+    return int(text)
 
 
 def _folder(path: Path) -> Path:
@@ -105,6 +115,9 @@ class Settings(Model):
     bake_timeout: Duration = Field("6h", description="A builder ends itself this long after launch.")
     gpu_wait: Annotated[str, AfterValidator(_duration_or_off)] = Field(
         "10m", description="Longest wait for a cluster's GPUs to become usable, or `off`."
+    )
+    warm_rate: Annotated[int | Literal["off"], BeforeValidator(_rate_or_off)] = Field(
+        300, description="MiB/s at which EBS fills the disks of `--warm` and gates, for a fee: 100 to 300, or `off`."
     )
     wandb_project: str = Field("bakery", description="W&B project.")
     wandb_entity: str | None = Field(None, description="W&B team or user.")

@@ -61,7 +61,7 @@ def run(
                     teardown.enter_context(cluster.borrowed())
                 else:
                     # The wait for the GPUs is part of the health check, which can ask whose fault a failure is.
-                    launch = benchmark.own_cluster(cloud, image, options, place, await_gpus=False)
+                    launch = benchmark.own_cluster(cloud, image, options, place, await_gpus=False, at_warm_rate=True)
                     nodes = teardown.enter_context(launch)
                 history = partial(baselines.read, record, image)
                 findings = examination.examine(nodes, gate, image, stable, checks, baselines=history, own=not cluster)

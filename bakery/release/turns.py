@@ -39,7 +39,7 @@ class Turns:
             return
         self._has_run_since_boot = False
         try:
-            self.cluster.swap(image, await_gpus=await_gpus, reversible=True)
+            self.cluster.swap(image, await_gpus=await_gpus, reversible=True, at_warm_rate=True)
         except SwapRefused as error:
             if error.is_outage:  # the fallback to a stored figure could fail an image that a later try would clear
                 raise NoCapacity(

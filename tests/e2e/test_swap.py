@@ -47,6 +47,12 @@ def listed(site):
     return cluster
 
 
+def warm_rates(site, cluster):
+    attached = [{"Name": "attachment.instance-id", "Values": [node["id"] for node in cluster["nodes"]]}]
+    volumes = site.client().describe_volumes(Filters=attached)["Volumes"]
+    return [volume.get("VolumeInitializationRate") for volume in volumes]
+
+
 def end_of(cluster):
     return datetime.fromisoformat(cluster["expires"]).timestamp()
 
@@ -70,8 +76,10 @@ def kill_a_swap(site, image):
 
 def test_a_swap_keeps_ids_addresses_and_wiring_and_changes_the_files(site, other):
     site.write("swap-setup.sh", "touch set-up")
-    before = up(site, "--setup", "swap-setup.sh", nodes=2)
-    after = site.json("cluster", "swap", "swaps", "--image", other["name"])
+    before = up(site, "--setup", "swap-setup.sh", "--warm", nodes=2)
+    assert warm_rates(site, before) == [300, 300]
+    after = site.json("cluster", "swap", "swaps", "--image", other["name"], env={"BAKERY_WARM_RATE": "150"})
+    assert warm_rates(site, after) == [150, 150]
     assert (after["state"], after["image"], after["ami_id"]) == ("running", other["name"], other["ami_id"])
     assert (after["nodes"], after["expires"]) == (before["nodes"], before["expires"])
     assert on_nodes(site, "ssh -o BatchMode=yes $MASTER_ADDR ls") == [["hostfile", "set-up"]] * 2

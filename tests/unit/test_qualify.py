@@ -48,6 +48,7 @@ class Nodes:
         self.launch_error = None
         self.taken_away = None
         self.launches = 0
+        self.at_warm_rate = []  # of each launch and swap
         self.repeats = 0
         self.efa_bytes_a_repeat = 10**10
         self.at_teardown = None
@@ -57,6 +58,7 @@ class Nodes:
         if self.launch_error:
             raise self.launch_error
         self.launches += 1
+        self.at_warm_rate.append(spec.at_warm_rate)
         image = resolve.resolve(cloud, spec.image)
         yield self.cluster_of(cloud, image.name, image.ami_id)
         keys = set(self.registry.scripted.objects)
@@ -82,10 +84,11 @@ class Nodes:
         )
         return self.cluster
 
-    def swap(self, image, **_):
+    def swap(self, image, at_warm_rate=False, **_):
         if self.swap_error:
             raise self.swap_error
         self.swaps.append(image.version)
+        self.at_warm_rate.append(at_warm_rate)
         self.state.image = image.name
         self.state.ami_id = image.ami_id
 
@@ -137,6 +140,12 @@ def stored_verdicts(registry, number=1):
 def result_keys(registry, number=1):
     prefix = f"images/web/{version(number)}/results/"
     return [key for key in registry.scripted.objects if key.startswith(prefix) and key.endswith(".json")]
+
+
+def test_a_gates_launch_and_swaps_have_ebs_fill_the_disks(registry, nodes, stable_at_60):
+    nodes.at_warm_rate.clear()
+    registry.run("qualify", SECOND, "--set", "gate.compare=paired")
+    assert nodes.swaps and nodes.at_warm_rate == [True] * (1 + len(nodes.swaps))
 
 
 def test_the_median_of_the_repeats_is_judged(registry, nodes):

@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 
 from bakery import aws
-from bakery.aws import instances, root_volumes, tags
+from bakery.aws import instances, root_volumes, tags, warm_rate
 from bakery.cluster import lifetime, wiring
 from bakery.cluster.model import ClusterState
 from bakery.cluster.swap.rules import SwapRefused
@@ -88,7 +89,8 @@ def _start(cloud: aws.Cloud, requests: Mapping[str, Json]) -> tuple[dict[str, st
     tasks = {}
     for instance_id, request in requests.items():
         try:
-            tasks[root_volumes.start_task(cloud, instance_id, request)] = instance_id
+            task_id = warm_rate.or_without(partial(root_volumes.start_task, cloud, instance_id), request)
+            tasks[task_id] = instance_id
         except aws.ClientError as error:
             # After a fault of the server's, the task may have started all the same.
             if aws.is_the_servers_fault(error):

@@ -7,7 +7,7 @@ is either seen to be half-swapped or runs the image that its tags name.
 from dataclasses import dataclass
 
 from bakery import aws
-from bakery.aws import instances, network, root_volumes, tags
+from bakery.aws import instances, network, root_volumes, tags, warm_rate
 from bakery.cluster import efs, gpu_wait, lifetime, options, request, wiring
 from bakery.cluster.model import ClusterState
 from bakery.cluster.swap import arrival, loan, nodes, replacement, rules
@@ -28,6 +28,7 @@ class Swap:
     await_gpus: bool
     reversible: bool
     loan: Loan | None
+    at_warm_rate: bool
 
 
 def run(cloud: aws.Cloud, fleet: Fleet, cluster: ClusterState, swap: Swap) -> None:
@@ -45,6 +46,7 @@ def run(cloud: aws.Cloud, fleet: Fleet, cluster: ClusterState, swap: Swap) -> No
         lifetime.admit_caller(cloud, before.described[cluster.ids[0]])
         efs_address = _efs_address(cloud, fleet, before)
         setup = wiring.last_setup(fleet, cluster)
+        rate = _announced_rate(cloud, cluster, swap)
         # From the tag on, the nodes themselves keep a prune off the image.
         with claims.holding(cloud, image):
             if swap.loan and swap.loan.original is None:
@@ -56,7 +58,7 @@ def run(cloud: aws.Cloud, fleet: Fleet, cluster: ClusterState, swap: Swap) -> No
     requests = {}
     for node_id in cluster.ids:
         keep = is_on_loan and node_id not in before.waiting
-        requests[node_id] = root_volumes.from_image(image.ami_id, before.volume_marks, keep)
+        requests[node_id] = root_volumes.from_image(image.ami_id, before.volume_marks, keep, rate)
     replacement.carry_out(cloud, fleet, cluster, requests, image.ssh_user)
 
     mending = replacement.mending(cluster)
@@ -82,6 +84,16 @@ def _check(cloud: aws.Cloud, before: Nodes, swap: Swap) -> None:
         rules.require_lasting_limit(cluster, instances.user_data(cloud, raw["InstanceId"]), cloud.timing)
     for volume in before.roots.values():
         rules.require_size(swap.image, volume["Size"], swap.reversible)
+
+
+def _announced_rate(cloud: aws.Cloud, cluster: ClusterState, swap: Swap) -> int | None:
+    """The rate at which EBS is to fill the new volumes, if any. The user is told of it."""
+    if not (swap.at_warm_rate or cluster.options.get("warm")):
+        return None
+    rate = warm_rate.for_nodes(cloud, len(cluster.nodes))
+    if rate:
+        warm_rate.announce(cloud, rate, swap.image.raw)
+    return rate
 
 
 def _efs_address(cloud: aws.Cloud, fleet: Fleet, before: Nodes) -> str | None:

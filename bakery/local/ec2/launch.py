@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from bakery.catalog.systems import host_arch
 from bakery.core.files import Json
 from bakery.local import host
-from bakery.local.ec2 import encryption, network
+from bakery.local.ec2 import encryption, initialization, network
 from bakery.local.ec2.call import Call, timestamp
 from bakery.local.ec2.images import find_image, root_snapshot
 from bakery.local.protocol import Refusal
@@ -184,6 +184,8 @@ def _check(call: Call, digest: str) -> _Request:
     image = bootable_image(call, instance_type)
     interfaces = _interfaces(call, instance_type)
     disk = _disk(call, image)
+    mappings = args.get("BlockDeviceMappings", [])
+    initialization.check_launch(mappings, image.data["BlockDeviceMappings"], args.get("MinCount", 1))
     primary = interfaces[0]
     subnet = network.subnet_for(call, primary.get("SubnetId"), args.get("Placement", {}).get("AvailabilityZone"))
     groups = network.groups_for(call, primary.get("Groups", []), subnet.data["VpcId"])
@@ -269,7 +271,8 @@ def _create_instance(call: Call, request: _Request, reservation: str, index: int
 
 def volume(disk: Json) -> Json:
     """A disk as DescribeVolumes shows it while it is attached."""
-    same = {name: disk.get(name) for name in ("VolumeType", "Iops", "Throughput", "KmsKeyId", "Encrypted")}
+    names = ("VolumeType", "Iops", "Throughput", "KmsKeyId", "Encrypted", initialization.RATE)
+    same = {name: disk.get(name) for name in names}
     return {**same, "Size": disk["VolumeSize"], "State": "in-use"}
 
 

@@ -9,7 +9,7 @@ import json
 
 from bakery.core.files import Json
 from bakery.local import volumes
-from bakery.local.ec2 import launch
+from bakery.local.ec2 import initialization, launch
 from bakery.local.ec2.call import Call, action, timestamp
 from bakery.local.ec2.images import root_snapshot
 from bakery.local.machines import state
@@ -40,6 +40,10 @@ def create_replace_root_volume_task(call: Call) -> Json:
     sources = [name for name in ("ImageId", "SnapshotId", "VolumeId") if name in call.args]
     if len(sources) > 1:
         raise Refusal("InvalidParameterCombination", f"{' and '.join(sources)} exclude each other.")
+    if initialization.RATE in call.args:
+        if sources == ["VolumeId"]:
+            raise initialization.without_snapshot()
+        initialization.check([call.args[initialization.RATE]])
     call.tags_for(_TASK)  # bad tags are refused before a volume is made
     if sources == ["ImageId"]:
         volume = _volume_from_image(call, instance, instance_type)
@@ -84,7 +88,7 @@ def _volume_from_image(call: Call, instance: Resource, instance_type: Json) -> R
     size = image.data["BlockDeviceMappings"][0]["Ebs"]["VolumeSize"]
     if size < original["VolumeSize"]:
         raise _invalid(f"The root volume of {image.id} has {size} GiB, less than the instance's.")
-    disk = {**original, "VolumeSize": size}
+    disk = {**original, "VolumeSize": size, initialization.RATE: call.args.get(initialization.RATE)}
     if snapshot.data["Encrypted"] and not original.get("Encrypted"):
         disk |= {"Encrypted": True, "KmsKeyId": snapshot.data["KmsKeyId"]}
     zone = instance.data["Placement"]["AvailabilityZone"]
