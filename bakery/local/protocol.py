@@ -93,6 +93,8 @@ def action_name(service: str, method: str, path: str, target: str, body: bytes) 
 def _s3_action_name(method: str, path: str) -> str:
     resource, _, query = path.partition("?")
     is_object = "/" in resource.strip("/")
+    if is_object and method == "DELETE" and "versionId=" in query:
+        return "DeleteObjectVersion"
     if is_object:
         return {"PUT": "PutObject", "POST": "PutObject", "DELETE": "DeleteObject"}.get(method, "GetObject")
     if method == "PUT" and query:
