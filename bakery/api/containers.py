@@ -33,4 +33,4 @@ def container(
         overridden=bool(set),
     )
     with aws.explained(), interrupts.interruptible():
-        return pipeline.build(loaded, flags, chosen)
+        return pipeline.build(loaded, flags, chosen, lambda: api.connect(chosen))

@@ -16,7 +16,7 @@ from bakery.recipe import role_order, scripts, variables
 from bakery.recipe.lock.lockfile import ArchivePin, Pins
 from bakery.recipe.model import Recipe
 
-_PLAYBOOK = ("ansible.cfg", "bake.yml", "playbook", "callback_plugins")
+_PLAYBOOK = ("ansible.cfg", "bake.yml", "playbook", "action_plugins", "callback_plugins")
 
 
 def freeze(recipe: Recipe, pins: Pins, base_id: str, kms_key: str | None, reader: Reader) -> BuildSpec:

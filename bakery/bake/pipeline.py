@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from bakery import aws
@@ -51,6 +51,7 @@ class BuildResult(Image):
     reason: str
     seconds: float = 0
     cost: float | None = 0  # in US dollars; None if unknown
+    compiled: list[Json] = field(default_factory=list)  # what this build compiled or took from the cache
 
     @property
     def outcome(self) -> str:
@@ -66,6 +67,7 @@ class BuildResult(Image):
             "reason": self.reason,
             "seconds": self.seconds,
             "cost": self.cost,
+            "compiled": self.compiled,
         }
 
 
@@ -190,8 +192,14 @@ def _bake(cloud: aws.Cloud, job: Job, keep_builder: bool, targets: list[str]) ->
             f"{image.name} is a resumed image: it may hold what the failed bake left, so no build reuses it. "
             f"`bakery shell {image.name}` opens it. To release the recipe, run `bakery build {image.recipe}`."
         )
-    seconds = manifest.timings.total
-    return BuildResult(**vars(image), reused=False, reason=manifest.reason, seconds=seconds, cost=manifest.cost)
+    return BuildResult(
+        **vars(image),
+        reused=False,
+        reason=manifest.reason,
+        seconds=manifest.timings.total,
+        cost=manifest.cost,
+        compiled=[part.plain() for part in manifest.compiled],
+    )
 
 
 def _holding_base(cloud: aws.Cloud, step: Step) -> AbstractContextManager[None]:

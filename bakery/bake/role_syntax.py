@@ -49,6 +49,7 @@ def require_in_project(roles: Sequence[Role], given: Mapping[str, Any], galaxy: 
             else:  # a link is quicker
                 copy.symlink_to(source)
         shutil.copy(assets.ANSIBLE / "ansible.cfg", folder)
+        (folder / "action_plugins").symlink_to(assets.ANSIBLE / "action_plugins")
         (folder / "variables.yml").write_text("{}")
         require_in_workspace(folder, [role.place for role in roles if role.kind != "shipped"], found.folders)
 

@@ -27,6 +27,7 @@ Sets = Annotated[
 ]
 Force = Annotated[bool, typer.Option("--force", help="Bake the named recipes even if nothing changed.")]
 RefreshBase = Annotated[bool, typer.Option("--refresh-base", help="Move the base's pin to the newest image.")]
+NoCache = Annotated[bool, typer.Option("--no-cache", help="Neither reuse nor store compiled components.")]
 Kernel = Annotated[
     bool, typer.Option("--kernel", help="With --local: build the kernel modules too, and boot-test under QEMU.")
 ]
@@ -187,6 +188,7 @@ def build(
         int | None, typer.Option("--jobs", "-j", min=1, metavar="N", help="Bakes at once. Default: 1, or 4 with --all.")
     ] = None,
     kernel: Kernel = False,
+    no_cache: NoCache = False,
 ) -> None:
     """Bake, boot-test and register images, parents first. Reuses an image if nothing changed."""
     from bakery import api
@@ -203,6 +205,7 @@ def build(
         channel=channel,
         jobs=jobs,
         kernel=kernel,
+        compile_cache=False if no_cache else None,
         **this.flags,
     )
     lines = ([image.name, image.ami_id, image.region, image.outcome, dollars(image.cost)] for image in built)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from bakery.cli.app import command, table, this
-from bakery.cli.baking import Name, Sets
+from bakery.cli.baking import Name, NoCache, Sets
 
 
 @command()
@@ -22,12 +22,21 @@ def container(
     overrides: Sets = None,
     force: Annotated[bool, typer.Option("--force", help="Bake the recipe even if nothing changed.")] = False,
     refresh_base: Annotated[bool, typer.Option("--refresh-base", help="Pull or make the base image again.")] = False,
+    no_cache: NoCache = False,
 ) -> None:
     """Bake the user-space half of a recipe as a container. Needs Podman, and no cloud."""
     from bakery.api import containers
 
     result = containers.container(
-        recipe, out=out, push=push, base=base, set=overrides or (), force=force, refresh_base=refresh_base, **this.flags
+        recipe,
+        out=out,
+        push=push,
+        base=base,
+        set=overrides or (),
+        force=force,
+        refresh_base=refresh_base,
+        compile_cache=False if no_cache else None,
+        **this.flags,
     )
     lines = [
         table(("name", "digest", "outcome"), [[result.name, result.digest, "reused" if result.reused else "baked"]])

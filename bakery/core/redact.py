@@ -114,8 +114,16 @@ def text(words: str) -> str:
 
 def result(words: str) -> str:
     """As `text`, for what a program may read. The guess that `ubuntu` is a password must not garble a result."""
-    certain = [known for known in list(_known) if known.value in _declared or is_distinctive(known.value)]
-    return secret_signs.mask(_without(words, certain))
+    return secret_signs.mask(_without(words, _certain()))
+
+
+def has_remembered(words: str) -> bool:
+    """Whether a text, which may be megabytes long, holds a value that is sure to be a secret."""
+    return any(secret.may_be_in(words) and re.search(secret.pattern, words) for secret in _certain())
+
+
+def _certain() -> list[Spellings]:
+    return [known for known in list(_known) if known.value in _declared or is_distinctive(known.value)]
 
 
 def _without(words: str, secrets: list[Spellings]) -> str:

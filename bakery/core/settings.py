@@ -125,6 +125,7 @@ class Settings(Model):
     packer: str | None = Field(None, description="Another Packer to run on AWS. Default: bakery's 1.9.5.")
     grype: str | None = Field(None, description="Another grype to scan with. Default: bakery's own.")
     mitogen: bool = Field(True, description="Run Ansible with Mitogen, which is faster.")
+    compile_cache: bool = Field(True, description="Reuse and store compiled components. `--no-cache` turns it off.")
     run_id: Annotated[str, matching(r"[\w.+=:/@-]{1,128}", "a run id of letters, digits and -_.:/")] = Field(
         default_factory=lambda: secrets.token_hex(6), description="Value of the `bakery:run` tag. Default: random."
     )

@@ -8,7 +8,15 @@ from pydantic import Field
 
 from bakery.core.files import Json
 from bakery.registry.document import Document, Instant
-from bakery.registry.manifest import CheckEntry, Inventory, LockEntry, ResolvedRecipe, SharedFacts, Timings
+from bakery.registry.manifest import (
+    CheckEntry,
+    CompiledPart,
+    Inventory,
+    LockEntry,
+    ResolvedRecipe,
+    SharedFacts,
+    Timings,
+)
 
 
 class SourceContainer(Document):
@@ -51,6 +59,7 @@ class ContainerManifest(Inventory, ContainerDraft):
 
     observed: dict[str, str] = Field(description="What the checks recorded, such as the version that a tool prints.")
     checks: list[CheckEntry] = Field(description="The checks. One that is read from an image has no `detail`.")
+    compiled: list[CompiledPart] = Field([], description="What its own bake compiled, or reused from the cache.")
     timings: Timings = Field(description="How long the bake took. Its stages are `build`, `commit` and `test`.")
     id: str = Field(description="The image's id, as `sha256:HEX`.")
 

@@ -140,6 +140,7 @@ def of_container(manifest: ContainerManifest) -> str:
         ("fingerprint", manifest.fingerprint),
         ("commit", _commit(manifest)),
         *_components(manifest),
+        *_compiled(manifest),
         ("packages", _package_counts(manifest)),
         ("time", _times(manifest)),
         *_findings(manifest),
@@ -188,6 +189,7 @@ def _facts_of_bake(manifest: Manifest) -> list[tuple[str, str]]:
         ("fingerprint", manifest.fingerprint),
         ("commit", _commit(manifest)),
         *_components(manifest),
+        *_compiled(manifest),
         ("packages", _package_counts(manifest)),
         *_snapshot(manifest),
         ("cost", units.dollars(manifest.cost)),
@@ -199,6 +201,16 @@ def _snapshot(manifest: Manifest) -> list[tuple[str, str]]:
     if manifest.snapshot_bytes is None:
         return []
     return [("snapshot", f"{manifest.snapshot_bytes / 2**30:,.1f} GiB")]
+
+
+def _compiled(manifest: Manifest | ContainerManifest) -> list[tuple[str, str]]:
+    rows = []
+    if fresh := [part.name for part in manifest.compiled if not part.reused]:
+        rows.append(("compiled", ", ".join(fresh)))
+    for part in manifest.compiled:
+        if part.reused:
+            rows.append(("from cache", f"{part.name}, as {part.compiled_by} compiled it"))
+    return rows
 
 
 def _components(manifest: Manifest | ContainerManifest) -> list[tuple[str, str]]:

@@ -211,6 +211,16 @@ class CheckEntry(Document):
     seconds: float = Field(0, description="How long it took, in seconds.")
 
 
+class CompiledPart(Document):
+    """Something that a role compiled with `bakery_compile`, or took from the cache of compiled components."""
+
+    name: str = Field(description="Its name, which as a rule is the component's.")
+    key: str = Field(description="The hash of all that shapes it, under which the cache keeps it.")
+    reused: bool = Field(description="Whether it came from the cache.")
+    sha256: str | None = Field(None, description="The checksum of its tar file, if it is from or for the cache.")
+    compiled_by: str | None = Field(None, description="The name of the image whose bake made that file.")
+
+
 class Timings(Document):
     """How long a bake took, in seconds."""
 
@@ -286,6 +296,7 @@ class Manifest(Inventory, Draft):
 
     observed: dict[str, str] = Field(description="What the checks recorded, such as the version that a tool prints.")
     checks: list[CheckEntry] = Field(description="The boot test's checks.")
+    compiled: list[CompiledPart] = Field([], description="What its own bake compiled, or reused from the cache.")
     timings: Timings = Field(description="How long the bake took, in seconds.")
     cost: float | None = Field(description="What its instances cost in US dollars, or null if no price was known.")
     snapshot_bytes: int | None = Field(

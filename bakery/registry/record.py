@@ -70,11 +70,12 @@ class Record:
         return f"bakery-{self.cloud.account}-{self.cloud.region}"
 
     @property
-    def _s3(self) -> Any:
+    def s3(self) -> Any:
         return self.cloud.client("s3")
 
     @property
-    def _ours(self) -> Json:
+    def ours(self) -> Json:
+        """The arguments that name the bucket in a call."""
         # Bucket names are global and ours is easy to guess, so a stranger may have taken it.
         return {"Bucket": self.bucket, "ExpectedBucketOwner": self.cloud.account}
 
@@ -84,7 +85,7 @@ class Record:
     def exists(self) -> bool:
         """Whether the bucket exists. One that belongs to another account is an error."""
         try:
-            self._s3.head_bucket(**self._ours)
+            self.s3.head_bucket(**self.ours)
         except aws.ClientError as error:
             if aws.code(error) in aws.DENIED:
                 raise BakeryError(
@@ -105,20 +106,20 @@ class Record:
 
     def keep_versions(self, *, is_new: bool = False) -> None:
         """Make the bucket keep earlier versions, if the caller may."""
-        bucket_versions.keep(self._s3, self._ours, is_new=is_new, has_our_name=self.bucket == self._default_bucket)
+        bucket_versions.keep(self.s3, self.ours, is_new=is_new, has_our_name=self.bucket == self._default_bucket)
 
     def keeps_versions(self) -> bool:
-        return bucket_versions.are_kept(self._s3, self._ours)
+        return bucket_versions.are_kept(self.s3, self.ours)
 
     def _create(self) -> None:
         request: Json = {"Bucket": self.bucket}
         if self.cloud.region != "us-east-1":  # which S3 refuses as a constraint
             request["CreateBucketConfiguration"] = {"LocationConstraint": self.cloud.region}
         with aws.tolerating("BucketAlreadyOwnedByYou", "OperationAborted"):
-            self._s3.create_bucket(**request)
+            self.s3.create_bucket(**request)
         block = dict.fromkeys(_PRIVATE, True)
         aws.retrying(
-            lambda: self._s3.put_public_access_block(**self._ours, PublicAccessBlockConfiguration=block),
+            lambda: self.s3.put_public_access_block(**self.ours, PublicAccessBlockConfiguration=block),
             "NoSuchBucket",
             "OperationAborted",
         )
@@ -127,11 +128,11 @@ class Record:
         """Store text, masked. `condition` is S3's `IfMatch` or `IfNoneMatch`."""
         body = redact.stored(key, body)
         kind = "application/json" if key.endswith(".json") else "text/plain; charset=utf-8"
-        self._s3.put_object(**self._ours, Key=key, Body=body.encode(), ContentType=kind, **condition)
+        self.s3.put_object(**self.ours, Key=key, Body=body.encode(), ContentType=kind, **condition)
 
     def _get(self, key: str) -> _Object | None:
         with aws.tolerating("NoSuchKey", "NoSuchBucket"):
-            answer = self._s3.get_object(**self._ours, Key=key)
+            answer = self.s3.get_object(**self.ours, Key=key)
             return _Object(answer["Body"].read(), answer["ETag"])
         return None
 
@@ -157,7 +158,7 @@ class Record:
     def was_deleted(self, key: str) -> bool:
         """Whether a bucket that keeps versions says that the key was there and is gone."""
         try:
-            self._s3.head_object(**self._ours, Key=key)
+            self.s3.head_object(**self.ours, Key=key)
         except aws.ClientError as error:
             headers = error.response.get("ResponseMetadata", {}).get("HTTPHeaders", {})
             return bool(headers.get("x-amz-delete-marker") == "true")
@@ -166,9 +167,9 @@ class Record:
     def versions(self, key: str) -> Iterator[bytes]:
         """All that a key has held, newest first, as far as the bucket has kept it."""
         with aws.tolerating("NoSuchBucket"):
-            for entry in self.cloud.pages("s3", "list_object_versions", "Versions", **self._ours, Prefix=key):
+            for entry in self.cloud.pages("s3", "list_object_versions", "Versions", **self.ours, Prefix=key):
                 if entry["Key"] == key:
-                    yield self._s3.get_object(**self._ours, Key=key, VersionId=entry["VersionId"])["Body"].read()
+                    yield self.s3.get_object(**self.ours, Key=key, VersionId=entry["VersionId"])["Body"].read()
 
     def load(self, key: str, model: type[D]) -> D | None:
         """The document under a key as its model, or None if there is none."""
@@ -182,7 +183,7 @@ class Record:
     def keys(self, prefix: str) -> list[str]:
         """The keys that start with a prefix."""
         with aws.tolerating("NoSuchBucket"):
-            listed = self.cloud.pages("s3", "list_objects_v2", "Contents", **self._ours, Prefix=prefix)
+            listed = self.cloud.pages("s3", "list_objects_v2", "Contents", **self.ours, Prefix=prefix)
             return [entry["Key"] for entry in listed]
         return []
 

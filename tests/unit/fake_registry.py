@@ -19,6 +19,7 @@ import typer.main
 from bakery import api, aws, tracking
 from bakery.aws import tags
 from bakery.cli import main
+from bakery.core import times
 from tests.scripted import ACCOUNT, Refused, ami
 from tests.unit import documents
 
@@ -155,7 +156,7 @@ class FakeRegistry:
         if (IfNoneMatch and old is not None) or (IfMatch and IfMatch != hashlib.sha256(old or b"").hexdigest()):
             raise Refused("PreconditionFailed")
         self._keep_version(Key)
-        self.scripted.objects[Key] = Body
+        self.scripted.objects[Key] = Body.read() if hasattr(Body, "read") else Body
 
     def GetObject(self, region, Key, VersionId=None, **_):
         if VersionId is None:
@@ -163,8 +164,18 @@ class FakeRegistry:
         return {"Body": io.BytesIO(self._all_versions(Key)[int(VersionId)])}
 
     def ListObjectVersions(self, region, Prefix, **_):
-        numbers = reversed(range(len(self._all_versions(Prefix))))
-        return {"Versions": [{"Key": Prefix, "VersionId": str(number)} for number in numbers]}
+        listed = []
+        for key in sorted(key for key in {*self.versions, *self.scripted.objects} if key.startswith(Prefix)):
+            bodies = self._all_versions(key)
+            for number, body in reversed(list(enumerate(bodies))):
+                facts = {"Size": len(body), "IsLatest": number == len(bodies) - 1, "LastModified": times.now()}
+                listed.append({"Key": key, "VersionId": str(number), **facts})
+        return {"Versions": listed}
+
+    def DeleteObject(self, region, Key, VersionId, **_):
+        """Only in a bucket that keeps no versions."""
+        assert not self.versions[Key]
+        del self.scripted.objects[Key]
 
     def GetBucketVersioning(self, region, **_):
         return self.versioning

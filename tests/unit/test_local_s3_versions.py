@@ -18,6 +18,7 @@ from bakery.local.protocol import Caller, Refusal
 from bakery.local.s3 import S3
 from bakery.local.store import Store
 from bakery.registry.record import Record
+from bakery.registry.shelves import BucketShelf
 from tests.scripted import ACCOUNT
 
 
@@ -110,3 +111,15 @@ def test_a_bucket_can_be_deleted_only_without_versions(s3, versioned):
     s3.delete_objects(**bucket, Delete={"Objects": named})
     s3.delete_bucket(**bucket)
     assert bucket["Bucket"] not in [each["Name"] for each in s3.list_buckets()["Buckets"]]
+
+
+def test_what_the_cache_removes_leaves_no_version_to_be_billed(s3, record, tmp_path):
+    shelf = BucketShelf(record)
+    for content in (b"one", b"two"):
+        (tmp_path / "file").write_bytes(content)
+        shelf.put("nccl/entry", tmp_path / "file")
+    shelf.remove([file for file in shelf.everything() if not file.is_current])
+    assert list(record.versions("compiled/nccl/entry")) == [b"two"]
+    s3.delete_object(Bucket=record.bucket, Key="compiled/nccl/entry")
+    shelf.remove(shelf.everything())
+    assert not {"Versions", "DeleteMarkers"} & s3.list_object_versions(Bucket=record.bucket, Prefix="compiled/").keys()

@@ -25,6 +25,7 @@ from bakery.bake.ami import (
     workspace,
 )
 from bakery.bake.ami.transcript import Transcript
+from bakery.bake.compile_cache import CompileCache
 from bakery.bake.image_test import Report
 from bakery.bake.job import Job
 from bakery.bake.resume import kept, resumption
@@ -37,6 +38,7 @@ from bakery.core.files import Json
 from bakery.recipe.base_image import BaseImage
 from bakery.recipe.model import Recipe
 from bakery.registry import admission, gate_scripts
+from bakery.registry.compiled import User
 from bakery.registry.images import Image
 from bakery.registry.manifest import Draft, Manifest, Timings
 from bakery.registry.record import Record, log_key
@@ -61,6 +63,7 @@ class Attempt:
     folder: Path
     log_path: Path
     transcript: Transcript
+    cache: CompileCache
     started: float
     keep_builder: bool
 
@@ -153,7 +156,9 @@ class Attempt:
 
     def _environment(self) -> dict[str, str]:
         journal = self.journal if self.keep_builder else None
-        return provision.environment(self.cloud, self.tool, self.folder, self.job.secrets, journal)
+        return (
+            provision.environment(self.cloud, self.tool, self.folder, self.job.secrets, journal) | self.cache.variables
+        )
 
     def _bake_with_packer(self) -> Json:
         name = self.draft.name
@@ -210,12 +215,15 @@ class Attempt:
                 self.lease.end_instances()
             size = amis.snapshot_bytes(self.cloud, ami)
             manifest = provenance.manifest(self.draft, ami["ImageId"], report, self.timings(), self.cost(), size)
+            manifest = manifest.model_copy(update={"compiled": self.cache.parts()})
             log = self.log_text()
             stored_checks.store(self.record, recipe, version, self.job.checks)
             spec_record.store(self.record, recipe, version, self.job.step.spec)
             gate_scripts.keep(self.record, recipe, self.recipe.written.all_gates.values())
             self.is_registering = True
-            return admission.admit(self.record, ami, manifest, log, base_fit.image_tags(self.job.step)), manifest
+            image = admission.admit(self.record, ami, manifest, log, base_fit.image_tags(self.job.step))
+            self.cache.store(User(recipe=recipe, version=version, region=self.cloud.region))
+            return image, manifest
 
     def finish(self) -> None:
         """Remove everything but the registered image."""

@@ -9,7 +9,7 @@ from pathlib import Path
 from bakery import aws
 from bakery.aws import network
 from bakery.aws.lease import Lease
-from bakery.bake import plan, provenance
+from bakery.bake import compile_cache, plan, provenance
 from bakery.bake.ami import expiry, packer
 from bakery.bake.ami.attempt import Attempt, new_deadline
 from bakery.bake.ami.transcript import Transcript
@@ -24,6 +24,7 @@ from bakery.registry import admission
 from bakery.registry.images import Image
 from bakery.registry.manifest import Manifest
 from bakery.registry.record import Record
+from bakery.registry.shelves import BucketShelf
 from bakery.remote import ssh
 
 
@@ -52,7 +53,14 @@ def begin(cloud: aws.Cloud, job: Job, keep_builder: bool) -> Iterator[Attempt]:
 
     log_path = _log_path(cloud, draft.name)
     log_path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix="bakery-") as folder, log_path.open("w") as log:
+    open_shelf = (lambda: BucketShelf(record)) if cloud.settings.compile_cache else None
+    # A mix is no recipe's image, and a kept builder may hold what a failed bake or its user has left there.
+    may_store = not job.trial and not job.is_resumed
+    with (
+        tempfile.TemporaryDirectory(prefix="bakery-") as folder,
+        log_path.open("w") as log,
+        compile_cache.opened(open_shelf, step.spec, draft.name, may_store) as cache,
+    ):
         attempt = Attempt(
             cloud=cloud,
             job=job,
@@ -63,6 +71,7 @@ def begin(cloud: aws.Cloud, job: Job, keep_builder: bool) -> Iterator[Attempt]:
             folder=Path(folder),
             log_path=log_path,
             transcript=Transcript(log),
+            cache=cache,
             started=started,
             keep_builder=keep_builder,
             subnets=subnets,

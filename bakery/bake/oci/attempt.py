@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from bakery.bake import builder_inputs, image_test, play, provenance
+from bakery.bake import builder_inputs, compile_cache, image_test, play, provenance
+from bakery.bake.compile_cache import CompileCache
 from bakery.bake.image_test import Report
 from bakery.bake.oci import builder, labels, store, wandb_run
 from bakery.bake.oci.job import Job
@@ -44,6 +45,7 @@ class Attempt:
     folder: Path
     log_path: Path
     transcript: AnsibleTranscript
+    cache: CompileCache
     started: float
     stage_seconds: dict[str, float] = field(default_factory=dict)
     unnamed_images: list[str] = field(default_factory=list)
@@ -58,7 +60,7 @@ class Attempt:
         with builder.started(spec, self.folder, self.transcript, self.settings) as running:
             with progress.step(f"Bake {self.draft.name} on {self.draft.base.name}", self.stage_seconds, "build"):
                 running.prepare(container_env.undoing(job.step.variables, job.step.root_variables))
-                running.run_roles(job.secrets)
+                running.run_roles(job.secrets, self.cache.variables)
             with progress.step("Make its layer", self.stage_seconds, "commit"):
                 committed = running.commit()
                 self.unnamed_images.append(committed)
@@ -79,10 +81,12 @@ class Attempt:
 
     def register(self, candidate: StoredImage, report: Report) -> tuple[StoredImage, ContainerManifest]:
         """Label the image with how its test went, and tag it with its fingerprint."""
-        tested = ContainerManifest(**self.draft.plain(), **provenance.findings(report), timings=self.timings(), id="")
+        found = provenance.findings(report) | {"compiled": self.cache.parts(), "timings": self.timings()}
+        tested = ContainerManifest(**self.draft.plain(), **found, id="")
         with interrupts.shielded():
             image = self._configured(candidate.id, labels.of_tested(tested, candidate.layers[-1]))
             store.tag(image, self.draft.recipe, self.draft.version)
+        self.cache.store(None)
         return image, tested.model_copy(update={"id": f"sha256:{image.id}"})
 
     def _configured(self, image_id: str, more_labels: dict[str, str]) -> StoredImage:
@@ -122,8 +126,14 @@ def begin(job: Job, draft: ContainerDraft, base: StoredImage, settings: Settings
     log_path = settings.home / "logs" / "containers" / f"{draft.recipe}-{draft.version}.log"
     log_path.parent.mkdir(parents=True, exist_ok=True)
     settings.cache.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix="bakery-") as folder, log_path.open("w") as log:
-        attempt = Attempt(job, draft, base, settings, Path(folder), log_path, AnsibleTranscript(log), time.monotonic())
+    name = f"{draft.recipe}:{draft.version}"
+    with (
+        tempfile.TemporaryDirectory(prefix="bakery-") as folder,
+        log_path.open("w") as log,
+        compile_cache.opened(job.open_shelf, job.step.spec, name) as cache,
+    ):
+        transcript = AnsibleTranscript(log)
+        attempt = Attempt(job, draft, base, settings, Path(folder), log_path, transcript, cache, time.monotonic())
         try:
             yield attempt
         except BaseException as error:

@@ -44,8 +44,8 @@ class Builder:
         self._feed("tar -xf - -C /var/tmp", self.folder / "inputs.tar")
         self._script("checking the base", shlex.join(["sh", "/var/tmp/bakery/bin/first-boot", *self.spec.os_release]))
 
-    def run_roles(self, secrets: Mapping[str, str]) -> None:
-        """Run the playbook."""
+    def run_roles(self, secrets: Mapping[str, str], more_variables: Mapping[str, str]) -> None:
+        """Run the playbook, with `more_variables` in Ansible's environment."""
         ansible = self.folder / "ansible"
         inventory = self.folder / "inventory"
         connection = f"ansible_connection=podman ansible_host={self.container.name} ansible_user=root"
@@ -56,6 +56,7 @@ class Builder:
             "ANSIBLE_CONFIG": str(ansible / "ansible.cfg"),
             "ANSIBLE_CONNECTION_PLUGINS": str(assets.ANSIBLE / "connection"),
             "ANSIBLE_PIPELINING": "true",
+            **more_variables,
         }
         argv = [
             str(role_syntax.PROGRAM),

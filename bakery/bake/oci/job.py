@@ -1,5 +1,6 @@
 """What a container's bake needs from this machine. It is gathered for all recipes before the first builder starts."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from bakery.bake import job, provenance, secret_inputs
@@ -12,6 +13,7 @@ from bakery.core import times
 from bakery.core.frozen import BigFiles
 from bakery.registry.container_manifest import ContainerDraft, ContainerManifest, SourceContainer
 from bakery.registry.manifest import GitState
+from bakery.registry.shelves import Shelf
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class Job:
     git: GitState | None
     big_files: BigFiles
     secrets: dict[str, str] = field(repr=False)
+    open_shelf: Callable[[], Shelf] | None  # gives the cache of compiled components, unless that is off
 
     @property
     def has_users_steps(self) -> bool:
@@ -46,9 +49,9 @@ class Job:
         )
 
 
-def prepare(step: Step, big_files: BigFiles) -> Job:
+def prepare(step: Step, big_files: BigFiles, open_shelf: Callable[[], Shelf] | None) -> Job:
     """Read the step's secrets, copy its big files, and load its checks."""
     secrets = secret_inputs.require(step.recipe)
     big_files.hold(step.spec.files())
     checks = job.checks_of(step.recipe, step.spec, secrets)
-    return Job(step, checks, job.git_state(step.recipe.path), big_files, secrets)
+    return Job(step, checks, job.git_state(step.recipe.path), big_files, secrets, open_shelf)

@@ -13,6 +13,7 @@ _FINGERPRINT = "bakery.fingerprint"
 _TOP_LAYER = "bakery.top-layer"
 _CHECKS = "bakery.checks"
 _OBSERVED = "bakery.observed"
+_COMPILED = "bakery.compiled"
 _TIMINGS = "bakery.timings"
 
 
@@ -49,6 +50,7 @@ def of_tested(manifest: ContainerManifest, top_layer: str) -> dict[str, str]:
         _TOP_LAYER: top_layer,
         _CHECKS: json.dumps(statuses),
         _OBSERVED: json.dumps(manifest.observed),
+        _COMPILED: json.dumps([part.plain() for part in manifest.compiled]),
         _TIMINGS: json.dumps(manifest.timings.plain()),
     }
 
@@ -74,4 +76,9 @@ def test_of(image: StoredImage) -> Json:
         for role, statuses in dict(json.loads(labels[_CHECKS])).items()
         for name, status in dict(statuses).items()
     ]
-    return {"checks": checks, "observed": json.loads(labels[_OBSERVED]), "timings": json.loads(labels[_TIMINGS])}
+    return {
+        "checks": checks,
+        "observed": json.loads(labels[_OBSERVED]),
+        "compiled": json.loads(labels.get(_COMPILED, "[]")),
+        "timings": json.loads(labels[_TIMINGS]),
+    }

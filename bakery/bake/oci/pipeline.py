@@ -1,11 +1,13 @@
 """`bakery container`: check, lock, and then for each recipe of the chain either reuse an image, or bake one."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from bakery import aws
 from bakery.bake import backend, lint
 from bakery.bake import plan as planner
-from bakery.bake.oci import attempt, base, delivery, job, plan, store, wandb_run
+from bakery.bake.oci import attempt, base, cache_place, delivery, job, plan, store, wandb_run
 from bakery.bake.oci.base import Base
 from bakery.bake.oci.job import Job
 from bakery.bake.oci.plan import Step
@@ -52,6 +54,7 @@ class ContainerResult:
     digest: str  # of its manifest: in the registry if it was pushed, else in the archive, else in the store
     reused: bool
     reason: str
+    compiled: list[Json]  # what this bake compiled or took from the cache, as the manifest lists it
     seconds: float
     checks: dict[str, int]  # how many ended in each way
     left_out: list[str]
@@ -63,15 +66,15 @@ class ContainerResult:
         return dict(vars(self))
 
 
-def build(recipe: Recipe, options: Options, settings: Settings) -> ContainerResult:
-    """The recipe's container, on those of its parents."""
+def build(recipe: Recipe, options: Options, settings: Settings, connect: Callable[[], aws.Cloud]) -> ContainerResult:
+    """The recipe's container, on those of its parents. `connect` is called only for a cache that is in a bucket."""
     lint.require([recipe])
     recipe = recipe.for_container()
     base.require_possible(recipe, options.base)
     places = delivery.prepare(options.out, options.push, settings)
     pinned = planner.lock(Pinner(settings, None), [recipe], local=False, save=not options.overridden)
     with base.obtained(recipe, options.base, options.refresh_base, settings) as root:
-        link = _bake_chain(plan.steps(pinned, root), root, options, settings)
+        link = _bake_chain(plan.steps(pinned, root), root, options, settings, connect)
     delivered = places.send(link.image.id, is_latest=not options.overridden)
     manifest = link.manifest
     return ContainerResult(
@@ -82,6 +85,7 @@ def build(recipe: Recipe, options: Options, settings: Settings) -> ContainerResu
         digest=delivered.digest,
         reused=link.reused,
         reason=link.reason,
+        compiled=[] if link.reused else [part.plain() for part in manifest.compiled],
         seconds=0 if link.reused else manifest.timings.total,
         checks=count_by_status(manifest.checks),
         left_out=recipe.left_out,
@@ -90,12 +94,15 @@ def build(recipe: Recipe, options: Options, settings: Settings) -> ContainerResu
     )
 
 
-def _bake_chain(steps: list[Step], root: Base, options: Options, settings: Settings) -> _Link:
+def _bake_chain(
+    steps: list[Step], root: Base, options: Options, settings: Settings, connect: Callable[[], aws.Cloud]
+) -> _Link:
     """Reuse images for as long as there are any. All above the first that is missing must be baked too."""
     links = _reusable(steps[:-1] if options.force else steps, root)
+    open_shelf = cache_place.opener(settings, connect)
     with frozen.big_files() as big_files:
         # All at once, so that a child's missing secret or malformed check costs no bake of its parent.
-        jobs = [job.prepare(step, big_files) for step in steps[len(links) :]]
+        jobs = [job.prepare(step, big_files, open_shelf) for step in steps[len(links) :]]
         for link in links:
             _announce_reuse(link)
             _mark_latest(link, options)
@@ -155,6 +162,7 @@ def _bake(work: Job, below: Base, parent: _Link | None, is_forced: bool, setting
     draft = work.draft(below, parent.manifest if parent else None, reason)
     with attempt.begin(work, draft, below.image, settings) as running:
         image, manifest = backend.complete(running)
+    cache_place.trim_folder(settings)
     wandb_run.record(settings, manifest, running.log_text())
     return _Link(image, manifest, reused=False, reason=reason)
 
