@@ -82,10 +82,10 @@ def lock(pinner: pinning.Pinner, recipes: Sequence[Recipe], local: bool, save: b
     """Pin everything before the first launch, so that a child's bad package costs no bake of its parent."""
     pinned = pin(pinner, recipes, local)
     if save:
-        for entry in pinned:
-            moves = pinner.save(entry.recipe, entry.pins)
+        moved = pinner.save([(entry.recipe, entry.pins) for entry in pinned])
+        for name, moves in moved.items():
             for move in moves:
-                progress.note(f"{entry.recipe.name}: {move}")
+                progress.note(f"{name}: {move}")
     return pinned
 
 

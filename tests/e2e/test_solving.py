@@ -59,6 +59,6 @@ def test_solved_pytorch_that_a_childs_driver_cannot_run_stops_a_build_and_is_rep
     with pytest.raises(BadInput, match=r"PyTorch for CUDA 13\.0, which needs driver 580 or newer, not 570\.195\.03"):
         pinner.pin(child)
 
-    pinner.save(child.parent, pins)
+    pinner.save([(child.parent, pins)])
     assert "a build is refused" in project.run("lock", "c").stderr
     assert findings_of_envs(child) == {("env-cuda", "error")}

@@ -57,8 +57,8 @@ def test_both_halves_ask_for_the_same_pins(name):
 def test_pinning_a_container_keeps_the_hosts_pins_in_the_lock():
     pinner, whole = Pinner(settings.load(), None), load("efa-debian13-base")
     pins = {name: ArchivePin(source=name, sha256="0" * 64) for name in whole.archives()}
-    pinner.save(whole, Pins(archives=pins))
-    assert pinner.save(whole.for_container(), Pins()) == []
+    pinner.save([(whole, Pins(archives=pins))])
+    assert pinner.save([(whole.for_container(), Pins())]) == {whole.name: []}
     assert pinner.stored(whole).archives == pins
 
 

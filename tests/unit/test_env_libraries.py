@@ -24,7 +24,7 @@ def lock(recipe, pip=(), conda=()):
     request = solve.request(recipe, "envs/e", recipe.environments()["envs/e"])
     lines = [f"conda-forge/linux-64/{name}.conda sha256:{'0' * 64}" for name in conda]
     pins = Pins(environments={"envs/e": EnvironmentPin(request=request, conda=lines, pip=pip)})
-    lockfile.write(lockfile.FILE, recipe.name, pins)
+    lockfile.write(lockfile.FILE, {recipe.name: pins})
     return {recipe.name: pins}
 
 

@@ -35,12 +35,12 @@ def builds(project, registry, monkeypatch):
         if name in fake.failing:
             raise BakeryError("The role failed.")
         base = BasePin(request="newest", owner="1", name="tonight's")
-        lockfile.write(lockfile.FILE, name, Pins(base=base, archives=ARCHIVES))
+        lockfile.write(lockfile.FILE, {name: Pins(base=base, archives=ARCHIVES)})
         image = resolve.resolve(connect(), registry.add(9, recipe=name, manifest={"kernel": "6.12"}))
         return [BuildResult(**vars(image), reused=False, reason="a new base", seconds=90, cost=0.5)]
 
     project.recipe("web", f"os: debian13\ngate: {GATE}")
-    lockfile.write(lockfile.FILE, "web", Pins(archives=ARCHIVES))
+    lockfile.write(lockfile.FILE, {"web": Pins(archives=ARCHIVES)})
     monkeypatch.setattr(nightly.pipeline, "build", build)
     return fake
 
@@ -66,7 +66,7 @@ def test_a_failed_gate_fails_the_night_and_stable_stays(registry, builds):
 
 
 def test_the_summary_gives_a_failed_gates_cause_before_any_warning(registry, builds):
-    lockfile.write(lockfile.FILE, "web", Pins(archives=OTHER_ARCHIVES))
+    lockfile.write(lockfile.FILE, {"web": Pins(archives=OTHER_ARCHIVES)})
     gate_gives(registry, "failed")
     summary = registry.run(*NIGHT, code=1).out
     assert summary.index("- web: It failed.") < summary.index("bakery.lock did not pin")
@@ -135,7 +135,7 @@ def test_a_recipe_that_cannot_be_read_fails_the_night_and_stops_no_other(project
 
 @pytest.mark.parametrize("committed", [{}, OTHER_ARCHIVES], ids=["no pin", "an outdated pin"])
 def test_a_night_that_had_to_pin_says_so_in_its_summary(registry, builds, committed):
-    lockfile.write(lockfile.FILE, "web", Pins(archives=committed))
+    lockfile.write(lockfile.FILE, {"web": Pins(archives=committed)})
     summary = registry.run("ci", "nightly", "web").out
     assert "bakery.lock did not pin gdrcopy" in summary
     assert "bakery lock --all" in summary

@@ -1,8 +1,10 @@
 """bakery.lock: pins by recipe, sorted so that a change is a small diff."""
 
 import json
+import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,6 +18,8 @@ from bakery.recipe.lock.packages import CondaPackage, local_pip_file, pip_name_a
 
 FILE = Path("bakery.lock")
 _LARGEST = 32 * files.MIB
+# Some file systems keep times to two seconds, so an edit that soon after the last may leave the time as it was.
+_COARSEST_CLOCK_SECONDS = 2
 
 
 def _standard_conda_line(line: str) -> str:
@@ -149,7 +153,20 @@ class _Lock(_Entry):
     recipes: dict[str, Pins]
 
 
-def read(path: Path) -> dict[str, Pins]:
+@dataclass(frozen=True)
+class _Reading:
+    """What a file held when it was last read."""
+
+    text: str
+    lock: _Lock
+    stamp: tuple[int, ...] | None  # by which the file is known to be the same; None if it was too new for that
+
+
+# By path. Every recipe asks for its pins several times, and the file grows with the number of recipes.
+_readings: dict[Path, _Reading] = {}
+
+
+def read(path: Path) -> Mapping[str, Pins]:
     """The pins by recipe. There are none if the file is missing."""
     return _read_lock(path).recipes
 
@@ -157,7 +174,24 @@ def read(path: Path) -> dict[str, Pins]:
 def _read_lock(path: Path) -> _Lock:
     if not path.exists():
         return _Lock(recipes={})
+    stamp = _stamp(path)
+    last = _readings.get(path)
+    if last and stamp and last.stamp == stamp:
+        return last.lock
     text = files.read_text(path, _LARGEST)
+    lock = last.lock if last and last.text == text else _parse(text, path)
+    _readings[path] = _Reading(text, lock, stamp)
+    return lock
+
+
+def _stamp(path: Path) -> tuple[int, ...] | None:
+    status = path.stat()
+    if time.time() - status.st_ctime < _COARSEST_CLOCK_SECONDS:
+        return None
+    return (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+def _parse(text: str, path: Path) -> _Lock:
     remedy = f"Restore {path} from version control, or delete it and run `bakery lock`."
 
     def place_of(offset: int) -> str:
@@ -190,16 +224,20 @@ def _read_lock(path: Path) -> _Lock:
     return validate(_Lock, document, where, remedy)
 
 
-def write(path: Path, name: str, pins: Pins) -> None:
-    """Set one recipe's pins. Two builds may do so at once."""
+def write(path: Path, by_recipe: Mapping[str, Pins]) -> None:
+    """Set these recipes' pins. Two builds may do so at once."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with files.locked(path.parent):
         lock = _read_lock(path)
-        old = lock.recipes.get(name, Pins())
-        entry = {**(old.model_extra or {}), **pins.plain()}
-        if entry == old.plain():
+        changed = {}
+        for name, pins in by_recipe.items():
+            old = lock.recipes.get(name, Pins())
+            entry = {**(old.model_extra or {}), **pins.plain()}
+            if entry != old.plain():
+                changed[name] = entry
+        if not changed:
             return
-        recipes = {recipe: stored.plain() for recipe, stored in lock.recipes.items()} | {name: entry}
+        recipes = {recipe: stored.plain() for recipe, stored in lock.recipes.items()} | changed
         document = {**(lock.model_extra or {}), "recipes": {recipe: kept for recipe, kept in recipes.items() if kept}}
         in_key_order = json.loads(json.dumps(document, sort_keys=True))
         files.write_atomic(path, files.dump_versioned(in_key_order))

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -123,17 +123,23 @@ class Pinner:
             return old.model_copy(update={"query": query})
         return ArchivePin(source=source, sha256=sha256, query=query)
 
-    def save(self, recipe: Recipe, pins: Pins) -> list[str]:
-        """Write the pins, and say what moved."""
-        old = self.stored(recipe)
-        pins = _with_what_is_left_out(recipe, pins, old)
-        moves = list(pins.moves_since(old))
+    def save(self, pinned: Sequence[tuple[Recipe, Pins]]) -> dict[str, list[str]]:
+        """Write the pins of these recipes at once, and say by recipe what moved."""
+        moves = {}
+        to_write = {}
+        for recipe, found in pinned:
+            old = self.stored(recipe)
+            pins = _with_what_is_left_out(recipe, found, old)
+            moves[recipe.name] = list(pins.moves_since(old))
+            to_write[recipe.name] = pins
         if self.dry_run:
             return moves
         if self._local_bases:
-            lockfile.write(self._local_bases, recipe.name, Pins(base=pins.base))
-            pins = pins.model_copy(update={"base": _saved(lockfile.FILE, recipe).base})
-        lockfile.write(lockfile.FILE, recipe.name, pins)
+            lockfile.write(self._local_bases, {name: Pins(base=pins.base) for name, pins in to_write.items()})
+            for recipe, _ in pinned:
+                base_on_aws = _saved(lockfile.FILE, recipe).base
+                to_write[recipe.name] = to_write[recipe.name].model_copy(update={"base": base_on_aws})
+        lockfile.write(lockfile.FILE, to_write)
         return moves
 
     def _base(self, recipe: Recipe, old: BasePin | None) -> tuple[BasePin | None, BaseImage | None]:
@@ -269,7 +275,4 @@ def lock(pinner: Pinner, recipes: list[Recipe]) -> dict[str, list[str]]:
         rule_check.warn_of_envs(recipe, pinner.found)
     for recipe in recipes:
         with_galaxy(pinner, recipe)  # refuses a role that the recipe names and its `galaxy` lacks
-    moves = {}
-    for recipe, pins in pinned:
-        moves[recipe.name] = pinner.save(recipe, pins)
-    return moves
+    return pinner.save(pinned)
