@@ -98,7 +98,7 @@ class Ledger(Document):
             if move.action != "rollback":
                 stack.append(move)
                 continue
-            stack = stack[:-1]
+            del stack[-1:]
             while stack and stack[-1].version != move.version:
                 stack.pop()
             if not stack:

@@ -86,18 +86,27 @@ def prefix(recipe: str, version: str) -> str:
     return f"{folder(recipe, version)}/results/"
 
 
+def key_of(recipe: str, version: str, result_id: str) -> str:
+    return f"{prefix(recipe, version)}{result_id}.json"
+
+
 def add(record: Record, recipe: str, version: str, result: Result, output: str) -> None:
     """Store a result beside its raw output, to which the stored `log` points."""
     stem = prefix(recipe, version) + result.id
     record.put(f"{stem}.log", output)
     stored = result.model_copy(update={"log": record.url(f"{stem}.log")})
-    record.write(f"{stem}.json", stored.plain())
+    record.write(key_of(recipe, version, result.id), stored.plain())
 
 
 def read(record: Record, recipe: str, version: str) -> list[Result]:
     """An image's results, oldest first."""
-    found = [at(record, key) for key in keys_among(record.keys(prefix(recipe, version)), recipe, version)]
+    found = [at(record, key) for key in keys(record, recipe, version)]
     return [result for result in found if result]
+
+
+def keys(record: Record, recipe: str, version: str) -> list[str]:
+    """The keys of an image's results, oldest first."""
+    return keys_among(record.keys(prefix(recipe, version)), recipe, version)
 
 
 def keys_among(keys: Iterable[str], recipe: str, version: str) -> list[str]:

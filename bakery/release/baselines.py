@@ -1,8 +1,10 @@
 """The figures of `stable`, present and past, that a new result is compared with."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 
-from bakery.core import progress
+from bakery.core import interrupts, progress
 from bakery.core.errors import BakeryError
 from bakery.registry import ledger, results, verdicts
 from bakery.registry.images import Image
@@ -10,6 +12,9 @@ from bakery.registry.pointers import STABLE
 from bakery.registry.record import Record
 from bakery.registry.results import Result
 from bakery.registry.verdicts import Verdict
+
+# The nodes are paid for meanwhile.
+_READS_AT_ONCE = 8
 
 
 @dataclass(frozen=True)
@@ -47,27 +52,33 @@ def read(record: Record, image: Image, result: Result) -> Baselines:
         return Baselines()
     stable_version = stack[-1].version
     found: dict[str, Baseline] = {}
-    for version in dict.fromkeys(move.version for move in stack):
-        try:
-            baseline = _of_version(record, recipe, version, result)
-        except BakeryError as error:
-            if version == stable_version:
-                raise
-            progress.warn(f"The past stable {version} is left out of the comparison. {error.message}")
-            continue
-        if baseline:
-            found[version] = baseline
+    with interrupts.side_by_side(_READS_AT_ONCE) as start:
+        versions = dict.fromkeys(move.version for move in stack)
+        readings = {version: start(partial(_of_version, record, recipe, version, result)) for version in versions}
+        for version, reading in readings.items():
+            try:
+                baseline = reading.result()
+            except BakeryError as error:
+                if version == stable_version:
+                    raise
+                progress.warn(f"The past stable {version} is left out of the comparison. {error.message}")
+                continue
+            if baseline:
+                found[version] = baseline
     best = max(found.values(), key=lambda baseline: baseline.value, default=None)
     if stable_version == image.version:
         return Baselines(found.get(stable_version), best, image_is_stable=True)
-    has_run = stable_version in found or bool(_comparable(record, recipe, stable_version, result))
+    has_run = stable_version in found or _has_comparable(record, recipe, stable_version, result)
     return Baselines(found.get(stable_version), best, stable_has_not_run=not has_run)
 
 
-def _comparable(record: Record, recipe: str, version: str, result: Result) -> list[Result]:
-    """The version's other clean results under the same conditions, oldest first."""
-    others = [other for other in results.read(record, recipe, version) if other.id != result.id]
-    return [other for other in others if other.is_comparable_with(result) and not other.problems]
+def _is_comparable(other: Result, result: Result) -> bool:
+    """Whether it is another clean result under the same conditions."""
+    return other.id != result.id and other.is_comparable_with(result) and not other.problems
+
+
+def _has_comparable(record: Record, recipe: str, version: str, result: Result) -> bool:
+    return any(_is_comparable(other, result) for other in results.read(record, recipe, version))
 
 
 def _vouches_for_its_figure(verdict: Verdict, version: str) -> bool:
@@ -80,13 +91,18 @@ def _vouches_for_its_figure(verdict: Verdict, version: str) -> bool:
 def _of_version(record: Record, recipe: str, version: str, result: Result) -> Baseline | None:
     """The version's newest figure that passed a gate, so that a bad day does not lower the bar; else its newest."""
     known = verdicts.read(record, recipe, version)
-    passed = {verdict.result for verdict in known if _vouches_for_its_figure(verdict, version)}
-    newest = None
-    for other in reversed(_comparable(record, recipe, version, result)):
-        if not other.value:
-            continue
-        if other.id in passed:
-            return Baseline(version, other.value)
-        if newest is None:
-            newest = Baseline(version, other.value)
-    return newest
+    vouching = [verdict for verdict in known if _vouches_for_its_figure(verdict, version)]
+    passed = {results.key_of(recipe, version, verdict.result) for verdict in vouching if verdict.result}
+    figure = _newest_figure(record, passed, result)
+    if figure is None:
+        figure = _newest_figure(record, set(results.keys(record, recipe, version)) - passed, result)
+    return None if figure is None else Baseline(version, figure)
+
+
+def _newest_figure(record: Record, keys: Iterable[str], result: Result) -> float | None:
+    """The newest comparable figure among the results under these keys. No older one is read."""
+    for key in sorted(keys, reverse=True):
+        other = results.at(record, key)
+        if other and other.value and _is_comparable(other, result):
+            return other.value
+    return None
