@@ -35,12 +35,12 @@ def row(size, busbw, wrong=0, redop="sum"):
     return f"{size:12}  {size // 4:12}  {'float':>8}  {redop:>6}  {-1:6}{half}{half}"
 
 
-def info(rank, message):
+def info(rank, message, hosts=HOSTS):
     """A line that NCCL prints at NCCL_DEBUG=INFO."""
-    return f"{HOSTS[rank // GPUS]}:{4100 + rank}:{4200 + rank} [{rank % GPUS}] NCCL INFO {message}"
+    return f"{hosts[rank // GPUS]}:{4100 + rank}:{4200 + rank} [{rank % GPUS}] NCCL INFO {message}"
 
 
-def _devices(ranks):
+def _devices(ranks, hosts):
     lines = [
         "# nccl-tests version 2.19.6 nccl-headers=22907 nccl-library=22907",
         "# Collective test starting: all_reduce_perf",
@@ -50,22 +50,22 @@ def _devices(ranks):
         "# Using devices",
     ]
     for rank in range(ranks):
-        host, gpu = HOSTS[rank // GPUS], rank % GPUS
+        host, gpu = hosts[rank // GPUS], rank % GPUS
         place = f"on {host:>10} device {gpu:2} [0000:{0x10 + gpu:02x}:00]"
         lines.append(f"#  Rank {rank:2} Group  0 Pid {4100 + rank:6} {place} NVIDIA A100-SXM4-40GB")
     return lines
 
 
-def _start(rank, network, provider, nics, duplicates):
+def _start(rank, network, provider, nics, duplicates, hosts):
     messages = ["NET/OFI Initializing aws-ofi-nccl 1.17.3", "NET/OFI Using transport protocol SENDRECV (platform set)"]
     if duplicates > 1:
         messages.append(f"NET/OFI DUP_CONNS of {duplicates} changing device count to {nics * duplicates}")
     messages.append(f"NET/OFI Selected provider is {provider}, fabric is {provider} (found {nics * duplicates} nics)")
     messages.append(f"Using network {network}")
-    return [info(rank, message) for message in messages]
+    return [info(rank, message, hosts) for message in messages]
 
 
-def _ring(rank, ranks, network, gpudirect):
+def _ring(rank, ranks, network, gpudirect, hosts):
     """A ring enters a node at its first GPU and leaves it at its last."""
     before, after = (rank - 1) % ranks, (rank + 1) % ranks
     path = f"NET/{network}/0"
@@ -82,7 +82,7 @@ def _ring(rank, ranks, network, gpudirect):
         messages.append(f"{link(rank, after)} [send] via {path}")
     else:
         messages.append(f"{link(rank, after)} via P2P/CUMEM/read")
-    return [info(rank, message) for message in messages]
+    return [info(rank, message, hosts) for message in messages]
 
 
 def log(
@@ -96,19 +96,20 @@ def log(
     *,
     duplicates=1,
     gpudirect=True,
+    hosts=HOSTS,
 ):
     """By default a healthy run on p4d.24xlarge. The plugin presents each of a node's `nics` `duplicates` times."""
-    lines = [*_devices(ranks), info(0, "NCCL version 2.29.7+cuda13.0")]
+    lines = [*_devices(ranks, hosts), info(0, "NCCL version 2.29.7+cuda13.0", hosts)]
     for rank in range(ranks):
-        lines += _start(rank, network, provider, nics, duplicates)
+        lines += _start(rank, network, provider, nics, duplicates, hosts)
     lines += ["#", _HALVES, HEADER, _UNITS]
     # NCCL connects its channels when the first collective runs, which is after the header.
     for rank in range(ranks):
-        lines += _ring(rank, ranks, network, gpudirect)
+        lines += _ring(rank, ranks, network, gpudirect, hosts)
     lines += [row(1 << 20, busbw / 10), row(1 << 30, busbw, wrong)]
     if crash:
         cause = "unhandled system error (run with NCCL_DEBUG=INFO for details) / "
-        lines.append(f"{HOSTS[1]}: Test NCCL failure all_reduce.cu:44 '{cause}'")
+        lines.append(f"{hosts[1]}: Test NCCL failure all_reduce.cu:44 '{cause}'")
     else:
         lines += [
             f"# Out of bounds values : {wrong} {'FAILED' if wrong else 'OK'}",

@@ -108,7 +108,7 @@ class Scripted:
     def _get_object(self, **arguments):
         if (body := self.objects.get(arguments["Key"])) is None:
             raise Refused("NoSuchKey")
-        return {"Body": io.BytesIO(body), "ETag": hashlib.sha256(body).hexdigest()}
+        return {"Body": io.BytesIO(body), "ETag": hashlib.sha256(body).hexdigest(), "ContentLength": len(body)}
 
     def _put_object(self, **arguments):
         self.objects[arguments["Key"]] = arguments["Body"]

@@ -43,7 +43,7 @@ def recent(cloud: aws.Cloud, lease_folder: Path, run: str | None = None) -> list
 
 
 def _read(path: Path) -> dict[str, str]:
-    note = files.load_versioned(path.read_bytes(), path)
+    note = files.load_versioned(files.read_bytes(path), path)
     if not all(isinstance(note.get(key), str) for key in _KEYS) or note["kind"] not in KINDS:
         raise BakeryError(f"{path} is damaged.")
     return note

@@ -11,7 +11,7 @@ import yaml
 from bakery.bake import role_syntax
 from bakery.catalog import role_files
 from bakery.catalog.definition import variable_prefix
-from bakery.core import ansible_yaml, redact
+from bakery.core import ansible_yaml, files, redact
 from bakery.core.errors import BadInput
 from bakery.recipe import role_order, variables
 from bakery.recipe.dependencies import templates
@@ -71,7 +71,7 @@ def _wrong_templates(role: Role, given: Collection[str]) -> Iterator[Finding]:
 
 def _scalars(path: Path) -> list[yaml.ScalarEvent]:
     """Every key and value of a file. Raises with the line if Ansible could not read it."""
-    content = path.read_bytes()
+    content = files.read_bytes(path)
     ansible_yaml.load(content, role_files.shown(path))
     return [event for event in yaml.parse(content, yaml.CSafeLoader) if isinstance(event, yaml.ScalarEvent)]
 

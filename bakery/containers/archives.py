@@ -100,6 +100,7 @@ def _document(archive: tarfile.TarFile, member: tarfile.TarInfo) -> Any:
     opened = archive.extractfile(member)
     if opened is None:
         raise ValueError(f"{member.name} is not a file")
+    files.require_at_most(files.LARGEST_DOCUMENT, member.size, f"{member.name} in {archive.name!s}")
     return json.load(opened)
 
 

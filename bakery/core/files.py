@@ -9,13 +9,15 @@ import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from bakery.core.errors import BadInput, BakeryError, Damaged
 
 Json = dict[str, Any]
 
 MIB = 1 << 20
+# For what is parsed whole and has no limit of its own, such as a stored document or a role's YAML.
+LARGEST_DOCUMENT = 64 * MIB
 
 
 def read_text(path: Path, limit: int = MIB, *, lenient: bool = False) -> str:
@@ -23,14 +25,40 @@ def read_text(path: Path, limit: int = MIB, *, lenient: bool = False) -> str:
 
     With `lenient`, bytes that are not text are replaced and not refused.
     """
+    return decode_text(read_bytes(path, limit), path, lenient=lenient)
+
+
+def read_bytes(path: Path, limit: int = LARGEST_DOCUMENT) -> bytes:
+    """A file's bytes. One of more than `limit` bytes is refused unread."""
     try:
         with path.open("rb") as file:
-            raw = file.read(limit + 1)
+            size = os.fstat(file.fileno()).st_size
+            require_at_most(limit, size, path)
+            raw = file.read(size + 1)
+            if len(raw) > size:  # a pipe, a device or a file that still grows
+                return _read_on(file, raw, limit, path)
+            return raw
     except OSError as error:
         raise BadInput(f"Cannot read {path}: {error.strerror}.", "Check the path.") from error
-    if len(raw) > limit:
-        raise BadInput(f"{path} is larger than {limit // MIB} MiB.", "Check that it is the file you meant.")
-    return decode_text(raw, path, lenient=lenient)
+
+
+def _read_on(file: IO[bytes], start: bytes, limit: int, path: Path) -> bytes:
+    """Input that does not tell its size waits on disk, so that too much of it is refused without filling memory."""
+    import tempfile
+
+    with tempfile.SpooledTemporaryFile(MIB) as waiting:
+        waiting.write(start)
+        while chunk := file.read(MIB):
+            require_at_most(limit, waiting.tell() + len(chunk), path)
+            waiting.write(chunk)
+        waiting.seek(0)
+        return waiting.read()
+
+
+def require_at_most(limit: int, size: int, origin: object) -> None:
+    """Refuse an input of `size` bytes if that is more than `limit`. `origin` names it in the message."""
+    if size > limit:
+        raise BadInput(f"{origin} is larger than {limit // MIB} MiB.", "Check that it is the file you meant.")
 
 
 def decode_text(raw: bytes, origin: object, lenient: bool = False) -> str:

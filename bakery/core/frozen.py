@@ -17,7 +17,7 @@ from typing import IO
 
 from bakery.core import download, trees
 from bakery.core.errors import BadInput, BakeryError
-from bakery.core.files import MIB
+from bakery.core.files import LARGEST_DOCUMENT, MIB, require_at_most
 
 LARGEST_IN_MEMORY = MIB // 4
 _MEMORY_FOR_A_TREE = 4 * MIB
@@ -35,9 +35,11 @@ class FrozenFile:
     source: Path | None = field(default=None, compare=False)  # None once it has left this machine
 
     def read(self) -> bytes:
-        """The content that has this file's digest."""
+        """The content that has this file's digest. A file that is too large to be held whole is refused unread."""
         if self.content is not None:
             return self.content
+        if self.source and self.source.is_file():
+            require_at_most(LARGEST_DOCUMENT, self.source.stat().st_size, self.source)
         return b"".join(_verified_chunks(self))
 
 

@@ -8,6 +8,7 @@ import re
 import secrets
 import time
 from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -29,6 +30,8 @@ Stored = TypeVar("Stored", bound=Json | None)
 _LOST_RACE = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey")  # the last, to a deletion
 _PRIVATE = ("BlockPublicAcls", "IgnorePublicAcls", "BlockPublicPolicy", "RestrictPublicBuckets")
 _MOST_ATTEMPTS = 40
+# Release 0.1.0 stored logs whole, and the checks have their files in them.
+_LARGEST_LOG_OR_CHECKS = 256 * files.MIB
 
 
 def folder(recipe: str, version: str) -> str:
@@ -46,6 +49,11 @@ def log_key(recipe: str, version: str) -> str:
 
 def ledger_key(recipe: str) -> str:
     return f"recipes/{recipe}/ledger.json"
+
+
+def _limit_of(key: str) -> int:
+    """The most bytes that are read from a key, and so the most that are stored there."""
+    return _LARGEST_LOG_OR_CHECKS if key.endswith((".log", "/checks.json")) else files.LARGEST_DOCUMENT
 
 
 @dataclass(frozen=True)
@@ -126,15 +134,27 @@ class Record:
 
     def put(self, key: str, body: str, **condition: str) -> None:
         """Store text, masked. `condition` is S3's `IfMatch` or `IfNoneMatch`."""
-        body = redact.stored(key, body)
+        raw = redact.stored(key, body).encode()
+        if len(raw) > _limit_of(key):
+            cause = f"{self.url(key)} would be larger than {_limit_of(key) // files.MIB} MiB, and is not written."
+            raise BakeryError(cause, "Take large files and values out of the recipe and its checks.")
         kind = "application/json" if key.endswith(".json") else "text/plain; charset=utf-8"
-        self.s3.put_object(**self.ours, Key=key, Body=body.encode(), ContentType=kind, **condition)
+        self.s3.put_object(**self.ours, Key=key, Body=raw, ContentType=kind, **condition)
 
     def _get(self, key: str) -> _Object | None:
         with aws.tolerating("NoSuchKey", "NoSuchBucket"):
             answer = self.s3.get_object(**self.ours, Key=key)
-            return _Object(answer["Body"].read(), answer["ETag"])
+            return _Object(self._body(key, answer), answer["ETag"])
         return None
+
+    def _body(self, key: str, answer: Json) -> bytes:
+        """The bytes of GetObject's answer. An object that is too large to be one of ours is not downloaded."""
+        limit = _limit_of(key)
+        with closing(answer["Body"]) as body:
+            if answer["ContentLength"] > limit:
+                cause = f"{self.url(key)} is larger than {limit // files.MIB} MiB, and was not read."
+                raise Damaged(cause, "Look at it with `aws s3 cp`. Restore it from a backup, or delete it.")
+            return bytes(body.read())
 
     def text(self, key: str) -> str | None:
         """The text under a key, or None if there is none."""
@@ -165,11 +185,13 @@ class Record:
         return False
 
     def versions(self, key: str) -> Iterator[bytes]:
-        """All that a key has held, newest first, as far as the bucket has kept it."""
+        """All that a key has held, newest first, as far as the bucket has kept it and it is not too large."""
         with aws.tolerating("NoSuchBucket"):
             for entry in self.cloud.pages("s3", "list_object_versions", "Versions", **self.ours, Prefix=key):
                 if entry["Key"] == key:
-                    yield self.s3.get_object(**self.ours, Key=key, VersionId=entry["VersionId"])["Body"].read()
+                    answer = self.s3.get_object(**self.ours, Key=key, VersionId=entry["VersionId"])
+                    with suppress(Damaged):
+                        yield self._body(key, answer)
 
     def load(self, key: str, model: type[D]) -> D | None:
         """The document under a key as its model, or None if there is none."""

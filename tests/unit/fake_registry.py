@@ -161,7 +161,8 @@ class FakeRegistry:
     def GetObject(self, region, Key, VersionId=None, **_):
         if VersionId is None:
             return self.scripted.answers["GetObject"](Key=Key)
-        return {"Body": io.BytesIO(self._all_versions(Key)[int(VersionId)])}
+        body = self._all_versions(Key)[int(VersionId)]
+        return {"Body": io.BytesIO(body), "ContentLength": len(body)}
 
     def ListObjectVersions(self, region, Prefix, **_):
         listed = []

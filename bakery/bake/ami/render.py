@@ -8,7 +8,7 @@ from bakery import aws
 from bakery.aws import network, tags
 from bakery.bake import base_fit, job, lint, plan, provenance, secret_inputs
 from bakery.bake.ami import hcl, packer, template, workspace
-from bakery.core import frozen, progress, times
+from bakery.core import files, frozen, progress, times
 from bakery.core.errors import BadInput
 from bakery.core.settings import Settings
 from bakery.recipe.base_image import BaseImage
@@ -88,7 +88,7 @@ def _clear(out: Path) -> None:
         raise BadInput(f"{out} is not a folder.", "Give --out a folder.")
     present = [out / name for name in workspace.NAMES if (out / name).exists()]
     old_template = out / template.FILE
-    is_ours = old_template.is_file() and b"rendered by bakery" in old_template.read_bytes()
+    is_ours = old_template.is_file() and b"rendered by bakery" in files.read_bytes(old_template)
     if present and not is_ours:
         raise BadInput(f"{present[0]} exists, and bakery did not write it.", "Give --out an empty folder.")
     for path in present:

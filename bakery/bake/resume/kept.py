@@ -93,4 +93,4 @@ def remind_of(cloud: aws.Cloud, recipe: str) -> None:
 
 
 def _read(path: Path) -> KeptBuilder:
-    return KeptBuilder.parse(files.load_versioned(path.read_bytes(), path), str(path))
+    return KeptBuilder.parse(files.load_versioned(files.read_bytes(path), path), str(path))

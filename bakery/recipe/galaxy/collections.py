@@ -92,7 +92,7 @@ def installed_version(folder: Path) -> str:
 
 
 def _about(folder: Path) -> files.Json:
-    about: files.Json = json.loads((folder / _MANIFEST).read_bytes())["collection_info"]
+    about: files.Json = json.loads(files.read_bytes(folder / _MANIFEST))["collection_info"]
     return about
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from bakery.core import progress, trees
+from bakery.core import files, progress, trees
 from bakery.core.errors import BadInput
 from bakery.recipe.dependencies import contents, tasks
 from bakery.recipe.galaxy import requirements, resolver
@@ -72,7 +72,7 @@ def _role_folder(wanted: Requirement) -> Path:
 
 def installed_version(folder: Path) -> str:
     """The version of a role that `ansible-galaxy` has just installed from Galaxy."""
-    about = tasks.as_map(tasks.data_of((folder / "meta/.galaxy_install_info").read_bytes()))
+    about = tasks.as_map(tasks.data_of(files.read_bytes(folder / "meta/.galaxy_install_info")))
     return str(about["version"])
 
 

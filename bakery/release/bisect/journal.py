@@ -96,7 +96,7 @@ def read(path: Path) -> Journal | None:
     if not path.exists():
         return None
     try:
-        return Journal(path, Progress.parse(files.load_versioned(path.read_bytes(), path), str(path)))
+        return Journal(path, Progress.parse(files.load_versioned(files.read_bytes(path), path), str(path)))
     except Damaged as damage:
         damage.remedy = _IF_DAMAGED
         raise
