@@ -10,12 +10,14 @@ if TYPE_CHECKING:
     from bakery.api.cluster import Cluster
     from bakery.api.containers import container
     from bakery.api.releases import images, promote, qualify, rollback
+    from bakery.core.lines import UnfinishedLine
 
 __all__ = [
     "BadInput",
     "BakeryError",
     "Cluster",
     "NoCapacity",
+    "UnfinishedLine",
     "build",
     "container",
     "images",
@@ -26,6 +28,7 @@ __all__ = [
 ]
 _MODULES = {
     "Cluster": "bakery.api.cluster",
+    "UnfinishedLine": "bakery.core.lines",
     "build": "bakery.api",
     "container": "bakery.api.containers",
     "images": "bakery.api.releases",

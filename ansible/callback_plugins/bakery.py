@@ -10,6 +10,10 @@ from ansible.plugins.callback import CallbackBase
 
 # Ansible tells of a skip only afterwards, and takes far less than this to decide on one.
 _SECONDS_TO_SKIP = 3.0
+# Packer relays each line by a remote call of its own, so long output travels packed, many lines in one event.
+_LONGEST_PLAIN_OUTPUT = 16_384
+# The characters of one event. Escaped, they still fit a line that bakery takes in one part (bakery/core/lines.py).
+_PACKED = 65_536
 
 
 def _output(result: Any) -> str:
@@ -80,7 +84,17 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
 
     def _report(self, status: str, output: str) -> None:
         # Indented, so that no task's output can pass for an event.
-        self._display.display("\n".join([status, *(f"| {line}" for line in output.splitlines())]))
+        text = "\n".join([status, *(f"| {line}" for line in output.splitlines())])
+        if len(text) <= _LONGEST_PLAIN_OUTPUT:
+            self._display.display(text)
+            return
+        text += "\n"
+        for start in range(0, len(text), _PACKED):
+            self._event(event="output", text=text[start : start + _PACKED])
+
+    def _failure(self, task: Any, output: str, **more: str) -> None:
+        # The log has all of it. bakery quotes much less than this, and says that it does.
+        self._event(event="failed", task=_title_of(task), output=output[-_PACKED:], **more)
 
     def v2_playbook_on_task_start(self, task: Any, is_conditional: bool = False) -> None:
         self._announcement.withdraw()  # a `meta` task ends without a result
@@ -112,13 +126,13 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
         output = _output(result.result)
         self._report("failed, and ignored" if ignore_errors else "failed", output)
         if not ignore_errors:
-            self._event(event="failed", task=_title_of(result.task), output=output)
+            self._failure(result.task, output)
 
     def v2_runner_on_unreachable(self, result: Any) -> None:
         self._announcement.give()
         output = _output(result.result)
         self._report("failed", output)
-        self._event(event="failed", task=_title_of(result.task), output=output, cause="unreachable")
+        self._failure(result.task, output, cause="unreachable")
 
     def v2_playbook_on_stats(self, stats: Any) -> None:
         self._announcement.withdraw()

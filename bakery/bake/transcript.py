@@ -6,12 +6,13 @@ from collections import deque
 from dataclasses import dataclass
 from typing import TextIO
 
-from bakery.core import process, progress, redact
+from bakery.core import excerpts, lines, process, progress, redact
 from bakery.core.files import Json
 
 _EVENT = "##bakery "  # from the Ansible callback
 _SCRIPT_OUTPUT = "|>"  # from the role recipe_scripts
 _KEPT_FOR_THE_ERROR = 4000
+_RECENT_LINES = 200
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,11 @@ class AnsibleTranscript:
         self.log = log
         self.role_seconds: dict[str, float] = {}
         self.failed_task: FailedTask | None = None
-        self._recent: deque[str] = deque(maxlen=200)
+        self._recent: deque[str] = deque(maxlen=_RECENT_LINES)  # not masked yet
+        self._packed = lines.Splitter()
+        self._is_inside_line = False  # of the program's own output
+        self._is_of_a_script = False  # the last line, or the one that goes on
+        self._is_inside_logged_line = False
         self._role: str | None = None
         self._role_started = 0.0
 
@@ -45,19 +50,39 @@ class AnsibleTranscript:
 
     def _take(self, line: str, words: str) -> None:
         """`words` are the line without any prefix that a program around Ansible adds."""
-        if words.startswith(_EVENT):
-            self._event(json.loads(words.removeprefix(_EVENT)))
-            return
-        self.write(line)
-        masked = redact.text(words)
-        self._recent.append(masked)
-        if words.startswith(_SCRIPT_OUTPUT):
-            progress.note(f"    {masked.removeprefix(_SCRIPT_OUTPUT)[1:]}")
+        prefix = line[: len(line) - len(words)]
+        is_event = words.startswith(_EVENT) and not self._is_inside_line
+        self._is_inside_line = isinstance(line, lines.UnfinishedLine)
+        if self._is_inside_line:
+            self._record([lines.UnfinishedLine(words)], prefix)
+        elif is_event:
+            self._event(json.loads(words.removeprefix(_EVENT)), prefix)
+        else:
+            self._record([words], prefix)
 
-    def _event(self, event: Json) -> None:
+    def _record(self, output: list[str], prefix: str) -> None:
+        """Log these lines or parts of lines. They are masked together, which is much quicker than one by one."""
+        logged = []
+        for line in output:
+            starts_line = not self._is_inside_logged_line
+            self._is_inside_logged_line = isinstance(line, lines.UnfinishedLine)
+            if starts_line:
+                logged.append(prefix)
+                self._is_of_a_script = line.startswith(_SCRIPT_OUTPUT)
+            logged.append(lines.terminated(line))
+            if self._is_of_a_script:
+                shown = line.removeprefix(_SCRIPT_OUTPUT)[1:] if starts_line else f"[...] {line}"
+                progress.note(f"    {process.quotable(shown)}")
+        self.log.write(redact.text("".join(logged)))
+        self.log.flush()
+        self._recent.extend(map(process.quotable, output[-_RECENT_LINES:]))
+
+    def _event(self, event: Json, prefix: str) -> None:
+        if event["event"] == "output":
+            self._record(self._packed.feed(event["text"]), prefix)
+            return
         if event["event"] == "failed":
-            # Masked before it is cut, since half a secret would not be recognised.
-            output = redact.text(event["output"])[-_KEPT_FOR_THE_ERROR:]
+            output = redact.text(excerpts.ending(event["output"], _KEPT_FOR_THE_ERROR))
             self.failed_task = FailedTask(redact.text(event["task"]), output, event.get("cause") == "unreachable")
             return
         if event["event"] == "running":  # every task starts, but a skipped one never runs
@@ -78,4 +103,7 @@ class AnsibleTranscript:
 
     def last_words(self) -> str:
         """The end of the output, for an error that no task explains."""
-        return process.tail("\n".join(self._recent), 15)
+        return process.tail("\n".join(self._recent_lines()), 15)
+
+    def _recent_lines(self) -> list[str]:
+        return [redact.text(line) for line in self._recent]

@@ -11,7 +11,7 @@ from bakery.bench.trial import Measurement, NodeLost, Suite, Trial
 from bakery.cluster import directory
 from bakery.cluster.cluster import Cluster
 from bakery.cluster.health import efa
-from bakery.core import progress, redact, times
+from bakery.core import lines, progress, times
 from bakery.core.errors import BadInput, NoCapacity
 from bakery.core.settings import Settings
 from bakery.recipe.gate import Benchmark
@@ -91,7 +91,7 @@ def _repeat(cluster: Cluster, suite: Suite, options: Benchmark, log: Path) -> li
         progress.step(f"Run {options.suite}"),
         caps.capped(cluster, options.bandwidth),
     ):
-        trial = Trial(cluster, options, lambda line: print(redact.text(line), file=output))
+        trial = Trial(cluster, options, lambda line: lines.log(line, output))
         for number in range(1, options.repeats + 1):
             progress.detail(f"Repeat {number} of {options.repeats}")
             try:

@@ -1,5 +1,6 @@
 """Making one figure of many: of a benchmark's repeats, and of an image's turns in a paired comparison."""
 
+import shutil
 import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -27,7 +28,9 @@ def gather_logs(whole: Result, turns: Sequence[Result]) -> None:
     with Path(whole.log).open("a") as log:
         for turn in turns:
             if turn.log != whole.log:
-                log.write(f"\n# bakery: a turn of {turn.image}\n{Path(turn.log).read_text()}")
+                log.write(f"\n# bakery: a turn of {turn.image}\n")
+                with Path(turn.log).open() as of_the_turn:
+                    shutil.copyfileobj(of_the_turn, log)
 
 
 def median_points(measured: Iterable[Json]) -> list[Point]:

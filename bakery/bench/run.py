@@ -12,7 +12,7 @@ from bakery.bench import suites, wandb_run
 from bakery.bench.measure import measure, with_defaults
 from bakery.cluster import model
 from bakery.cluster.cluster import Cluster
-from bakery.core import files, redact
+from bakery.core import excerpts, files, redact
 from bakery.core.errors import NoCapacity
 from bakery.core.settings import Settings
 from bakery.recipe.gate import Benchmark
@@ -92,4 +92,4 @@ def keep(record: Record | None, result: Result) -> None:
     files.write_atomic(log.with_suffix(".json"), redact.document(files.dump_versioned(result.plain())))
     if record and result.image:
         recipe, version = resolve.split(result.image)
-        results.add(record, recipe, version, result, log.read_text())
+        results.add(record, recipe, version, result, excerpts.of_log(log))

@@ -2,19 +2,21 @@
 
 import shlex
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from bakery.cluster import jobs
 from bakery.cluster.cluster import Cluster
 from bakery.core import process, shell, units
-from bakery.core.files import Json
+from bakery.core.files import MIB, Json
 from bakery.recipe.gate import Benchmark
 from bakery.remote.fleet import END_OF_GREETING, Outcome
 from bakery.remote.node import Node
 
 _HERE = Path(__file__).parent
 _LONGEST_SECONDS = 1800
+# Suites read all of their output, and NCCL's has lines for every rank.
+_LARGEST_OUTPUT = 256 * MIB
 
 
 @dataclass(frozen=True)
@@ -49,14 +51,22 @@ class Trial:
     def run(self, commands: Mapping[Node, str], env: str | None = None) -> list[Outcome]:
         """Run a command on each of these nodes at once, in the conda env `env`. One's failure stops the rest."""
         scripts = {node: jobs.script(self.cluster.found, node, command, env) for node, command in commands.items()}
-        outcomes = self.cluster.fleet.run(scripts, self._keep_line, _LONGEST_SECONDS, together=True)
+        fleet = self.cluster.fleet
+        outcomes = fleet.run(scripts, self._keep_line, _LONGEST_SECONDS, together=True, kept_bytes=_LARGEST_OUTPUT)
         if lost := [outcome for outcome in outcomes if outcome.lost]:
             raise NodeLost(f"{lost[0]}.")
-        return outcomes
+        return [_failed_if_cut(outcome) for outcome in outcomes]
 
     def _keep_line(self, node: Node, line: str, is_stderr: bool) -> None:
         if line != END_OF_GREETING:  # the log is the suite's own output, which people parse
             self.keep(line)
+
+
+def _failed_if_cut(outcome: Outcome) -> Outcome:
+    """What is left out may be the one line that shows a fallback to TCP."""
+    if outcome.ok and outcome.cut:
+        return replace(outcome, exit_code=None, problem="printed too much to be judged")
+    return outcome
 
 
 @dataclass(frozen=True)
@@ -80,7 +90,7 @@ def failures(outcomes: list[Outcome]) -> list[str]:
         failed = [outcome for outcome in outcomes if not outcome.ok]
     problems = []
     for outcome in failed:
-        last_line = process.tail(outcome.stdout + outcome.stderr, 1)
+        last_line = process.last_line(outcome.stdout + outcome.stderr)
         problems.append(f"{outcome}: {last_line}".rstrip(": "))
     return problems
 

@@ -4,7 +4,7 @@ import statistics
 from pathlib import Path
 
 from bakery import tracking
-from bakery.core import units
+from bakery.core import excerpts, units
 from bakery.core.files import Json
 from bakery.registry import resolve, trial_images
 from bakery.registry.results import Result
@@ -33,7 +33,7 @@ def of(result: Result) -> tracking.Run:
         history=[{key: value for key, value in summary.items() if isinstance(value, float)}],
         summary=summary,
         tables={"points": [point.plain() for point in result.points]},
-        texts={"output.log": Path(result.log).read_text()},
+        texts={"output.log": excerpts.of_log(Path(result.log))},
         failed=bool(result.problems),
     )
 

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 Command = TypeVar("Command", bound=Callable[..., None])
 
+_SLICE = 1 << 20
+
 Image = Annotated[str, typer.Argument(help="RECIPE, RECIPE:CHANNEL, RECIPE:VERSION, an AMI name or an AMI id.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do it, and do not ask first.")]
 
@@ -65,9 +67,17 @@ class Invocation:
     def show_unmasked(self, data: Any, text: str) -> None:
         """As `show`, for a result that is of use only as it is, such as the output of the user's own command."""
         if self.json:
-            print(json.dumps(data, indent=2, ensure_ascii=False))
+            _print_json(data)
         elif text:
             print(text)
+
+
+def _print_json(data: Any) -> None:
+    """In slices, since escapes can make a command's output six times as long, and `print` would copy it twice."""
+    for piece in json.JSONEncoder(indent=2, ensure_ascii=False).iterencode(data):
+        for start in range(0, len(piece), _SLICE):
+            sys.stdout.write(piece[start : start + _SLICE])
+    print()
 
 
 this = Invocation()

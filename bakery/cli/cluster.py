@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from bakery.cli.app import Yes, app, command, confirm, group, table, this
+from bakery.cli.node_output import Printer
 from bakery.core import progress
 from bakery.core.files import Json
 from bakery.core.units import dollars
@@ -15,7 +16,6 @@ from bakery.core.units import dollars
 if TYPE_CHECKING:
     from bakery.cluster.cluster import Cluster
     from bakery.cluster.model import ClusterState
-    from bakery.remote.node import Node
 
 commands = group("Launch and use clusters.", app, "cluster")
 
@@ -33,11 +33,6 @@ def find(name: str, owner: str | None = None, fragment: bool = False) -> "Cluste
     from bakery.cluster.cluster import Cluster
 
     return Cluster.find(this.settings(), this.cloud, name, owner, fragment)
-
-
-def print_line(node: "Node", line: str, is_error: bool) -> None:
-    """Print a line of a node's output after its rank. Under --json it goes to standard error."""
-    print(f"[{node.rank}] {line}", file=sys.stderr if is_error or this.json else sys.stdout, flush=True)
 
 
 def _row(state: "ClusterState") -> Json:
@@ -169,7 +164,8 @@ def exec_(
         job = cluster.detach(words, on=on, env=env)
         this.show({"job": job}, job)
         return
-    outcomes = cluster.exec(words, on=on, env=env, on_line=print_line, check=False)
+    printer = Printer(is_alone=len(cluster.select(on)) == 1)
+    outcomes = cluster.exec(words, on=on, env=env, on_line=printer, check=False)
     rows = [
         {
             "rank": outcome.node.rank,
@@ -177,6 +173,7 @@ def exec_(
             "stdout": outcome.stdout,
             "stderr": outcome.stderr,
             "problem": outcome.problem,
+            "cut": outcome.cut,
         }
         for outcome in outcomes
     ]
@@ -193,8 +190,11 @@ def logs(
     owner: Owner = None,
 ) -> None:
     """Print the output of a detached job."""
-    outcomes = find(name, owner).logs(job, on=on, follow=follow, on_line=print_line)
-    this.show_unmasked([{"rank": outcome.node.rank, "log": outcome.stdout} for outcome in outcomes], "")
+    cluster = find(name, owner)
+    printer = Printer(is_alone=len(cluster.select(on)) == 1)
+    outcomes = cluster.logs(job, on=on, follow=follow, on_line=printer)
+    rows = [{"rank": outcome.node.rank, "log": outcome.stdout, "cut": outcome.cut} for outcome in outcomes]
+    this.show_unmasked(rows, "")
 
 
 @command(commands)

@@ -7,7 +7,7 @@ import typer
 
 from bakery.cli.app import command, table, this
 from bakery.cli.bench import OnCluster
-from bakery.cli.cluster import print_line
+from bakery.cli.node_output import Printer
 from bakery.core.errors import BakeryError
 from bakery.core.files import Json
 
@@ -33,7 +33,7 @@ def run(
     if dry_run:
         _show_commands(redact.data(running.preview(this.settings(), this.cloud, file)))
         return
-    record = running.run(this.settings(), this.cloud, file, print_line)
+    record = running.run(this.settings(), this.cloud, file, Printer())
     _show_steps(record)
     failures = [failure for step in record["steps"] for failure in step["failures"]]
     if failures:

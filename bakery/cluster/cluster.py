@@ -31,7 +31,7 @@ from bakery.core.settings import Settings
 from bakery.registry import resolve
 from bakery.registry.images import Image
 from bakery.remote import transfer
-from bakery.remote.fleet import Fleet, OnLine, Outcome
+from bakery.remote.fleet import Fleet, OnLine, Outcome, share_of_each
 from bakery.remote.node import Node
 
 
@@ -204,7 +204,7 @@ class Cluster:
         """Run a command on the nodes at once, in the conda env `env`. With `check`, raise if any fails."""
         text = jobs.as_shell(command)
         scripts = {node: jobs.script(self.found, node, text, env, variables) for node in self.select(on)}
-        outcomes = self.fleet.run(scripts, on_line, timeout)
+        outcomes = self.fleet.run(scripts, on_line, timeout, kept_bytes=share_of_each(len(scripts)))
         if check:
             remote.require(outcomes, "The command", shown=bool(on_line))
         return outcomes
@@ -221,7 +221,8 @@ class Cluster:
         self, job: str = "latest", *, on: str | int | None = None, follow: bool = False, on_line: OnLine | None = None
     ) -> list[Outcome]:
         """Read a detached job's output. With `follow`, read it to the job's end, and raise if the job fails."""
-        outcomes = self.fleet.run(dict.fromkeys(self.select(on), jobs.reader(job, follow)), on_line)
+        scripts = dict.fromkeys(self.select(on), jobs.reader(job, follow))
+        outcomes = self.fleet.run(scripts, on_line, kept_bytes=share_of_each(len(scripts)))
         # A node that lacks the job says so on standard error, and succeeds.
         if all(outcome.ok and outcome.stderr for outcome in outcomes):
             raise BakeryError(f"{self.name} has no job {job}.", "`bakery cluster exec --detach` starts one.")

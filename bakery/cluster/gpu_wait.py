@@ -54,7 +54,7 @@ def await_usable(cloud: aws.Cloud, fleet: Fleet, cluster: ClusterState) -> None:
 def _failure(outcomes: list[Outcome], when: str) -> remote.NodeFailure:
     reasons = []
     for outcome in outcomes:
-        last_line = process.tail(outcome.stdout, 1)
+        last_line = process.last_line(outcome.stdout)
         reasons.append(f"on {outcome.node}, {outcome.problem or last_line}")
     return remote.NodeFailure(
         f"The GPUs cannot be used{when}: {'; '.join(reasons)}.",

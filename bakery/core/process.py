@@ -1,5 +1,6 @@
 """The one place that starts programs."""
 
+import codecs
 import os
 import select
 import shlex
@@ -14,12 +15,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from bakery.core import interrupts
+from bakery.core import excerpts, interrupts, lines
 from bakery.core.errors import BakeryError
 from bakery.core.progress import log
 
 Argv = Sequence[str | Path]
 Completed = subprocess.CompletedProcess[str]
+
+EARLIER_LINES = "[earlier lines are left out]"
+_LONGEST_QUOTED_LINE = 2000
 
 
 def python(module: str, *arguments: str | Path) -> list[str]:
@@ -32,9 +36,27 @@ def find(program: str) -> str | None:
     return shutil.which(program, path=sysconfig.get_path("scripts")) or shutil.which(program)
 
 
-def tail(text: str, lines: int = 20) -> str:
-    """The last lines of a text."""
-    return "\n".join(text.strip().splitlines()[-lines:])
+def tail(text: str, count: int = 20) -> str:
+    """The last lines of a text, for a message. It says so if there were more, or if one is too long to quote."""
+    last = _last_lines(text, count + 1)
+    quoted = [quotable(line) for line in last[-count:]]
+    return "\n".join([EARLIER_LINES, *quoted] if len(last) > count else quoted)
+
+
+def last_line(text: str) -> str:
+    """The last line that is not blank, as `tail` would quote it."""
+    return "".join(map(quotable, _last_lines(text, 1)))
+
+
+def quotable(line: str) -> str:
+    """The line, or only its end if it is too long for a message."""
+    return excerpts.ending(line, _LONGEST_QUOTED_LINE)
+
+
+def _last_lines(text: str, count: int) -> list[str]:
+    # A text of many lines is not split whole. `splitlines` then also ends a line at a carriage return.
+    ending = "\n".join(text.strip().rsplit("\n", count)[-count:])
+    return ending.splitlines()[-count:]
 
 
 def _missing(argv: Argv) -> BakeryError:
@@ -144,13 +166,15 @@ def stream(
 ) -> int:
     """Run a program, pass on each line as it comes, and return its exit code. None of its processes is ever left.
 
+    A very long line comes in parts, as `lines.Splitter` makes them.
     `on_silence` is called several times a second while the program prints nothing, and may raise to end it.
     Raises TimeoutError after `timeout` seconds.
     """
     child = spawn(argv, subprocess.PIPE, cwd, env)
     assert child.stdout
     deadline = time.monotonic() + timeout
-    unfinished_line = b""
+    decoder = codecs.getincrementaldecoder("utf-8")("replace")
+    splitter = lines.Splitter()
     try:
         while True:
             if time.monotonic() >= deadline:
@@ -165,11 +189,10 @@ def stream(
             chunk = os.read(child.stdout.fileno(), 65536)
             if not chunk:
                 break
-            *lines, unfinished_line = (unfinished_line + chunk).split(b"\n")
-            for line in lines:
-                on_line(line.decode(errors="replace"))
-        if unfinished_line:
-            on_line(unfinished_line.decode(errors="replace"))
+            for line in splitter.feed(decoder.decode(chunk)):
+                on_line(line)
+        for line in splitter.feed(decoder.decode(b"", final=True)) + splitter.finish():
+            on_line(line)
         return child.wait()
     finally:
         end_group(child, grace)

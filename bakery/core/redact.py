@@ -20,6 +20,8 @@ from bakery.core.spellings import FRAGMENT, Spellings
 
 # Masking a shorter value would garble ordinary words and numbers.
 SHORTEST = 6
+# How far around a cut `safe_cut` looks. A private key of 4,096 bits is less than half as long.
+REACH = 8192
 
 # A name, and a value that is written out: one that starts with $ comes from elsewhere.
 _SETTING = re.compile(r"""(?<![\w.-])([\w.-]+)["']?[ \t]*[=:][ \t]*["']?[^\s$"']{6}""")
@@ -110,6 +112,23 @@ def _without_fragments(words: str) -> str:
 def text(words: str) -> str:
     """A log or a message, with every remembered value and all that has the shape of a secret masked."""
     return secret_signs.mask(values(words))
+
+
+def safe_cut(words: str, position: int) -> int:
+    """The place at or shortly before `position` where a cut hides no less from `text` than it finds in the whole."""
+    start = max(0, position - 2 * REACH)
+    end = position + REACH
+
+    def shown(first: int, last: int) -> str:
+        return text(words[first:last]).replace(MASK, "")
+
+    of_the_whole = shown(start, end)
+    # Each place is tried as far as an ordinary secret is long, since secrets may follow one another with no gap.
+    for distance in [*range(256), *range(256, REACH + 1, 128)]:
+        cut = max(0, position - distance)
+        if shown(start, cut) + shown(cut, end) == of_the_whole:
+            break
+    return cut
 
 
 def result(words: str) -> str:

@@ -13,7 +13,7 @@ from bakery import remote
 from bakery.aws import keys
 from bakery.bench import caps
 from bakery.cluster.cluster import Cluster
-from bakery.core import files, interrupts, progress, redact, times
+from bakery.core import files, interrupts, lines, progress, redact, times
 from bakery.core.errors import BakeryError
 from bakery.core.files import Json
 from bakery.core.settings import Settings
@@ -22,7 +22,7 @@ from bakery.experiment.commands import TENSORBOARD_PORT, RunCommands
 from bakery.experiment.load import ExperimentFile
 from bakery.experiment.places import Connect
 from bakery.remote import transfer
-from bakery.remote.fleet import OnLine, Outcome
+from bakery.remote.fleet import OnLine, Outcome, share_of_each
 from bakery.remote.node import Node
 
 
@@ -184,8 +184,8 @@ class ExperimentRun:
         logs: dict[Node, TextIO] = {}
 
         def on_line(node: Node, line: str, is_error: bool) -> None:
-            masked = redact.text(line)
-            print(masked, file=logs[node])
+            masked = lines.masked(line)
+            logs[node].write(lines.terminated(masked))
             self._on_line(node, masked, is_error)
 
         with ExitStack() as open_logs:
@@ -193,7 +193,7 @@ class ExperimentRun:
                 path = self._archive / f"rank-{node.rank}" / folder / "output.log"
                 path.parent.mkdir(parents=True)
                 logs[node] = open_logs.enter_context(path.open("w", buffering=1))
-            return self._fleet.run(scripts, on_line, seconds, together=True)
+            return self._fleet.run(scripts, on_line, seconds, together=True, kept_bytes=share_of_each(len(scripts)))
 
     def _record(self, started: str, status: str) -> Json:
         has_own_cluster = self._experiment.image is not None
@@ -216,12 +216,12 @@ class ExperimentRun:
     def _write_archive(self, record: Json) -> None:
         files.write_atomic(self._archive / "run.json", files.dump_versioned(record))
         files.write_atomic(self._archive / f"config{self._file.path.suffix}", masking.config_text(self._file))
-        lines = []
+        commands = []
         for entry in record["commands"]:
             for line in (entry["container"], entry["command"]):
-                if line and line not in lines:
-                    lines.append(line)
-        files.write_atomic(self._archive / "command.txt", "".join(f"{line}\n" for line in lines))
+                if line and line not in commands:
+                    commands.append(line)
+        files.write_atomic(self._archive / "command.txt", "".join(f"{line}\n" for line in commands))
 
     def _fetch_logs(self) -> None:
         """Move the run's folder from each node into the archive. If that fails, it stays on the nodes."""

@@ -1,20 +1,22 @@
 """Running scripts on many nodes at once, over connections that stay open."""
 
 import asyncio
+import codecs
 import shlex
 import threading
 import weakref
-from collections import deque
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from bakery.core import interrupts, process, shell, waiting
+from bakery.core import interrupts, lines, process, shell, waiting
 from bakery.core.errors import BakeryError
+from bakery.core.excerpts import Excerpt
+from bakery.core.files import MIB
 from bakery.remote import ssh
 from bakery.remote.background import BackgroundLoop
 from bakery.remote.node import Node
@@ -23,14 +25,18 @@ if TYPE_CHECKING:
     from asyncssh import SSHClientConnection, SSHClientProcess, SSHListener, SSHReader
 
 T = TypeVar("T")
-OnLine = Callable[[Node, str, bool], None]  # the node, the line, and whether it is from standard error
+# Takes the node, the line, and whether it is from standard error. A very long line comes in parts: see `lines`.
+OnLine = Callable[[Node, str, bool], None]
 
 _SUPERVISOR = Path(__file__).with_name("supervise.sh")
 # The others may be waiting for a node that was lost or failed, for ever. They get this many seconds to end.
 _GRACE_AFTER_A_LOSS = 10
 # The supervisor kills a script 15 seconds after it was asked to end.
 _LONGEST_STOP = 20
-_KEPT_LINES = 200_000
+# The bytes of standard output that an outcome keeps, and as many of standard error.
+KEPT_BYTES = 16 * MIB
+_LEAST_KEPT_OF_A_NODE = MIB
+_CHUNK = MIB // 4
 END_OF_GREETING = "bakery-answer"
 
 
@@ -44,6 +50,7 @@ class Outcome:
     stderr: str = ""
     problem: str = ""  # why it did not run to its end
     lost: bool = False  # the node could not be reached or hung up, as opposed to a script that we stopped
+    cut: bool = False  # `stdout` or `stderr` was too long to keep, and has a note in place of its middle
 
     @property
     def ok(self) -> bool:
@@ -71,6 +78,11 @@ class NodeFailure(BakeryError):
 def question(script: str) -> str:
     """The script, for a caller that will read its outcome's `answer`."""
     return f"echo {END_OF_GREETING}\n{script}"
+
+
+def share_of_each(nodes: int) -> int:
+    """The `kept_bytes` for a user's command, which may print without end on any number of nodes."""
+    return max(KEPT_BYTES // max(nodes, 1), _LEAST_KEPT_OF_A_NODE)
 
 
 def require(outcomes: list[Outcome], what: str, shown: bool = False) -> list[Outcome]:
@@ -108,21 +120,45 @@ class _Stop:
             timer.cancel()
 
 
+class _Stream:
+    """A script's standard output or error. All of it goes to `on_line`, and `limit` bytes of it are kept."""
+
+    def __init__(self, limit: int, on_line: Callable[[str], None] | None) -> None:
+        self.kept = Excerpt(limit)
+        self._on_line = on_line
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._splitter = lines.Splitter()
+
+    async def read(self, reader: "SSHReader[bytes]") -> None:
+        while chunk := await reader.read(_CHUNK):
+            self.kept.add(chunk)
+            if self._on_line:
+                for line in self._splitter.feed(self._decoder.decode(chunk)):
+                    self._on_line(line)
+        self.finish()
+
+    def finish(self) -> None:
+        """Pass on a last line that has no newline."""
+        if self._on_line:
+            for line in self._splitter.feed(self._decoder.decode(b"", final=True)) + self._splitter.finish():
+                self._on_line(line)
+
+
 class _Execution:
     """One script on one node, with what it has printed so far."""
 
-    def __init__(self, node: Node, on_line: OnLine | None) -> None:
-        self._node = node
-        self._on_line = on_line
-        self._stdout: deque[str] = deque(maxlen=_KEPT_LINES)
-        self._stderr: deque[str] = deque(maxlen=_KEPT_LINES)
+    def __init__(self, node: Node, on_line: OnLine | None, kept_bytes: int) -> None:
+        self.node = node
+        self._stdout = _Stream(kept_bytes, (lambda line: on_line(node, line, False)) if on_line else None)
+        self._stderr = _Stream(kept_bytes, (lambda line: on_line(node, line, True)) if on_line else None)
         self._stopped_because: str | None = None
 
     async def run(self, connection: "SSHClientConnection", script: str, stop: _Stop) -> int | None:
         """The script's exit code, or None if it was stopped or the connection was lost."""
         command = f"bash -c {shlex.quote(shell.script(_SUPERVISOR))}"
-        async with connection.create_process(command, errors="replace") as remote:
-            remote.stdin.write(f"{script}\n\0")
+        remote: SSHClientProcess[bytes]  # asyncssh declares text, whatever the encoding
+        async with connection.create_process(command, encoding=None) as remote:  # type: ignore[assignment]
+            remote.stdin.write(f"{script}\n\0".encode(errors="replace"))
             finishing = asyncio.ensure_future(self._read_to_the_end(remote))
             stopping = asyncio.ensure_future(stop.event.wait())
             try:
@@ -140,24 +176,19 @@ class _Execution:
                 stopping.cancel()
 
     def outcome(self, exit_code: int | None) -> Outcome:
-        stdout = "".join(self._stdout)
-        stderr = "".join(self._stderr)
+        self._stdout.finish()
+        self._stderr.finish()
+        stdout, stderr = self._stdout.kept, self._stderr.kept
+        printed = Outcome(self.node, exit_code, stdout.text(), stderr.text(), cut=stdout.is_cut or stderr.is_cut)
         if exit_code is not None:
-            return Outcome(self._node, exit_code, stdout, stderr)
+            return printed
         if self._stopped_because:
-            return Outcome(self._node, None, stdout, stderr, self._stopped_because)
-        return Outcome(self._node, None, stdout, stderr, "lost its connection", lost=True)
+            return replace(printed, problem=self._stopped_because)
+        return replace(printed, problem="lost its connection", lost=True)
 
-    async def _read_to_the_end(self, remote: "SSHClientProcess[str]") -> None:
-        await asyncio.gather(self._read(remote.stdout, is_error=False), self._read(remote.stderr, is_error=True))
+    async def _read_to_the_end(self, remote: "SSHClientProcess[bytes]") -> None:
+        await asyncio.gather(self._stdout.read(remote.stdout), self._stderr.read(remote.stderr))
         await remote.wait_closed()
-
-    async def _read(self, stream: "SSHReader[str]", is_error: bool) -> None:
-        kept = self._stderr if is_error else self._stdout
-        async for line in stream:
-            kept.append(line)
-            if self._on_line and line:
-                self._on_line(self._node, line.rstrip("\n"), is_error)
 
 
 async def _hang_up(connectors: dict[ssh.Host, ssh.Connector]) -> None:
@@ -223,16 +254,17 @@ class Fleet:
         timeout: float | None = None,
         patience: float = 0,
         together: bool = False,
+        kept_bytes: int = KEPT_BYTES,
     ) -> list[Outcome]:
         """Run each node's script in bash, and give an outcome for each.
 
         `patience` is how long to keep trying to log in. A lost node stops the others' scripts, and if they work
-        `together`, so does one that fails.
+        `together`, so does one that fails. Of each stream of each node, `kept_bytes` are kept.
         """
         stop = _Stop()
 
         async def run_one(node: Node) -> Outcome:
-            outcome = await self._execute(node, scripts[node], on_line, stop, patience)
+            outcome = await self._execute(_Execution(node, on_line, kept_bytes), scripts[node], stop, patience)
             if outcome.lost or (together and not outcome.ok):
                 stop.because_of(outcome)
             return outcome
@@ -247,12 +279,10 @@ class Fleet:
 
         return self.wait(run_all())
 
-    async def _execute(
-        self, node: Node, script: str, on_line: OnLine | None, stop: _Stop, patience: float = 0
-    ) -> Outcome:
+    async def _execute(self, execution: _Execution, script: str, stop: _Stop, patience: float = 0) -> Outcome:
         import asyncssh
 
-        execution = _Execution(node, on_line)
+        node = execution.node
         try:
             connection = await self.connection(node, patience)
             exit_code = await execution.run(connection, script, stop)
@@ -283,7 +313,8 @@ class Fleet:
 
         try:
             for node, script in scripts.items():
-                futures.append(asyncio.run_coroutine_threadsafe(self._execute(node, script, note_if_ready, stop), loop))
+                execution = _Execution(node, note_if_ready, _LEAST_KEPT_OF_A_NODE)
+                futures.append(asyncio.run_coroutine_threadsafe(self._execute(execution, script, stop), loop))
             waiting.wait_for(all_ready_or_one_ended, what, timeout=3600, longest_pause=0.2)
             require([future.result() for future in futures if future.done()], what)
             yield outcomes

@@ -93,7 +93,7 @@ def _send(settings: Settings, run: Run, mode: str) -> None:
         finally:
             process.end_group(writer, grace=1)
         output.seek(0)
-        last_line = redact.text(process.tail(output.read().decode(errors="replace"), 1))
+        last_line = redact.text(process.last_line(output.read().decode(errors="replace")))
         went_online = _written_mode(folder / MODE_FILE) == "online"
     if writer.returncode:
         raise BakeryError(f"W&B failed: {last_line}")

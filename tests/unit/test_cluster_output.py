@@ -31,7 +31,7 @@ def test_the_output_of_a_command_is_not_masked(lab):
 
 def test_the_log_of_a_job_is_not_masked(lab):
     run("cluster", "exec", lab, "--detach", "--", "echo", LINE)
-    assert run_json("cluster", "logs", lab, "--follow") == [{"rank": 0, "log": f"{LINE}\n"}]
+    assert run_json("cluster", "logs", lab, "--follow") == [{"rank": 0, "log": f"{LINE}\n", "cut": False}]
 
 
 def test_the_paths_of_pulled_files_are_not_masked(lab):

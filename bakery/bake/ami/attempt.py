@@ -32,7 +32,7 @@ from bakery.bake.resume import kept, resumption
 from bakery.bake.resume.journal import Journal
 from bakery.bake.resume.resumption import Resumption
 from bakery.checks import stored as stored_checks
-from bakery.core import progress, times, waiting
+from bakery.core import excerpts, progress, times, waiting
 from bakery.core.errors import BadInput, BakeryError
 from bakery.core.files import Json
 from bakery.recipe.base_image import BaseImage
@@ -260,7 +260,7 @@ class Attempt:
         return [*advice, "This version is kept for its log, so the next bake gets a new one."]
 
     def log_text(self) -> str:
-        return self.log_path.read_text(errors="replace")
+        return excerpts.of_log(self.log_path)
 
     def _open_network(self) -> None:
         """Make the security group of the builder and the test instance, which lets in only our SSH."""

@@ -66,7 +66,7 @@ class Transcript(AnsibleTranscript):
 
     def last_words(self) -> str:
         """Packer's own last words, without its clean-up."""
-        lines = list(self._recent)
+        lines = self._recent_lines()
         for number, line in enumerate(lines):
             if line.startswith(("Provisioning step had errors", "Terminating the")):
                 summary = [line for line in lines if line.startswith("--> ")]

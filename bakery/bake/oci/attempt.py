@@ -17,7 +17,7 @@ from bakery.bake.transcript import AnsibleTranscript
 from bakery.checks import runner
 from bakery.containers import podman, reconfigure, sandbox, stored
 from bakery.containers.stored import StoredImage
-from bakery.core import files, interrupts, progress
+from bakery.core import excerpts, files, interrupts, progress
 from bakery.core.errors import BakeryError
 from bakery.core.files import Json
 from bakery.core.settings import Settings
@@ -105,7 +105,7 @@ class Attempt:
         return Timings(**self.stage_seconds, total=total, roles=self.transcript.role_seconds)
 
     def log_text(self) -> str:
-        return self.log_path.read_text(errors="replace")
+        return excerpts.of_log(self.log_path)
 
     def record_failure(self, error: BaseException) -> None:
         """Log a failure, and add to its error which bake it was and where to look."""

@@ -8,6 +8,7 @@ from bakery.bench.nccl_log import formats, tears
 from bakery.bench.nccl_log.network import Network
 from bakery.bench.nccl_log.pieces import Pieces
 from bakery.bench.nccl_log.table import HALVES, Table, make_row, number
+from bakery.core import excerpts
 from bakery.core.files import Json
 
 # What makes NCCL print the lines that are read here, whatever an image's `env` or /etc/nccl.conf says.
@@ -27,6 +28,7 @@ class Log:
     validated: bool = False  # whether values were checked at all
     crash: str | None = None
     unread: int = 0  # rows that began and could not be read to their end
+    cut: bool = False  # whether bakery has left out its middle, as in the stored copy of a very long log
     ranks: list[int] = field(default_factory=list)
     networks: list[str] = field(default_factory=list)
     providers: list[str] = field(default_factory=list)
@@ -45,6 +47,8 @@ class Log:
                 problems.append("The footer is missing, so the run did not finish.")
             if self.unread:
                 problems.append(f"{self.unread} rows could not be read.")
+        if self.cut:
+            problems.append("The middle of the log is left out, so it proves no transport.")
         if self.wrong:
             problems.append(f"{self.wrong} values were wrong.")
         return problems
@@ -118,7 +122,10 @@ def _parse_text(text: str) -> Log:
     log.complete = runs.all_finished()
     log.networks = sorted(network.networks)
     log.providers = sorted(network.providers)
+    log.cut = bool(excerpts.GAP.search(text))
     log.transport = network.transport()
+    if log.cut and log.transport == "efa":
+        log.transport = "unknown"
     log.efa_devices = network.efa_devices()
     log.gpudirect = network.gpudirect()
     return log

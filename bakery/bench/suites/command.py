@@ -5,7 +5,7 @@ import re
 
 from bakery.bench import user_command
 from bakery.bench.trial import Measurement, NodeLost, Suite, Trial
-from bakery.core import process, redact
+from bakery.core import redact
 from bakery.core.printable import printable, without_colours
 from bakery.remote.fleet import Outcome
 
@@ -61,11 +61,14 @@ def failure(outcome: Outcome) -> str:
 
 
 def _last_line(output: str) -> str:
-    return process.tail(without_colours(output), 1).strip()
+    """The whole of it, since its end alone could hold one number of several."""
+    last_lines = without_colours(output).strip().rpartition("\n")[2].splitlines()
+    return last_lines[-1].strip() if last_lines else ""
 
 
 def _quoted(line: str) -> str:
-    return f"`{printable(redact.text(line))[:_LONGEST_QUOTE]}`"
+    shown = printable(redact.text(line))
+    return f"`{shown[:_LONGEST_QUOTE]}` [...]" if len(shown) > _LONGEST_QUOTE else f"`{shown}`"
 
 
 SUITE = Suite(measure, unit="", settings=("command_sha256", "env"), figure_is_optional=True)

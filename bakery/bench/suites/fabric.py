@@ -17,7 +17,7 @@ _RESULT = re.compile(r"[\d.]+\s+(?P<microseconds>[\d.]+)\s+[\d.]+\s*\Z")
 
 def _provider(trial: Trial, node: Node) -> str:
     [outcome] = trial.run({node: "fi_info -p efa -t FI_EP_RDM >/dev/null 2>&1 && echo efa || echo tcp"})
-    return "efa" if process.tail(outcome.stdout, 1) == "efa" else "tcp"
+    return "efa" if process.last_line(outcome.stdout) == "efa" else "tcp"
 
 
 def measure(trial: Trial) -> Measurement:

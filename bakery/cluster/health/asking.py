@@ -40,5 +40,5 @@ def loss(outcome: Outcome) -> Finding:
 
 def last_words(outcome: Outcome) -> str:
     """Why a script failed."""
-    words = outcome.problem or process.tail(outcome.answer + outcome.stderr, 1)
+    words = outcome.problem or process.last_line(outcome.answer + outcome.stderr)
     return quote(words or f"exit code {outcome.exit_code}")

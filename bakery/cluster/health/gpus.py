@@ -104,7 +104,7 @@ def of_usability(outcome: Outcome) -> list[Remark]:
         return []
     if outcome.lost:
         return [asking.loss(outcome)]
-    reason = asking.quote(outcome.problem or process.tail(outcome.stdout, 1))
+    reason = asking.quote(outcome.problem or process.last_line(outcome.stdout))
     if reason.startswith("nvidia-smi fails"):
         return [Finding("gpu-driver", f"{reason}.")]
     kind = "fabric" if "fabric" in reason else "cuda"

@@ -60,7 +60,7 @@ class _Image(Tree):
         if "exec format error" in done.stderr.lower() and self.architecture != platform.machine():
             raise CannotRun(f"Nothing was loaded, since this machine cannot run programs for {self.architecture}.")
         if done.returncode in _NOT_STARTED or done.stderr.startswith("Error: "):
-            words = process.tail(done.stderr, 1).removeprefix("Error: ").rstrip(".")
+            words = process.last_line(done.stderr).removeprefix("Error: ").rstrip(".")
             raise CannotRun(f"Nothing was loaded, since Podman cannot start the container: {words}.")
         return Answer(done.returncode, done.stdout + done.stderr)
 

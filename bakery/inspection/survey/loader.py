@@ -44,7 +44,7 @@ class Loader:
         [answer] = self.site.run([self._call(self.glibc.libc, names, trace.VARIABLES)])
         traced = trace.parse(answer.output, self.glibc.libc)
         if not traced.started:
-            words = process.tail(answer.output, 1) or f"exit code {answer.exit_code}"
+            words = process.last_line(answer.output) or f"exit code {answer.exit_code}"
             raise CannotRun(f"The loader {self.glibc.loader} does not run: {words.rstrip('.')}.")
         files = self.site.resolve(_paths(traced))
         return {name: path for name in names if (path := _taken(name, traced, files))}
@@ -192,5 +192,5 @@ def _crash(answer: Answer) -> Problem:
         fate = f"ended with the signal '{signal.strsignal(answer.exit_code - 128)}'"
     else:
         fate = f"ended with exit code {answer.exit_code}"
-    said = process.tail("\n".join(trace.without_debug_lines(answer.output)), 1)
+    said = process.last_line("\n".join(trace.without_debug_lines(answer.output)))
     return Problem("crash", f"loading it {fate}: {said}" if said else f"loading it {fate}")

@@ -8,7 +8,7 @@ from bakery.bench.suites import command as command_suite
 from bakery.checks.stored import GateChecks
 from bakery.cluster import health
 from bakery.cluster.cluster import Cluster
-from bakery.core import redact
+from bakery.core import lines
 from bakery.core.errors import NoCapacity
 from bakery.core.files import Json
 from bakery.recipe.gate import Benchmark, Gate
@@ -102,7 +102,7 @@ class ByCommand:
                 options.command,
                 options.timeout_seconds,
                 options.env,
-                lambda node, line, is_error: print(redact.text(line), file=log),
+                lambda node, line, is_error: lines.log(line, log),
             )
 
 

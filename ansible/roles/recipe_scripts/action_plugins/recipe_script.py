@@ -1,6 +1,7 @@
 """Runs one of the recipe's scripts on the builder. Ansible's own `script` would show its output only at the end."""
 
 import base64
+import json
 import re
 import secrets
 import shlex
@@ -16,6 +17,9 @@ from ansible.plugins.action import ActionBase
 _FILES = Path(__file__).parent.parent / "files"
 # bakery shows the lines that start so (bakery/bake/ami/transcript.py).
 _LIVE = "|> "
+# Long output travels packed, as the callback's does (ansible/callback_plugins/bakery.py).
+_LONGEST_PLAIN_OUTPUT = 16_384
+_PACKED = 65_536
 _GONE = 3  # from follow.sh
 _NOT_FOUND = 127  # from a shell
 _TRIES = 6
@@ -112,6 +116,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         path = arguments["destination"]
         self._folder = arguments["folder"]
         self._last_lines: deque[str] = deque(maxlen=_LINES_FOR_THE_ERROR)
+        self._lines_shown = 0
         end = f"bakery-end-{secrets.token_hex(8)}"
 
         self._start(end, task_vars or {})
@@ -119,12 +124,16 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         if code is None:
             cause = f"The script {Path(path).name} was cut off: it was killed, or the builder restarted."
             remedy = "To reboot during a bake, use Ansible's `reboot` in a role."
-            return {"failed": True, "stdout": "\n".join(self._last_lines), "msg": f"{cause} {remedy}"}
+            return {"failed": True, "stdout": self._ending(), "msg": f"{cause} {remedy}"}
         notes = self._on_builder('base64 "$folder/failures"; rm -rf "$folder"')["stdout"]
         if code == 0:
             return {"changed": True}
         explanation = _explanation(path, code, base64.b64decode(notes).decode(errors="replace"), list(self._last_lines))
-        return {"failed": True, "rc": code, "stdout": "\n".join(self._last_lines), "msg": explanation}
+        return {"failed": True, "rc": code, "stdout": self._ending(), "msg": explanation}
+
+    def _ending(self) -> str:
+        note = ["[earlier lines are left out]"] if self._lines_shown > len(self._last_lines) else []
+        return "\n".join([*note, *self._last_lines])
 
     def _start(self, end: str, task_vars: dict[str, Any]) -> None:
         arguments = self._task.args
@@ -149,11 +158,15 @@ class ActionModule(ActionBase):  # type: ignore[misc]
     def _follow(self, end: str) -> int | None:
         """Show the output until the script ends. Gives its exit code, or None if it vanished."""
         offset = 0
-        unfinished = b""
+        unfinished: list[bytes] = []
         while (chunk := self._more_output(offset)) is not None:
             offset += len(chunk)
             # Only whole lines are shown, since half a secret would not be masked.
-            *lines, unfinished = (unfinished + chunk).split(b"\n")
+            *lines, rest = chunk.split(b"\n")
+            if lines:
+                lines[0] = b"".join([*unfinished, lines[0]])
+                unfinished.clear()
+            unfinished.append(rest)
             for index, line in enumerate(lines):
                 last_words, found, code = line.partition(end.encode())
                 if found:
@@ -179,8 +192,14 @@ class ActionModule(ActionBase):  # type: ignore[misc]
     def _show(self, lines: list[bytes]) -> None:
         shown = [_as_shown(line) for line in lines]
         self._last_lines.extend(shown)
-        if shown:
-            self._display.display("\n".join(_LIVE + line for line in shown))
+        self._lines_shown += len(shown)
+        text = "".join(f"{_LIVE}{line}\n" for line in shown)
+        if len(text) > _LONGEST_PLAIN_OUTPUT:
+            for start in range(0, len(text), _PACKED):
+                event = {"event": "output", "text": text[start : start + _PACKED]}
+                self._display.display(f"##bakery {json.dumps(event)}")
+        elif text:
+            self._display.display(text.removesuffix("\n"))
 
     def _on_builder(self, script: str, **inputs: str) -> dict[str, Any]:
         assignments = [f"{name}={shlex.quote(value)}" for name, value in {"folder": self._folder, **inputs}.items()]
