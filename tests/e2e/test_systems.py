@@ -1,6 +1,7 @@
 """The shipped recipes of other systems, on Debian instances that present themselves as those systems."""
 
 import json
+import shlex
 import subprocess
 import textwrap
 
@@ -34,6 +35,44 @@ WITHOUT_PEERMEM = """
     test "$(dkms status | grep -c efa-nv-peermem)" = 0
     dkms status | grep '^efa/.*: installed'
     """
+
+# DKMS compiles the driver in a folder of its own, and efa_nv_peermem's script would do so among the sources.
+COMPILED_ONCE = """
+    test -z "$(find /usr/src/nvidia-* -name '*.o' -o -name Module.symvers)"
+    """
+# DKMS keeps the Module.symvers of the driver's own build.
+WITH_THE_DRIVERS_VERSIONS = """
+    kernel=$(ls /lib/modules)
+    exported=$(grep -hw nvidia_p2p_get_pages /var/lib/dkms/nvidia/*/$kernel/*/module/Module.symvers | cut -f 1,2)
+    modprobe --show-modversions "$(modinfo -k $kernel -F filename efa_nv_peermem)" | grep -xF "${exported:?}"
+    modinfo -k $kernel -F depends efa_nv_peermem | grep -x nvidia
+    """
+
+
+def as_root(ssh, *lines):
+    script = "\n".join(["kernel=$(ls /lib/modules)", *lines])
+    return ssh(f"sudo sh -ec {shlex.quote(script)}")
+
+
+def assert_rebuilds_get_no_stale_symbol_versions(ssh, driver):
+    def newer_driver(version, parameter):
+        return f"""
+        cp -r /usr/src/nvidia-{driver} /usr/src/nvidia-{version} && cd /usr/src/nvidia-{version}
+        sed -i 's/{driver}/{version}/; s/get_pages(void)/get_pages({parameter})/' dkms.conf nvidia/*
+        """
+
+    def versions():
+        return as_root(ssh, WITH_THE_DRIVERS_VERSIONS)
+
+    rebuild = "dkms remove efa-nv-peermem/1.2.3 -k $kernel; dkms install efa-nv-peermem/1.2.3 -k $kernel"
+    first = versions()
+    upgrade = f"dkms remove nvidia/{driver} --all; dkms install nvidia/998.1 -k $kernel"
+    as_root(ssh, newer_driver("998.1", "int count"), upgrade, rebuild, COMPILED_ONCE)
+    second = versions()
+    # As for a new kernel, efa_nv_peermem is built while there is no driver to read.
+    as_root(ssh, newer_driver("999.1", "long count"), "dkms remove nvidia/998.1 --all", rebuild)
+    as_root(ssh, "dkms install nvidia/999.1 -k $kernel")
+    assert len({first, second, versions()}) == 3
 
 
 def base_parts(folder, driver, gdrcopy, efa):
@@ -119,7 +158,9 @@ def test_amazon_linux_2023_with_a_signed_installer_the_full_toolkit_and_nccl_fro
     signed, fingerprint = sign(tmp_path, parts["efa"])
     parts |= {"efa": parts["efa"] | signed, "cuda": standins.runfile(tmp_path, "cuda", "13.0.2")}
     base = disguised(cloud, toolbox, "amzn2023")
-    override(cloud, "efa-amzn2023-base", base=base, components=parts, vars={"efa_key_fingerprint": fingerprint})
+    roles = requiring(cloud, "installers", COMPILED_ONCE + WITH_THE_DRIVERS_VERSIONS)
+    variables = {"efa_key_fingerprint": fingerprint}
+    override(cloud, "efa-amzn2023-base", base=base, components=parts, roles=roles, vars=variables)
     nccl, tests = standins.archive(tmp_path, "nccl", "2.29.7"), standins.archive(tmp_path, "nccl_tests", "2.19.6")
     override(cloud, "efa-amzn2023", components={"nccl": nccl, "nccl_tests": tests})
     assert cloud.build("efa-amzn2023")["ssh_user"] == "ec2-user"
@@ -161,11 +202,11 @@ def test_debian_gets_both_of_efas_modules_and_no_installer_signed_by_another_key
         "efa_driver": standins.archive(tmp_path, "efa_driver", "3.1.0") | {"version": "3.1.0"},
         "efa": {"source": "distro"},
     }
-    # With the driver's symbol versions, the module names the driver as a dependency.
-    roles = requiring(cloud, "versions", 'modinfo -k "$(ls /lib/modules)" -F depends efa_nv_peermem | grep -x nvidia')
+    roles = requiring(cloud, "versions", COMPILED_ONCE + WITH_THE_DRIVERS_VERSIONS)
     recipe = {"base": {"recipe": "toolbox"}, "components": components, "roles": roles}
     cloud.write("recipes/modules.yaml", json.dumps(recipe | {"waive": ["driver-cuda", "gdrcopy-cuda"]}))
-    cloud.run("build", "modules")
+    with cloud.instance(cloud.build("modules")) as ssh:
+        assert_rebuilds_get_no_stale_symbol_versions(ssh, "550.163.01")
     assert outcome(cloud, "modules")[1] >= {
         "the efa module is the recipe's version",
         "gdrdrv exists and starts at boot",

@@ -8,6 +8,10 @@
 - name: Install the driver from its source
   ansible.builtin.include_tasks: "{{ nvidia_driver_source }}.yml"
 
+- name: Spare efa_nv_peermem a second compile of the driver
+  ansible.builtin.include_tasks: symbol_versions.yml
+  when: kernel_release != ''
+
 - name: Install what NVSwitch needs
   ansible.builtin.include_tasks: "{{ __nvidia_driver_extra }}.yml"
   loop: "{{ nvidia_driver_extras }}"

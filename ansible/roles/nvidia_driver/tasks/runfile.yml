@@ -33,8 +33,8 @@
     path: /usr/src/nvidia-{{ nvidia_driver_version }}
   register: __nvidia_driver_sources
 
-# efa_nv_peermem's build runs a plain `make` here for the driver's symbol versions, and goes on without them if that
-# fails, as it does with another compiler than the kernel's. GNU Make reads this file in place of Makefile.
+# Where it cannot read the driver's symbol versions, efa_nv_peermem's build runs a plain `make` here for them. That
+# would fail with another compiler than the kernel's. GNU Make reads this file in place of Makefile.
 - name: Have a plain make use the kernel's compiler
   ansible.builtin.copy:
     dest: "{{ __nvidia_driver_sources.stat.path }}/GNUmakefile"
