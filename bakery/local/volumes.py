@@ -1,5 +1,6 @@
 """Root volumes. While one is attached, its instance holds its layers and files; otherwise it holds them itself."""
 
+from bakery.core.files import Json
 from bakery.local.disks import Disks
 from bakery.local.store import Resource, Store
 
@@ -41,11 +42,16 @@ class Volumes:
         self.disks.discard(volume.id)
 
     def release(self, instance: Resource) -> None:
-        """Delete or free the root volume of an instance that has ended."""
-        volume = self.store.get("volume", root_id(instance))
+        """Delete or free the volumes of an instance that has ended."""
+        self._release(root_id(instance), instance.private["disk"])
+        for mapping in instance.data["BlockDeviceMappings"][1:]:
+            self._release(mapping["Ebs"]["VolumeId"], mapping["Ebs"])
+
+    def _release(self, volume_id: str, disk: Json) -> None:
+        volume = self.store.get("volume", volume_id)
         if volume is None:
             return
-        if instance.private["disk"].get("DeleteOnTermination"):
+        if disk.get("DeleteOnTermination"):
             self.store.remove(volume)
         else:
             volume.data.update(State="available", Attachments=[])

@@ -102,6 +102,9 @@ class Builder(Model):
     encrypted: bool | None = Field(
         None, description="`false` is for platforms that refuse an encrypted image. Default: `true`, or the parent's."
     )
+    scratch_disk: bool | None = Field(
+        None, description="Download and compile on a second volume, which the image leaves out. Default: `true` on AWS."
+    )
     tmpfs_gib: int = Field(0, ge=0, description="Compile in a memory disk of this size.")
 
 

@@ -42,7 +42,7 @@ def image(cloud):
     )
     recipe = {
         "os": "debian13",
-        "builder": {"tmpfs_gib": 1, "disk_gib": 30},
+        "builder": {"tmpfs_gib": 1, "disk_gib": 30, "scratch_disk": True},
         "files": {"./my data": "/opt/my data", "./my data/run.sh": "~/bin/"},
         "roles": ["./roles/mine"],
         "vars": {"greeting": AWKWARD, "api_token": SECRET + "-var"},
@@ -71,6 +71,19 @@ def test_the_image_is_registered_private_encrypted_and_tagged(cloud, image):
     assert tags["odd"] == AWKWARD
     assert "bakery:expires" not in tags
     assert cloud.leftovers() == []
+
+
+def test_the_scratch_disk_is_neither_in_the_image_nor_left_behind(cloud, image):
+    [builder] = [i for i in cloud.instances() if tags_of(i).get("Name") == image["name"] and is_builder(i)]
+    disks = {mapping["DeviceName"]: mapping["Ebs"]["VolumeId"] for mapping in builder["BlockDeviceMappings"]}
+    [ami] = cloud.client().describe_images(ImageIds=[image["ami_id"]])["Images"]
+    assert [mapping["DeviceName"] for mapping in ami["BlockDeviceMappings"]] == ["/dev/xvda"]
+    assert disks["/dev/xvdbk"] not in [volume["VolumeId"] for volume in cloud.client().describe_volumes()["Volumes"]]
+    assert "so the build trees stay on the root volume" in cloud.run("show", image["name"], "--log").stdout
+
+
+def is_builder(instance):
+    return tags_of(instance)["bakery:role"] == "builder"
 
 
 def test_builder_and_test_instance_were_tagged_at_launch(cloud, image):

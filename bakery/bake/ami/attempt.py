@@ -21,6 +21,7 @@ from bakery.bake.ami import (
     kept_builder,
     packer,
     provision,
+    scratch_disk,
     template,
     workspace,
 )
@@ -188,6 +189,7 @@ class Attempt:
         with progress.step(f"Boot test of {self.draft.name}", self.stage_seconds, "boot_test"):
             if not self.job.trial:  # a mix may pair one image's disk with another's encrypted base
                 base_fit.require_as_asked(self.job.step, ami)
+            scratch_disk.require_left_out(ami)
             admission.require_imdsv2(cloud, ami["ImageId"])
             key = self.folder / "boot-test.key"
             request = boot_instance.request(self.lease, self.recipe, ami, key)

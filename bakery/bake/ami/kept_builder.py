@@ -14,6 +14,7 @@ from bakery import aws
 from bakery.aws import amis, instances, tags
 from bakery.aws.lease import Lease
 from bakery.bake import role_syntax
+from bakery.bake.ami import scratch_disk
 from bakery.bake.ami.transcript import Transcript
 from bakery.bake.resume import resumption, steps
 from bakery.bake.resume.resumption import Resumption
@@ -91,9 +92,10 @@ def start_image(cloud: aws.Cloud, instance: Json, name: str, marks: Mapping[str,
         cloud.ec2.stop_instances(InstanceIds=[instance_id])
         instances.wait_until(cloud, [instance_id], "stopped")
     progress.detail(f"Creating the AMI {name}")
-    specifications = tags.specifications(marks, "image", "snapshot")
+    request = scratch_disk.leaving_out(instance)
+    request["TagSpecifications"] = tags.specifications(marks, "image", "snapshot")
     with aws.tolerating("InvalidAMIName.Duplicate"):  # our own, if the first reply was lost
-        return cloud.ec2.create_image(InstanceId=instance_id, Name=name, TagSpecifications=specifications)["ImageId"]
+        return cloud.ec2.create_image(InstanceId=instance_id, Name=name, **request)["ImageId"]
     [ami] = waiting.wait_for(lambda: amis.own_amis(cloud, {"name": name}), f"{name} to be listed", 300)
     return str(ami["ImageId"])
 

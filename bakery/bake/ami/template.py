@@ -6,9 +6,10 @@ from pathlib import Path
 
 import jinja2
 
-from bakery.bake.ami import hcl
+from bakery.bake.ami import hcl, scratch_disk
 from bakery.bake.plan import Step
 from bakery.core import times
+from bakery.core.files import Json
 from bakery.core.settings import Settings
 from bakery.recipe.base_image import BaseImage
 
@@ -44,6 +45,13 @@ class Launch:
     external_plugins: bool = False
 
 
+def _scratch(step: Step, launch: Launch) -> Json:
+    wanted = step.recipe.written.builder.scratch_disk
+    # A local builder sees no second disk, so it spends no time on the search unless the recipe asks for that.
+    is_mounted = launch.local_endpoint is None if wanted is None else wanted
+    return {"device": scratch_disk.DEVICE, "is_attached": wanted is not False, "is_mounted": is_mounted}
+
+
 def write(folder: Path, step: Step, settings: Settings, launch: Launch) -> None:
     """Render the BuildSpec's template into the folder."""
     spec = step.spec
@@ -59,6 +67,7 @@ def write(folder: Path, step: Step, settings: Settings, launch: Launch) -> None:
         settings=settings,
         launch=launch,
         disk=spec.disk,
+        scratch=_scratch(step, launch),
         run_tags=early_tags | launch.run_tags,
         lifetime=f"{times.parse_duration(settings.bake_timeout).total_seconds():.0f}s",
         os_release=shlex.join(spec.os_release),

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from bakery.aws import deadline
 from bakery.bake import builder_inputs, play
-from bakery.bake.ami import template
+from bakery.bake.ami import scratch_disk, template
 from bakery.bake.plan import Step
 from bakery.bake.spec import BuildSpec
 from bakery.core import files
@@ -15,7 +15,7 @@ from bakery.core.settings import Settings
 from bakery.registry.manifest import RecipeFacts
 from bakery.remote import ssh
 
-NAMES = (template.FILE, "ansible", "deadline.sh", "inputs.tar")
+NAMES = (template.FILE, "ansible", "deadline.sh", "inputs.tar", scratch_disk.SCRIPT.name)
 
 
 def write(
@@ -30,6 +30,7 @@ def write(
     """Fill the folder from the step's BuildSpec. A builder that has some inputs already gets only `to_upload`."""
     play.write(folder / "ansible", step.spec, big_files, _variables(step, settings, launch))
     (folder / "deadline.sh").write_text(deadline.user_data("@EXPIRES@"))
+    (folder / scratch_disk.SCRIPT.name).write_bytes(scratch_disk.SCRIPT.read_bytes())
     template.write(folder, step, settings, launch)
     builder_inputs.write(folder / "inputs.tar", to_upload or step.spec, big_files, files.dump_versioned(facts.plain()))
 

@@ -9,7 +9,7 @@ from datetime import timedelta
 from bakery.catalog.systems import AMAZON
 from bakery.core import times
 from bakery.core.files import Json
-from bakery.local.ec2 import encryption
+from bakery.local.ec2 import data_volumes, encryption
 from bakery.local.ec2.call import Call, action, timestamp, with_tags
 from bakery.local.machines import state
 from bakery.local.protocol import Caller, Refusal
@@ -93,8 +93,11 @@ def _new_disk(call: Call, device: str, ebs: Json, key: str | None, layers: list[
 
 def finish(store: Store, image: Resource, layers: list[str] | None, problem: str = "") -> None:
     """Make a pending image available, or failed if there are no layers. It may have been deregistered meanwhile."""
+    for snapshot_id in _snapshot_ids(image):
+        if snapshot := store.get("snapshot", snapshot_id):
+            snapshot.data["State"] = "completed" if layers else "error"
+            store.save(snapshot)
     if snapshot := root_snapshot(store, image):
-        snapshot.data["State"] = "completed" if layers else "error"
         snapshot.private["layers"] = layers or []
         store.save(snapshot)
     if store.get("image", image.id):
@@ -151,10 +154,12 @@ def create_image(call: Call) -> Json:
     if state(instance) not in ("running", "stopping", "stopped"):
         raise Refusal("IncorrectInstanceState", f"Instance {instance.id} is {state(instance)}.")
     _check_name(call)
-    disk = instance.private["disk"]
-    key = disk.get("KmsKeyId", DEFAULT_KEY) if disk.get("Encrypted") else None
+    disks = {instance.data["RootDeviceName"]: instance.private["disk"], **data_volumes.for_image(call, instance)}
     fields = {name: instance.data[name] for name in _INHERITED}
-    fields["BlockDeviceMappings"] = _new_disk(call, instance.data["RootDeviceName"], disk, key, [])
+    fields["BlockDeviceMappings"] = []
+    for device, disk in disks.items():
+        key = disk.get("KmsKeyId", DEFAULT_KEY) if disk.get("Encrypted") else None
+        fields["BlockDeviceMappings"] += _new_disk(call, device, disk, key, [])
     source = {"SourceInstanceId": instance.id, "SourceImageId": instance.data["ImageId"]}
     image = _new_image(call, {**fields, **source, "SourceImageRegion": call.caller.region})
     call.machines.snapshot(instance, not call.args.get("NoReboot"), lambda layers: finish(call.store, image, layers))

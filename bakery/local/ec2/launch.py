@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from bakery.catalog.systems import host_arch
 from bakery.core.files import Json
 from bakery.local import host
-from bakery.local.ec2 import encryption, initialization, network
+from bakery.local.ec2 import data_volumes, encryption, initialization, network
 from bakery.local.ec2.call import Call, timestamp
 from bakery.local.ec2.images import find_image, root_snapshot
 from bakery.local.protocol import Refusal
@@ -27,6 +27,7 @@ class _Request:
     instance_type: str
     image: Resource
     disk: Json
+    data_disks: dict[str, Json]  # by device
     interfaces: list[Json]
     subnet: Resource
     groups: list[Json]
@@ -186,6 +187,9 @@ def _check(call: Call, digest: str) -> _Request:
     disk = _disk(call, image)
     mappings = args.get("BlockDeviceMappings", [])
     initialization.check_launch(mappings, image.data["BlockDeviceMappings"], args.get("MinCount", 1))
+    data_disks = data_volumes.with_changes(image.data["BlockDeviceMappings"], mappings, image.data["RootDeviceName"])
+    for data_disk in data_disks.values():
+        _check_speed(data_disk, data_disk)
     primary = interfaces[0]
     subnet = network.subnet_for(call, primary.get("SubnetId"), args.get("Placement", {}).get("AvailabilityZone"))
     groups = network.groups_for(call, primary.get("Groups", []), subnet.data["VpcId"])
@@ -205,6 +209,7 @@ def _check(call: Call, digest: str) -> _Request:
         instance_type=instance_type["InstanceType"],
         image=image,
         disk=disk,
+        data_disks=data_disks,
         interfaces=interfaces,
         subnet=subnet,
         groups=groups,
@@ -266,6 +271,8 @@ def _create_instance(call: Call, request: _Request, reservation: str, index: int
     )
     root.data["Attachments"] = [{"InstanceId": instance.id, "Device": image.data["RootDeviceName"]}]
     call.store.save(root)
+    for device, disk in request.data_disks.items():
+        data_volumes.attach(call, instance, device, disk, volume(disk))
     return instance
 
 

@@ -30,6 +30,12 @@ fi
 if grep -qF "$bakery_inputs/uname" /usr/bin/uname; then
     mv "$bakery_inputs/uname" /usr/bin/uname
 fi
+# The scratch disk. Lazily, since a program that a role has left running may still use it.
+if [ -e /etc/systemd/system/var-tmp-bakery.mount ]; then
+    rm /etc/systemd/system/var-tmp-bakery.mount /etc/systemd/system/local-fs.target.wants/var-tmp-bakery.mount
+    rmdir --ignore-fail-on-non-empty /etc/systemd/system/local-fs.target.wants
+    umount --lazy "$bakery_inputs"
+fi
 rm -rf "$bakery_inputs"
 
 rm -f /etc/ssh/ssh_host_* /var/lib/dbus/machine-id /var/lib/systemd/random-seed
