@@ -1,17 +1,11 @@
 #!/bin/sh
-# Compile the plugin, and install it in place of the EFA installer's.
-# Inputs, in the environment: bakery_bin, aws_ofi_nccl_version, plugin_prefix, installers_plugin_prefix, cuda_home,
-# efa_prefix (where the installer puts libfabric), and done_marker, the file to make at the end.
+# Compile the plugin. `bakery_compile` runs this in the top folder of the sources.
+# Inputs, in the environment: DESTDIR, aws_ofi_nccl_version, plugin_prefix, cuda_home, and efa_prefix (where the
+# installer puts libfabric).
 set -eu
-: "${bakery_bin:?}" "${aws_ofi_nccl_version:?}" "${plugin_prefix:?}" "${installers_plugin_prefix:?}"
-: "${cuda_home:?}" "${efa_prefix:?}" "${done_marker:?}"
-
-"$bakery_bin/build-tools" libhwloc-dev/hwloc-devel
-top=$("$bakery_bin/unpack" aws_ofi_nccl)
-cd "$top"
+: "${DESTDIR:?}" "${aws_ofi_nccl_version:?}" "${plugin_prefix:?}" "${cuda_home:?}" "${efa_prefix:?}"
 
 if [ ! -e configure ]; then
-    "$bakery_bin/build-tools" autoconf automake libtool
     # A tag's archive has no git history to take the version from.
     [ -e .release_version ] || echo "$aws_ofi_nccl_version" >.release_version
     ./autogen.sh
@@ -26,9 +20,4 @@ fi
 ./configure --prefix="$plugin_prefix" ${libfabric:+"$libfabric"} --with-cuda="$cuda_home" \
     --enable-platform-aws --disable-tests
 make -j"$(nproc)"
-
-# The installer's copy has the same names, and the loader would choose between them in silence.
-"$bakery_bin/packages" remove 'libnccl-ofi*'
-rm -rf "$installers_plugin_prefix" /etc/ld.so.conf.d/*ofinccl.conf
-make install
-touch "$done_marker"
+make install DESTDIR="$DESTDIR"

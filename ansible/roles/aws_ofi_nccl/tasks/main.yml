@@ -1,16 +1,6 @@
 ---
-- name: Compile the plugin
-  ansible.builtin.script:
-    cmd: build.sh
-    creates: "{{ __aws_ofi_nccl_marker }}"
-  environment:
-    bakery_bin: "{{ bakery_bin }}"
-    aws_ofi_nccl_version: "{{ aws_ofi_nccl_version }}"
-    plugin_prefix: "{{ __aws_ofi_nccl_prefix }}"
-    installers_plugin_prefix: "{{ __aws_ofi_nccl_prefixes.installer }}"
-    cuda_home: /usr/local/cuda
-    efa_prefix: /opt/amazon/efa
-    done_marker: "{{ __aws_ofi_nccl_marker }}"
+- name: Build the plugin from its source
+  ansible.builtin.import_tasks: source.yml
   when: aws_ofi_nccl_source == 'source'
 
 - name: Look for the plugin

@@ -32,12 +32,11 @@
     fail_msg: The download of gdrcopy holds no include/gdrapi.h. Give it the `url` of GDRCopy's sources.
     quiet: true
 
-# The default target also builds the tests, which need CUDA.
 - name: Compile and install the library
-  ansible.builtin.command:
-    cmd: make prefix=/usr/local lib lib_install
-    chdir: "{{ __gdrcopy_top }}"
-  changed_when: true
+  bakery_compile:
+    script: build.sh
+    source: "{{ __gdrcopy_top }}"
+    installs: [/usr/local/include, /usr/local/lib]
 
 - name: Put it on the loader's path
   ansible.builtin.copy:

@@ -5,16 +5,8 @@
   changed_when: "'changed' in __nccl_packages.stdout_lines"
   when: nccl_source == 'conda-forge'
 
-- name: Compile NCCL
-  ansible.builtin.script:
-    cmd: build.sh
-    creates: "{{ __nccl_marker_stem }}-built.done"
-  environment:
-    bakery_bin: "{{ bakery_bin }}"
-    cuda_home: "{{ __nccl_cuda_home }}"
-    nccl_prefix: "{{ __nccl_prefix }}"
-    nccl_gencode: "{{ nccl_gencode }}"
-    done_marker: "{{ __nccl_marker_stem }}-built.done"
+- name: Build NCCL from its source
+  ansible.builtin.include_tasks: source.yml
   when: nccl_source == 'source'
 
 - name: Link it into /usr/local/cuda

@@ -38,9 +38,13 @@
     quiet: true
 
 - name: Compile nccl-tests
-  ansible.builtin.script: build.sh
+  bakery_compile:
+    script: build.sh
+    source: "{{ __nccl_tests_source.files[0].path | dirname | dirname }}"
+    installs: ["{{ __nccl_tests_prefix }}"]
+    replace: true
+    uses: [/usr/local/cuda, /opt/amazon/openmpi*/include, /opt/amazon/openmpi*/lib*/libmpi.so]
   environment:
-    nccl_tests_sources: "{{ __nccl_tests_source.files[0].path | dirname | dirname }}"
     nccl_tests_gencode: "{{ nccl_tests_gencode }}"
     nccl_tests_prefix: "{{ __nccl_tests_prefix }}"
     cuda_home: /usr/local/cuda
