@@ -77,7 +77,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
 
         # bakery knows the secrets, and keeps a compile that is given one out of the cache.
         given = {"script": self._script, "variables": described["variables"], "no_log": bool(self._task.no_log)}
-        offer = self._ask("find", inputs=inputs, role=self._role.name, **given)
+        offer = self._ask("find", inputs=inputs, trouble=described.get("trouble"), role=self._role.name, **given)
         is_reused = "entry" in offer and self._reuse(offer)
         if not is_reused:
             self._compile(described, offer)

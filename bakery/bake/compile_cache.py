@@ -91,11 +91,16 @@ class CompileCache:
     def _store(self, each: _Compile, entry: Entry, image: User | None) -> None:
         if each.is_new:
             self._shelf.put(compiled.archive_name(each.folder, entry), self._archive(each))
-        # Another bake may have used or stored the entry since this one looked.
+        # Since this bake looked, another may have used or replaced the entry, and a prune may have removed it.
+        current = None
         with suppress(Damaged):
-            if current := compiled.read(self._shelf, each.folder):
-                users = {"images": current.images, "last_container": current.last_container}
-                entry = entry.model_copy(update=users) if each.is_new else current
+            current = compiled.read(self._shelf, each.folder)
+        if not each.is_new:
+            if current:
+                compiled.write(self._shelf, each.folder, current.used_by(image))
+            return
+        if current:
+            entry = entry.model_copy(update={"images": current.images, "last_container": current.last_container})
         compiled.write(self._shelf, each.folder, entry.used_by(image))
 
     def answer(self, request: Json) -> Json:
@@ -123,6 +128,9 @@ class CompileCache:
             return {}
         if has_secret:
             self._note(each, "its task has `no_log` or its role reads a secret, so it is not cached.")
+            return {}
+        if request["trouble"]:
+            self._warn(each, f"it is not cached, since the builder could not work out its key: {request['trouble']}")
             return {}
         offer = {"key": each.key, "path": str(self._archive(each)), "is_wanted": self.may_store}
         try:

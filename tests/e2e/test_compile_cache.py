@@ -123,6 +123,22 @@ def test_a_container_without_an_account_keeps_its_cache_in_a_folder(kitchen):
     assert stamp_of(third) != stamp
 
 
+def test_a_container_with_local_keeps_its_cache_in_the_bucket(kitchen):
+    try:
+        [part] = kitchen.container(kitchen.name, "--local")["compiled"]
+        assert f"compiled/hello/{part['key']}/entry.json" in stored(kitchen)
+        assert not (kitchen.state / "compiled").exists()
+    finally:
+        kitchen.run("local", "reset", "--yes")
+
+
+def test_a_script_that_fails_shows_its_output(kitchen):
+    kitchen.write("components/hello/files/build.sh", "cc missing.c")
+    said = kitchen.run("container", kitchen.name, code=1).stderr
+    assert "missing.c: No such file" in said
+    assert "The build script ended with exit code 1." in said
+
+
 def test_the_shipped_components_are_all_reused_and_pass_the_same_checks(kitchen, tmp_path):
     versions = {"gdrcopy": "2.5.1", "nccl": "2.29.7", "aws_ofi_nccl": "1.19.2", "nccl_tests": "2.19.6"}
     components = {name: standins.archive(tmp_path, name, each) | {"version": each} for name, each in versions.items()}

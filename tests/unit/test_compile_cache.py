@@ -52,7 +52,7 @@ class Bakes:
     def bake(self, made=b"program", passes=True, objection=None, is_on=True, may_store=True, **changes):
         """Gives the manifest's part."""
         with self.cache(is_on, may_store) as cache:
-            offer = cache.answer({"verb": "find", "no_log": False, **REQUEST, **changes})
+            offer = cache.answer({"verb": "find", "no_log": False, "trouble": None, **REQUEST, **changes})
             if "entry" in offer:
                 cache.answer({"verb": "tried", "key": offer["key"], **(objection or {})})
             if offer.get("is_wanted") and ("entry" not in offer or objection):
@@ -93,6 +93,22 @@ def test_an_input_of_the_builder_or_a_variable_that_the_role_reads_changes_the_k
 @pytest.mark.parametrize("how", [{"passes": False}, {"may_store": False}, {"is_on": False}])
 def test_nothing_is_stored_by_a_failed_bake_by_a_mix_or_with_the_cache_off(bakes, how):
     bakes.bake(**how)
+    assert bakes.stored() == []
+
+
+def test_a_compile_whose_key_is_unknown_is_not_cached(bakes, caplog):
+    bakes.bake(trouble="gcc did not answer")
+    assert bakes.stored() == []
+    assert "gcc did not answer" in caplog.text
+
+
+def test_an_entry_that_is_pruned_during_a_bake_that_reused_it_stays_gone(bakes):
+    bakes.bake()
+    with bakes.cache() as cache:
+        offer = cache.answer({"verb": "find", "no_log": False, "trouble": None, **REQUEST})
+        cache.answer({"verb": "tried", "key": offer["key"]})
+        bakes.shelf.remove(bakes.shelf.everything())
+        cache.store(IMAGE)
     assert bakes.stored() == []
 
 

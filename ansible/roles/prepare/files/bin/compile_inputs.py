@@ -165,10 +165,14 @@ def of_packages(system: SystemPackages, asked_for: Collection[str]) -> dict[str,
     }
 
 
+def variables_of(task: dict[str, Any]) -> dict[str, str]:
+    inherited = {name: value for name, value in os.environ.items() if INHERITED.fullmatch(name)}
+    return {**inherited, **task["environment"]}
+
+
 def describe(task: dict[str, Any], system: SystemPackages) -> dict[str, Any]:
     """The script's variables, the digests, and the patterns of `uses` that match nothing."""
-    variables = {name: value for name, value in os.environ.items() if INHERITED.fullmatch(name)}
-    variables.update(task["environment"])
+    variables = variables_of(task)
     path = variables.get("PATH", os.environ["PATH"])
     named = [word for name, value in variables.items() if NAMES_A_PROGRAM.fullmatch(name) for word in value.split()]
     searched = [part for name, value in variables.items() if NAMES_FOLDERS.fullmatch(name) for part in value.split(":")]
@@ -201,7 +205,11 @@ def main() -> None:
     task = json.load(sys.stdin)
     if not os.path.exists(task["source"]):
         sys.exit(f"There is no {task['source']} on the builder. Give `source` the path of a tar file or a folder.")
-    print(json.dumps(describe(task, system)))
+    try:
+        described = describe(task, system)
+    except (OSError, ValueError, subprocess.CalledProcessError) as error:  # the compile itself may still work
+        described = {"variables": variables_of(task), "inputs": {}, "absent": [], "trouble": str(error)}
+    print(json.dumps(described))
 
 
 if __name__ == "__main__":
