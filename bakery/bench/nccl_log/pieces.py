@@ -43,6 +43,16 @@ def _starts(line: str, hosts: Hosts) -> dict[int, str | None]:
     return dict(sorted(starts.items()))
 
 
+def _starts_of_each(lines: list[str], hosts: Hosts) -> list[dict[int, str | None]]:
+    """Lines with equal starts share one map of them. A map for each would take several times the log's size."""
+    shared: dict[tuple[tuple[int, str | None], ...], dict[int, str | None]] = {}
+    of_each = []
+    for line in lines:
+        starts = _starts(line, hosts)
+        of_each.append(shared.setdefault(tuple(starts.items()), starts))
+    return of_each
+
+
 def _learn_prefixes(lines: list[str], starts: list[dict[int, str | None]]) -> Prefixes:
     of_rank_0 = []
     of_any_rank = []
@@ -102,10 +112,10 @@ class Pieces:
 
     def __init__(self, text: str) -> None:
         plain = _INSERTED.sub("", _COLOUR.sub("", text)).replace("\t", " ").replace("\xa0", " ")
-        self.lines = re.split(r"\r\n|\r|\n", plain)
-        self.hosts = Hosts(self.lines)
-        starts = [_starts(line, self.hosts) for line in self.lines]
-        self.prefixes = _learn_prefixes(self.lines, starts)
+        lines = re.split(r"\r\n|\r|\n", plain)
+        self.hosts = Hosts(lines)
+        starts = _starts_of_each(lines, self.hosts)
+        self.prefixes = _learn_prefixes(lines, starts)
         self.all: list[Piece] = []
-        for line, found in zip(self.lines, starts, strict=True):
+        for line, found in zip(lines, starts, strict=True):
             self.all += _split(line, found, self.prefixes)
