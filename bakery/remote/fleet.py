@@ -34,7 +34,9 @@ _GRACE_AFTER_A_LOSS = 10
 # The supervisor kills a script 15 seconds after it was asked to end.
 _LONGEST_STOP = 20
 # The bytes of standard output that an outcome keeps, and as many of standard error.
-KEPT_BYTES = 16 * MIB
+_KEPT_BYTES = 32 * MIB
+# Of a user's command, for all nodes together. Binary output takes six times its size once it is JSON.
+_SHARED_BYTES = 8 * MIB
 _LEAST_KEPT_OF_A_NODE = MIB
 _CHUNK = MIB // 4
 END_OF_GREETING = "bakery-answer"
@@ -82,7 +84,7 @@ def question(script: str) -> str:
 
 def share_of_each(nodes: int) -> int:
     """The `kept_bytes` for a user's command, which may print without end on any number of nodes."""
-    return max(KEPT_BYTES // max(nodes, 1), _LEAST_KEPT_OF_A_NODE)
+    return max(_SHARED_BYTES // max(nodes, 1), _LEAST_KEPT_OF_A_NODE)
 
 
 def require(outcomes: list[Outcome], what: str, shown: bool = False) -> list[Outcome]:
@@ -128,20 +130,28 @@ class _Stream:
         self._on_line = on_line
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._splitter = lines.Splitter()
+        self.failure_here: OSError | None = None  # of `on_line`, such as a closed pipe or a full disk
 
     async def read(self, reader: "SSHReader[bytes]") -> None:
         while chunk := await reader.read(_CHUNK):
             self.kept.add(chunk)
             if self._on_line:
-                for line in self._splitter.feed(self._decoder.decode(chunk)):
-                    self._on_line(line)
+                self._pass_on(self._splitter.feed(self._decoder.decode(chunk)))
         self.finish()
 
     def finish(self) -> None:
         """Pass on a last line that has no newline."""
         if self._on_line:
-            for line in self._splitter.feed(self._decoder.decode(b"", final=True)) + self._splitter.finish():
+            self._pass_on(self._splitter.feed(self._decoder.decode(b"", final=True)) + self._splitter.finish())
+
+    def _pass_on(self, output: list[str]) -> None:
+        assert self._on_line
+        try:
+            for line in output:
                 self._on_line(line)
+        except OSError as error:
+            self.failure_here = error
+            raise
 
 
 class _Execution:
@@ -174,6 +184,10 @@ class _Execution:
             finally:
                 finishing.cancel()
                 stopping.cancel()
+
+    @property
+    def failure_here(self) -> OSError | None:
+        return self._stdout.failure_here or self._stderr.failure_here
 
     def outcome(self, exit_code: int | None) -> Outcome:
         self._stdout.finish()
@@ -254,7 +268,7 @@ class Fleet:
         timeout: float | None = None,
         patience: float = 0,
         together: bool = False,
-        kept_bytes: int = KEPT_BYTES,
+        kept_bytes: int = _KEPT_BYTES,
     ) -> list[Outcome]:
         """Run each node's script in bash, and give an outcome for each.
 
@@ -289,6 +303,9 @@ class Fleet:
         except BakeryError as error:
             return Outcome(node, None, problem=f"cannot be reached: {error.message.rstrip('.')}", lost=True)
         except (OSError, asyncssh.Error):
+            if execution.failure_here:  # which must not be blamed on the node
+                stop.event.set()
+                raise
             exit_code = None
         return execution.outcome(exit_code)
 

@@ -1,6 +1,7 @@
 """Output of any length: what is passed on is whole, what is kept is bounded, and every cut says so."""
 
 import base64
+import errno
 import io
 import json
 import os
@@ -133,10 +134,18 @@ def test_a_last_line_without_a_newline_is_passed_on_even_if_it_ends_inside_a_cha
     assert seen == ["é\ufffd"]
 
 
+def test_output_that_cannot_be_written_here_is_not_blamed_on_the_node(fleet, server):
+    def on_a_full_disk(node, line, is_error):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with pytest.raises(OSError, match="No space left"):
+        fleet.run({server.node(): "echo one"}, on_a_full_disk)
+
+
 def test_exec_inserts_no_newline_and_its_json_says_that_it_is_cut(account, server, monkeypatch):
     monkeypatch.setattr("bakery.api.connect", lambda settings: account.cloud)
     adopted(account, server, "lab")
-    monkeypatch.setattr(fleet_module, "KEPT_BYTES", 1 << 20)
+    monkeypatch.setattr(fleet_module, "_SHARED_BYTES", 1 << 20)
     command = ("cluster", "exec", "lab", "--", one_line(5_000_000))
     assert run(*command).stdout == f"[0] {'x' * 5_000_000}\n"
     [row] = run_json(*command)
