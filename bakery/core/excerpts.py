@@ -70,6 +70,14 @@ def of_log(path: Path) -> str:
     return excerpt.text()
 
 
+def beginning(text: str, length: int) -> str:
+    """The text if it has at most `length` characters, else as many with `[...]` last. No secret is cut in two."""
+    if len(text) <= length:
+        return text
+    mark = " [...]"
+    return text[: redact.safe_cut(text, length - len(mark))] + mark
+
+
 def ending(text: str, length: int) -> str:
     """About the last `length` characters, after `[...]` if there are more. No secret is cut in two."""
     if len(text) <= length:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from bakery.core import startup
+from bakery.core import excerpts, startup
 from bakery.core.files import Json
 from bakery.tracking import MODE_FILE, RUN_FILE
 
@@ -51,7 +51,8 @@ def write(payload: Json, mode: Mode) -> str:
         _log_artifact(run, payload["artifact"])
     if payload["alert"]:
         title, text = payload["alert"]
-        run.alert(title=title[:_LONGEST_ALERT_TITLE], text=text[:_LONGEST_ALERT_TEXT], level="ERROR")
+        title = excerpts.beginning(title, _LONGEST_ALERT_TITLE)
+        run.alert(title=title, text=excerpts.beginning(text, _LONGEST_ALERT_TEXT), level="ERROR")
     place = run.url or f"offline; `wandb sync {Path(run.dir).parent}` uploads it"
     run.finish(exit_code=int(payload["failed"]))
     return place

@@ -89,6 +89,7 @@ def test_a_secret_is_masked_wherever_a_long_line_is_split_or_cut(short_parts, pr
         assert len(parts) == 2 and "".join(parts) == line
         assert "".join(map(redact.text, parts)) == redact.text(line) != line
         assert redact.text(line).endswith(redact.text(excerpts.ending(line, 300)).removeprefix("[...] "))
+        assert redact.text(line).startswith(redact.text(excerpts.beginning(line, 706)).removesuffix(" [...]"))
 
 
 def test_secrets_with_no_gap_between_them_are_masked_in_every_part(short_parts):
@@ -111,6 +112,7 @@ def test_the_last_lines_in_an_error_say_what_they_leave_out():
     assert process.tail("1\n2\n3\n", 2) == "[earlier lines are left out]\n2\n3"
     assert process.tail(process.tail("1\n2\n3\n", 2), 2) == "[earlier lines are left out]\n2\n3"
     assert process.tail("x" * 100_000 + "!") == "[...] " + "x" * 1999 + "!"
+    assert excerpts.beginning("x" * 11, 10) == "xxxx [...]"
     assert process.last_line("1\n2\r3\n\n") == "3"
 
 

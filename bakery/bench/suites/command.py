@@ -5,7 +5,7 @@ import re
 
 from bakery.bench import user_command
 from bakery.bench.trial import Measurement, NodeLost, Suite, Trial
-from bakery.core import redact
+from bakery.core import excerpts, redact
 from bakery.core.printable import printable, without_colours
 from bakery.remote.fleet import Outcome
 
@@ -67,8 +67,7 @@ def _last_line(output: str) -> str:
 
 
 def _quoted(line: str) -> str:
-    shown = printable(redact.text(line))
-    return f"`{shown[:_LONGEST_QUOTE]}` [...]" if len(shown) > _LONGEST_QUOTE else f"`{shown}`"
+    return f"`{printable(redact.text(excerpts.beginning(line, _LONGEST_QUOTE)))}`"
 
 
 SUITE = Suite(measure, unit="", settings=("command_sha256", "env"), figure_is_optional=True)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from bakery.cluster.health.report import Finding
-from bakery.core import process, shell
+from bakery.core import excerpts, process, shell
 from bakery.core.printable import printable
 from bakery.remote.fleet import Fleet, Outcome
 from bakery.remote.node import Node
@@ -30,7 +30,7 @@ def each(fleet: Fleet, scripts: Mapping[Node, str], timeout: float) -> dict[Node
 
 def quote(line: str) -> str:
     """A line of a node's output, fit to end a sentence of ours."""
-    return printable(line.strip()[:_LONGEST_QUOTE]).rstrip(".")
+    return printable(excerpts.beginning(line.strip(), _LONGEST_QUOTE)).rstrip(".")
 
 
 def loss(outcome: Outcome) -> Finding:

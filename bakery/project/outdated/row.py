@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Literal
 
+from bakery.core import process
 from bakery.core.errors import BakeryError
 from bakery.core.files import Json
 from bakery.recipe.rule_check import Finding
@@ -35,7 +36,7 @@ class Row:
 
     def after(self, error: BakeryError) -> "Row":
         """The row of a thing whose lookup has ended in this error."""
-        last_words = error.details.strip().splitlines()[-3:]
+        last_words = process.tail(error.details, 3).splitlines()
         return replace(self, unknown=" ".join([error.message, *map(str.strip, last_words)]), failed=True)
 
     def judged(self, newer: Iterable[str], new_findings: Callable[[str], list[Finding]]) -> "Row":

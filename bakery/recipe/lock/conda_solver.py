@@ -61,7 +61,8 @@ def records(
         system = f"{subdir} with glibc {virtual['__glibc']}" if "__glibc" in virtual else subdir
         wanted = ", ".join(specs) if len(specs) <= 8 else f"these {len(specs)} specs"
         cause = f"{names} {'has' if len(channels) == 1 else 'have'} no packages for {wanted} on {system}."
-        details = "\n".join(str(error).splitlines()[:15])
+        said = str(error).splitlines()
+        details = "\n".join(said if len(said) <= 15 else [*said[:15], "[later lines are left out]"])
         raise BadInput(cause, "Correct the names, or choose other versions.", details) from None
 
 

@@ -133,7 +133,7 @@ def _obstacle(command: list[str], protection: Protection) -> str | None:
     """Why apt cannot do it without a removal, and without touching a protected package."""
     done = subprocess.run([*command, "--simulate"], stdin=subprocess.DEVNULL, capture_output=True, errors="replace")
     if done.returncode:
-        return "\n".join(["It says:", *done.stdout.splitlines()[-5:], *done.stderr.splitlines()])
+        return "\n".join(["Its last words:", *done.stdout.splitlines()[-5:], *done.stderr.splitlines()])
     for name in re.findall(r"^Inst (\S+)", done.stdout, re.MULTILINE):
         if reason := protection.reason(name):
             return f"That would install {name}, but {reason}."

@@ -44,7 +44,8 @@ def output(argv: Sequence[str], fine: Collection[int] = (0,)) -> str:
     """What a program prints. `fine` are the exit codes that are no failure."""
     done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
     if done.returncode not in fine:
-        raise Failure(f"{done.stdout[-1000:]}{done.stderr}{_failed(argv, done.returncode)} {_REMEDY}")
+        said = done.stdout if len(done.stdout) <= 1000 else f"[...] {done.stdout[-1000:]}"
+        raise Failure(f"{said}{done.stderr}{_failed(argv, done.returncode)} {_REMEDY}")
     return done.stdout
 
 
