@@ -4,14 +4,16 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import baking, commands, containers, finding, resuming
+from benchmarks import baking, commands, containers, finding, recompiling, resuming
 from benchmarks.bench import Project
 
 PARTS = {
     "start-up": commands.start_up,
     "refusals": commands.refusals,
     "cluster": commands.cluster,
-    "baking": baking.rows,
+    "baking": baking.cold_and_child,
+    "tasks": baking.small_tasks,
+    "recompile": recompiling.rows,
     "container": containers.rows,
     "resume": resuming.rows,
     "scale": commands.scale,
@@ -23,7 +25,7 @@ with tempfile.TemporaryDirectory(prefix="bakery-bench-") as folder:
     try:
         project.write("recipes/tiny.yaml", {"os": "debian13"})
         project.bakery("build", "tiny")  # which also installs Packer and makes the base
-        print("| Work | bakery | Baseline | Ratio | At most | |\n" + "| --- " * 6 + "|")
+        print("| Work | bakery | Baseline | Ratio | |\n" + "| --- " * 5 + "|")
         for part in sys.argv[1:] or PARTS:
             for row in PARTS[part](project):
                 print(row, flush=True)

@@ -1,15 +1,17 @@
 """Bakes against plain Packer and Ansible, and against their own commands in one shell."""
 
 import shlex
+import shutil
 import subprocess
 from collections.abc import Iterator
+from statistics import median
 from typing import Any
 
 from ruamel.yaml import YAML
 
 from bakery.bake.ami import packer
 from bakery.core import assets, settings
-from benchmarks.bench import Project, Row, timed
+from benchmarks.bench import PAIRS, Project, Row, row_of, timed
 
 BASE = "efa-debian13-base"
 
@@ -17,6 +19,7 @@ BASE = "efa-debian13-base"
 def _plain(project: Project, recipe: str) -> float:
     """The rendered template and roles, with Ansible's default settings."""
     out = project.folder / f"plain-{recipe}"
+    shutil.rmtree(out, ignore_errors=True)
     project.bakery("render", recipe, "--out", out)
     defaults = (
         "[defaults]\nhost_key_checking = false\nroles_path = own:components\n"
@@ -81,7 +84,7 @@ def _floor(project: Project) -> float:
     def work() -> None:
         project.run(*shell, f"set -a; . /run/local-cloud/environment; set +a\n{_floor_script()}")
         ec2.stop_instances(InstanceIds=[id])
-        image = ec2.create_image(InstanceId=id, Name="floor")["ImageId"]
+        image = ec2.create_image(InstanceId=id, Name=f"floor-{id}")["ImageId"]
         ec2.get_waiter("image_available").wait(ImageIds=[image], WaiterConfig=quick)
 
     seconds = timed(work)
@@ -89,22 +92,30 @@ def _floor(project: Project) -> float:
     return seconds
 
 
-def rows(project: Project) -> Iterator[Row]:
+def _child(project: Project, text: str) -> float:
+    """The whole `build` of a child whose one task writes this text."""
+    project.write("recipes/roles/one/tasks/main.yml", [{"copy": {"dest": "/etc/one", "content": text}}])
+    project.write("recipes/child.yaml", {"base": {"recipe": BASE}, "roles": ["./roles/one"]})
+    return timed(lambda: project.bakery("build", "child"))
+
+
+def cold_and_child(project: Project) -> Iterator[Row]:
     project.bakery("lock", BASE)
-    whole = timed(lambda: project.bakery("build", BASE))
-    cold = whole - project.bakery("show", BASE)["timings"]["boot_test"]
-    note = f"{whole:.0f} s with the boot test"
-    yield Row("Cold bake of the base, against plain Packer and Ansible", cold, _plain(project, BASE), None, note)
-    yield Row("Cold bake of the base, against the floor", cold, _floor(project), 1.3)
+    whole, cold, plain, floor, chain, changed = [], [], [], [], [], []
+    for _ in range(PAIRS):
+        whole.append(timed(lambda: project.bakery("build", BASE, "--force")))
+        cold.append(whole[-1] - project.bakery("show", BASE)["timings"]["boot_test"])
+        plain.append(_plain(project, BASE))
+        floor.append(_floor(project))
+        chain.append(whole[-1] + _child(project, "first"))
+        changed.append(_child(project, "second"))
+    note = f"{median(whole):.0f} s with the boot test"
+    yield row_of("Cold bake of the base, against plain Packer and Ansible", cold, plain, note)
+    yield row_of("The same, against the bare commands in sequence", cold, floor)
+    yield row_of("A change to a small child, against parent and child cold", changed, chain)
 
-    def child(text: str) -> float:
-        project.write("recipes/roles/one/tasks/main.yml", [{"copy": {"dest": "/etc/one", "content": text}}])
-        project.write("recipes/child.yaml", {"base": {"recipe": BASE}, "roles": ["./roles/one"]})
-        return timed(lambda: project.bakery("build", "child"))
 
-    both = whole + child("first")
-    yield Row("A change to a small child, against parent and child cold", child("second"), both, 0.25)
-
+def small_tasks(project: Project) -> Iterator[Row]:
     kinds = (
         lambda n: {"copy": {"dest": f"/opt/file-{n}", "content": str(n)}},
         lambda n: {"file": {"path": f"/opt/folder-{n}", "state": "directory"}},
@@ -112,5 +123,8 @@ def rows(project: Project) -> Iterator[Row]:
     )
     project.write("recipes/roles/many/tasks/main.yml", [kinds[n % 3](n) for n in range(60)])
     project.write("recipes/many.yaml", {"os": "debian13", "roles": ["./roles/many"]})
-    ours = timed(lambda: project.bakery("build", "many"))
-    yield Row("60 small tasks, the whole `build`, against plain Packer and Ansible", ours, _plain(project, "many"), 0.6)
+    ours, plain = [], []
+    for _ in range(PAIRS):
+        ours.append(timed(lambda: project.bakery("build", "many", "--force")))
+        plain.append(_plain(project, "many"))
+    yield row_of("60 small tasks, the whole `build`, against plain Packer and Ansible", ours, plain)

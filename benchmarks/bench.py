@@ -6,7 +6,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from typing import Any
 import boto3
 
 BIN = Path(sys.executable).parent
+PAIRS = 3
 
 
 @dataclass(frozen=True)
@@ -21,13 +22,17 @@ class Row:
     work: str
     ours: float
     baseline: float
-    target: float | None
     note: str = ""
 
     def __str__(self) -> str:
         ratio = self.ours / self.baseline
-        verdict = "" if self.target is None else f"{self.target:g}, {'met' if ratio <= self.target else 'missed'}"
-        return f"| {self.work} | {self.ours:.2f} s | {self.baseline:.2f} s | {ratio:.2f} | {verdict} | {self.note} |"
+        return f"| {self.work} | {self.ours:.2f} s | {self.baseline:.2f} s | {ratio:.2f} | {self.note} |"
+
+
+def row_of(work: str, ours: Sequence[float], baseline: Sequence[float], note: str = "") -> Row:
+    """The row of the medians of several pairs. Its note gives each pair's own ratio."""
+    ratios = ", ".join(f"{one / other:.2f}" for one, other in zip(ours, baseline, strict=True))
+    return Row(work, statistics.median(ours), statistics.median(baseline), f"{note} (pairs: {ratios})".strip())
 
 
 def timed(work: Callable[[], object]) -> float:

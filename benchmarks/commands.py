@@ -21,9 +21,9 @@ def start_up(project: Project) -> Iterator[Row]:
     launched = len(project.ec2.describe_instances()["Reservations"])
     times = paired(lambda: project.bakery("build", "tiny"), boto, PAIRS)
     note = f"{len(project.ec2.describe_instances()['Reservations']) - launched} instances"
-    yield Row("`build` with nothing changed, against a boto3 client", *times, 4, note)
-    yield Row("`resolve`, against the same", *paired(lambda: project.bakery("resolve", "tiny"), boto, PAIRS), 2)
-    yield Row("`--help`, against the same", *paired(lambda: project.run("bakery", "--help"), boto, PAIRS), 1)
+    yield Row("`build` with nothing changed, against a boto3 client", *times, note)
+    yield Row("`resolve`, against the same", *paired(lambda: project.bakery("resolve", "tiny"), boto, PAIRS))
+    yield Row("`--help`, against the same", *paired(lambda: project.run("bakery", "--help"), boto, PAIRS))
 
 
 def refusals(project: Project) -> Iterator[Row]:
@@ -40,16 +40,16 @@ def refusals(project: Project) -> Iterator[Row]:
 
     good = partial(project.bakery, "recipes", "tiny")
     deep = partial(refused, "nested too deeply", "recipes", "deep.yaml")
-    yield Row("Refusing 5,000 nested `[`, against reading a small recipe", *paired(deep, good, PAIRS), 1.5)
+    yield Row("Refusing 5,000 nested `[`, against reading a small recipe", *paired(deep, good, PAIRS))
     keyless = partial(refused, "no AWS credentials", "build", "tiny")
-    yield Row("Refusing to `build` without credentials, against the same", *paired(keyless, good, PAIRS), 4)
+    yield Row("Refusing to `build` without credentials, against the same", *paired(keyless, good, PAIRS))
 
 
 def cluster(project: Project) -> Iterator[Row]:
     for nodes in ("1", "16"):
         project.bakery("cluster", "up", f"n{nodes}", "--image", "tiny", "--nodes", nodes)
     many, one = (partial(project.bakery, "cluster", "exec", name, "--", "true") for name in ("n16", "n1"))
-    yield Row("`cluster exec` on 16 nodes, against 1", *paired(many, one, PAIRS), 3)
+    yield Row("`cluster exec` on 16 nodes, against 1", *paired(many, one, PAIRS))
     for name in ("n1", "n16"):
         project.bakery("cluster", "down", name, "--yes")
 
@@ -87,4 +87,4 @@ def scale(project: Project) -> Iterator[Row]:
     for name in pairs[0][0]:
         many, few = (statistics.median(pair[side][name][0] for pair in pairs) for side in (0, 1))
         peak = max(pair[0][name][1] for pair in pairs)
-        yield Row(f"{name}, 5,000 images against 500", many, few, 12, f"{peak} MB")
+        yield Row(f"{name}, 5,000 images against 500", many, few, f"{peak} MB")

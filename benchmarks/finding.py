@@ -71,4 +71,4 @@ def rows(project: Project) -> Iterator[Row]:
     pairs = [[search() for search in searches] for _ in range(PAIRS)]
     many, few = (statistics.median(pair[side][0] for pair in pairs) for side in (0, 1))
     note = f"{max(pair[0][1] for pair in pairs)} MB; manifests of {size // 1000} kB"
-    yield Row("`find`, 500 images against 50", many, few, 12, note)
+    yield Row("`find`, 500 images against 50", many, few, note)

@@ -117,4 +117,4 @@ def rows(project: Project) -> Iterator[Row]:
     cold, cold_role = map(statistics.median, zip(*colds, strict=True))
     rebake, rebake_role = map(statistics.median, zip(*rebakes, strict=True))
     note = f"Nothing is compiled; the role takes {rebake_role:.0f} s for {cold_role:.0f} s"
-    yield Row("Rebake of a compiling recipe on a new base, against its cold bake", rebake, cold, None, note)
+    yield Row("Rebake of a compiling recipe on a new base, against its cold bake", rebake, cold, note)

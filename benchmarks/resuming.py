@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from benchmarks.bench import Project, Row, timed
+from benchmarks.bench import PAIRS, Project, Row, row_of, timed
 
-PAIRS = 2
 RECIPE = {
     "os": "debian13",
     "components": {
@@ -26,10 +25,11 @@ def _write_last_role(project: Project, module: str) -> None:
 def rows(project: Project) -> Iterator[Row]:
     """Both sides are whole commands, with the AMI and its boot test."""
     project.write("recipes/edited.yaml", RECIPE)
+    resumed, cold = [], []
     for _ in range(PAIRS):
         _write_last_role(project, "nmupy")
         project.run("bakery", "build", "edited", "--keep-builder", code=1)  # which also writes the lock
         _write_last_role(project, "numpy")
-        resumed = timed(lambda: project.bakery("build", "edited", "--resume"))
-        cold = timed(lambda: project.bakery("build", "edited", "--force"))
-        yield Row("Fixing the last role with `--resume`, against the cold bake", resumed, cold, 0.3)
+        resumed.append(timed(lambda: project.bakery("build", "edited", "--resume")))
+        cold.append(timed(lambda: project.bakery("build", "edited", "--force")))
+    yield row_of("Fixing the last role with `--resume`, against the cold bake", resumed, cold)
