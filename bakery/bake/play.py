@@ -3,6 +3,7 @@
 import importlib.util
 import io
 import json
+import os
 import re
 import sys
 from collections.abc import Mapping
@@ -15,7 +16,7 @@ from ruamel.yaml.representer import SafeRepresenter
 from bakery.bake import playbook, role_syntax
 from bakery.bake.spec import BuildSpec
 from bakery.bake.transcript import AnsibleTranscript
-from bakery.core import files, process
+from bakery.core import assets, files, process
 from bakery.core.errors import BakeryError
 from bakery.core.files import Json
 from bakery.core.frozen import BigFiles
@@ -55,8 +56,9 @@ def environment(
     env = role_syntax.ansible_environment(kept, scratch)
     mitogen = importlib.util.find_spec("ansible_mitogen") if settings.mitogen else None
     if mitogen and mitogen.origin:
-        env["ANSIBLE_STRATEGY_PLUGINS"] = str(Path(mitogen.origin).parent / "plugins" / "strategy")
-        env["ANSIBLE_STRATEGY"] = "mitogen_linear"
+        folders = [assets.ANSIBLE / "strategy", Path(mitogen.origin).parent / "plugins" / "strategy"]
+        env["ANSIBLE_STRATEGY_PLUGINS"] = os.pathsep.join(map(str, folders))
+        env["ANSIBLE_STRATEGY"] = "bakery_mitogen"
     return env | {secret_values.BUNDLE: json.dumps(secrets)}
 
 
