@@ -4,7 +4,7 @@ import io
 import tarfile
 from pathlib import Path, PurePosixPath
 
-from bakery.bake import env_inputs
+from bakery.bake import env_inputs, head_start
 from bakery.bake.spec import BuildSpec, Download, PinnedEnvironment
 from bakery.core.frozen import BigFiles, FrozenTree
 from bakery.recipe.lock.packages import CondaPackage
@@ -20,6 +20,8 @@ def write(path: Path, spec: BuildSpec, big_files: BigFiles, manifest_draft: str)
         _add_text(archive, "manifest.json", manifest_draft)
         if any(role.kind == "before" for role in spec.roles):
             _add_text(archive, "prefetch-later", "")  # the downloads may need those roles' proxy or certificate
+        if head_start.may_refresh_package_lists(spec):
+            _add_text(archive, "refresh-early", "")
         for index, upload in enumerate(spec.uploads):
             _add_tree(archive, f"files/{index}", upload.files, big_files)
         for name, download in spec.downloads.items():

@@ -5,7 +5,7 @@ import re
 from pathlib import PurePosixPath
 from urllib.parse import unquote, urlsplit
 
-from bakery.bake import shebang
+from bakery.bake import head_start, shebang
 from bakery.bake.spec import BuildSpec, FrozenRole, FrozenScript
 from bakery.core.files import Json
 from bakery.recipe import role_order
@@ -77,12 +77,15 @@ def _component_steps(spec: BuildSpec) -> list[Json]:
     if any(role.kind == "before" for role in spec.roles):
         steps.append(_playbook_step("prefetch"))
     has_facts = False
+    early_roles = head_start.roles_by_leader(spec)
     for role in spec.roles:
         if role.kind in ("before", "own") or folder_of(role) in (*_ALWAYS_RUN, UPGRADE):
             continue
         if role.kind == "component" and not has_facts:
             steps.append(_playbook_step("facts"))
             has_facts = True
+        if role.kind == "shipped" and role.name in early_roles:
+            steps.append(_playbook_step("ahead") | {"roles": [folder_of(early) for early in early_roles[role.name]]})
         if role.archive_variable:
             steps.append(_playbook_step("download") | {"download": role.name, "path": _archive_path(spec, role)})
         steps += _package_lists_for(spec, role)

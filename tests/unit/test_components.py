@@ -205,8 +205,8 @@ def test_own_components_follow_the_shipped_ones_and_what_they_require(project):
 
 
 def test_the_shipped_components_keep_their_order(project):
-    order = ["eks", "parallelcluster", "devtools", "conda", "nvidia_driver", "gdrcopy", "cuda", "efa_driver", "efa"]
-    order += ["nccl", "aws_ofi_nccl", "nccl_tests", "gin", "docker", "instance_store", "old_paths"]
+    order = ["eks", "parallelcluster", "devtools", "nvidia_driver", "gdrcopy", "cuda", "efa_driver", "efa"]
+    order += ["nccl", "aws_ofi_nccl", "nccl_tests", "conda", "gin", "docker", "instance_store", "old_paths"]
     without_version = ("devtools", "conda", "gin", "docker", "instance_store", "old_paths")
     written = {name: {} if name in without_version else {"version": "1"} for name in sorted(loader.shipped_folders())}
     assert list(recipe_with(project, json.dumps(written)).to_install()) == order

@@ -5,7 +5,7 @@ set -eu
 : "${stale[*]:?}"
 inputs=/var/tmp/bakery
 
-# The downloads in the background read the pins.
+# The work in the background reads the pins.
 if [ -e "$inputs/bin/prefetch" ]; then
     flock "$inputs/bin/prefetch" true
 fi

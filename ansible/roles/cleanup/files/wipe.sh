@@ -19,7 +19,7 @@ if ! $bakery_container && cloud_init_is_off; then
     exit 1
 fi
 
-# Wait for the downloads in the background, which would bring the folder back.
+# Wait for the work in the background, which would bring the folder back.
 if [ -e "$bakery_bin/prefetch" ]; then
     flock "$bakery_bin/prefetch" true
 fi

@@ -1,4 +1,5 @@
 ---
 description: conda from conda-forge, and named envs.
-order: 20
+# After the compiles, beside which its envs are made.
+order: 102
 logic: Conda

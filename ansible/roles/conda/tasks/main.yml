@@ -1,9 +1,11 @@
 ---
-# Never again, even for other pins: the envs are inside this folder.
+# Never again, even for other pins: the envs are inside this folder. What ahead.yml started may be only half there.
 - name: Install conda
   ansible.builtin.command:
     cmd: "{{ bakery_bin }}/conda-env conda /opt/conda"
-    creates: /opt/conda/bin/conda
+    creates: "{{ omit if __conda_ahead.stdout | default('') == 'started' else '/opt/conda/bin/conda' }}"
+  register: __conda_base
+  changed_when: "'changed' in __conda_base.stdout_lines"
 
 - name: Create the envs
   ansible.builtin.command:

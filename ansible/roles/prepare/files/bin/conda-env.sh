@@ -38,6 +38,10 @@ if [ ! -e "$pins.conda" ]; then
     echo "The packages of $name are not pinned. Run bakery lock." >&2
     exit 1
 fi
+# conda-ahead may be making this very env. A daemon that a package starts would inherit the lock, hence the trap.
+exec 8<"$pins.conda"
+flock 8
+trap 'flock -u 8' EXIT
 marker=$prefix/conda-meta/bakery-pins
 if [ -n "$prefix" ] && grep -qsx "$(digest_of_pins)" "$marker"; then
     exit

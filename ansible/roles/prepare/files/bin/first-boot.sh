@@ -25,5 +25,5 @@ fi
 # A recipe's `before` roles may set up a proxy or a CA, so the playbook starts the downloads after them.
 if [ ! -e "$bin/../prefetch-later" ]; then
     # The clean-up waits for this lock.
-    setsid flock "$bin/prefetch" sh "$bin/prefetch" </dev/null >/dev/null 2>&1 &
+    setsid flock --shared "$bin/prefetch" sh "$bin/prefetch" </dev/null >/dev/null 2>&1 &
 fi

@@ -43,8 +43,11 @@ holds() {
 }
 
 # Once in a bake, and again after a role has changed the sources or a script has tidied the lists away.
-refresh_apt() {
+refresh_apt() (
     marker=$bin/../apt-updated
+    # prefetch may be at it.
+    exec 9<"$bin/../packager"
+    flock 9
     if [ -e "$marker" ] && [ -z "$(find /etc/apt/sources.list* -cnewer "$marker")" ] &&
         [ -n "$(find /var/lib/apt/lists -maxdepth 1 -name '*Packages*')" ]; then
         return
@@ -54,9 +57,9 @@ refresh_apt() {
         timeout 900 sh -c 'while pgrep -x "apt-get|apt.systemd.dai|unattended-upgr" -a | grep -qv shutdown; do sleep 1; done'
     fi
     # shellcheck disable=SC2086
-    "$bin/retry" $apt_get update --error-on=any
+    "$bin/retry" $apt_get update --error-on=any 9<&-
     touch "$marker"
-}
+)
 
 install_with_apt() {
     refresh_apt

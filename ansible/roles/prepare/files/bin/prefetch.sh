@@ -1,6 +1,7 @@
 #!/bin/sh
-# prefetch: get every pinned download and conda package while the roles install and compile. A role waits for
-# its own, and after a failure here tries again and shows why. Reads ../downloads and ../packages.
+# prefetch: get the package lists, and every pinned download and conda package, while Ansible starts and the roles
+# install and compile. A role waits for its own, and after a failure here tries again and shows why.
+# Reads ../downloads, ../packages and ../refresh-early.
 bin=$(dirname "$0")
 inputs=$(dirname "$bin")
 
@@ -17,15 +18,19 @@ fetch_conda_packages() {
     for pins in "$inputs"/packages/*.conda "$inputs"/packages/envs/*.conda; do
         name=${pins#"$inputs"/packages/}
         if [ -e "$pins" ]; then
-            "$bin/conda-env" "${name%.conda}"
+            nice "$bin/conda-env" "${name%.conda}"
         fi
     done
 }
 
-# It must not install curl or bzip2, since a role may hold the package manager's lock.
-command -v curl >/dev/null || exit 0
-fetch_archives &
-if command -v bzip2 >/dev/null || python3 -c 'import bz2'; then
+if [ -e "$inputs/refresh-early" ]; then
+    "$bin/packages" refresh &
+fi
+# It must not install curl, since a role may hold the package manager's lock.
+if command -v curl >/dev/null; then
+    fetch_archives &
+fi
+if "$bin/can-unpack-conda"; then
     fetch_conda_packages
 fi
 wait
