@@ -11,13 +11,14 @@ import tarfile
 import tempfile
 
 from bakery.containers import podman
+from bakery.containers.unnamed import UnnamedImages
 from bakery.core.files import Json
 
 _TYPES = "application/vnd.oci.image"
 
 
-def copy(image_id: str, config: Json, made_by: str) -> str:
-    """Store an image with the layers of this one and with `config`, and give its id. `made_by` names the top layer."""
+def copy(image_id: str, config: Json, made_by: str, unnamed: UnnamedImages) -> str:
+    """Add to `unnamed` an image with this one's layers and `config`, and give its id. `made_by` names the top layer."""
     described = json.loads(podman.run("image", "inspect", image_id).stdout)[0]
     layers = described["RootFS"]["Layers"]
     *earlier, last = described["History"]
@@ -42,8 +43,10 @@ def copy(image_id: str, config: Json, made_by: str) -> str:
     index = {"schemaVersion": 2, "manifests": [_add_blob(members, "manifest", manifest)]}
     members["index.json"] = json.dumps(index).encode()
     members["oci-layout"] = json.dumps({"imageLayoutVersion": "1.0.0"}).encode()
+    new_id = str(manifest["config"]["digest"]).removeprefix("sha256:")
+    unnamed.expect(new_id)
     _load(members)
-    return str(manifest["config"]["digest"]).removeprefix("sha256:")
+    return new_id
 
 
 def _layer_sizes(image_id: str, history: list[Json]) -> list[int]:

@@ -17,6 +17,9 @@ _READY = "bakery-ready"
 _WAIT = f"echo {_READY}; cat >/dev/null; true"
 # `podman exec` ends so if it could not start the command.
 _PODMAN_FAILED = (125, 255)
+# A command may end so too. It then says that it has, or Podman's failure would pass for that of an image's check.
+_OWN_CODE = b"bakery-own-exit-code"
+_RUN = f'sh -c "$0"; code=$?; case $code in 125 | 255) printf {_OWN_CODE.decode()} ;; esac; exit $code'
 
 
 @dataclass(frozen=True)
@@ -27,21 +30,24 @@ class Sandbox:
 
     async def execute(self, command: str, given: bytes, timeout: int) -> tuple[int, str]:
         """Run a command of `sh` with `given` as its input, and give its exit code and output."""
-        argv = podman.command("exec", "--interactive", self.name, "sh", "-c", command)
-        child = await asyncio.create_subprocess_exec(
-            *argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
-        )
+        argv = podman.command("exec", "--interactive", self.name, "sh", "-c", _RUN, command)
+        # Not one of asyncio's subprocesses: if that is cancelled as it starts, the loop waits for it for ever.
+        child = subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
         try:
-            output, _ = await asyncio.wait_for(child.communicate(given), timeout)
+            output, _ = await asyncio.wait_for(asyncio.to_thread(child.communicate, given), timeout)
         except TimeoutError:
             raise BakeryError(f"A command in the container did not end in {timeout} s.", "Try again.") from None
         finally:
-            if child.returncode is None:
-                child.kill()
-            code = await child.wait()
-        if code in _PODMAN_FAILED and podman.run("container", "exists", self.name, check=False).returncode:
-            raise BakeryError(f"The container {self.name} has ended.", "See that nothing else removes it.")
-        return code, output.decode(errors="replace")
+            child.kill()
+            code = child.wait()
+        if code < 0 or (code in _PODMAN_FAILED and _OWN_CODE not in output):
+            raise self._failure(output.decode(errors="replace"))
+        return code, output.replace(_OWN_CODE, b"").decode(errors="replace")
+
+    def _failure(self, said: str) -> BakeryError:
+        if podman.run("container", "exists", self.name, check=False).returncode:
+            return BakeryError(f"The container {self.name} has ended.", "See that nothing else removes it.")
+        return BakeryError(f"Podman failed to run a command in {self.name}.", "Try again.", process.tail(said))
 
 
 @contextmanager

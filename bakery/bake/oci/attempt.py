@@ -15,8 +15,9 @@ from bakery.bake.oci import builder, labels, store, wandb_run
 from bakery.bake.oci.job import Job
 from bakery.bake.transcript import AnsibleTranscript
 from bakery.checks import runner
-from bakery.containers import podman, reconfigure, sandbox, stored
+from bakery.containers import reconfigure, sandbox, stored
 from bakery.containers.stored import StoredImage
+from bakery.containers.unnamed import UnnamedImages
 from bakery.core import excerpts, files, interrupts, progress
 from bakery.core.errors import BakeryError
 from bakery.core.files import Json
@@ -48,7 +49,7 @@ class Attempt:
     cache: CompileCache
     started: float
     stage_seconds: dict[str, float] = field(default_factory=dict)
-    unnamed_images: list[str] = field(default_factory=list)
+    unnamed: UnnamedImages = field(default_factory=UnnamedImages)
 
     def bake(self) -> StoredImage:
         """Run the roles in a builder, and make an image of it that has no name."""
@@ -62,11 +63,8 @@ class Attempt:
                 running.prepare(container_env.undoing(job.step.variables, job.step.root_variables))
                 running.run_roles(job.secrets, self.cache.variables)
             with progress.step("Make its layer", self.stage_seconds, "commit"):
-                committed = running.commit()
-                self.unnamed_images.append(committed)
-        candidate = self._configured(committed, {})
-        self.unnamed_images.append(candidate.id)
-        return candidate
+                committed = running.commit(self.unnamed)
+        return self._configured(committed, {})
 
     def test(self, candidate: StoredImage) -> Report:
         """Run the checks in a fresh container that has no network. Raises if one fails."""
@@ -97,7 +95,7 @@ class Attempt:
         config["Env"] = [f"{name}={value}" for name, value in step.variables.items()]
         standard = labels.standard(self.draft, step.recipe.written.description)
         config["Labels"] = labels.inherited(self.base) | standard | more_labels
-        return stored.read(reconfigure.copy(image_id, config, f"bakery container {self.draft.recipe}"))
+        return stored.read(reconfigure.copy(image_id, config, f"bakery container {self.draft.recipe}", self.unnamed))
 
     def timings(self) -> Timings:
         """How long the attempt has taken so far."""
@@ -114,7 +112,8 @@ class Attempt:
         wandb_run.record_failure(self.settings, self.draft, self.timings(), self.log_text(), words)
         if isinstance(error, BakeryError):
             advice = [error.remedy]
-            if self.transcript.failed_task and self.job.has_users_steps:
+            task = self.transcript.failed_task
+            if task and not task.is_unreachable and self.job.has_users_steps:
                 advice.append(_NO_HOST)
             error.message = f"{self.draft.recipe}: {error.message}"
             error.remedy = "\n".join(filter(None, [*advice, f"Log: {self.log_path}"]))
@@ -137,14 +136,7 @@ def begin(job: Job, draft: ContainerDraft, base: StoredImage, settings: Settings
         try:
             yield attempt
         except BaseException as error:
-            _remove(attempt.unnamed_images)
+            attempt.unnamed.remove()
             attempt.record_failure(error)
             raise
-        _remove(attempt.unnamed_images)
-
-
-def _remove(image_ids: list[str]) -> None:
-    with interrupts.shielded():
-        for image_id in reversed(image_ids):
-            # Without --no-prune, a base that was named only by its id would go too.
-            podman.run("rmi", "--no-prune", image_id, check=False)
+        attempt.unnamed.remove()

@@ -13,6 +13,7 @@ from bakery.bake.spec import BuildSpec
 from bakery.bake.transcript import AnsibleTranscript
 from bakery.containers import lending, podman, sandbox
 from bakery.containers.sandbox import Sandbox
+from bakery.containers.unnamed import UnnamedImages
 from bakery.core import assets, process, shell, times
 from bakery.core.errors import BakeryError
 from bakery.core.settings import Settings
@@ -68,15 +69,29 @@ class Builder:
         code = self._stream([*argv, ansible / "bake.yml"], env)
         self.transcript.end_role()
         if code:
-            raise play.failure(self.transcript)
+            raise self._failure()
 
-    def commit(self) -> str:
+    def _failure(self) -> BakeryError:
+        task = self.transcript.failed_task
+        if task and task.is_unreachable:
+            cause = f"Ansible could not reach the builder in the task '{task.name}'."
+            return BakeryError(cause, "Try again.", process.tail(task.output))
+        return play.failure(self.transcript)
+
+    def commit(self, unnamed: UnnamedImages) -> str:
         """Make one layer of all that has changed, and give the id of an image with it."""
         # Mitogen removes its folders only after the last task.
         self._script("cleaning up", f"rm -rf {_HOOK} /root/.ansible /home/*/.ansible /tmp/ansible_*")
         # Podman copies the layer twice on its way, and leaves those copies behind if it is interrupted.
         with tempfile.TemporaryDirectory(dir=self.settings.cache) as scratch:
-            arguments = ("commit", "--quiet", "--format=oci", "--pause=false", self.container.name)
+            arguments = (
+                "commit",
+                "--quiet",
+                "--format=oci",
+                "--pause=false",
+                unnamed.commit_option,
+                self.container.name,
+            )
             return podman.run(*arguments, env=os.environ | {"TMPDIR": scratch}).stdout.strip()
 
     def _lend(self, plain_variables: str) -> None:
