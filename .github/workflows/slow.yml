@@ -19,7 +19,7 @@ jobs:
     timeout-minutes: 360 # the most that GitHub allows
     strategy:
       fail-fast: false
-      # The injected faults alone take about an hour, so they get a runner of their own.
+      # The injected faults alone take well over an hour, so they get a runner of their own.
       matrix:
         include:
           - { name: Injected faults, tests: test_faults }

@@ -1,6 +1,5 @@
 """After any fault, channels point at good images, nothing bills, and running again finishes the job."""
 
-import itertools
 import json
 import os
 import re
@@ -12,38 +11,28 @@ from types import SimpleNamespace
 import pytest
 
 from bakery.local.ec2 import wire
+from tests import faults
+from tests.faults import Stage, require_good_channels
 from tests.project import until
-from tests.proxy import LOSE_REPLY, Proxy
+from tests.proxy import Proxy
 
-SIGNALS = {"ctrl-c": signal.SIGINT, "sigterm": signal.SIGTERM, "sigkill": signal.SIGKILL}
-# The exit codes that each fault may give. A call that cannot be repeated fails after a lost reply.
-EXITS = {
-    "ctrl-c": [130],
-    "sigterm": [130],
-    "sigkill": [-signal.SIGKILL],
-    "throttling": [0],
-    "http-500": [0],
-    "expired": [1],
-    "lost-reply": [0, 1],
-}
-# A stage is the first call of its kind, or with a number a later one.
 STAGES = {
     "build": [
-        "PutObject",  # the version's claim
-        "ImportKeyPair",
-        "RunInstances",
-        "CreateImage",
-        "ModifyImageAttribute",
-        "RunInstances-2",  # the boot test
-        "PutObject-4",  # the log, just before the manifest
-        "PutObject-5",  # the manifest
-        "DeleteTags",  # just after `ready`
-        "PutParameter",
+        Stage("PutObject"),  # the version's claim
+        Stage("ImportKeyPair"),
+        Stage("RunInstances"),
+        Stage("CreateImage"),
+        Stage("ModifyImageAttribute"),
+        Stage("RunInstances", 2),  # the boot test
+        Stage("PutObject", 4),  # the log, just before the manifest
+        Stage("PutObject", 5),  # the manifest
+        Stage("DeleteTags"),  # just after `ready`
+        Stage("PutParameter"),
     ],
-    "publish": ["PutObject", "CopyImage", "DeleteTags", "PutParameter-3"],
-    "promote": ["PutObject", "PutParameter"],
-    "prune": ["PutObject", "DeregisterImage"],
-    "cluster": ["CreateSecurityGroup", "RunInstances", "AllocateAddress", "CreateTags"],
+    "publish": [Stage("PutObject"), Stage("CopyImage"), Stage("DeleteTags"), Stage("PutParameter", 3)],
+    "promote": [Stage("PutObject"), Stage("PutParameter")],
+    "prune": [Stage("PutObject"), Stage("DeregisterImage")],
+    "cluster": [Stage("CreateSecurityGroup"), Stage("RunInstances"), Stage("AllocateAddress"), Stage("CreateTags")],
 }
 DEFAULT = {
     ("cluster", "RunInstances", "ctrl-c"),
@@ -55,17 +44,16 @@ DEFAULT = {
     ("publish", "CopyImage", "lost-reply"),
 }
 CASES = [
-    pytest.param(*case, marks=() if case in DEFAULT else pytest.mark.slow)
-    for fault in EXITS
+    pytest.param(command, stage, fault, marks=() if (command, str(stage), fault) in DEFAULT else pytest.mark.slow)
+    for fault in faults.EXITS
     for command, stages in STAGES.items()
-    for case in itertools.product([command], stages, [fault])
+    for stage in stages
 ]
-COUNTER = itertools.count(1)
 
 
 def scenario(site, tiny, command):
     """The command's arguments, and a function that says whether its job is done."""
-    name = f"case{next(COUNTER)}"
+    name = faults.new_name()
 
     def ids(region="us-east-1"):
         wanted = [{"Name": "name", "Values": [f"{name}-*"]}]
@@ -95,44 +83,14 @@ def scenario(site, tiny, command):
     return ["publish", new, "--to-region", "us-west-2"], lambda: [channel("edge", "us-west-2")] == ids("us-west-2")
 
 
-def require_good_channels(site):
-    for region in ("us-east-1", "us-west-2"):
-        ready = [{"Name": "tag:bakery:state", "Values": ["ready"]}, {"Name": "state", "Values": ["available"]}]
-        good = {image["ImageId"] for image in site.client(region=region).describe_images(Filters=ready)["Images"]}
-        pages = (
-            site.client("ssm", region).get_paginator("get_parameters_by_path").paginate(Path="/bakery", Recursive=True)
-        )
-        assert {parameter["Value"] for page in pages for parameter in page["Parameters"]} <= good
-
-
-@pytest.mark.parametrize(("command", "stage", "fault"), CASES)
+@pytest.mark.parametrize(("command", "stage", "fault"), CASES, ids=str)
 def test_a_fault_at_a_stage(site, tiny, command, stage, fault):
     arguments, is_done = scenario(site, tiny, command)
-    action, _, number = stage.partition("-")
-    started, injected = [], []
-
-    def inject(call):
-        if injected:  # credentials stay expired
-            return call.error("ExpiredToken") if fault == "expired" else None
-        if call.action != action or proxy.count(action) < int(number or 1):
-            return None
-        injected.append(call)
-        if fault in SIGNALS:
-            return started[0].send_signal(SIGNALS[fault])
-        throttled = {"ec2": "RequestLimitExceeded", "s3": "SlowDown"}.get(call.service, "ThrottlingException")
-        errors = {"throttling": (throttled, 503), "http-500": ("InternalError", 500), "expired": ("ExpiredToken", 400)}
-        return call.error(*errors[fault]) if fault in errors else LOSE_REPLY
-
-    with Proxy(site, inject) as proxy:
-        started.append(site.start(*arguments, env=proxy.env | {"BAKERY_RUN_ID": "faulty"}))
-        done = site.finish(started[0], code=None)
-        assert injected
-        if (command, stage, fault) == ("cluster", "CreateTags", "expired"):  # SSH can still end the nodes
-            until(lambda: not site.instances(["running"]))
-        if fault in ("sigkill", "expired"):
-            site.run("sweep", "--run", "faulty", "--yes")
-    assert done.returncode in EXITS[fault], done.stderr
-    assert fault != "expired" or "expired" in done.stderr.lower()
+    done = faults.run(site, arguments, stage, fault)
+    if (command, stage.action, fault) == ("cluster", "CreateTags", "expired"):  # SSH can still end the nodes
+        until(lambda: not site.instances(["running"]))
+    faults.sweep_if_needed(site, fault)
+    faults.require_fitting_end(done, fault)
     require_good_channels(site)
     if done.returncode:
         assert site.leftovers() == []
@@ -154,7 +112,7 @@ def test_a_with_block_that_outlasts_its_credentials_still_ends_its_nodes(site, t
 @pytest.mark.slow
 @pytest.mark.parametrize("accident", ["spot builder reclaimed", "local cloud killed"])
 def test_an_accident_during_a_role(site, tiny, accident):
-    name = f"case{next(COUNTER)}"
+    name = faults.new_name()
     site.recipe(name, "os: debian13\nbuilder: {spot: true}", shell="sleep {{ lookup('env', 'NAP') or 0 }}")
     build = site.start("build", name, env={"NAP": "600"})
     next(line for line in build.stderr if "Script of" in line)
