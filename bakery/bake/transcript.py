@@ -41,6 +41,9 @@ class AnsibleTranscript:
 
     def write(self, text: str) -> None:
         """Add a line to the log, with secrets masked."""
+        if self._is_inside_logged_line:
+            self.log.write(" [...]\n")
+            self._is_inside_logged_line = False
         self.log.write(redact.text(text) + "\n")
         self.log.flush()
 

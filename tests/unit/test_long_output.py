@@ -209,6 +209,13 @@ def test_a_loud_task_reaches_the_log_whole_and_masked_in_few_lines_of_packers(pr
     assert re.match(r"\[\.\.\.\] (.?\[redacted\])+ \nthe end\n", play.failure(transcript).details)
 
 
+def test_a_bake_that_ends_inside_a_long_line_says_so():
+    transcript = Transcript(io.StringIO())
+    transcript.read(lines.UnfinishedLine("a long"))
+    transcript.write("interrupted")
+    assert transcript.log.getvalue() == "a long [...]\ninterrupted\n"
+
+
 def test_the_rest_of_a_long_line_cannot_pass_for_an_event():
     transcript = Transcript(io.StringIO())
     transcript.read(lines.UnfinishedLine(f"{PACKER}[WARNING]: "))
