@@ -72,12 +72,13 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         self._prepare_builder()
         described = self._helper("compile_inputs", **self._arguments, environment=self._environment())
         inputs = described["inputs"] | self._inputs_on_this_machine()
-        self._log += [f"input {digest[:12]} {name}" for name, digest in inputs.items()]
         self._log += [f"Nothing matches {pattern} of `uses`." for pattern in described["absent"]]
 
         # bakery knows the secrets, and keeps a compile that is given one out of the cache.
         given = {"script": self._script, "variables": described["variables"], "no_log": bool(self._task.no_log)}
         offer = self._ask("find", inputs=inputs, trouble=described.get("trouble"), role=self._role.name, **given)
+        if offer:  # and so no digest is of a secret
+            self._log += [f"input {digest[:12]} {name}" for name, digest in inputs.items()]
         is_reused = "entry" in offer and self._reuse(offer)
         if not is_reused:
             self._compile(described, offer)
