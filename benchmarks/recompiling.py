@@ -10,9 +10,8 @@ from typing import Any
 
 import boto3
 
-from benchmarks.bench import Project, Row
+from benchmarks.bench import PAIRS, Project, Row, row_of
 
-PAIRS = 3
 QUICK: Any = {"Delay": 0.1, "MaxAttempts": 3000}  # the stubs know only whole seconds
 TASK = {
     "name": "Compile libfabric",
@@ -114,7 +113,8 @@ def rows(project: Project) -> Iterator[Row]:
         _empty_the_cache(project)
         colds.append(_bake(project, old, must_reuse=False))
         rebakes.append(_bake(project, new, must_reuse=True))
-    cold, cold_role = map(statistics.median, zip(*colds, strict=True))
-    rebake, rebake_role = map(statistics.median, zip(*rebakes, strict=True))
-    note = f"Nothing is compiled; the role takes {rebake_role:.0f} s for {cold_role:.0f} s"
-    yield Row("Rebake of a compiling recipe on a new base, against its cold bake", rebake, cold, note)
+    cold, cold_role = zip(*colds, strict=True)
+    rebake, rebake_role = zip(*rebakes, strict=True)
+    role = f"{statistics.median(rebake_role):.0f} s, against {statistics.median(cold_role):.0f} s"
+    work = "Rebake of a compiling recipe on a new base, against its cold bake"
+    yield row_of(work, rebake, cold, f"Nothing is compiled, and the role takes {role}")
