@@ -92,7 +92,7 @@ def schema() -> None:
 
 @command()
 def check(recipes: Names = None, everything: All = False, overrides: Sets = None) -> None:
-    """Check that the versions go together. Needs no network and no credentials."""
+    """Find mistakes in recipes, and versions that do not go together. Needs no network and no credentials."""
     from dataclasses import asdict
 
     from bakery.bake import lint

@@ -228,7 +228,7 @@ def pull(
 @command(commands)
 def ssh(
     name: Annotated[str, typer.Argument(help="Any part of the cluster's name.")],
-    words: Annotated[list[str] | None, typer.Argument(metavar="[-- COMMAND]")] = None,
+    words: Annotated[list[str] | None, typer.Argument(metavar="[-- COMMAND]", help="Default: a login shell.")] = None,
     on: On = "0",
     owner: Owner = None,
 ) -> None:
@@ -244,7 +244,7 @@ def config(
     format_name: Annotated[
         str, typer.Option("--format", metavar="FORMAT", help="mpi, ssh, ansible, deeppool or tf.")
     ] = "mpi",
-    rank: Annotated[int, typer.Option(metavar="N", help="Whose TF_CONFIG.")] = 0,
+    rank: Annotated[int, typer.Option(metavar="N", help="For tf: the node whose TF_CONFIG it is.")] = 0,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write it there.")] = None,
     owner: Owner = None,
 ) -> None:
