@@ -15,17 +15,23 @@ from benchmarks.bench import PAIRS, Project, Row, row_of
 QUICK: Any = {"Delay": 0.1, "MaxAttempts": 3000}  # the stubs know only whole seconds
 TASK = {
     "name": "Compile libfabric",
-    "bakery_compile": {"script": "build.sh", "source": "{{ fabric_archive }}", "installs": ["/opt/fabric"]},
+    "bakery_compile": {
+        "script": "build.sh",
+        "source": "{{ fabric_archive }}",
+        "packages": ["autoconf", "automake", "libtool"],
+        "installs": ["/opt/fabric"],
+    },
 }
 BUILD = """#!/bin/sh
 set -eu
+./autogen.sh
 ./configure --prefix=/opt/fabric --disable-static
 make -j"$(nproc)"
 make install DESTDIR="$DESTDIR"
 """
 CHECK = {"name": "libfabric has its tcp provider", "run": "/opt/fabric/bin/fi_info -l | grep -x tcp:"}
 FETCH_SOURCES = """
-sed -i 's/^Types: deb$/Types: deb deb-src/' /etc/apt/sources.list.d/*.sources
+sed -n 's/^deb /deb-src /p' /etc/apt/sources.list >/etc/apt/sources.list.d/sources.list
 cd "$(mktemp -d)"
 apt-get update >&2
 apt-get source --download-only libfabric >&2
