@@ -6,8 +6,10 @@ import io
 import json
 import os
 import re
+import runpy
 import subprocess
 import sys
+from collections import deque
 from types import SimpleNamespace
 
 import pytest
@@ -207,6 +209,26 @@ def test_a_loud_task_reaches_the_log_whole_and_masked_in_few_lines_of_packers(pr
     expected = [*range(1, 100_001), f"{redact.MASK} " * 120_000, "the end"]
     assert "".join(f"{PACKER}| {line}\n" for line in expected) in transcript.log.getvalue()
     assert re.match(r"\[\.\.\.\] (.?\[redacted\])+ \nthe end\n", play.failure(transcript).details)
+
+
+def test_a_loud_script_reaches_the_log_whole_in_few_lines_of_packers():
+    plugin = runpy.run_path(str(assets.ROLES / "recipe_scripts/action_plugins/recipe_script.py"))
+    expected = [*map(str, range(5000)), "x" * 200_000, "last"]
+    output = "\n".join([*expected, "END3\n"]).encode()
+    printed = []
+    action = SimpleNamespace(_last_lines=deque(maxlen=1), _lines_shown=0)
+    action._display = SimpleNamespace(display=printed.append)
+    action._more_output = lambda offset: output[offset : offset + 50_000]
+    action._show = lambda shown: plugin["ActionModule"]._show(action, shown)
+    assert plugin["ActionModule"]._follow(action, "END") == 3
+    assert plugin["ActionModule"]._ending(action) == "[earlier lines are left out]\nlast"
+
+    relayed = "\n".join(printed).splitlines()
+    transcript = Transcript(io.StringIO())
+    for line in relayed:
+        transcript.read(line)
+    assert len(relayed) < 10
+    assert transcript.log.getvalue() == "".join(f"|> {line}\n" for line in expected)
 
 
 def test_a_bake_that_ends_inside_a_long_line_says_so():
