@@ -11,7 +11,7 @@ from benchmarks import tenfold
 from benchmarks.bench import Project, Row
 
 MEGABYTE = 10**6
-# What is printed is made of this character, which neither bakery's log nor Ansible's has otherwise.
+# What is printed is counted by this character, which a bake's log does not have otherwise.
 FILLER = "~"
 _PYTHON_EXEC = """
 import sys, bakery
@@ -33,8 +33,11 @@ def _count(path: Path, character: str) -> int:
 
 
 def _loud_command(megabytes: int) -> str:
-    """It prints half in lines of 100 characters, and half as one line."""
-    half = _one_line(megabytes * MEGABYTE // 2)
+    """It prints half in lines of 100 characters, and half as one line.
+
+    They are rising numbers of nine digits, each with the filler after it: the filler alone would compress to nothing.
+    """
+    half = f"seq {10**8} {10**8 + megabytes * MEGABYTE // 20 - 1} | tr '\\n' '{FILLER}'"
     return f"{half} | fold -w 100; echo; {half}"
 
 
@@ -48,7 +51,7 @@ def _bake(project: Project, command: str, recipe: Json, megabytes: int) -> tenfo
         [log] = home.glob("logs/containers/loud-*.log")
     else:
         [log] = home.glob("local/logs/loud-*.log")
-    assert _count(log, FILLER) == megabytes * MEGABYTE
+    assert _count(log, FILLER) == megabytes * MEGABYTE // 10
     log.unlink()
     return run
 

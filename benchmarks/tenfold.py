@@ -40,8 +40,7 @@ def run(project: Project, *argv: str | Path, cwd: Path | None = None) -> Run:
         own = max(own, _name_and_peak(child.pid)[1])
         for name, peak in map(_name_and_peak, _descendants(child.pid)):
             of_programs[name] = max(of_programs.get(name, 0), peak)
-        with suppress(subprocess.TimeoutExpired):
-            child.wait(_SECONDS_BETWEEN_LOOKS)
+        time.sleep(_SECONDS_BETWEEN_LOOKS)
     seconds = time.perf_counter() - started
     if child.returncode:
         sys.exit(f"{argv} exited {child.returncode}:\n{errors.read_text(errors='replace')[-2000:]}")

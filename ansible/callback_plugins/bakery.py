@@ -1,8 +1,10 @@
 """Ansible's output for a bake: every task's output for the log, and `##bakery` lines for bakery to read."""
 
+import base64
 import json
 import os
 import threading
+import zlib
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +12,7 @@ from ansible.plugins.callback import CallbackBase
 
 # Ansible tells of a skip only afterwards, and takes far less than this to decide on one.
 _SECONDS_TO_SKIP = 3.0
-# Packer relays each line by a remote call of its own, so long output travels packed, many lines in one event.
+# Packer is slow for each line and each byte that it relays, so long output travels compressed, in events.
 _LONGEST_PLAIN_OUTPUT = 16_384
 # The characters of one event. Escaped, they still fit a line that bakery takes in one part (bakery/core/lines.py).
 _PACKED = 65_536
@@ -90,7 +92,8 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
             return
         text += "\n"
         for start in range(0, len(text), _PACKED):
-            self._event(event="output", text=text[start : start + _PACKED])
+            packed = zlib.compress(text[start : start + _PACKED].encode(errors="replace"), 1)
+            self._event(event="output", packed=base64.b64encode(packed).decode())
 
     def _failure(self, task: Any, output: str, **more: str) -> None:
         # The log has all of it. bakery quotes much less than this, and says that it does.

@@ -1,7 +1,9 @@
 """Ansible's output as it comes: written to the log, shown as progress, and read for times and failures."""
 
+import base64
 import json
 import time
+import zlib
 from collections import deque
 from dataclasses import dataclass
 from typing import TextIO
@@ -82,7 +84,8 @@ class AnsibleTranscript:
 
     def _event(self, event: Json, prefix: str) -> None:
         if event["event"] == "output":
-            self._record(self._packed.feed(event["text"]), prefix)
+            text = zlib.decompress(base64.b64decode(event["packed"])).decode()
+            self._record(self._packed.feed(text), prefix)
             return
         if event["event"] == "failed":
             output = redact.text(excerpts.ending(event["output"], _KEPT_FOR_THE_ERROR))

@@ -205,7 +205,7 @@ def test_a_loud_task_reaches_the_log_whole_and_masked_in_few_lines_of_packers(pr
         assert len(line) < 100_000
         transcript.read(PACKER + line)
 
-    assert printed.count("\n") < 100
+    assert printed.count("\n") < 100 and len(printed) < 500_000  # of 3 MB
     expected = [*range(1, 100_001), f"{redact.MASK} " * 120_000, "the end"]
     assert "".join(f"{PACKER}| {line}\n" for line in expected) in transcript.log.getvalue()
     assert re.match(r"\[\.\.\.\] (.?\[redacted\])+ \nthe end\n", play.failure(transcript).details)

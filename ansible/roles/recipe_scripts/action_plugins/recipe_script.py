@@ -6,6 +6,7 @@ import re
 import secrets
 import shlex
 import time
+import zlib
 from collections import deque
 from dataclasses import dataclass
 from pathlib import Path
@@ -196,7 +197,8 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         text = "".join(f"{_LIVE}{line}\n" for line in shown)
         if len(text) > _LONGEST_PLAIN_OUTPUT:
             for start in range(0, len(text), _PACKED):
-                event = {"event": "output", "text": text[start : start + _PACKED]}
+                packed = zlib.compress(text[start : start + _PACKED].encode(), 1)
+                event = {"event": "output", "packed": base64.b64encode(packed).decode()}
                 self._display.display(f"##bakery {json.dumps(event)}")
         elif text:
             self._display.display(text.removesuffix("\n"))
