@@ -179,7 +179,7 @@ class Cluster:
             ranks = ", ".join(f"rank {rank}" for rank in sorted(lost_ranks))
             raise BakeryError(f"{self.name} has lost {ranks}.", "Choose the others with --on, or launch it again.")
         if on is None and self.found.is_half_swapped:
-            raise BakeryError(replacement.mending(self.found), "Until then, choose its nodes with --on.")
+            raise BakeryError(replacement.mending_later(self.found), "Until then, choose its nodes with --on.")
         self._require_key()
         if on is None:
             return list(self.nodes)

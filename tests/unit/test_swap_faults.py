@@ -88,3 +88,17 @@ def test_the_end_of_a_loan_warns_that_a_swap_would_erase_disks_that_never_left(e
             cluster.swap(image_with())
         ec2.account.answers["DescribeVolumes"] = refuse("RequestExpired")
     assert ec2.has_its_own_volumes() and ec2.listed().state == "running"
+
+
+@pytest.mark.parametrize(("tasks", "own_image"), [([], "the image that it had before"), (["succeeded"], IMAGE.name)])
+def test_the_owner_of_a_loan_that_was_cut_short_is_told_which_image_saves_the_files(ec2, tasks, own_image):
+    cluster = ec2.cluster()
+    ec2.endings = [*tasks, "RequestExpired"]
+    ec2.account.answers["DeleteTags"] = refuse("RequestExpired")
+    with pytest.raises(NoCapacity), cluster.borrowed():
+        try:
+            cluster.swap(image_with())
+        finally:
+            ec2.account.answers["DescribeVolumes"] = refuse("RequestExpired")
+    with pytest.raises(BakeryError, match=f"only {own_image} brings its files back"):
+        ec2.cluster().select()

@@ -38,7 +38,7 @@ def begin(cloud: aws.Cloud, fleet: Fleet, before: Nodes) -> Original:
         cause = f"The disks that {cluster.name} had with {cluster.kept_image} are still set aside."
         raise BakeryError(cause, put_back_hint(cluster.name, cluster.kept_image))
     if cluster.image is None or cluster.ami_id is None:
-        raise BakeryError(replacement.mending(cluster))
+        raise BakeryError(replacement.mending_later(cluster))
     _require_recent_boto3(cloud)
     _refuse_running_jobs(fleet, cluster)
     scripts = {node: deadline.setting_aside_command(node.id) for node in cluster.nodes}

@@ -23,6 +23,12 @@ def mending(cluster: ClusterState) -> str:
     return f"{cluster.name} is half-swapped. `bakery cluster swap {cluster.name} --image IMAGE` mends it."
 
 
+def mending_later(cluster: ClusterState) -> str:
+    """The remedy for a cluster that is found half-swapped. Its owner may have lent it, and never asked for a swap."""
+    own_image = cluster.kept_image or "the image that it had before"
+    return f"{mending(cluster)} If a gate had borrowed it, only {own_image} brings its files back."
+
+
 def broken_off(error: Exception, how_to_mend: str) -> NoCapacity:
     """The error for a swap that AWS has failed part-way. The cause's own remedy, such as a login, comes first."""
     cause = aws.explain(error)
