@@ -9,7 +9,6 @@ import pytest
 
 from bakery.bake.ami import scratch_disk
 from bakery.core import assets
-from tests import standins
 from tests.e2e.test_instance_store import DEBIAN_ARCH, root
 from tests.standins.nvme_machine import NvmeMachine
 
@@ -28,7 +27,7 @@ WIPE = f"""sudo bakery_inputs={INPUTS} bakery_bin={INPUTS}/bin bakery_build={INP
 def image(cloud):
     kernel = f"apt-get install -y --no-install-recommends linux-image-cloud-{DEBIAN_ARCH} initramfs-tools e2fsprogs"
     scripts = [{"run": f"apt-get update && {kernel}"}]
-    recipe = {"os": "debian13", "before": [str(standins.HERE / "lean")], "scripts": scripts}
+    recipe = {"os": "debian13", "scripts": scripts}
     cloud.write("recipes/builder.yaml", json.dumps(recipe))
     return cloud.build("builder")
 
