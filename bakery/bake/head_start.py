@@ -7,6 +7,7 @@ work is moved ahead of either.
 from itertools import groupby
 
 from bakery.bake.spec import BuildSpec, FrozenRole
+from bakery.core.frozen import FrozenTree
 
 _TASKS = "tasks/ahead.yml"
 _MAY_REBOOT = ("kernel", "local_kernel")
@@ -14,15 +15,22 @@ _MAY_REBOOT = ("kernel", "local_kernel")
 
 def roles_by_leader(spec: BuildSpec) -> dict[str, list[FrozenRole]]:
     """By the name of a shipped role, the later ones whose tasks/ahead.yml run just before it."""
+    # A mix of `bisect` may have today's roles and the playbook of an older bakery.
+    if not _has_tasks(spec.playbook["playbook"]):
+        return {}
     found = {}
     # The playbook runs `prepare` before any step.
     roles = [role for role in spec.roles if role.name != "prepare"]
     for is_open, stretch in groupby(roles, _may_be_overtaken):
         leader, *later = stretch
-        early = [role for role in later if any(file.name == _TASKS for file in role.files)]
+        early = [role for role in later if _has_tasks(role.files)]
         if is_open and early:
             found[leader.name] = early
     return found
+
+
+def _has_tasks(files: FrozenTree) -> bool:
+    return any(file.name == _TASKS for file in files)
 
 
 def _may_be_overtaken(role: FrozenRole) -> bool:

@@ -1,6 +1,8 @@
 """Work that starts before its role's turn: where the playbook places it, and the helpers that do it."""
 
+import fcntl
 import subprocess
+from dataclasses import replace
 
 import pytest
 
@@ -39,6 +41,13 @@ def test_nothing_starts_ahead_of_a_users_component(project):
 
 def test_a_role_that_is_next_anyway_gets_no_head_start(project):
     assert steps_of(project, "conda: {}") == ["conda"]
+
+
+def test_an_older_playbook_in_a_mix_is_given_no_step_that_it_lacks(project):
+    steps_of(project, STACK)
+    spec = step_of().spec
+    older = tuple(file for file in spec.playbook["playbook"] if file.name != "tasks/ahead.yml")
+    assert head_start.roles_by_leader(replace(spec, playbook=spec.playbook | {"playbook": older})) == {}
 
 
 @pytest.mark.parametrize(
@@ -110,3 +119,42 @@ def test_what_the_base_has_is_left_alone_until_its_turn(builder):
     let_go(builder)
     assert prefixes_made(builder) == ["opt/envs/plain"]
     assert (builder.top / "opt/bin/conda").read_text() == "the base's"
+
+
+def test_no_env_starts_in_a_folder_that_the_role_will_empty(builder):
+    (builder.top / "opt").mkdir()
+    builder.run("conda-ahead", "conda", builder.top / "opt", "plain")
+    let_go(builder)
+    assert prefixes_made(builder) == []
+
+
+def test_a_resumed_bake_does_not_take_a_half_made_conda_for_the_bases(builder):
+    builder.write("fail", "")
+    builder.run("conda-ahead", "conda", builder.top / "opt")
+    let_go(builder)
+    builder.write("opt/bin/conda", "half made")
+    builder.run("conda-ahead", "conda", builder.top / "opt")
+    let_go(builder)
+    assert (builder.top / "opt/conda-meta/bakery-pins").exists()
+
+
+def test_pip_in_the_background_keeps_out_of_the_build_folder_and_gets_no_lock_of_the_clean_ups(builder):
+    builder.write("packages/envs/plain.pip", "six==1.17.0\n")
+    builder.write("python", f'#!/bin/sh\n{{ echo "$TMPDIR"; ls -l /proc/$$/fd; }} >{builder.top}/seen\n')
+    create = f'for last; do :; done; mkdir -p "$last/conda-meta" "$last/bin"; cp {builder.top}/python "$last/bin"'
+    builder.program("micromamba/bin/micromamba", create)
+    builder.run("conda-ahead", "conda", builder.top / "opt", "plain")
+    let_go(builder)
+    scratch, _, open_files = (builder.top / "seen").read_text().partition("\n")
+    assert scratch == str(builder.top / "ahead")
+    assert "bin/prefetch" not in open_files
+
+
+def test_an_install_with_nothing_to_do_still_outwaits_the_early_refresh(builder):
+    builder.write("packager", "apt\n")
+    builder.program("programs/dpkg-query", "echo installed jq")
+    builder.program("programs/flock", 'exec /usr/bin/flock --nonblock "$@"')
+    assert not builder.run("packages", "install", "jq")
+    with (builder.top / "packager").open() as refreshing:
+        fcntl.flock(refreshing, fcntl.LOCK_EX)
+        builder.run("packages", "install", "jq", code=1)

@@ -2,7 +2,8 @@
 # conda-env NAME [PREFIX]: install exactly the pinned conda and pip packages of NAME. Both tools check hashes.
 # It keeps an env that it made from the same pins, and else prints `changed`. Without PREFIX it only downloads
 # the conda packages. Reads ../packages/NAME.conda, and NAME.pip, NAME.checkouts and NAME.compiled if they exist.
-# With pip packages, standard input is the bake's secrets, as pip_install takes them.
+# With pip packages, standard input is the bake's secrets, as pip_install takes them. pip works in the build
+# folder, or in $pip_scratch.
 set -eu
 name=$1
 prefix=${2-}
@@ -76,7 +77,7 @@ for list in "$pins.pip" "$pins.checkouts"; do
     fi
 done
 if [ $# -gt 0 ]; then
-    PATH=$prefix/bin:$PATH TMPDIR=$inputs/build "$prefix/bin/python" "$inputs/bin/pip_install" "$@"
+    PATH=$prefix/bin:$PATH TMPDIR=${pip_scratch:-$inputs/build} "$prefix/bin/python" "$inputs/bin/pip_install" "$@"
 fi
 digest_of_pins >"$marker"
 printf '\nchanged\n'

@@ -91,6 +91,9 @@ install_missing() {
     if ! all_installed "$@"; then
         "install_with_$packager" "$@"
         echo changed
+    elif [ "$packager" = apt ]; then
+        # Later roles count on this to outwait prefetch's refresh, beside which their own `apt-get update` would fail.
+        flock "$bin/../packager" true
     fi
 }
 
