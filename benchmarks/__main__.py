@@ -4,7 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import baking, commands, containers, finding, recompiling, resuming
+from benchmarks import baking, commands, containers, finding, growth, loud, recompiling, resuming
 from benchmarks.bench import Project
 
 PARTS = {
@@ -18,6 +18,12 @@ PARTS = {
     "resume": resuming.rows,
     "scale": commands.scale,
     "find": finding.rows,
+    "recipes": growth.recipes,
+    "hosts": growth.hosts,
+    "moves": growth.moves,
+    "loud-role": loud.role,
+    "loud-script": loud.script,
+    "loud-exec": loud.command,
 }
 
 with tempfile.TemporaryDirectory(prefix="bakery-bench-") as folder:

@@ -1,6 +1,5 @@
 """Ten times the output, of a role and of a command on a node."""
 
-import json
 import sys
 from collections.abc import Iterator
 from functools import partial
@@ -41,41 +40,28 @@ def _loud_command(megabytes: int) -> str:
     return f"{half} | fold -w 100; echo; {half}"
 
 
-def _bake(project: Project, command: str, recipe: Json, megabytes: int) -> tenfold.Run:
+def _bake(project: Project, recipe: Json, megabytes: int) -> tenfold.Run:
     """Bake the recipe, and see that its log has all that was printed."""
     project.write("recipes/loud.yaml", {"os": "debian13", **recipe})
-    run = tenfold.run(project, "bakery", "--json", command, "loud", "--force")
+    run = tenfold.run(project, "bakery", "--json", "build", "loud", "--force")
     home = Path(project.env["BAKERY_HOME"])
-    if command == "container":
-        project.run("podman", "rmi", "--force", json.loads(run.output.read_text())["id"])
-        [log] = home.glob("logs/containers/loud-*.log")
-    else:
-        [log] = home.glob("local/logs/loud-*.log")
+    [log] = home.glob("local/logs/loud-*.log")
     assert _count(log, FILLER) == megabytes * MEGABYTE // 10
     log.unlink()
     return run
 
 
-def _bake_role(project: Project, command: str, megabytes: int) -> tenfold.Run:
-    project.write("recipes/roles/loud/tasks/main.yml", [{"shell": _loud_command(megabytes)}])
-    return _bake(project, command, {"roles": ["./roles/loud"]}, megabytes)
-
-
 def role(project: Project) -> Iterator[Row]:
-    """This takes minutes: Ansible's `shell` copies all that it has read for each 32 KiB more."""
-    work = "`build` of a role whose one task prints 100 MB, against 10"
-    yield tenfold.row(work, partial(_bake_role, project, "build"), 10, ("Ansible", "Packer"))
+    def bake(megabytes: int) -> tenfold.Run:
+        project.write("recipes/roles/loud/tasks/main.yml", [{"shell": _loud_command(megabytes)}])
+        return _bake(project, {"roles": ["./roles/loud"]}, megabytes)
 
-
-def role_in_a_container(project: Project) -> Iterator[Row]:
-    """This takes as long as `role`."""
-    work = "`container` of a role whose one task prints 100 MB, against 10"
-    yield tenfold.row(work, partial(_bake_role, project, "container"), 10, ("Ansible",))
+    yield tenfold.row("`build` of a role whose one task prints 100 MB, against 10", bake, 10, ("Ansible", "Packer"))
 
 
 def script(project: Project) -> Iterator[Row]:
     def bake(megabytes: int) -> tenfold.Run:
-        return _bake(project, "build", {"scripts": [{"run": _loud_command(megabytes)}]}, megabytes)
+        return _bake(project, {"scripts": [{"run": _loud_command(megabytes)}]}, megabytes)
 
     yield tenfold.row("`build` of a script that prints 100 MB, against 10", bake, 10, ("Ansible", "Packer"))
 
