@@ -36,9 +36,12 @@ def journal(project):
 
 @pytest.fixture
 def play(project, journal):
-    """Runs the recipe `r` from a step, and gives whether that succeeded and what its tasks said."""
+    """Runs the recipe `r` from a step, and gives whether that succeeded and what its tasks said.
 
-    def run(first=0):
+    `shipped` has the tasks that take the place of files of the shipped roles.
+    """
+
+    def run(first=0, shipped=None):
         step = step_of()
         folder = Path(tempfile.mkdtemp(dir=top))
         facts = provenance.recipe_facts(step, "1", step.base, None, None)
@@ -47,6 +50,8 @@ def play(project, journal):
         # These would change this machine, or take seconds.
         for tasks in ("roles/prepare/tasks/main.yml", "roles/cleanup/tasks/main.yml", *PLAYBOOK_TASKS):
             (folder / "ansible" / tasks).write_text(json.dumps([say(Path(tasks).parts[-3])]))
+        for name, tasks in (shipped or {}).items():
+            (folder / "ansible/roles" / name).write_text(json.dumps(tasks))
         journal.request(step.spec, first)
         env = role_syntax.ansible_environment(dict(os.environ), folder)
         env |= journal.variables(env) | {"BAKERY_SECRETS": json.dumps({"HUB": SECRET})}
@@ -116,3 +121,17 @@ def test_a_handler_that_failed_runs_again_although_every_role_is_done(project, j
     assert play() == (False, ["playbook", "ahead", "ahead handler", "prepare", "playbook", "playbook", "own"])
     fixed.touch()
     assert play(journal.steps_done()) == (True, ["after", "cleanup"])
+
+
+@pytest.mark.slow
+def test_work_that_starts_ahead_belongs_to_the_step_of_the_role_that_it_overtakes(project, journal, play):
+    project.recipe("r", "os: debian13\ncomponents: {devtools: {}, conda: {}}")
+    failing = [{"fail": {}}]
+    roles = {
+        "conda/tasks/ahead.yml": [say("ahead") | {"register": "early"}],
+        "devtools/tasks/main.yml": [say("devtools")],
+        "conda/tasks/main.yml": [say("conda after {{ early.msg | lower }}")],
+    }
+    assert play(0, roles | {"devtools/tasks/main.yml": failing}) == (False, ["prepare", "ahead"])
+    assert play(journal.steps_done(), roles | {"conda/tasks/main.yml": failing}) == (False, ["ahead", "devtools"])
+    assert play(journal.steps_done(), roles) == (True, ["conda after said ahead", "cleanup"])
