@@ -25,6 +25,7 @@ _READS = {
     "assemble": ("files", "src"),
     "uri": ("files", "src"),
     "script": ("files", "cmd", FREE_FORM),
+    "bakery_compile": ("files", "script"),
     "include_tasks": ("tasks", "file", FREE_FORM),
     "import_tasks": ("tasks", "file", FREE_FORM),
     "include_vars": ("vars", "file", "dir", FREE_FORM),

@@ -178,6 +178,7 @@ def test_no_shipped_role_raises_an_alarm_or_has_a_dependency():
         ("- copy: {src: '{{ playbook_dir }}/scripts/x.sh', dest: /x}", "outside the role"),
         (shows("lookup('file', '../../../scripts/x.sh')"), "outside the role"),
         ("- copy: src=gone dest=/x", "gone, which the role does not have"),
+        ("- bakery_compile: {script: gone.sh, source: /a, installs: [/b]}", "gone.sh, which the role does not have"),
         ("- {template: {src: '{{ item }}.j2', dest: /x}, loop: [own, gone]}", "gone.j2"),
         ("- unarchive: {src: /no/such.tgz, dest: /x}", "no such file"),
         ("- block: [{include_tasks: gone.yml}]", "gone.yml"),
