@@ -32,8 +32,8 @@ blank_volumes() {
     done
 }
 
-# A unit, so that it is back after a role reboots the builder.
-mount_for_good() {
+# As a unit, which can bring it back after a role reboots the builder.
+start_mount() {
     cat >/etc/systemd/system/$unit <<UNIT
 [Unit]
 Description=The scratch disk of a bake
@@ -46,8 +46,13 @@ Where=$inputs
 WantedBy=local-fs.target
 UNIT
     udevadm trigger --action=change --sysname-match="${1##*/}"
-    systemctl --quiet enable $unit
-    systemctl start $unit
+    systemctl daemon-reload
+    # systemd refuses it where /var/tmp is a link, and a hardened base may forbid ext4.
+    if ! systemctl start $unit; then
+        rm /etc/systemd/system/$unit
+        systemctl daemon-reload
+        return 1
+    fi
 }
 
 mkdir -p $inputs
@@ -58,8 +63,10 @@ if [ $# -ne 1 ]; then
     echo "There are $# blank volumes of $gib GiB, not 1, so the build trees stay on the root volume."
 elif ! mkfs.ext4 -q -m 0 "$1" </dev/null; then
     echo "$1 could not be formatted, so the build trees stay on the root volume."
+elif ! start_mount "$1"; then
+    echo "$1 could not be mounted, so the build trees stay on the root volume."
 else
-    mount_for_good "$1"
+    systemctl --quiet enable $unit
     echo "The build trees go on $1, which the image leaves out."
     # Envs are hard links to micromamba's cache. From another disk they would be copies, and would share no package.
     mkdir -p $inputs-mamba
