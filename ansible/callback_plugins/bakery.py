@@ -14,6 +14,8 @@ from ansible.plugins.callback import CallbackBase
 _SECONDS_TO_SKIP = 3.0
 # Packer is slow for each line and each byte that it relays, so long output travels compressed, in events.
 _LONGEST_PLAIN_OUTPUT = 16_384
+# bakery sets it, and unpacks them. Without it a person reads the output, as of a rendered template.
+_MAY_PACK = "BAKERY_UNPACKS_OUTPUT"
 # The characters of one event. Escaped, they still fit a line that bakery takes in one part (bakery/core/lines.py).
 _PACKED = 65_536
 
@@ -87,7 +89,7 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
     def _report(self, status: str, output: str) -> None:
         # Indented, so that no task's output can pass for an event.
         text = "\n".join([status, *(f"| {line}" for line in output.splitlines())])
-        if len(text) <= _LONGEST_PLAIN_OUTPUT:
+        if len(text) <= _LONGEST_PLAIN_OUTPUT or _MAY_PACK not in os.environ:
             self._display.display(text)
             return
         text += "\n"

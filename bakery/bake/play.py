@@ -15,7 +15,7 @@ from ruamel.yaml.representer import SafeRepresenter
 
 from bakery.bake import playbook, role_syntax
 from bakery.bake.spec import BuildSpec
-from bakery.bake.transcript import AnsibleTranscript
+from bakery.bake.transcript import UNPACKS_OUTPUT, AnsibleTranscript
 from bakery.core import assets, files, process
 from bakery.core.errors import BakeryError
 from bakery.core.files import Json
@@ -59,7 +59,7 @@ def environment(
         folders = [assets.ANSIBLE / "strategy", Path(mitogen.origin).parent / "plugins" / "strategy"]
         env["ANSIBLE_STRATEGY_PLUGINS"] = os.pathsep.join(map(str, folders))
         env["ANSIBLE_STRATEGY"] = "bakery_mitogen"
-    return env | {secret_values.BUNDLE: json.dumps(secrets)}
+    return env | {secret_values.BUNDLE: json.dumps(secrets), UNPACKS_OUTPUT: "1"}
 
 
 def failure(transcript: AnsibleTranscript) -> BakeryError:

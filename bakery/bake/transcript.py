@@ -11,6 +11,9 @@ from typing import TextIO
 from bakery.core import excerpts, lines, process, progress, redact
 from bakery.core.files import Json
 
+# The variable that tells the Ansible callback that a transcript reads its output, which may therefore come packed.
+UNPACKS_OUTPUT = "BAKERY_UNPACKS_OUTPUT"
+
 _EVENT = "##bakery "  # from the Ansible callback
 _SCRIPT_OUTPUT = "|>"  # from the role recipe_scripts
 _KEPT_FOR_THE_ERROR = 4000

@@ -19,6 +19,7 @@ from hypothesis import strategies as st
 import bakery
 from bakery.bake import play
 from bakery.bake.ami.transcript import Transcript
+from bakery.bake.transcript import UNPACKS_OUTPUT
 from bakery.bench import nccl_log, trial
 from bakery.cli.app import this
 from bakery.cli.node_output import Printer
@@ -189,17 +190,27 @@ def test_the_stored_copy_of_a_long_log_is_cut_and_proves_no_efa(tmp_path, monkey
     assert "The middle of the log is left out, so it proves no transport." in parsed.problems()
 
 
-def test_a_loud_task_reaches_the_log_whole_and_masked_in_few_lines_of_packers(project):
-    redact.remember(SECRET)
-    loud = f"seq 100000; yes {SECRET} | head -n 120000 | tr '\\n' ' '; echo; echo the end; false"
-    tasks = [{"hosts": "all", "gather_facts": False, "tasks": [{"name": "Loud", "shell": loud}]}]
-    env = os.environ | {
+def printed_by_a_task(project, command, env):
+    tasks = [{"hosts": "all", "gather_facts": False, "tasks": [{"name": "Loud", "shell": command}]}]
+    env = env | {
         "ANSIBLE_STDOUT_CALLBACK": "bakery",
         "ANSIBLE_CALLBACK_PLUGINS": str(assets.ANSIBLE / "callback_plugins"),
         "ANSIBLE_PYTHON_INTERPRETER": sys.executable,
     }
     argv = [BIN / "ansible-playbook", "-i", "localhost,", "-c", "local", project.write("play.yml", json.dumps(tasks))]
-    printed = subprocess.run(argv, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True).stdout
+    return subprocess.run(argv, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True).stdout
+
+
+def test_a_loud_task_of_a_rendered_template_can_be_read(project):
+    printed = printed_by_a_task(project, "seq 10000", dict(os.environ))
+    assert "".join(f"| {number}\n" for number in range(1, 10_001)) in printed
+
+
+def test_a_loud_task_reaches_the_log_whole_and_masked_in_few_lines_of_packers(project):
+    redact.remember(SECRET)
+    loud = f"seq 100000; yes {SECRET} | head -n 120000 | tr '\\n' ' '; echo; echo the end; false"
+    env = play.environment(os.environ, project.dir, SimpleNamespace(mitogen=False), {})
+    printed = printed_by_a_task(project, loud, env)
     transcript = Transcript(io.StringIO())
     for line in printed.splitlines():
         assert len(line) < 100_000
@@ -211,7 +222,10 @@ def test_a_loud_task_reaches_the_log_whole_and_masked_in_few_lines_of_packers(pr
     assert re.match(r"\[\.\.\.\] (.?\[redacted\])+ \nthe end\n", play.failure(transcript).details)
 
 
-def test_a_loud_script_reaches_the_log_whole_in_few_lines_of_packers():
+@pytest.mark.parametrize("is_unpacked", [True, False])
+def test_a_loud_script_reaches_the_log_whole_and_is_packed_only_for_bakery(monkeypatch, is_unpacked):
+    if is_unpacked:
+        monkeypatch.setenv(UNPACKS_OUTPUT, "1")
     plugin = runpy.run_path(str(assets.ROLES / "recipe_scripts/action_plugins/recipe_script.py"))
     expected = [*map(str, range(5000)), "x" * 200_000, "last"]
     output = "\n".join([*expected, "END3\n"]).encode()
@@ -227,7 +241,7 @@ def test_a_loud_script_reaches_the_log_whole_in_few_lines_of_packers():
     transcript = Transcript(io.StringIO())
     for line in relayed:
         transcript.read(line)
-    assert len(relayed) < 10
+    assert len(relayed) < 10 if is_unpacked else len(relayed) == len(expected)
     assert transcript.log.getvalue() == "".join(f"|> {line}\n" for line in expected)
 
 

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 import re
 import secrets
 import shlex
@@ -20,6 +21,7 @@ _FILES = Path(__file__).parent.parent / "files"
 _LIVE = "|> "
 # Long output travels packed, as the callback's does (ansible/callback_plugins/bakery.py).
 _LONGEST_PLAIN_OUTPUT = 16_384
+_MAY_PACK = "BAKERY_UNPACKS_OUTPUT"
 _PACKED = 65_536
 _GONE = 3  # from follow.sh
 _NOT_FOUND = 127  # from a shell
@@ -195,7 +197,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         self._last_lines.extend(shown)
         self._lines_shown += len(shown)
         text = "".join(f"{_LIVE}{line}\n" for line in shown)
-        if len(text) > _LONGEST_PLAIN_OUTPUT:
+        if len(text) > _LONGEST_PLAIN_OUTPUT and _MAY_PACK in os.environ:
             for start in range(0, len(text), _PACKED):
                 packed = zlib.compress(text[start : start + _PACKED].encode(), 1)
                 event = {"event": "output", "packed": base64.b64encode(packed).decode()}
