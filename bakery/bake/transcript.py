@@ -16,6 +16,7 @@ UNPACKS_OUTPUT = "BAKERY_UNPACKS_OUTPUT"
 
 _EVENT = "##bakery "  # from the Ansible callback
 _SCRIPT_OUTPUT = "|>"  # from the role recipe_scripts
+_LOST_OUTPUT = "[Ansible's output breaks off here]"
 _KEPT_FOR_THE_ERROR = 4000
 _RECENT_LINES = 200
 
@@ -64,9 +65,22 @@ class AnsibleTranscript:
         if self._is_inside_line:
             self._record([lines.UnfinishedLine(words)], prefix)
         elif is_event:
-            self._event(json.loads(words.removeprefix(_EVENT)), prefix)
+            self._take_event(words.removeprefix(_EVENT), prefix)
         else:
             self._record([words], prefix)
+
+    def _take_event(self, text: str, prefix: str) -> None:
+        try:
+            event = json.loads(text)
+        except ValueError:  # Ansible was killed as it wrote a long one
+            self._note_lost_output()
+        else:
+            self._event(event, prefix)
+
+    def _note_lost_output(self) -> None:
+        """What there is of it is not logged, since it may be packed or end in half a secret, which no mask finds."""
+        self._packed = lines.Splitter()
+        self.write(_LOST_OUTPUT)
 
     def _record(self, output: list[str], prefix: str) -> None:
         """Log these lines or parts of lines. They are masked together, which is much quicker than one by one."""
@@ -104,7 +118,9 @@ class AnsibleTranscript:
             self._role_started = time.monotonic()
 
     def end_role(self) -> None:
-        """Add the time of the task that has just ended to its role's."""
+        """Add the time of the task that has just ended to its role's, and end its output."""
+        if self._packed.finish():
+            self._note_lost_output()
         if self._role:
             seconds = time.monotonic() - self._role_started
             self.role_seconds[self._role] = round(self.role_seconds.get(self._role, 0) + seconds, 2)

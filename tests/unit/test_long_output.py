@@ -9,6 +9,7 @@ import re
 import runpy
 import subprocess
 import sys
+import zlib
 from collections import deque
 from types import SimpleNamespace
 
@@ -250,6 +251,18 @@ def test_a_bake_that_ends_inside_a_long_line_says_so():
     transcript.read(lines.UnfinishedLine("a long"))
     transcript.write("interrupted")
     assert transcript.log.getvalue() == "a long [...]\ninterrupted\n"
+
+
+@pytest.mark.parametrize("is_inside_an_event", [True, False])
+def test_packed_output_that_breaks_off_says_so_and_shows_no_half_of_a_secret(is_inside_an_event):
+    packed = base64.b64encode(zlib.compress(f"| whole\n| {SECRET[:12]}".encode())).decode()
+    event = f"##bakery {json.dumps({'event': 'output', 'packed': packed})}"
+    transcript = Transcript(io.StringIO())
+    transcript.read(event)
+    if is_inside_an_event:
+        transcript.read(event[:-10])
+    transcript.end_role()
+    assert transcript.log.getvalue() == "| whole\n[Ansible's output breaks off here]\n"
 
 
 def test_the_rest_of_a_long_line_cannot_pass_for_an_event():
