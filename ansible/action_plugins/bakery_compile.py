@@ -103,7 +103,10 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         arguments["source"] = _absolute("source", arguments["source"])
         self._arguments = arguments
         script = self._loader.get_real_file(self._find_needle("files", arguments["script"]))
-        self._script = Path(script).read_text("utf-8")
+        try:
+            self._script = Path(script).read_text("utf-8")
+        except UnicodeDecodeError:
+            raise AnsibleActionFail(f"The script {arguments['script']} is not UTF-8 text. Save it as that.") from None
         self._folder = f"{self._variable('bakery_build')}/compile-{self._name}"
         self._archive = f"{self._folder}/transfer/output.tar.gz"
 

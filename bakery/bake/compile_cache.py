@@ -15,14 +15,15 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from bakery import aws
-from bakery.bake.resume.reach import Reach
+from bakery.bake.resume.reach import Reach, may_use_role
 from bakery.bake.spec import BuildSpec
 from bakery.core import files, progress, redact, times, trees
 from bakery.core.errors import Damaged
 from bakery.core.files import Json
+from bakery.core.frozen import FrozenFile
 from bakery.registry import compiled
 from bakery.registry.compiled import Entry, User
 from bakery.registry.manifest import CompiledPart
@@ -145,7 +146,7 @@ class CompileCache:
 
     def _variables_read_by(self, role: str) -> Json:
         """A role may turn any of its variables into a file that the compile reads."""
-        reach = Reach.of(file for each in self.spec.roles if each.name == role for file in each.files)
+        reach = Reach.of(_files_behind(role, self.spec))
         variables = self.spec.variables.merged()
         variables[_SECRETS] = variables.get("bakery_secret_names")
         return {name: value for name, value in variables.items() if reach.may_read(name)}
@@ -197,6 +198,24 @@ class CompileCache:
 
     def _warn(self, each: _Compile, words: str) -> None:
         progress.warn(f"{each.name} of {self.image_name}: {words}")
+
+
+def _files_behind(role: str, spec: BuildSpec) -> list[FrozenFile]:
+    """The files of the role with that folder. One that the recipe does not list also gets what its callers give it."""
+    if listed := [file for each in spec.roles if each.name == role for file in each.files]:
+        return listed
+    found: list[FrozenFile] = []
+    for dependency in spec.dependencies:
+        if dependency.kind == "collection":
+            found += [file for file in dependency.files if file.name.startswith(f"roles/{role}/")]
+        elif PurePosixPath(dependency.place).name == role:
+            found += dependency.files
+    possible_callers = [each.files for each in spec.roles if each.kind != "shipped"]
+    possible_callers += [each.files for each in spec.dependencies if each.kind == "role"]
+    for tree in possible_callers:
+        if may_use_role(tree, role):
+            found += tree
+    return found
 
 
 def _in_words(error: Exception) -> str:

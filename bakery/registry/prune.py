@@ -14,6 +14,8 @@ from bakery.registry.retention import Decision, Facts, Policy
 from bakery.registry.retirement import Retirement
 from bakery.registry.shelves import BucketShelf
 
+_TROUBLE: tuple[type[Exception], ...] = (OSError, *aws.FAILURES)
+
 
 @dataclass(frozen=True)
 class PruneRow:
@@ -70,7 +72,7 @@ def _with_cache_trimmed(record: Record, rows: list[PruneRow], act: bool) -> list
         waste = compiled.waste(shelf, may_exist)
         if act:
             shelf.remove([file for each in waste for file in each.files])
-    except aws.FAILURES as error:
+    except _TROUBLE as error:
         cause = aws.explain(error) if isinstance(error, aws.ERRORS) else error
         progress.warn(f"The cache of compiled components was not trimmed. {cause}")
         return rows

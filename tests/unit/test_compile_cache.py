@@ -177,6 +177,21 @@ def test_a_role_that_reads_the_recipes_secrets_is_not_cached(bakes):
     assert bakes.bake().sha256 is None
 
 
+@pytest.mark.parametrize("reader", ["caller", "signer"])
+def test_a_role_that_only_another_names_counts_with_its_variables_and_secrets(bakes, reader):
+    def bake(expression, flavour):
+        calling = {"include_role": {"name": "signer"}}
+        tasks = {"caller": [calling], "signer": [{"ping": {}}]}
+        tasks[reader][0]["vars"] = {"key": f"{{{{ {expression} }}}}"}
+        for name, its_tasks in tasks.items():
+            bakes.project.write(f"recipes/roles/{name}/tasks/main.yml", json.dumps(its_tasks))
+        bakes.recipe(f"roles: [./roles/caller]\nsecrets: [SIGNING_KEY]\nvars: {{flavour: {flavour}}}")
+        return bakes.bake(role="signer")
+
+    assert [bake("flavour", flavour).reused for flavour in "aab"] == [False, True, False]
+    assert bake("bakery_secrets.SIGNING_KEY", "a").sha256 is None
+
+
 @pytest.mark.parametrize("operation", ["GetObject", "PutObject"])
 def test_a_bucket_that_refuses_is_a_warning(bakes, registry, caplog, operation):
     def refuse(region, arguments):
@@ -250,9 +265,10 @@ def test_prune_removes_the_entries_that_no_remaining_image_uses(registry, ids, t
     assert folders(shelf) == staying
 
 
-def test_a_prune_that_may_not_trim_the_cache_still_removes_images(registry, ids, tmp_path, caplog):
+@pytest.mark.parametrize("error", [Refused("AccessDenied"), OSError("No space left on device")])
+def test_a_prune_that_cannot_trim_the_cache_still_removes_images(registry, ids, tmp_path, caplog, error):
     def refuse(region, arguments):
-        raise Refused("AccessDenied")
+        raise error
 
     add_entry(BucketShelf(Record(registry.cloud)), "1", tmp_path, IMAGE)
     registry.before["DeleteObject"] = refuse
@@ -296,10 +312,13 @@ def test_the_task_compiles_without_bakery_and_reuses_with_it(bakes, tmp_path):
     play = {"hosts": "all", "gather_facts": False, "vars": variables | {"bakery_python": str(BIN / "python")}}
     playbook = bakes.project.write("play.yml", json.dumps([play | {"roles": [role]}]))
 
-    def runs_after_a_play(more):
+    def run_play(more):
         argv = [BIN / "ansible-playbook", "--connection=local", "--inventory=builder,", playbook]
         env = os.environ | {"LC_ALL": "C.UTF-8"} | more
-        done = subprocess.run(argv, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+        return subprocess.run(argv, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+
+    def runs_after_a_play(more):
+        done = run_play(more)
         assert done.returncode == 0, done.stdout + done.stderr
         (top / "opt/a").unlink()
         return len((top / "runs").read_text().split())
@@ -309,3 +328,6 @@ def test_the_task_compiles_without_bakery_and_reuses_with_it(bakes, tmp_path):
         with bakes.cache() as cache:
             assert runs_after_a_play(cache.variables) == 2
             cache.store(IMAGE)
+
+    (bakes.project.dir / "components/hello/files/build.sh").write_bytes(b"# caf\xe9")
+    assert "The script build.sh is not UTF-8 text." in run_play({}).stdout

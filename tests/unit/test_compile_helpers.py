@@ -115,6 +115,22 @@ def test_a_compiler_or_folder_that_a_variable_names_counts_by_its_bytes(machine)
         assert machine.inputs() != before
 
 
+def test_what_a_script_may_copy_from_a_source_folder_changes_the_key(machine):
+    source = machine.top / "source"
+    (source / "link").symlink_to("/none/a")
+    seen = [machine.inputs()["source"]]
+    (source / "link").unlink()
+    (source / "link").symlink_to("/none/b")
+    seen.append(machine.inputs()["source"])
+    (source / "main.c").chmod(0o700)
+    seen.append(machine.inputs()["source"])
+    (source / "empty").mkdir()
+    seen.append(machine.inputs()["source"])
+    assert len(set(seen)) == 4
+    machine.write("source/.git/HEAD", "other")
+    assert machine.inputs()["source"] == seen[-1]
+
+
 def test_what_a_new_base_usually_brings_keeps_the_key(machine, monkeypatch):
     before = machine.inputs()
     machine.packages |= {"openssl": "3.5.4-1", "linux-libc-dev": "6.12.63-1", "jq": "1.7", "kernel-devel": "6.1"}

@@ -43,7 +43,11 @@
     source: "{{ __nccl_tests_source.files[0].path | dirname | dirname }}"
     installs: ["{{ __nccl_tests_prefix }}"]
     replace: true
-    uses: [/usr/local/cuda, /opt/amazon/openmpi*/include, /opt/amazon/openmpi*/lib*/libmpi.so]
+    uses:
+      - /usr/local/cuda
+      - /usr/local/bin/mpicc # which chooses the MPI, and is not on Amazon Linux's PATH under sudo
+      - /opt/amazon/openmpi*/include
+      - /opt/amazon/openmpi*/lib*/libmpi.so
   environment:
     nccl_tests_gencode: "{{ nccl_tests_gencode }}"
     nccl_tests_prefix: "{{ __nccl_tests_prefix }}"

@@ -43,6 +43,7 @@ READ_OF_CUDA = re.compile(
     r"|lib64/lib(cudart|cudadevrt|culibos|nccl\.so$).*"
 )
 PARTS_OF_CUDA = ("bin", "include", "lib64", "nvvm", "version.json", "version.txt")
+NOT_READ = (".git", "__pycache__")
 USR = "/usr"
 CPU_MODEL = ("vendor_id", "cpu family", "model", "CPU implementer", "CPU part")
 
@@ -72,7 +73,7 @@ def files_under(path: str, above: tuple[str, ...] = ()) -> Iterator[str]:
     if real in above:
         return
     for name in sorted(os.listdir(path)):
-        if name not in (".git", "__pycache__"):
+        if name not in NOT_READ:
             yield from files_under(os.path.join(path, name), (*above, real))
 
 
@@ -80,6 +81,17 @@ def of_tree(top: str, left_out: Collection[str] = ()) -> list[tuple[str, bool, s
     """A row for each file. Times, owners and the name of the top do not count."""
     paths = [path for path in files_under(top) if path not in left_out]
     return [(os.path.relpath(path, top), os.access(path, os.X_OK), of_file(path)) for path in paths]
+
+
+def layout_of(top: str) -> list[tuple[str, int, str]]:
+    """What else a script may copy from a folder: each mode, where each link leads, and the empty folders."""
+    rows = []
+    for folder, folders, names in os.walk(top):
+        folders[:] = [name for name in folders if name not in NOT_READ]
+        for path in (os.path.join(folder, name) for name in folders + names if name not in NOT_READ):
+            target = os.readlink(path) if os.path.islink(path) else ""
+            rows.append((os.path.relpath(path, top), os.lstat(path).st_mode, target))
+    return sorted(rows)
 
 
 def of_cuda(top: str) -> list[tuple[str, str | int]]:
@@ -177,7 +189,7 @@ def describe(task: dict[str, Any], system: SystemPackages) -> dict[str, Any]:
     named = [word for name, value in variables.items() if NAMES_A_PROGRAM.fullmatch(name) for word in value.split()]
     searched = [part for name, value in variables.items() if NAMES_FOLDERS.fullmatch(name) for part in value.split(":")]
     parts = {
-        "source": of_tree(task["source"]),
+        "source": [of_tree(task["source"]), layout_of(task["source"])],
         "variables": variables,
         "processor": processor(),
         "operating system": operating_system(),
