@@ -31,7 +31,7 @@ def with_hello(project, component):
 def test_a_container_has_no_kernel_part_and_keeps_gdrcopys_library():
     base = container("efa-ubuntu2404").parent
     assert base.left_out == ["nvidia_driver"]
-    assert roles_of(base) == ["prepare", "devtools", "conda", "gdrcopy", "cuda", "efa", "cleanup"]
+    assert roles_of(base) == ["prepare", "devtools", "gdrcopy", "cuda", "efa", "conda", "cleanup"]
     assert "gdrcopy" in base.archives()
 
 
