@@ -158,14 +158,16 @@ def exec_(
 ) -> None:
     """Run a command on the nodes at once, with RANK, WORLD_SIZE, MASTER_ADDR and MASTER_PORT set."""
     from bakery import remote
+    from bakery.remote.fleet import share_of_each
 
     cluster = find(name, owner)
     if detach:
         job = cluster.detach(words, on=on, env=env)
         this.show({"job": job}, job)
         return
-    printer = Printer(is_alone=len(cluster.select(on)) == 1)
-    outcomes = cluster.exec(words, on=on, env=env, on_line=printer, check=False)
+    nodes = len(cluster.select(on))
+    printer = Printer(is_alone=nodes == 1)
+    outcomes = cluster.exec(words, on=on, env=env, on_line=printer, check=False, kept_bytes=share_of_each(nodes))
     rows = [
         {
             "rank": outcome.node.rank,
@@ -190,9 +192,12 @@ def logs(
     owner: Owner = None,
 ) -> None:
     """Print the output of a detached job."""
+    from bakery.remote.fleet import share_of_each
+
     cluster = find(name, owner)
-    printer = Printer(is_alone=len(cluster.select(on)) == 1)
-    outcomes = cluster.logs(job, on=on, follow=follow, on_line=printer)
+    nodes = len(cluster.select(on))
+    printer = Printer(is_alone=nodes == 1)
+    outcomes = cluster.logs(job, on=on, follow=follow, on_line=printer, kept_bytes=share_of_each(nodes))
     rows = [{"rank": outcome.node.rank, "log": outcome.stdout, "cut": outcome.cut} for outcome in outcomes]
     this.show_unmasked(rows, "")
 

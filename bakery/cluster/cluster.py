@@ -31,7 +31,7 @@ from bakery.core.settings import Settings
 from bakery.registry import resolve
 from bakery.registry.images import Image
 from bakery.remote import transfer
-from bakery.remote.fleet import Fleet, OnLine, Outcome, share_of_each
+from bakery.remote.fleet import KEPT_BYTES, Fleet, OnLine, Outcome
 from bakery.remote.node import Node
 
 
@@ -200,11 +200,15 @@ class Cluster:
         on_line: OnLine | None = None,
         timeout: float | None = None,
         check: bool = True,
+        kept_bytes: int = KEPT_BYTES,
     ) -> list[Outcome]:
-        """Run a command on the nodes at once, in the conda env `env`. With `check`, raise if any fails."""
+        """Run a command on the nodes at once, in the conda env `env`. With `check`, raise if any fails.
+
+        An outcome keeps `kept_bytes` of each stream.
+        """
         text = jobs.as_shell(command)
         scripts = {node: jobs.script(self.found, node, text, env, variables) for node in self.select(on)}
-        outcomes = self.fleet.run(scripts, on_line, timeout, kept_bytes=share_of_each(len(scripts)))
+        outcomes = self.fleet.run(scripts, on_line, timeout, kept_bytes=kept_bytes)
         if check:
             remote.require(outcomes, "The command", shown=bool(on_line))
         return outcomes
@@ -218,11 +222,17 @@ class Cluster:
         return job
 
     def logs(
-        self, job: str = "latest", *, on: str | int | None = None, follow: bool = False, on_line: OnLine | None = None
+        self,
+        job: str = "latest",
+        *,
+        on: str | int | None = None,
+        follow: bool = False,
+        on_line: OnLine | None = None,
+        kept_bytes: int = KEPT_BYTES,
     ) -> list[Outcome]:
         """Read a detached job's output. With `follow`, read it to the job's end, and raise if the job fails."""
         scripts = dict.fromkeys(self.select(on), jobs.reader(job, follow))
-        outcomes = self.fleet.run(scripts, on_line, kept_bytes=share_of_each(len(scripts)))
+        outcomes = self.fleet.run(scripts, on_line, kept_bytes=kept_bytes)
         # A node that lacks the job says so on standard error, and succeeds.
         if all(outcome.ok and outcome.stderr for outcome in outcomes):
             raise BakeryError(f"{self.name} has no job {job}.", "`bakery cluster exec --detach` starts one.")

@@ -34,8 +34,8 @@ _GRACE_AFTER_A_LOSS = 10
 # The supervisor kills a script 15 seconds after it was asked to end.
 _LONGEST_STOP = 20
 # The bytes of standard output that an outcome keeps, and as many of standard error.
-_KEPT_BYTES = 32 * MIB
-# Of a user's command, for all nodes together. Binary output takes six times its size once it is JSON.
+KEPT_BYTES = 32 * MIB
+# Of `cluster exec` and the like, for all nodes together. Binary output takes six times its size once it is JSON.
 _SHARED_BYTES = 8 * MIB
 _LEAST_KEPT_OF_A_NODE = MIB
 _CHUNK = MIB // 4
@@ -83,7 +83,7 @@ def question(script: str) -> str:
 
 
 def share_of_each(nodes: int) -> int:
-    """The `kept_bytes` for a user's command, which may print without end on any number of nodes."""
+    """The `kept_bytes` for a command that is passed on as it comes, and may print without end on many nodes."""
     return max(_SHARED_BYTES // max(nodes, 1), _LEAST_KEPT_OF_A_NODE)
 
 
@@ -268,7 +268,7 @@ class Fleet:
         timeout: float | None = None,
         patience: float = 0,
         together: bool = False,
-        kept_bytes: int = _KEPT_BYTES,
+        kept_bytes: int = KEPT_BYTES,
     ) -> list[Outcome]:
         """Run each node's script in bash, and give an outcome for each.
 

@@ -159,6 +159,16 @@ def test_exec_inserts_no_newline_and_its_json_says_that_it_is_cut(account, serve
     assert (row["stdout"].count("x"), left_out(row["stdout"])) == (1 << 20, 5_000_000 - (1 << 20))
 
 
+def test_pythons_exec_keeps_more_than_the_json_and_as_much_as_it_is_asked_to(account, server, monkeypatch):
+    monkeypatch.setattr("bakery.api.connect", lambda settings: account.cloud)
+    adopted(account, server, "lab")
+    cluster = bakery.Cluster.get("lab")
+    [whole] = cluster.exec(one_line(10_000_000))
+    [short] = cluster.exec(one_line(1000), kept_bytes=100)
+    assert (whole.cut, len(whole.stdout)) == (False, 10_000_000)
+    assert (short.cut, short.stdout.count("x")) == (True, 100)
+
+
 def test_long_lines_of_several_nodes_are_printed_whole(capsys, monkeypatch):
     monkeypatch.setattr(this, "json", False)
     printer = Printer()
