@@ -20,9 +20,9 @@ def builder(tmp_path):
     return made
 
 
-def install_driver(builder, crc, vermagic):
+def install_driver(builder, crc, vermagic, path="/nvidia.ko"):
     """The lines are those of kmod 30, which prints zeros for a module that `strip --strip-unneeded` has been at."""
-    answers = f'*filename*) echo /nvidia.ko ;; *vermagic*) echo "{KERNEL} {vermagic}" ;;'
+    answers = f'*filename*) echo {path} ;; *vermagic*) echo "{KERNEL} {vermagic}" ;;'
     builder.program("programs/modinfo", f'case "$*" in {answers} esac')
     builder.program("programs/modprobe", f"printf '{crc}\\tnvidia_p2p_get_pages\\n0x22222222\\tnvidia_other\\n'")
 
@@ -48,6 +48,12 @@ def test_the_versions_are_those_of_the_installed_driver(builder, crc, vermagic):
 
 def test_a_driver_that_was_stripped_of_its_versions_is_compiled(builder):
     install_driver(builder, "0x00000000", "SMP modversions ")
+    add_sources(builder, "580.1")
+    assert answer(builder) == COMPILED
+
+
+def test_a_link_to_another_kernels_driver_is_not_read(builder):
+    install_driver(builder, "0x5b3f3e79", "SMP modversions ", f"/lib/modules/{KERNEL}/weak-updates/nvidia.ko")
     add_sources(builder, "580.1")
     assert answer(builder) == COMPILED
 

@@ -10,7 +10,7 @@ for name in nvidia nvidia-current-open nvidia-current; do
     module=$(modinfo -k "$kernel" -F filename $name 2>/dev/null) || continue
     vermagic=$(modinfo -F vermagic "$module") || continue
     # A link in weak-updates is to another kernel's module, which DKMS is about to replace.
-    [ "${vermagic%% *}" = "$kernel" ] || continue
+    case $module in */weak-updates/*) continue ;; esac
     # kmod before 26 lacks this option, and then there is no line.
     versions=$(modprobe --show-exports "$module" |
         awk -v OFS='\t' '$2 ~ /^nvidia_p2p_/ { print $1, $2, "nvidia", "EXPORT_SYMBOL", "" }')
