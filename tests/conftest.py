@@ -29,7 +29,6 @@ SHARED = ("lab", "site", "stack_container")
 # no worker is left to finish one alone.
 FIRST = [
     "test_stack",
-    "stack_container",
     "lab",
     "unit",
     "site",

@@ -158,6 +158,7 @@ def test_a_host_key_other_than_the_known_one_is_refused(lab, pair):
         known_hosts.write_text(original)
 
 
+@pytest.mark.slow
 def test_groups_with_several_interfaces_get_addresses_and_a_killed_node_cannot_hang_exec(lab):
     before = lab.leftovers()
     cluster = up(lab, "mixed", "--instance-type", "p4d.24xlarge", "--group", "ps=1:c5n.9xlarge", "--spot", nodes=1)

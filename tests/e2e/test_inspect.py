@@ -93,6 +93,7 @@ def test_a_containers_code_gets_no_network_and_cannot_write(alone, tmp_path):
     assert found["message"].endswith("exit code 1: lo read-only")
 
 
+@pytest.mark.slow
 def test_our_own_container_is_clean_and_is_said_to_use_tcp(alone, stack_container):
     result = alone.json("inspect", "--container", stack_container.name)
     assert (result["findings"], rules(result, "warnings"), result["efa"]) == ([], ["plugin-found"], "no")

@@ -10,6 +10,8 @@ import pytest
 from bakery.containers import podman
 from tests import registries
 
+pytestmark = pytest.mark.slow
+
 JOB = r"""
 cd /tmp
 cat >sum.c <<'END'
@@ -71,7 +73,6 @@ def test_the_container_runs_mpi_and_nvcc(stack_container):
     assert run_job(stack_container.name) == ["2 ranks", "NCCL 22903"]
 
 
-@pytest.mark.slow
 def test_a_pushed_container_is_pulled_and_runs_mpi_and_nvcc(stack_container, scratch, elsewhere):
     with registries.serving(scratch / "registry") as host:
         shipped = ship(stack_container, "--push", f"{host}/gpu/base:v1")
@@ -97,7 +98,6 @@ def test_a_containers_sbom_has_source_packages_and_condas_python_packages(stack_
     assert "compositions" not in described
 
 
-@pytest.mark.slow
 def test_the_squashfs_unpacks_to_what_enroot_starts(stack_container, scratch):
     ship(stack_container, "--out", scratch / "base.sqsh")
     root = scratch / "root"
@@ -112,7 +112,6 @@ def test_the_squashfs_unpacks_to_what_enroot_starts(stack_container, scratch):
     assert "Cuda compilation tools" in subprocess.check_output([*start, "nvcc", "--version"], text=True)
 
 
-@pytest.mark.slow
 def test_the_archive_is_the_same_image(stack_container, scratch):
     project = stack_container.project
     shipped = ship(stack_container, "--out", scratch / "base.tar")

@@ -24,6 +24,7 @@ def findings_of_envs(recipe):
     }
 
 
+@pytest.mark.slow
 def test_packages_are_solved_for_the_images_glibc_and_python(project):
     env = "components: {conda: {envs: {e: {conda: [python=3.11], pip: [numpy]}}}}"
     project.recipe("old", f"{AMI}os: amzn2\n{env}")
