@@ -10,7 +10,7 @@ from functools import partial
 from bakery.aws import tags
 from benchmarks.bench import Project, Row, paired, timed
 
-PAIRS = 5
+PAIRS = 15  # the start of a program varies by half from one second to the next
 CROWD_PAIRS = 3
 
 

@@ -11,7 +11,7 @@ from benchmarks.bench import Project, Row
 
 MEGABYTE = 10**6
 # What is printed is counted by this character, which a bake's log does not have otherwise.
-FILLER = "~"
+FILLER = "^"
 _PYTHON_EXEC = """
 import sys, bakery
 sizes = []

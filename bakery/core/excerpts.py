@@ -39,11 +39,11 @@ class Excerpt:
         if not self.is_cut:
             return (self._start + self._end).decode(errors="replace")
         start = _to_last_line_end(self._start)
-        end = _from_first_line_start(self._end)
+        end = memoryview(self._end)[_first_line_start(self._end) :]  # not a copy, which would be large
         note = f"[bakery left out {self._size - len(start) - len(end):,} bytes here]"
         if start.endswith(b"\n"):
             note += "\n"
-        return "".join([start.decode(errors="replace"), note, end.decode(errors="replace")])
+        return "".join([start.decode(errors="replace"), note, str(end, errors="replace")])
 
 
 def _to_last_line_end(raw: bytearray) -> bytearray:
@@ -54,11 +54,11 @@ def _to_last_line_end(raw: bytearray) -> bytearray:
     return without_rest_of_character if raw[-1:].isascii() else without_rest_of_character[:-1]
 
 
-def _from_first_line_start(raw: bytearray) -> bytearray:
+def _first_line_start(raw: bytearray) -> int:
     newline = raw.find(b"\n", 0, _LONGEST_LINE)
     if newline >= 0:
-        return raw[newline + 1 :]
-    return raw[:3].lstrip(_INSIDE_A_CHARACTER) + raw[3:]
+        return newline + 1
+    return len(raw[:3]) - len(raw[:3].lstrip(_INSIDE_A_CHARACTER))
 
 
 def of_log(path: Path) -> str:
