@@ -10,7 +10,8 @@ from functools import partial
 from bakery.aws import tags
 from benchmarks.bench import Project, Row, paired, timed
 
-PAIRS = 15  # the start of a program varies by half from one second to the next
+PAIRS = 5
+START_PAIRS = 15  # the start of a program varies by half from one second to the next
 CROWD_PAIRS = 3
 
 
@@ -19,11 +20,11 @@ def start_up(project: Project) -> Iterator[Row]:
         project.run(sys.executable, "-c", "import boto3; boto3.client('ec2')")
 
     launched = len(project.ec2.describe_instances()["Reservations"])
-    times = paired(lambda: project.bakery("build", "tiny"), boto, PAIRS)
+    times = paired(lambda: project.bakery("build", "tiny"), boto, START_PAIRS)
     note = f"{len(project.ec2.describe_instances()['Reservations']) - launched} instances"
     yield Row("`build` with nothing changed, against a boto3 client", *times, note)
-    yield Row("`resolve`, against the same", *paired(lambda: project.bakery("resolve", "tiny"), boto, PAIRS))
-    yield Row("`--help`, against the same", *paired(lambda: project.run("bakery", "--help"), boto, PAIRS))
+    yield Row("`resolve`, against the same", *paired(lambda: project.bakery("resolve", "tiny"), boto, START_PAIRS))
+    yield Row("`--help`, against the same", *paired(lambda: project.run("bakery", "--help"), boto, START_PAIRS))
 
 
 def refusals(project: Project) -> Iterator[Row]:

@@ -27,16 +27,7 @@ settings.load_profile("seeded")
 SHARED = ("lab", "site", "stack_container")
 # The unit tests start at once, while the other workers wait for the base image. Then come the longest groups, so that
 # no worker is left to finish one alone.
-FIRST = [
-    "test_stack",
-    "lab",
-    "unit",
-    "site",
-    "test_build",
-    "test_registry",
-    "test_account",
-    "test_tutorial",
-]
+FIRST = ["test_stack", "lab", "unit", "site", "test_build", "test_registry", "test_account", "test_tutorial"]
 
 
 @pytest.hookimpl(tryfirst=True)
