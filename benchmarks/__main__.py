@@ -22,7 +22,6 @@ PARTS = {
     "hosts": growth.hosts,
     "moves": growth.moves,
     "loud-role": loud.role,
-    "loud-script": loud.script,
     "loud-exec": loud.command,
 }
 

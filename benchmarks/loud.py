@@ -59,13 +59,6 @@ def role(project: Project) -> Iterator[Row]:
     yield tenfold.row("`build` of a role whose one task prints 100 MB, against 10", bake, 10, ("Ansible", "Packer"))
 
 
-def script(project: Project) -> Iterator[Row]:
-    def bake(megabytes: int) -> tenfold.Run:
-        return _bake(project, {"scripts": [{"run": _loud_command(megabytes)}]}, megabytes)
-
-    yield tenfold.row("`build` of a script that prints 100 MB, against 10", bake, 10, ("Ansible", "Packer"))
-
-
 def command(project: Project) -> Iterator[Row]:
     project.bakery("cluster", "up", "loud", "--image", "tiny", "--nodes", "1")
 
