@@ -9,9 +9,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.bench import Project, Row, row_of
+from benchmarks.bench import PAIRS, Project, Row, row_of
 
-PAIRS = 3
 _SECONDS_BETWEEN_LOOKS = 0.05
 
 
